@@ -1,0 +1,88 @@
+version: "2"
+
+run:
+  build-tags: [integration]
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, nilerr, revive, unconvert, unparam]
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T"}]
+        - name: var-naming
+        - name: indent-error-flow
+    # The direction of imports; docs/design.md has the map. Each rule denies every
+    # package of this module but those that it lists.
+    depguard:
+      rules:
+        storage:
+          files: ["${base-path}/storage/**"]
+          list-mode: lax
+          allow: [playpen/storage]
+          deny: &module [{pkg: playpen/, desc: "imports point down the list in docs/design.md"}]
+        signing:
+          files: ["${base-path}/signing/**"]
+          list-mode: lax
+          allow: [playpen/storage, playpen/signing]
+          deny: *module
+        provisioning:
+          files: ["${base-path}/provisioning/**"]
+          list-mode: lax
+          allow: [playpen/storage, playpen/signing, playpen/provisioning]
+          deny: *module
+        vocabulary:
+          files: ["${base-path}/internal/{text,job,wire}/**"]
+          list-mode: lax
+          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/job, playpen/internal/wire]
+          deny: *module
+        machine:
+          files: ["${base-path}/internal/{runner,uplink,sandbox,egress,rescue}/**"]
+          list-mode: lax
+          allow:
+            [playpen/storage, playpen/signing, playpen/provisioning,
+             playpen/internal/text, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/runner, playpen/internal/uplink, playpen/internal/sandbox,
+             playpen/internal/egress, playpen/internal/rescue]
+          deny: *module
+        host:
+          files: ["${base-path}/internal/{host,gateway,fleet,ledger}/**"]
+          list-mode: lax
+          allow:
+            [playpen/storage, playpen/signing, playpen/provisioning,
+             playpen/internal/text, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/host, playpen/internal/gateway, playpen/internal/fleet, playpen/internal/ledger]
+          deny: *module
+        operator:
+          files: ["${base-path}/internal/{client,api,mcp}/**"]
+          list-mode: lax
+          allow:
+            [playpen/storage, playpen/signing, playpen/provisioning,
+             playpen/internal/text, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/client, playpen/internal/api, playpen/internal/mcp, playpen/internal/ledger]
+          deny: *module
+        commands-only:
+          files: ["${base-path}/internal/{console,home}/**"]
+          list-mode: lax
+          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/job]
+          deny: *module
+  exclusions:
+    rules:
+      # Where a Close can lose data, the code checks it.
+      - linters: [errcheck]
+        text: "\\.Close` is not checked"
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [playpen]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

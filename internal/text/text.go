@@ -1,0 +1,105 @@
+// Package text reads what people type and save, and keeps foreign text harmless.
+package text
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Mend returns a text file as UTF-8 with no byte-order mark and LF line ends, and
+// says what it changed. Data that is not text comes back as it was.
+func Mend(data []byte) (mended []byte, changes []string) {
+	mended = data
+	if rest, ok := bytes.CutPrefix(data, []byte("\uFEFF")); ok {
+		mended, changes = rest, append(changes, "a byte-order mark")
+	} else if decoded, ok := fromUTF16(data); ok {
+		mended, changes = decoded, append(changes, "UTF-16 encoding")
+	}
+	if bytes.IndexByte(mended, 0) >= 0 {
+		return data, nil
+	}
+	switch {
+	case bytes.Contains(mended, []byte("\r\n")):
+		mended, changes = bytes.ReplaceAll(mended, []byte("\r\n"), []byte("\n")), append(changes, "CRLF line ends")
+	case bytes.Contains(mended, []byte("\r")) && !bytes.Contains(mended, []byte("\n")):
+		mended, changes = bytes.ReplaceAll(mended, []byte("\r"), []byte("\n")), append(changes, "CR line ends")
+	}
+	return mended, changes
+}
+
+func fromUTF16(data []byte) ([]byte, bool) {
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(data) < 2 || len(data)%2 != 0 || order.Uint16(data) != 0xFEFF {
+			continue
+		}
+		units := make([]uint16, 0, len(data)/2)
+		for i := 2; i < len(data); i += 2 {
+			units = append(units, order.Uint16(data[i:]))
+		}
+		return []byte(string(utf16.Decode(units))), true
+	}
+	return nil, false
+}
+
+// Active reports whether r does something on a terminal other than show itself.
+func Active(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Line returns s as one line that is safe to print, with all else written as escapes.
+func Line(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, n := utf8.DecodeRuneInString(s)
+		if Active(r) || r == utf8.RuneError && n == 1 {
+			quoted := strconv.QuoteToASCII(s[:n])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			b.WriteString(s[:n])
+		}
+		s = s[n:]
+	}
+	return b.String()
+}
+
+// Clip is Line, cut to about limit bytes.
+func Clip(s string, limit int) string {
+	if s = Line(s); len(s) > limit {
+		return strings.ToValidUTF8(s[:limit], "") + "…"
+	}
+	return s
+}
+
+// Count returns "1 file" or "2 files".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Quote returns s as one word for a POSIX shell.
+func Quote(s string) string {
+	plain := func(r rune) bool {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_-./:=@,+", r)
+	}
+	if s != "" && strings.TrimFunc(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Command returns words as a line for a POSIX shell.
+func Command(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = Quote(word)
+	}
+	return strings.Join(quoted, " ")
+}
