@@ -72,3 +72,13 @@ func (h *Hasher) Write(p []byte) (int, error) {
 func (h *Hasher) Ref() Ref {
 	return Ref{Digest: Digest(h.hash.Sum(nil)), Size: h.size}
 }
+
+// MeasureFile returns the Ref of a regular file. It follows no final link.
+func MeasureFile(path string) (Ref, error) {
+	f, err := OpenRegular(path)
+	if err != nil {
+		return Ref{}, err
+	}
+	defer f.Close()
+	return Measure(f)
+}

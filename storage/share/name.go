@@ -3,9 +3,14 @@ package share
 import (
 	"fmt"
 	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"playpen/storage"
 )
+
+const maxNameLength = 64
 
 // A Name is NAME, or NAME@sha256:HEX when it pins one version.
 type Name struct {
@@ -55,7 +60,7 @@ func (n Name) Check(signed string, statement storage.Digest) error {
 
 // CheckName refuses a name that would not be plain text in a path, a command or a table.
 func CheckName(name string) error {
-	ok := name != "" && len(name) <= 64
+	ok := name != "" && len(name) <= maxNameLength
 	for i, c := range name {
 		alnum := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 		ok = ok && (alnum || i > 0 && strings.ContainsRune("._-", c))
@@ -64,4 +69,18 @@ func CheckName(name string) error {
 		return fmt.Errorf("%.80q cannot be a name; use up to 64 of a-z A-Z 0-9 . _ - and start with a letter or digit", name)
 	}
 	return nil
+}
+
+// NameFor makes a name of a file's, without its accents and with a dash for all
+// else that a name cannot hold. It is empty if nothing is left.
+func NameFor(file string) string {
+	plain := strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) {
+			return -1
+		}
+		return r
+	}, norm.NFD.String(file))
+	words := strings.FieldsFunc(plain, func(r rune) bool { return CheckName("a"+string(r)) != nil })
+	name := strings.TrimLeft(strings.Join(words, "-"), "._-")
+	return name[:min(len(name), maxNameLength)]
 }

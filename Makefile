@@ -1,0 +1,37 @@
+GO ?= go
+export CGO_ENABLED = 0
+
+LINT_VERSION = v2.15.0
+LINT = .tools/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build run test test-all lint clean
+
+build: ## The four programs, in bin/.
+	$(GO) build -trimpath -o bin/playpen ./cmd/playpen
+	$(GO) build -trimpath -o bin/playpen-serve ./cmd/serve
+	$(GO) build -trimpath -o bin/playpen-runner ./cmd/runner
+	$(GO) build -trimpath -o bin/playpen-reimage ./cmd/reimage
+
+run: build ## The whole loop on this machine.
+	@sh examples/demo.sh
+
+# The end-to-end tests build the programs themselves, which Go's test cache cannot see.
+test: ## Needs nothing but Go.
+	$(GO) test -trimpath -count=1 $(TESTFLAGS) ./...
+
+test-all: ## Also what needs root or other programs; .ci/run installs those.
+	$(GO) test -trimpath -count=1 -timeout 25m -tags integration $(TESTFLAGS) ./...
+
+lint: $(LINT) ## Style, the direction of imports, and that every platform builds.
+	$(GO) vet -trimpath ./...
+	$(LINT) run
+	$(GO) mod tidy -diff
+	GOOS=darwin GOARCH=arm64 $(GO) build -trimpath ./...
+	GOOS=linux GOARCH=arm64 $(GO) build -trimpath ./...
+
+$(LINT):
+	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv .tools/golangci-lint $@
+
+clean:
+	rm -rf bin .demo

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/home"
+)
+
+func initCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "init",
+		Usage: "make this computer a host: keys and settings",
+		Description: "It listens on loopback alone unless an address is given. Running it again changes\n" +
+			"only the settings that you name, and never replaces a key.\n\n  playpen init --address 192.168.1.20",
+		Flags: []cli.Flag{
+			repeated("address", "a name or IP address of this `HOST` that machines can reach"),
+			&cli.StringFlag{Name: "listen", Usage: "the `IP` address to listen on", DefaultText: "all, if an address is given"},
+			&cli.IntFlag{Name: "port", Usage: "the share's port `N`; the bucket takes N+1", DefaultText: "7022"},
+			console.JSONFlag(),
+		},
+		Action: func(c *cli.Context) error {
+			if _, err := console.Args(c, 0, 0); err != nil {
+				return err
+			}
+			if c.IsSet("port") && c.Int("port") == 0 {
+				return console.Usage(c, "--port must be from 1 to 65534")
+			}
+			h, err := home.FindHost()
+			if err != nil {
+				return err
+			}
+			config, err := h.Init(home.Network{Addresses: c.StringSlice("address"), Listen: c.String("listen"), Port: c.Int("port")})
+			if err != nil {
+				return err
+			}
+			switch status, err := newOperator(h).Socket.Status(c.Context); {
+			case err == nil && !status.OnDemand:
+				defer console.Say(c, "restart `playpen-serve` for a change to take effect")
+			case config.LoopbackOnly():
+				defer console.Say(c, "only this computer can connect; for other machines, run `playpen init --address HOST`")
+			default:
+				defer console.Say(c, "next, start `playpen-serve` and run `playpen invite NAME`")
+			}
+			return console.Report(c, map[string]any{"home": h, "addresses": config.Addresses, "listen": config.Listen, "port": config.Port},
+				"%s is set up; machines connect to %s", h, strings.Join(config.Endpoints(), " or "))
+		},
+	}
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/fleet"
+	"playpen/internal/home"
+	"playpen/internal/text"
+	"playpen/storage"
+)
+
+func inviteCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "invite",
+		Usage:     "let a machine join, or an SSH key read the published scripts",
+		ArgsUsage: "NAME",
+		Description: "An invitation works once, and carries the host's addresses and both pins.\n\n" +
+			"  playpen invite laptop\n  playpen invite --key ~/.ssh/id_ed25519.pub me",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "token", Usage: "print only the token"},
+			&cli.StringFlag{Name: "expires", Usage: "the invitation lasts for `D`", DefaultText: "1h"},
+			&cli.StringFlag{Name: "key", Usage: "admit the key in `FILE.pub` as a reader of /scripts"},
+			console.JSONFlag(),
+		},
+		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+			f, err := o.fleet()
+			if err != nil {
+				return err
+			}
+			config, err := o.home.Config()
+			if err != nil {
+				return err
+			}
+			if c.IsSet("key") {
+				return admitReader(c, f, config, args[0])
+			}
+			return invite(c, o, f, config, args[0])
+		}),
+	}
+}
+
+func invite(c *cli.Context, o operator, f fleet.Fleet, config home.HostConfig, name string) error {
+	valid, err := duration(c, "expires", time.Hour)
+	if err != nil {
+		return err
+	}
+	card := fleet.Card{Endpoints: config.Endpoints()}
+	if card.Signer, err = o.home.PublicKey(home.SigningKey); err != nil {
+		return err
+	}
+	hostKey, err := o.home.SSHKey()
+	if err != nil {
+		return err
+	}
+	card.HostKey = hostKey.PublicKey()
+	token, err := f.Invite(name, card, valid)
+	if err != nil {
+		return err
+	}
+	report := map[string]any{"name": name, "token": token, "expires": time.Now().Add(valid).Truncate(time.Second)}
+	if c.Bool("token") {
+		return console.Report(c, report, "%s", token)
+	}
+	if config.LoopbackOnly() {
+		console.Say(c, "only this computer can connect; for another machine, run `playpen init --address HOST` and invite it again")
+	}
+	console.Say(c, "run this on %s within %s, and then `playpen-runner`:", name, text.Duration(valid))
+	return console.Report(c, report, "playpen-runner join %s", token)
+}
+
+func admitReader(c *cli.Context, f fleet.Fleet, config home.HostConfig, name string) error {
+	if c.IsSet("token") || c.IsSet("expires") {
+		return console.Usage(c, "--key admits a key at once and for good, so --token and --expires do not go with it")
+	}
+	key, err := storage.ReadFile(c.String("key"), 64<<10)
+	if err != nil {
+		return fmt.Errorf("%w; give the path of a .pub file", err)
+	}
+	if err := f.AdmitReader(name, key); err != nil {
+		return err
+	}
+	return console.Report(c, map[string]string{"name": name}, "%s may now read /scripts: sftp -P %d %s", name, config.Port, config.Addresses[0])
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/signing"
+	"playpen/storage/share"
+)
+
+func scriptsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "scripts",
+		Usage:       "list the published scripts",
+		Description: "  playpen scripts --json",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
+			key, err := o.home.PublicKey(home.SigningKey)
+			if err != nil {
+				return err
+			}
+			names, err := o.Share.Names(share.Scripts)
+			if err != nil {
+				return err
+			}
+			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return o.Script(c.Context, name, key) })
+		}),
+	}
+}
+
+func unpublishCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "unpublish",
+		Usage:       "withdraw every version of a published script",
+		ArgsUsage:   "NAME",
+		Description: "  playpen unpublish report",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+			name, err := share.ParseName(args[0])
+			if err != nil {
+				return err
+			}
+			if name.IsPinned() {
+				return console.Usage(c, "unpublish withdraws all versions; give the name alone, %s", name.Base)
+			}
+			if err = o.Share.Remove(share.Scripts, name.Base); errors.Is(err, share.ErrNotFound) {
+				return fmt.Errorf("no script named %s is published; `playpen scripts` shows what is", name)
+			} else if err != nil {
+				return err
+			}
+			return console.Report(c, map[string]string{"name": name.Base}, "%s is withdrawn", name)
+		}),
+	}
+}

@@ -1,0 +1,79 @@
+//go:build linux
+
+// Command playpen-runner is the disposable machine's side: it dials the host,
+// verifies what it is given, runs it in a sandbox, and pushes the results.
+package main
+
+import (
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/internal/runner"
+	"playpen/internal/sandbox"
+	"playpen/internal/uplink"
+)
+
+func main() {
+	sandbox.Init()
+	os.Exit(console.Program{
+		App: &cli.App{
+			Name:  "playpen-runner",
+			Usage: "run signed jobs from a Playpen host in a sandbox",
+			Description: "With no command it waits for jobs, and reconnects for ever. It opens no port.\n" +
+				"State is kept in $PLAYPEN_RUNNER_HOME.\n\n  playpen-runner join TOKEN\n  playpen-runner --jobs 2",
+			Flags: []cli.Flag{
+				&cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"},
+				hostFlag(),
+				// What playpen-serve starts for `playpen run --local`; the value is the host's folder.
+				&cli.StringFlag{Name: "local-to", Hidden: true},
+			},
+			Action:   wait,
+			Commands: []*cli.Command{joinCommand(), runCommand(), listCommand(), fetchCommand()},
+		},
+		Failure:     map[string]int{"run": job.ExitPlaypen},
+		PassThrough: []string{"run"},
+	}.Run(os.Args))
+}
+
+func hostFlag() cli.Flag {
+	return &cli.StringFlag{Name: "host", Usage: "reach the host at `ADDR`, as HOST or HOST:PORT; the pins still hold"}
+}
+
+// hostAddress returns --host, whether it came before the verb or after.
+func hostAddress(c *cli.Context, otherwise string) string {
+	for _, level := range c.Lineage() {
+		if level.App != nil && level.String("host") != "" {
+			return level.String("host")
+		}
+	}
+	return otherwise
+}
+
+// settings returns the options of this machine's runner, and its config.toml.
+func settings(c *cli.Context) (o runner.Options, config home.RunnerConfig, _ error) {
+	dir, err := home.FindRunner()
+	if err != nil {
+		return o, config, err
+	}
+	if config, err = dir.Config(); err != nil {
+		return o, config, err
+	}
+	id, err := uplink.LoadIdentity(dir.Identity())
+	o = runner.Options{Identity: id.At(hostAddress(c, config.Host)), Dir: string(dir), Logf: console.Sayer(c)}
+	if host, err := home.FindHost(); err == nil { // In case this computer is a host too.
+		o.Hide = []string{string(host)}
+	}
+	return o, config, err
+}
+
+func dial(c *cli.Context) (*uplink.Link, error) {
+	o, _, err := settings(c)
+	if err != nil {
+		return nil, err
+	}
+	return uplink.Dial(c.Context, o.Identity)
+}

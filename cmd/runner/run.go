@@ -1,0 +1,70 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/runner"
+	"playpen/internal/text"
+	"playpen/storage/share"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "fetch a published script, verify it, run it, and push the results to the host",
+		ArgsUsage: "NAME[@sha256:HEX] [ARG…]",
+		Description: "Arguments typed here are not signed, and the receipt says so. Exit statuses are those of `playpen run`.\n\n" +
+			"  playpen-runner run report 2026",
+		Flags: []cli.Flag{hostFlag(), console.JSONFlag()},
+		Action: func(c *cli.Context) error {
+			args, err := console.Args(c, 1, math.MaxInt)
+			if err != nil {
+				return err
+			}
+			name, err := share.ParseName(args[0])
+			if err != nil {
+				return err
+			}
+			o, _, err := settings(c)
+			if err != nil {
+				return err
+			}
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // `| head` must not lose the run.
+			var out io.Writer = c.App.Writer
+			if c.Bool("json") {
+				out = c.App.ErrWriter
+			}
+			stdout, stderr := console.JobOutput(out), console.JobOutput(c.App.ErrWriter)
+			result, err := runner.RunScript(c.Context, o, name, args[1:], stdout, stderr)
+			stdout.Close()
+			stderr.Close()
+			if err != nil {
+				if result.ID != "" {
+					err = fmt.Errorf("the results of run %s did not reach the host: %w", result.ID, err)
+				}
+				return err
+			}
+			console.Say(c, "run %s is on the host, with %s", result.ID, text.Count(result.Outputs, "output"))
+			if c.Bool("json") {
+				err = console.JSON(c, map[string]any{
+					"id": result.ID, "state": result.Outcome.State, "exit_code": result.Outcome.ExitCode,
+					"machine": o.Identity.Name, "error": result.Outcome.Error,
+				})
+			} else if result.Outcome.Error != "" {
+				err = errors.New(result.Outcome.Error)
+			}
+			return console.Exit(result.Outcome.ExitCode, err)
+		},
+	}
+}

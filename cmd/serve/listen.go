@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+
+	"playpen/internal/api"
+	"playpen/internal/home"
+	"playpen/storage"
+)
+
+// lock makes this the home's only server. One that was started on demand gives way
+// to a real one; if it finds any other serving, there is neither lock nor error.
+func (s server) lock(ctx context.Context) (io.Closer, error) {
+	socket, asked := api.Socket(s.home.Socket()), false
+	for silent := 0; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		lock, err := storage.TryLock(string(s.home))
+		if !errors.Is(err, storage.ErrLocked) {
+			return lock, err
+		}
+		switch status, err := socket.Status(ctx); {
+		case err != nil: // It is starting or stopping.
+			if silent++; silent > 500 {
+				return nil, fmt.Errorf("another playpen-serve holds %s but does not answer; stop it", s.home)
+			}
+		case s.onDemand:
+			return nil, nil
+		case !status.OnDemand:
+			return nil, fmt.Errorf("playpen-serve is already running for %s; use that one, or stop it first", s.home)
+		default:
+			if !asked {
+				s.logf("taking over from the server that --local started, once its runs have ended")
+			}
+			asked, silent, _ = true, 0, socket.StepAside(ctx)
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+	return nil, ctx.Err()
+}
+
+type listeners struct{ share, bucket, socket net.Listener }
+
+func (s server) listen(config home.HostConfig) (l listeners, err error) {
+	ip, ports := config.Listen, [2]int{config.Port, config.Port + 1}
+	if s.onDemand { // Nobody asked for the network to be let in.
+		ip, ports = "127.0.0.1", [2]int{}
+	}
+	if l.share, err = s.listenTCP(ip, ports[0], "share"); err == nil {
+		if l.bucket, err = s.listenTCP(ip, ports[1], "bucket"); err == nil {
+			l.socket, err = api.Socket(s.home.Socket()).Listen()
+		}
+	}
+	if err != nil {
+		l.close()
+	}
+	return l, err
+}
+
+func (s server) listenTCP(ip string, port int, what string) (net.Listener, error) {
+	l, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		err = fmt.Errorf("port %d, for the %s, is already in use; stop what holds it, or choose another with `playpen init --port N`", port, what)
+	case errors.Is(err, syscall.EACCES):
+		err = fmt.Errorf("port %d, for the %s, needs root; choose one above 1023 with `playpen init --port N`", port, what)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		err = fmt.Errorf("%s is not an address of this computer; correct it with `playpen init --listen IP`", ip)
+	}
+	return l, err
+}
+
+func (l listeners) close() {
+	for _, listener := range []net.Listener{l.share, l.bucket, l.socket} {
+		if listener != nil {
+			listener.Close()
+		}
+	}
+}
+
+// ownAddress is where a process on this computer finds the share.
+func (l listeners) ownAddress() string {
+	address := *l.share.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return address.String()
+}

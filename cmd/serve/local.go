@@ -1,0 +1,59 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"playpen/internal/fleet"
+	"playpen/internal/home"
+	"playpen/internal/job"
+)
+
+// runLocal runs the real playpen-runner for --local, under a new key each time. It
+// reads its invitation from stdin, and stops when that closes, so it never outlives us.
+func (s server) runLocal(ctx context.Context, members fleet.Fleet, card fleet.Card) error {
+	program, err := home.Program("playpen-runner")
+	if err != nil {
+		return err
+	}
+	token, err := members.Reinvite(job.LocalMachine, card, time.Minute)
+	if err != nil {
+		return err
+	}
+	runner := exec.CommandContext(ctx, program, "--local-to", string(s.home))
+	runner.Env = append(os.Environ(), "PLAYPEN_RUNNER_HOME="+string(s.home.LocalRunner()))
+	runner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := runner.StdinPipe()
+	if err != nil {
+		return err
+	}
+	runner.Cancel, runner.WaitDelay = stdin.Close, 10*time.Second
+	stderr, err := runner.StderrPipe()
+	if err != nil {
+		return err
+	}
+	if err := runner.Start(); err != nil {
+		return err
+	}
+	fmt.Fprintln(stdin, token)
+	var cause error
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		if words, ok := strings.CutPrefix(lines.Text(), "playpen-runner: "); ok {
+			cause = errors.New(words)
+		}
+	}
+	if err := runner.Wait(); cause == nil {
+		cause = fmt.Errorf("the local runner ended (%v); try again", runner.ProcessState)
+		if err == nil {
+			cause = errors.New("the local runner was stopped; try again")
+		}
+	}
+	return cause
+}

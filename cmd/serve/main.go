@@ -1,0 +1,40 @@
+// Command playpen-serve is the host: the read-only share, the queue and the
+// write-only bucket. It never opens the signing key.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/home"
+)
+
+func main() {
+	os.Exit(console.Program{App: &cli.App{
+		Name:  "playpen-serve",
+		Usage: "serve signed scripts to machines, queue their runs, and take in the results",
+		Description: "Runs in the foreground and logs to stderr. Run `playpen init` first.\n" +
+			"Settings are in config.toml in $PLAYPEN_HOME.",
+		HideHelpCommand: true,
+		Flags: []cli.Flag{
+			// What `playpen run --local` starts: only for the local runner, on ports of
+			// the system's choosing, until it has been idle for a while. It closes stdout
+			// when it is ready, or writes there why it cannot be.
+			&cli.BoolFlag{Name: "on-demand", Hidden: true},
+		},
+		Action: func(c *cli.Context) error {
+			s := server{onDemand: c.Bool("on-demand"), logf: console.Logger(c)}
+			var err error
+			if s.home, err = home.OpenHost(); err == nil {
+				err = s.run(c.Context)
+			}
+			if err != nil && s.onDemand {
+				fmt.Fprintln(c.App.Writer, err)
+			}
+			return err
+		},
+	}}.Run(os.Args))
+}

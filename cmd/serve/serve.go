@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"playpen/internal/api"
+	"playpen/internal/fleet"
+	"playpen/internal/gateway"
+	"playpen/internal/home"
+	"playpen/internal/host"
+	"playpen/internal/ledger"
+	"playpen/internal/wire"
+	"playpen/storage/bucket"
+)
+
+// linger is how long a server that was started on demand waits for another run.
+const linger = 30 * time.Second
+
+type server struct {
+	home     home.Host
+	onDemand bool
+	logf     func(format string, args ...any)
+}
+
+// run wires the parts together and serves until ctx ends.
+func (s server) run(ctx context.Context) error {
+	config, err := s.home.Config()
+	if err != nil {
+		return err
+	}
+	lock, err := s.lock(ctx)
+	if lock == nil {
+		return err
+	}
+	defer lock.Close()
+	l, err := s.listen(config)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+
+	options := host.Options{
+		Share: s.home.Share(), Spool: s.home.Spool(), LocalOnly: s.onDemand, Logf: s.logf,
+		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes,
+	}
+	if options.Trusted, err = s.home.PublicKey(home.SigningKey); err != nil {
+		return err
+	}
+	if options.Receipts, err = s.home.Signer(home.ReceiptKey); err != nil {
+		return err
+	}
+	hostKey, err := s.home.SSHKey()
+	if err != nil {
+		return err
+	}
+	if options.Ledger, err = ledger.Open(s.home.Ledger()); err != nil {
+		return err
+	}
+	defer options.Ledger.Close()
+	results, err := bucket.NewServer(bucket.Dir(s.home.Bucket()))
+	if err != nil {
+		return err
+	}
+	options.Bucket = results
+	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: l.bucket.Addr().(*net.TCPAddr).Port, Certificate: results.Certificate()}
+	members := fleet.Fleet{Ledger: options.Ledger}
+	card := fleet.Card{Endpoints: []string{l.ownAddress()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
+	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
+	runs, err := host.New(options)
+	if err != nil {
+		return err
+	}
+
+	// The servers outlast the host's own work, so that the local runner can say goodbye.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stopServing()
+	defer runs.Close()
+	defer stop()
+
+	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Runs: runs, Logf: s.logf})
+	socket := api.Server{Runs: runs, Prune: func() {
+		share.Prune()
+		runs.Prune()
+	}}
+	if s.onDemand {
+		stopAfter := func(idle time.Duration) {
+			runs.StopWhenIdle(ctx, idle)
+			stop()
+		}
+		socket.StepAside = func() { go stopAfter(0) }
+		go stopAfter(linger)
+	}
+	failed := make(chan error, 1)
+	wg.Go(func() { share.Serve(serving, l.share) })
+	wg.Go(func() { failed <- results.Serve(serving, l.bucket) })
+	wg.Go(func() { socket.Serve(ctx, l.socket) })
+	s.logf("serving the share on %s (SSH) and the bucket on %s (HTTPS)", l.share.Addr(), l.bucket.Addr())
+	if s.onDemand {
+		os.Stdout.Close()
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return err
+	}
+}

@@ -1,0 +1,207 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"playpen/internal/job"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+	"playpen/storage/tree"
+)
+
+// Input says what goes into a job or a script.
+type Input struct {
+	// Target is a file, a folder, or "-" for a script on Stdin.
+	Target string
+	Args   []string
+	// Files are PATH[:DEST], and StdinFile is what the job reads, or "-" for Stdin.
+	Files     []string
+	StdinFile string
+	Stdin     io.Reader
+
+	Exclude     []string
+	Entry, Lang string
+	Env         map[string]string
+	Collect     []string
+	// Timeout is zero for the default.
+	Timeout time.Duration
+
+	// Home is left out of any folder that holds it, and nothing under Keys is ever sent.
+	Home, Keys string
+}
+
+// A Pack is a program that is ready to sign, and knows where its content is.
+type Pack struct {
+	Program job.Program
+	Index   *tree.Index
+	// Notes tell the user what was mended or left out against expectation.
+	Notes []string
+	// Excluded lists the paths that a glob left out.
+	Excluded []string
+
+	script  string
+	stdin   storage.Ref
+	content map[storage.Ref]origin
+}
+
+// An origin is where content comes from, and what to call that place.
+type origin struct {
+	name string
+	storage.Source
+}
+
+// NewPack reads and hashes the input. It writes nothing, bar a nameless temporary file.
+func NewPack(ctx context.Context, in Input) (*Pack, error) {
+	g := newGatherer(in)
+	entry, err := g.addTarget()
+	if err != nil {
+		return nil, err
+	}
+	if err := g.addFiles(entry); err != nil {
+		return nil, err
+	}
+	head, err := g.mend(entry)
+	if err != nil {
+		return nil, err
+	}
+	command, err := commandFor(entry, head, g.Lang)
+	if err != nil {
+		return nil, err
+	}
+	g.Program = job.Program{Entry: job.Entry{Path: entry}, Command: command, Limits: job.Limits{TimeoutMS: job.DefaultTimeout.Milliseconds()}}
+	return g.finish(ctx)
+}
+
+// PackScript is NewPack for a published script, whose content is in the share.
+func (c Client) PackScript(ctx context.Context, script signing.Verified[job.Script], in Input) (*Pack, error) {
+	g := newGatherer(in)
+	g.Program = script.Predicate().Program
+	g.script = share.Name{Base: script.Predicate().Name, Pin: script.Pin()}.String()
+	index, err := tree.Read(ctx, c.Share.Blobs(), g.Program.Index)
+	if err != nil {
+		return nil, fmt.Errorf("script %s: %w; publish it again", script.Predicate().Name, err)
+	}
+	for _, e := range index.Entries() {
+		g.files[e.Path] = &file{Entry: e}
+	}
+	if err := g.addFiles(g.Program.Entry.Path); err != nil {
+		return nil, err
+	}
+	return g.finish(ctx)
+}
+
+// finish hashes the files, and completes the Program from the Input.
+func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
+	if err := g.addStdin(); err != nil {
+		return nil, err
+	}
+	var hashing errgroup.Group
+	hashing.SetLimit(4)
+	for _, f := range g.files {
+		if f.from.Source != nil {
+			hashing.Go(func() error { return errors.Join(ctx.Err(), f.measure(ctx)) })
+		}
+	}
+	if err := hashing.Wait(); err != nil {
+		return nil, err
+	}
+	var entries []tree.Entry
+	for _, f := range g.files {
+		if entries = append(entries, f.Entry); f.from.Source != nil {
+			g.content[f.Content] = f.from
+		}
+	}
+	var err error
+	if g.Index, err = tree.New(entries); err != nil {
+		return nil, fmt.Errorf("cannot send %w; rename it, or leave it out with --exclude", err)
+	}
+	encoded, err := g.Index.Encode()
+	if err != nil {
+		return nil, err
+	}
+	p := &g.Program
+	p.Index, p.Entry.Digest = storage.RefOf(encoded), g.files[p.Entry.Path].Content.Digest
+	g.content[p.Index] = inMemory("the index", encoded)
+	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
+	if p.Env = maps.Clone(p.Env); p.Env == nil {
+		p.Env = map[string]string{}
+	}
+	maps.Copy(p.Env, g.Env)
+	if g.Timeout > 0 {
+		p.Limits.TimeoutMS = max(g.Timeout.Milliseconds(), 1)
+	}
+	return &g.Pack, nil
+}
+
+func (f *file) measure(ctx context.Context) error {
+	h := storage.NewHasher()
+	err := f.from.CopyTo(ctx, h, f.Content)
+	f.Content = h.Ref()
+	return err
+}
+
+func inMemory(name string, data []byte) origin {
+	return origin{name, storage.SourceFunc(func(_ context.Context, w io.Writer, _ storage.Ref) error {
+		_, err := w.Write(data)
+		return err
+	})}
+}
+
+// onDisk reads one byte more than it expects, so that a file that has grown is noticed.
+func onDisk(path string) origin {
+	return origin{path, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return unreadable(path, err)
+		}
+		defer f.Close()
+		return storage.Stream(io.LimitReader(f, ref.Size+1)).CopyTo(ctx, w, ref)
+	})}
+}
+
+func unreadable(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		dir, _ := filepath.Abs(filepath.Dir(path))
+		return fmt.Errorf("%s does not exist; check its name in %s", path, dir)
+	}
+	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read %s: %w; check its permissions, or leave it out with --exclude", path, err)
+}
+
+// store durably puts the content in the share.
+func (p *Pack) store(ctx context.Context, s share.Share) error {
+	batch, err := s.Blobs().Begin()
+	if err != nil {
+		return err
+	}
+	defer batch.Discard()
+	var copying errgroup.Group
+	copying.SetLimit(4)
+	for ref, from := range p.content {
+		copying.Go(func() error {
+			err := batch.Add(ctx, from, ref)
+			if errors.As(err, new(*storage.CorruptError)) {
+				return fmt.Errorf("%s changed while it was being read; try again", from.name)
+			}
+			return err
+		})
+	}
+	if err := copying.Wait(); err != nil {
+		return err
+	}
+	return batch.Commit()
+}

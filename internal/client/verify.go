@@ -1,0 +1,122 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+
+	"playpen/internal/job"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// Keys are the public keys that a run is checked against.
+type Keys struct{ Signing, Receipt signing.PublicKey }
+
+// A Proof is a run's receipt that has been checked against all that it names.
+type Proof struct {
+	Receipt job.Receipt
+	Results job.Results
+	// receipt and statement are the two signed bundles.
+	receipt, statement []byte
+}
+
+// Verify checks the receipt's signature, that it is the one of this run and of the
+// job that was signed, and every stored byte of the logs and outputs.
+func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, err error) {
+	switch {
+	case !run.State.Final():
+		return p, fmt.Errorf("it is still %s and has no receipt yet; wait with `playpen logs -f %s`", run.State, run.ID)
+	case run.Machine == "":
+		return p, fmt.Errorf("it was %s before it started, so it has no receipt", run.State)
+	}
+	if p.receipt, err = c.Bucket.Receipt(ctx, run.ID, signing.MaxBundleSize); err != nil {
+		return p, fmt.Errorf("the receipt: %w", err)
+	}
+	verified, err := signing.Verify[job.Receipt](p.receipt, keys.Receipt)
+	if err != nil {
+		return p, fmt.Errorf("the receipt: %w", err)
+	}
+	if p.Receipt = verified.Predicate(); !reflect.DeepEqual(p.Receipt, run.Receipt()) {
+		return p, errors.New("the receipt is signed, but does not say what the ledger says of this run")
+	}
+	if p.statement, err = c.checkStatement(run, keys.Signing); err != nil {
+		return p, fmt.Errorf("the signed job: %w", err)
+	}
+	for stream, ref := range run.Logs {
+		if err := c.copyObject(ctx, io.Discard, run.ID, ref); err != nil {
+			return p, fmt.Errorf("%s: %w", job.Stream(stream), err)
+		}
+	}
+	if p.Results, err = c.Results(ctx, run); err != nil {
+		return p, err
+	}
+	objects, err := c.Bucket.Objects(run.ID)
+	if err != nil {
+		return p, err
+	}
+	last := ""
+	err = storage.Split(ctx, objects, p.Results.Pieces, len(p.Results.Outputs), func(i int, from storage.Source) error {
+		last = p.Results.Outputs[i].Path
+		return storage.Copy(ctx, io.Discard, from, p.Results.Outputs[i].Ref)
+	})
+	if err != nil {
+		return p, fmt.Errorf("output %s: %w", last, err)
+	}
+	return p, nil
+}
+
+func (c Client) checkStatement(run job.Run, key signing.PublicKey) ([]byte, error) {
+	l, err := c.Ledger()
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := l.Bundle(run.ID)
+	if err != nil {
+		return nil, err
+	}
+	verify := pinOf[job.Job]
+	if run.Keyboard {
+		verify = pinOf[job.Script]
+	}
+	pin, err := verify(bundle, key)
+	if err == nil && pin != run.Statement {
+		err = errors.New("it is not the statement that the receipt names")
+	}
+	return bundle, err
+}
+
+func pinOf[T signing.Predicate](bundle []byte, key signing.PublicKey) (storage.Digest, error) {
+	v, err := signing.Verify[T](bundle, key)
+	return v.Pin(), err
+}
+
+// Export writes the two bundles and the receipt's subjects to dir, for other tools
+// to check. It replaces no file.
+func (c Client) Export(ctx context.Context, p Proof, dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	for name, bundle := range map[string][]byte{"receipt.json": p.receipt, "job.json": p.statement} {
+		if err := storage.CreateFile(filepath.Join(dir, name), bundle, 0o666); err != nil {
+			return err
+		}
+	}
+	for name, ref := range map[string]storage.Ref{"stdout": p.Receipt.Stdout, "stderr": p.Receipt.Stderr, "results.json": p.Receipt.Results} {
+		if ref == (storage.Ref{}) {
+			continue
+		}
+		draft, err := storage.NewDraft(filepath.Join(dir, name), 0o666, func(w io.Writer) error { return c.copyObject(ctx, w, p.Receipt.Run, ref) })
+		if err == nil {
+			err = draft.Publish()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+// Package gateway is the host's SSH server. It gives each key a read-only view of
+// the share over SFTP, and gives machines the control channel. Nothing else is offered.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"playpen/internal/fleet"
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/storage/share"
+)
+
+const (
+	handshakeTimeout = 15 * time.Second
+	// maxHandshakes is for each address, so that one machine cannot keep the others out.
+	maxHandshakes = 64
+	// maxConnections is for each key. rclone opens a dozen.
+	maxConnections = 16
+)
+
+// Runs is the part of the host that machines talk to.
+type Runs interface {
+	// Serve speaks the control protocol with machine until stream ends or is closed.
+	Serve(machine string, stream io.ReadWriteCloser)
+	// Assigned returns the run with that ID if machine has been given it to execute.
+	Assigned(machine, id string) (job.Run, bool)
+}
+
+// Options are the parts of a Gateway.
+type Options struct {
+	HostKey ssh.Signer
+	Fleet   fleet.Fleet
+	Share   share.Share
+	Runs    Runs
+	Logf    func(format string, args ...any)
+}
+
+// A Gateway serves SSH connections.
+type Gateway struct {
+	Options
+	config  *ssh.ServerConfig
+	indexes indexCache
+
+	mu         sync.Mutex
+	handshakes map[string]int
+	peers      map[string][]*peer // By key, oldest first.
+}
+
+// New returns a Gateway that is not yet serving.
+func New(o Options) *Gateway {
+	g := &Gateway{Options: o, handshakes: map[string]int{}, peers: map[string][]*peer{}}
+	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
+	g.config = &ssh.ServerConfig{
+		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
+		PublicKeyAuthAlgorithms: secure.PublicKeyAuths,
+		ServerVersion:           "SSH-2.0-Playpen",
+		MaxAuthTries:            20, // An ssh-agent offers each of its keys in turn.
+		PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			return g.identify(c, key, false)
+		},
+		VerifiedPublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey, _ *ssh.Permissions, _ string) (*ssh.Permissions, error) {
+			return g.identify(c, key, true)
+		},
+	}
+	g.config.AddHostKey(o.HostKey)
+	return g
+}
+
+type memberKey struct{}
+
+func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
+	member, err := g.Fleet.Identify(c.User(), key, proven)
+	switch {
+	case errors.Is(err, fleet.ErrNotInvited), errors.Is(err, fleet.ErrUnknownKey) && string(c.ClientVersion()) == g.config.ServerVersion:
+		// Stock clients would print the reason for each key of an agent that they try.
+		return nil, &ssh.BannerError{Err: err, Message: err.Error()}
+	case err != nil:
+		return nil, err
+	}
+	return &ssh.Permissions{ExtraData: map[any]any{memberKey{}: member}}, nil
+}
+
+// Serve accepts connections until ctx ends, then closes them all and returns.
+func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			g.Logf("cannot accept a connection: %v", err)
+			time.Sleep(time.Second)
+			continue
+		}
+		wg.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(ctx, func() { conn.Close() })()
+			g.handle(conn)
+		})
+	}
+}
+
+func (g *Gateway) handle(conn net.Conn) {
+	address, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	if g.countHandshakes(address, 1) > maxHandshakes {
+		g.countHandshakes(address, -1)
+		return
+	}
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	server, channels, requests, err := ssh.NewServerConn(conn, g.config)
+	g.countHandshakes(address, -1)
+	if err != nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Time{})
+	go ssh.DiscardRequests(requests) // Says no to remote forwarding.
+
+	p := &peer{Member: server.Permissions.ExtraData[memberKey{}].(ledger.Member), gateway: g, conn: conn}
+	defer g.register(p)()
+	// A revocation may have come between the handshake and now.
+	if !g.admitted(p.Key) {
+		conn.Close()
+	}
+	p.serve(channels)
+}
+
+func (g *Gateway) countHandshakes(address string, change int) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	n := g.handshakes[address] + change
+	if g.handshakes[address] = n; n == 0 {
+		delete(g.handshakes, address)
+	}
+	return n
+}
+
+func (g *Gateway) admitted(key []byte) bool {
+	_, err := g.Fleet.Ledger.MemberByKey(key)
+	return err == nil
+}
+
+// Prune cuts the connections of keys that have been revoked.
+func (g *Gateway) Prune() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for key, peers := range g.peers {
+		if !g.admitted([]byte(key)) {
+			for _, p := range peers {
+				p.conn.Close()
+			}
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package host
+
+import (
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/text"
+)
+
+// slowestLink is the speed, in bytes a second, below which a transfer counts as stalled.
+const slowestLink = 64 << 10
+
+// retryDelay is how soon the host tries again when its own disk has failed it.
+const retryDelay = 5 * time.Second
+
+func transferTime(bytes int64) time.Duration { return time.Duration(bytes/slowestLink) * time.Second }
+
+// beginStage starts the clock for what l's machine has to do next, so that no
+// machine holds a run for ever by stalling.
+func (h *Host) beginStage(l *live) {
+	allowed := max(h.LostAfter, time.Minute)
+	switch {
+	case l.State == job.Queued:
+		allowed += transferTime(l.InputSize)
+	case l.Reported.State == "":
+		// The rest of the logs is sent, and the outputs are hashed, before the report.
+		allowed += l.Timeout + transferTime(2*job.MaxLogSize)
+	default:
+		allowed += transferTime(l.StoredBytes)
+	}
+	l.stageEnd = time.Now().Add(allowed)
+	h.arm(l)
+}
+
+// deadline returns when the host gives up on l as things stand, if ever, and how.
+// It uses the monotonic clock, which stands still while the host sleeps.
+func (h *Host) deadline(l *live) (time.Time, func()) {
+	switch {
+	case l.sealing:
+	case l.State == job.Queued && l.holder != nil:
+		return l.stageEnd, func() {
+			_ = h.refuse(l, "%s took too long to fetch the job; check its network and its log", l.holder.machine)
+		}
+	case l.State == job.Queued:
+		if l.Wait != job.NoWait && !h.anyoneFor(l) {
+			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", nobodyCame(l.Run)) }
+		}
+	case l.holder == nil && l.aloneSince.Add(h.LostAfter).Before(l.stageEnd):
+		return l.aloneSince.Add(h.LostAfter), func() {
+			h.lose(l, false, "%s was silent for %s; if it returns, what it sends is still kept", l.Machine, text.Duration(h.LostAfter))
+		}
+	default:
+		return l.stageEnd, func() { h.lose(l, false, "%s did not finish the run in time; check its log", l.Machine) }
+	}
+	return time.Time{}, nil
+}
+
+func nobodyCame(r job.Run) string {
+	waited := " (waited " + text.Duration(r.Wait) + "); "
+	if r.On != "" {
+		return r.On + " is not connected" + waited + "start `playpen-runner` on it, or give a longer --wait"
+	}
+	return "no machine is connected" + waited + "start `playpen-runner` on one, add one with `playpen invite NAME`, or use --local"
+}
+
+// arm sets l's timer. Call it after anything that may bring the deadline closer.
+func (h *Host) arm(l *live) {
+	if at, giveUp := h.deadline(l); giveUp != nil {
+		h.wake(l, time.Until(at))
+	}
+}
+
+func (h *Host) retryLater(l *live, err error) {
+	h.Logf("run %s: %v; trying again", l.ID, err)
+	h.wake(l, retryDelay)
+}
+
+func (h *Host) wake(l *live, after time.Duration) {
+	if l.timer != nil {
+		l.timer.Reset(after)
+		return
+	}
+	l.timer = time.AfterFunc(after, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		switch at, giveUp := h.deadline(l); {
+		case h.runs[l.ID] != l || h.ctx.Err() != nil || giveUp == nil:
+		case time.Now().Before(at):
+			h.arm(l)
+		default:
+			giveUp()
+		}
+	})
+}

@@ -1,0 +1,76 @@
+package host
+
+import (
+	"context"
+	"fmt"
+
+	"playpen/internal/job"
+	"playpen/internal/text"
+)
+
+// Follow passes a run's logs to emit from the offsets on, and returns the run once
+// it has ended; without wait, as soon as emit has all there is. What emit has not
+// been given of a run that has ended is in the bucket.
+func (h *Host) Follow(ctx context.Context, id string, at job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error) {
+	buf := make([]byte, 64<<10)
+	said := ""
+	for {
+		h.mu.Lock()
+		l := h.runs[id]
+		if l == nil || l.State.Final() {
+			defer h.mu.Unlock()
+			return h.settled(id)
+		}
+		run, note, changed := l.Run, h.note(l), l.changed.next()
+		h.mu.Unlock()
+
+		if note != said {
+			if err := emit(job.Update{Note: note}); err != nil {
+				return run, err
+			}
+			said = note
+		}
+		before := at
+		for _, stream := range job.Streams {
+			if n, _ := l.logs[stream].ReadAt(buf, at[stream]); n > 0 {
+				if err := emit(job.Update{Stream: stream, Data: buf[:n]}); err != nil {
+					return run, err
+				}
+				at[stream] += int64(n)
+			}
+		}
+		if at != before {
+			continue
+		}
+		if !wait {
+			return run, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return run, ctx.Err()
+		}
+	}
+}
+
+// note says why l is not moving, if it is not.
+func (h *Host) note(l *live) string {
+	switch {
+	case l.holder != nil || l.sealing:
+		return ""
+	case l.State != job.Queued:
+		return fmt.Sprintf("%s is out of reach; the job goes on there, and is lost after %s of silence", l.Machine, text.Duration(h.LostAfter))
+	case h.anyoneFor(l):
+		return "queued behind other runs"
+	case l.On == job.LocalMachine:
+		return ""
+	}
+	who, limit := l.On, ""
+	if who == "" {
+		who = "a machine"
+	}
+	if l.Wait != job.NoWait {
+		limit = " up to " + text.Duration(l.Wait)
+	}
+	return fmt.Sprintf("waiting%s for %s to connect", limit, who)
+}

@@ -1,0 +1,223 @@
+// Package host takes signed jobs, gives each to one machine, and sees it through
+// to a receipt. Everything that a machine sends is treated as hostile.
+package host
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/wire"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/bucket"
+	"playpen/storage/share"
+)
+
+// A Bucket stores the results of runs.
+type Bucket interface {
+	// Grant returns a request that can store those bytes for that run, and nothing else.
+	Grant(ctx context.Context, id string, ref storage.Ref, md5 []byte) (url string, _ http.Header, _ error)
+	// Objects returns what is stored for a run.
+	Objects(id string) (storage.Source, error)
+	// Seal durably stores objects, and then the receipt.
+	Seal(ctx context.Context, id string, objects []bucket.Object, receipt []byte) error
+}
+
+// Options are the parts and settings of a Host.
+type Options struct {
+	Ledger *ledger.Ledger
+	Share  share.Share
+	Bucket Bucket
+	// BucketRoute tells machines how to reach an embedded Bucket.
+	BucketRoute wire.Bucket
+	// Spool is a folder for the logs of unfinished runs.
+	Spool string
+
+	Trusted  signing.PublicKey
+	Receipts *signing.Signer
+
+	LostAfter     time.Duration
+	MachineBudget int64
+
+	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.
+	RunLocal func(ctx context.Context) error
+	// LocalOnly leaves alone all runs but those of job.LocalMachine.
+	LocalOnly bool
+
+	Logf func(format string, args ...any)
+}
+
+// A Host is safe for concurrent use.
+type Host struct {
+	Options
+	ctx  context.Context
+	stop context.CancelFunc
+	work sync.WaitGroup
+
+	mu        sync.Mutex
+	runs      map[string]*live
+	queue     []*live             // Queued and not on offer, oldest first.
+	waiting   map[string]*session // The session that takes work, by machine.
+	local     localState
+	idleSince time.Time
+	emptied   signal
+}
+
+// A live is a run that the host is still working on. Host.mu guards its fields.
+type live struct {
+	job.Run
+	// holder is the session that the run is offered to or attached to, if any.
+	holder *session
+	logs   [len(job.Streams)]*spool
+	upload *upload
+	// offers counts how often it was offered, and room is the most that it was promised for outputs.
+	offers int
+	room   int64
+	// sealing is set while results are being stored. Nothing may change them then.
+	sealing bool
+
+	// aloneSince is when the run was last left with no machine to hear from.
+	aloneSince time.Time
+	stageEnd   time.Time
+	timer      *time.Timer
+	changed    signal
+}
+
+// New takes up the unfinished runs of the ledger. Their deadlines start afresh,
+// because their machines could not be heard while the host was down.
+func New(o Options) (*Host, error) {
+	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now()}
+	h.ctx, h.stop = context.WithCancel(context.Background())
+	unfinished, err := o.Ledger.Unfinished()
+	if err == nil {
+		err = sweepSpool(o.Spool, unfinished)
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	for _, run := range unfinished {
+		if h.minds(run) {
+			h.track(run)
+		}
+	}
+	h.dispatch()
+	h.mu.Unlock()
+	h.Prune()
+	return h, nil
+}
+
+func sweepSpool(dir string, unfinished []job.Run) error {
+	if err := storage.MakeDir(dir); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		id, _, _ := strings.Cut(e.Name(), ".")
+		if !slices.ContainsFunc(unfinished, func(r job.Run) bool { return r.ID == id }) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
+		}
+	}
+	return err
+}
+
+func (h *Host) minds(run job.Run) bool { return !h.LocalOnly || run.On == job.LocalMachine }
+
+// Close stops all work. Unfinished runs stay in the ledger for the next Host.
+func (h *Host) Close() {
+	h.mu.Lock()
+	h.stop()
+	h.mu.Unlock()
+	h.work.Wait()
+}
+
+// track starts to work on run.
+func (h *Host) track(run job.Run) *live {
+	l := &live{Run: run, aloneSince: time.Now()}
+	for _, stream := range job.Streams {
+		l.logs[stream] = &spool{path: filepath.Join(h.Spool, run.ID+"."+stream.String())}
+	}
+	h.runs[run.ID] = l
+	if run.State == job.Queued {
+		h.queue = append(h.queue, l)
+	}
+	h.beginStage(l)
+	return l
+}
+
+// advance records an event durably, and only then acts as if it had happened.
+func (h *Host) advance(l *live, e job.Event, now time.Time) error {
+	next, err := job.Advance(l.Run, e, now)
+	if err != nil {
+		return wire.Final("%v", err)
+	}
+	if err := h.Ledger.Update(next); err != nil {
+		return err
+	}
+	before := l.State
+	l.Run = next
+	l.changed.fire()
+	if next.State != before {
+		h.beginStage(l)
+		if next.State.Final() {
+			h.Logf("run %s: %s", l.ID, strings.TrimSuffix(string(next.State)+": "+next.Outcome.Error, ": "))
+		}
+	}
+	return nil
+}
+
+// drop ends the work on a run, and gives its place to the next.
+func (h *Host) drop(l *live) {
+	delete(h.runs, l.ID)
+	h.queue = slices.DeleteFunc(h.queue, func(q *live) bool { return q == l })
+	l.hold(nil)
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	for _, log := range l.logs {
+		log.remove()
+	}
+	l.changed.fire()
+	if len(h.runs) == 0 {
+		h.idleSince = time.Now()
+		h.emptied.fire()
+	}
+	h.dispatch()
+}
+
+// hold makes s, which may be nil, the holder of l.
+func (l *live) hold(s *session) {
+	if l.holder != nil {
+		delete(l.holder.runs, l.ID)
+	}
+	if l.holder = s; s != nil {
+		s.runs[l.ID] = l
+	}
+	l.changed.fire()
+}
+
+// A signal wakes all who wait for it. Host.mu guards it.
+type signal struct{ c chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.c == nil {
+		s.c = make(chan struct{})
+	}
+	return s.c
+}
+
+func (s *signal) fire() {
+	if s.c != nil {
+		close(s.c)
+		s.c = nil
+	}
+}

@@ -1,0 +1,190 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/wire"
+	"playpen/signing"
+)
+
+var (
+	errStopping  = errors.New("playpen-serve is stopping")
+	errLocalOnly = wire.Final("playpen-serve is not running for other machines; start it with `playpen-serve`, or add --local to run on this computer")
+)
+
+// Submit durably queues a signed job, whose content must be in the share. Wait and
+// inputSize are as in job.Run. Submitting the same job again changes nothing.
+func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error {
+	verified, err := signing.Verify[job.Job](bundle, h.Trusted)
+	if err != nil {
+		return wire.Final("playpen-serve cannot verify the job: %v; if the keys were changed, restart it", err)
+	}
+	j := verified.Predicate()
+	run := job.Run{
+		ID: j.ID, State: job.Queued, Statement: verified.Pin(), Index: j.Index, Stdin: j.Stdin,
+		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
+		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch known, err := h.Ledger.Run(run.ID); {
+	case h.ctx.Err() != nil:
+		return errStopping
+	case !h.minds(run):
+		return errLocalOnly
+	case err == nil && known.Statement == run.Statement:
+		return nil
+	case err == nil:
+		return wire.Final("another job has the ID %s", run.ID)
+	case !errors.Is(err, ledger.ErrNotFound):
+		return wire.Final("%v", err)
+	case len(h.queue) >= job.MaxQueued:
+		return wire.Final("the limit of %d queued runs is reached; wait, or cancel some", job.MaxQueued)
+	}
+	if err := h.Ledger.Add(run, bundle); err != nil {
+		return wire.Final("cannot record the run: %v", err)
+	}
+	h.track(run)
+	h.dispatch()
+	return nil
+}
+
+// Cancel ends a queued run, or tells a started one's machine to kill it.
+func (h *Host) Cancel(id string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l := h.runs[id]
+	if l == nil {
+		run, err := h.settled(id)
+		if err != nil || !run.Open() {
+			return err
+		}
+		l = &live{Run: run} // Lost, and perhaps still going: it hears of this when it returns.
+	}
+	if err := h.advance(l, job.Cancel{}, time.Now()); err != nil {
+		return wire.Final("%v", err)
+	}
+	l.tellToStop()
+	if l.State == job.Cancelled {
+		h.drop(l)
+	}
+	return nil
+}
+
+// settled returns a run that is not live.
+func (h *Host) settled(id string) (job.Run, error) {
+	run, err := h.Ledger.Run(id)
+	switch {
+	case err != nil:
+		return run, wire.Final("run %s: %v", id, err)
+	case !run.State.Final():
+		return run, errLocalOnly
+	}
+	return run, nil
+}
+
+func (l *live) tellToStop() {
+	if l.holder != nil {
+		l.holder.send(wire.New(wire.OpCancel, l.ID, nil))
+	}
+}
+
+// dispatch offers each machine that has room the oldest runs that it may take.
+func (h *Host) dispatch() {
+	for _, s := range h.waiting {
+		for len(s.runs) < s.slots {
+			i := slices.IndexFunc(h.queue, func(l *live) bool { return job.MayRunOn(l.On, s.machine) })
+			if i < 0 {
+				break
+			}
+			l := h.queue[i]
+			h.queue = slices.Delete(h.queue, i, i+1)
+			l.offers++
+			l.hold(s)
+			h.beginStage(l)
+			s.send(wire.New(wire.OpOffer, l.ID, nil))
+		}
+	}
+	h.startLocal()
+}
+
+// requeue takes back an offer. Nothing has executed, so any machine may have it.
+func (h *Host) requeue(l *live) {
+	l.hold(nil)
+	i, _ := slices.BinarySearchFunc(h.queue, l.Submitted, func(q *live, t time.Time) int { return q.Submitted.Compare(t) })
+	h.queue = slices.Insert(h.queue, i, l)
+}
+
+// refuse ends a queued run.
+func (h *Host) refuse(l *live, format string, args ...any) error {
+	if err := h.advance(l, job.Refuse{Reason: fmt.Sprintf(format, args...)}, time.Now()); err != nil {
+		h.retryLater(l, err)
+		return err
+	}
+	l.tellToStop()
+	h.drop(l)
+	return nil
+}
+
+// anyoneFor reports whether a connected machine could take l, now or later.
+func (h *Host) anyoneFor(l *live) bool {
+	if l.On != "" {
+		return h.waiting[l.On] != nil
+	}
+	return len(h.waiting) > 1 || len(h.waiting) == 1 && h.waiting[job.LocalMachine] == nil
+}
+
+// Assigned returns the run with that ID if machine has been given it and may still need its files.
+func (h *Host) Assigned(machine, id string) (job.Run, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if l := h.runs[id]; l != nil && l.holder != nil && l.holder.machine == machine {
+		return l.Run, true
+	}
+	return job.Run{}, false
+}
+
+// Connected returns the state of each machine whose runner is waiting for work.
+func (h *Host) Connected() map[string]job.MachineState {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	states := map[string]job.MachineState{}
+	for name := range h.waiting {
+		states[name] = job.Idle
+	}
+	for _, l := range h.runs {
+		if l.holder != nil {
+			states[l.holder.machine] = job.Busy
+		}
+	}
+	return states
+}
+
+// Prune ends the runs of machines that have been revoked.
+func (h *Host) Prune() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, l := range h.runs {
+		name := l.Machine
+		if name == "" {
+			name = l.On
+		}
+		if name == "" || name == job.LocalMachine {
+			continue
+		}
+		if _, err := h.Ledger.Member(name); !errors.Is(err, ledger.ErrNotFound) {
+			continue
+		}
+		if l.State == job.Queued {
+			_ = h.refuse(l, "%s was revoked", name)
+		} else {
+			h.lose(l, true, "%s was revoked during the run", name)
+		}
+	}
+}

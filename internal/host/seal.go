@@ -1,0 +1,127 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/wire"
+	"playpen/storage"
+	"playpen/storage/bucket"
+)
+
+// finish checks what the machine uploaded, seals the run, and then calls done with Host.mu held.
+func (h *Host) finish(l *live, done func(error)) {
+	u, id := l.upload, l.ID
+	h.seal(l, func(logs job.Logs) (job.Event, []bucket.Object, error) {
+		if logs != u.logs {
+			// Such as after a power cut. The runner still has the whole of both.
+			for _, log := range l.logs {
+				log.clear()
+			}
+			return nil, nil, retry("the logs did not arrive whole; send them again")
+		}
+		results := bucket.Object{Ref: storage.RefOf(u.encoded), From: storage.Stream(bytes.NewReader(u.encoded))}
+		return job.Store{Logs: logs}, []bucket.Object{results}, h.checkUploaded(id, u.results)
+	}, func(err error) {
+		if wire.IsFinal(err) {
+			h.lose(l, true, "the results from %s were rejected: %v", l.Machine, err)
+		}
+		done(err)
+	})
+}
+
+// checkUploaded hashes what is in the bucket, whatever the bucket itself checked.
+func (h *Host) checkUploaded(id string, results job.Results) error {
+	objects, err := h.Bucket.Objects(id)
+	if err != nil {
+		return err
+	}
+	err = storage.Split(h.ctx, objects, results.Pieces, len(results.Outputs), func(i int, from storage.Source) error {
+		return storage.Copy(h.ctx, io.Discard, from, results.Outputs[i].Ref)
+	})
+	switch {
+	case errors.As(err, new(*storage.MissingError)):
+		return retry("a piece has not arrived")
+	case errors.As(err, new(*storage.CorruptError)):
+		return wire.Final("the outputs are not the bytes that were declared")
+	}
+	return err
+}
+
+// lose gives up on a started run, and keeps the output so far.
+func (h *Host) lose(l *live, forGood bool, format string, args ...any) {
+	if l.sealing {
+		return
+	}
+	l.tellToStop()
+	if l.State == job.Lost && !forGood { // Its receipt stands, and it may return again.
+		h.drop(l)
+		return
+	}
+	reason := fmt.Sprintf(format, args...)
+	h.seal(l, func(logs job.Logs) (job.Event, []bucket.Object, error) {
+		return job.Lose{Reason: reason, Logs: logs, ForGood: forGood}, nil, nil
+	}, func(err error) {
+		if err != nil {
+			h.retryLater(l, err)
+		}
+	})
+}
+
+// An ending runs without Host.mu, given the logs as they are, and returns the event
+// that ends a run and any more objects to store.
+type ending func(job.Logs) (job.Event, []bucket.Object, error)
+
+// seal stores a run's logs and its signed receipt, and only then records its end.
+// It returns at once, and calls done later with Host.mu held.
+func (h *Host) seal(l *live, end ending, done func(error)) {
+	if h.ctx.Err() != nil {
+		return
+	}
+	l.sealing = true
+	run := l.Run
+	h.work.Go(func() {
+		event, now, err := h.store(run, l.logs, end)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if err == nil {
+			err = h.advance(l, event, now)
+		}
+		l.sealing = false
+		if err != nil {
+			h.arm(l)
+		}
+		done(err)
+		if err == nil {
+			h.drop(l)
+		}
+	})
+}
+
+func (h *Host) store(run job.Run, spools [len(job.Streams)]*spool, end ending) (_ job.Event, now time.Time, err error) {
+	var logs job.Logs
+	var objects []bucket.Object
+	for stream, log := range spools {
+		if logs[stream], err = storage.Measure(log.reader()); err != nil {
+			return nil, now, err
+		}
+		objects = append(objects, bucket.Object{Ref: logs[stream], From: storage.Stream(log.reader())})
+	}
+	event, more, err := end(logs)
+	if err != nil {
+		return nil, now, err
+	}
+	now = time.Now()
+	if run, err = job.Advance(run, event, now); err != nil {
+		return nil, now, err
+	}
+	receipt, _, err := h.Receipts.Sign(run.Receipt())
+	if err != nil {
+		return nil, now, err
+	}
+	return event, now, h.Bucket.Seal(h.ctx, run.ID, append(objects, more...), receipt)
+}

@@ -1,0 +1,215 @@
+package host
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/wire"
+)
+
+// A session is one control channel. Host.mu guards slots and runs.
+type session struct {
+	machine string
+	conn    *wire.Conn
+	// outbox keeps a machine that does not read from holding up the host.
+	outbox chan wire.Message
+	heard  atomic.Pointer[time.Time]
+
+	slots int
+	runs  map[string]*live
+}
+
+// send never waits: a machine that lets its outbox fill is cut off.
+func (s *session) send(m wire.Message) {
+	select {
+	case s.outbox <- m:
+	default:
+		s.conn.Close()
+	}
+}
+
+func (h *Host) pingInterval() time.Duration { return min(15*time.Second, h.LostAfter/3) }
+
+// Serve speaks the control protocol with machine until stream ends. Closing stream
+// must not wait, and must end its reads and writes.
+func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
+	s := &session{machine: machine, conn: wire.NewConn(stream), outbox: make(chan wire.Message, 8*wire.MaxSlots), runs: map[string]*live{}}
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer s.conn.Close()
+	silence := time.AfterFunc(3*h.pingInterval(), func() { s.conn.Close() })
+	defer silence.Stop()
+
+	hello, ok := h.greet(s)
+	if !ok {
+		return
+	}
+	done := make(chan struct{})
+	defer close(done)
+	writer.Go(func() { h.write(s, done) })
+	h.join(s, hello)
+	defer h.leave(s)
+	for {
+		m, err := s.conn.Receive()
+		if err != nil {
+			return
+		}
+		s.heard.Store(new(time.Now()))
+		silence.Reset(3 * h.pingInterval())
+		h.handle(s, m)
+	}
+}
+
+func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
+	m, err := s.conn.Receive()
+	if err != nil {
+		return hello, false
+	}
+	s.heard.Store(new(time.Now()))
+	switch err = m.Decode(&hello); {
+	case err != nil:
+	case m.Op != wire.OpHello || hello.Slots < 0 || hello.Slots > wire.MaxSlots:
+		err = wire.Final("expected a hello with at most %d slots", wire.MaxSlots)
+	case hello.Version != wire.Version:
+		err = wire.Final("the runner speaks protocol %d and the host %d; upgrade the older of the two", hello.Version, wire.Version)
+	}
+	welcome := wire.Welcome{Version: wire.Version, PingMS: h.pingInterval().Milliseconds(), Bucket: h.BucketRoute}
+	sent := s.conn.Send(m.Reply(welcome, err))
+	if err != nil {
+		h.Logf("%s: %v", s.machine, err)
+		_, _ = s.conn.Receive() // Let the answer arrive before the connection is cut.
+	}
+	return hello, err == nil && sent == nil
+}
+
+func (h *Host) write(s *session, done <-chan struct{}) {
+	defer s.conn.Close()
+	for {
+		select {
+		case <-done:
+			return
+		case m := <-s.outbox:
+			var err error
+			if m.Op == wire.OpOffer { // Read only now, so that a full outbox holds little.
+				if m.Data, err = h.Ledger.Bundle(m.Run); err != nil {
+					h.Logf("run %s: %v", m.Run, err)
+				}
+			}
+			if err != nil || s.conn.Send(m) != nil {
+				return
+			}
+		}
+	}
+}
+
+// join makes s its machine's waiting session, if it takes work.
+func (h *Host) join(s *session, hello wire.Hello) {
+	if hello.Slots == 0 {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if old := h.waiting[s.machine]; old != nil {
+		old.conn.Close()
+		h.release(old)
+	}
+	h.Logf("%s connected", s.machine)
+	s.slots, h.waiting[s.machine] = hello.Slots, s
+	h.local.connected = h.local.connected || s.machine == job.LocalMachine
+	for _, l := range h.runs {
+		switch {
+		case l.State == job.Queued:
+			l.changed.fire()
+		case l.Machine != s.machine || l.Keyboard:
+		case slices.Contains(hello.Held, l.ID):
+			l.hold(s)
+		default:
+			h.lose(l, false, "the runner on %s restarted during the run; it was not run again", s.machine)
+		}
+	}
+	h.dispatch()
+}
+
+func (h *Host) leave(s *session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.release(s)
+	h.dispatch()
+}
+
+// release takes everything from s. Offers go back to the queue; started runs wait for their machine.
+func (h *Host) release(s *session) {
+	for _, l := range s.runs {
+		if l.State == job.Queued {
+			h.requeue(l)
+			continue
+		}
+		l.hold(nil)
+		l.aloneSince = *s.heard.Load()
+		h.arm(l)
+	}
+	if h.waiting[s.machine] != s {
+		return
+	}
+	delete(h.waiting, s.machine)
+	h.Logf("%s disconnected", s.machine)
+	for _, l := range h.queue {
+		if job.MayRunOn(l.On, s.machine) {
+			l.aloneSince = time.Now()
+			l.changed.fire()
+			h.arm(l)
+		}
+	}
+}
+
+// errAnsweredLater is returned by a handler that will send the reply itself.
+var errAnsweredLater = errors.New("answered later")
+
+func (h *Host) handle(s *session, m wire.Message) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var reply any
+	var err error
+	switch m.Op {
+	case wire.OpPing:
+	case wire.OpStart, wire.OpAttach:
+		reply, err = decoded(m, func(b wire.Start) (any, error) { return h.start(s, m.Run, b.Claim, m.Op == wire.OpStart) })
+	case wire.OpRefuse:
+		reply, err = decoded(m, func(b wire.Refusal) (any, error) { return nil, h.declined(s, m.Run, b.Reason) })
+	case wire.OpOwn:
+		reply, err = decoded(m, func(b wire.Own) (any, error) { return h.startOwn(s, b) })
+	case wire.OpLog, wire.OpDeclare, wire.OpReport, wire.OpGrant, wire.OpFinish:
+		reply, err = h.collect(s, m)
+	default:
+		err = wire.Final("this host does not know the message %.20q; upgrade it", m.Op)
+	}
+	if !errors.Is(err, errAnsweredLater) {
+		h.reply(s, m, reply, err)
+	}
+}
+
+// reply answers m, if it is a call. The host's own troubles go to its log, not to the machine.
+func (h *Host) reply(s *session, m wire.Message, body any, err error) {
+	if err != nil && !errors.As(err, new(*wire.Error)) {
+		h.Logf("%s: %.20s: %v", s.machine, m.Op, err)
+		err = errors.New("the host could not do that; its log says why")
+	}
+	if m.Seq != 0 {
+		s.send(m.Reply(body, err))
+	}
+}
+
+func decoded[T any](m wire.Message, use func(T) (any, error)) (any, error) {
+	var body T
+	if err := m.Decode(&body); err != nil {
+		return nil, err
+	}
+	return use(body)
+}
+
+func retry(text string) error { return &wire.Error{Text: text, Retry: true} }

@@ -1,0 +1,161 @@
+package host
+
+import (
+	"errors"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/text"
+	"playpen/internal/wire"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+)
+
+const (
+	// maxLive bounds what one machine can make the host hold besides its offers.
+	maxLive = wire.MaxSlots + 16
+	// maxUnsigned bounds the text that a machine may add to a run's record.
+	maxUnsigned = 64 << 10
+	maxClaim    = 64
+	// ownRunCost is charged for the record of a run that a machine began, so that
+	// even empty ones use up its budget.
+	ownRunCost = 256 << 10
+)
+
+// errNotYours is the same for a run that does not exist and for another machine's.
+var errNotYours = wire.Final("the host has no such run for this machine")
+
+// start lets s execute a run that was offered to it, if mayBegin, or carry on with
+// one that its machine started under the same claim.
+func (h *Host) start(s *session, id, claim string, mayBegin bool) (any, error) {
+	l := h.runs[id]
+	if l != nil && l.State == job.Queued && l.holder == s && mayBegin && len(claim) <= maxClaim {
+		if err := h.checkBudget(s.machine); wire.IsFinal(err) {
+			_ = h.refuse(l, "%v", err)
+			return nil, err
+		} else if err != nil {
+			return nil, err
+		}
+		if err := h.advance(l, job.Start{Machine: s.machine, Claim: claim}, time.Now()); err != nil {
+			return nil, err
+		}
+	}
+	run, err := h.record(id)
+	switch {
+	case errors.Is(err, ledger.ErrNotFound), err == nil && (run.Machine != s.machine || run.Claim != claim || !h.minds(run)):
+		return nil, errNotYours
+	case err != nil:
+		return nil, err
+	case mayBegin && run.State != job.Running:
+		return nil, wire.Final("the run is %s", run.State)
+	case run.Closed:
+		return wire.Resume{Run: id, Done: true}, nil
+	case l == nil: // Given up as lost, and back with its results.
+		if err := h.checkRoom(s.machine); err != nil {
+			return nil, err
+		}
+		l = h.track(run)
+	case l.sealing:
+		return nil, retry("the host is busy with this run")
+	}
+	return h.attach(s, l)
+}
+
+func (h *Host) record(id string) (job.Run, error) {
+	if l := h.runs[id]; l != nil {
+		return l.Run, nil
+	}
+	return h.Ledger.Run(id)
+}
+
+func (h *Host) attach(s *session, l *live) (any, error) {
+	l.hold(s)
+	l.upload = nil
+	used, err := h.Ledger.Usage(s.machine)
+	resume := wire.Resume{Run: l.ID, Cancel: l.CancelAsked, Room: max(0, min(job.MaxOutputBytes, h.MachineBudget-used))}
+	l.room = max(l.room, resume.Room)
+	for stream, log := range l.logs {
+		resume.Offsets[stream] = log.size()
+	}
+	return resume, err
+}
+
+func (h *Host) checkBudget(machine string) error {
+	used, err := h.Ledger.Usage(machine)
+	if err == nil && used >= h.MachineBudget {
+		err = h.overBudget(machine)
+	}
+	return err
+}
+
+func (h *Host) overBudget(machine string) error {
+	return wire.Final("the results of %s have reached their limit of %s; raise machine_budget in the host's config.toml", machine, text.Size(h.MachineBudget))
+}
+
+func (h *Host) checkRoom(machine string) error {
+	n := 0
+	for _, l := range h.runs {
+		if l.Machine == machine {
+			n++
+		}
+	}
+	if n >= maxLive {
+		return retry("this machine has too many runs under way; let some finish")
+	}
+	return nil
+}
+
+func (h *Host) declined(s *session, id, reason string) error {
+	l := s.runs[id]
+	if l == nil || l.State != job.Queued {
+		return errNotYours
+	}
+	return h.refuse(l, "%s refused the job: %s", s.machine, reason)
+}
+
+// startOwn records a run of a published script that a machine begins from its keyboard.
+func (h *Host) startOwn(s *session, own wire.Own) (any, error) {
+	size := 0
+	for _, arg := range own.Args {
+		size += len(arg) + 1
+	}
+	if size > maxUnsigned || len(own.Claim) > maxClaim || job.CheckWords(own.Args) != nil {
+		return nil, wire.Final("the arguments must be UTF-8 text of at most %s", text.Size(maxUnsigned))
+	}
+	if err := errors.Join(h.checkRoom(s.machine), h.checkBudget(s.machine)); err != nil {
+		return nil, err
+	}
+	name, err := share.ParseName(own.Script)
+	if err != nil {
+		return nil, wire.Final("%v", err)
+	}
+	item, err := h.Share.Lookup(share.Scripts, name)
+	if errors.Is(err, share.ErrNotFound) {
+		return nil, wire.Final("%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	bundle, err := storage.ReadAll(h.ctx, h.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
+	if err != nil {
+		return nil, err
+	}
+	verified, err := job.VerifyScript(bundle, item.Pinned, h.Trusted)
+	if err != nil {
+		return nil, wire.Final("%v", err)
+	}
+	script, now := verified.Predicate(), time.Now()
+	run, err := job.Advance(job.Run{
+		ID: job.NewID(), State: job.Queued, Statement: verified.Pin(), Index: script.Index,
+		Script: item.Pinned.String(), Command: script.Command, On: s.machine, Timeout: script.Limits.Timeout(),
+		Keyboard: true, UnsignedArgs: own.Args, StoredBytes: ownRunCost, Submitted: now,
+	}, job.Start{Machine: s.machine, Claim: own.Claim}, now)
+	if err != nil {
+		return nil, wire.Final("%v", err)
+	}
+	if err := h.Ledger.Add(run, bundle); err != nil {
+		return nil, err
+	}
+	return h.attach(s, h.track(run))
+}

@@ -1,0 +1,148 @@
+// Package ledger is the host's durable memory of runs, keys and invitations, in
+// SQLite. Several processes may have it open. A write that returns nil is on disk.
+package ledger
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	_ "modernc.org/sqlite" // The driver.
+
+	"playpen/storage"
+)
+
+// ErrNotFound says that the ledger has no such row.
+var ErrNotFound = errors.New("not in the ledger")
+
+// migrations[n] takes the schema from version n to n+1. Released ones never change.
+var migrations = []string{`
+CREATE TABLE runs (
+	seq     INTEGER PRIMARY KEY,
+	id      TEXT NOT NULL UNIQUE,
+	final   INTEGER NOT NULL,
+	stored  INTEGER NOT NULL,
+	record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX unfinished ON runs (seq) WHERE NOT final;
+CREATE TABLE bundles (id TEXT PRIMARY KEY, bundle BLOB NOT NULL) STRICT;
+CREATE TABLE usage (machine TEXT PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
+CREATE TABLE members (
+	name    TEXT PRIMARY KEY COLLATE NOCASE,
+	key     BLOB NOT NULL UNIQUE,
+	reader  INTEGER NOT NULL,
+	joined  INTEGER NOT NULL
+) STRICT;
+CREATE TABLE invitations (
+	name    TEXT PRIMARY KEY COLLATE NOCASE,
+	secret  BLOB NOT NULL UNIQUE,
+	expires INTEGER NOT NULL
+) STRICT;
+`}
+
+// A Ledger is safe for concurrent use.
+type Ledger struct{ db *sql.DB }
+
+// Open opens the database at path, and creates or migrates it if need be.
+func Open(path string) (*Ledger, error) {
+	// SQLite would create it readable by all, and gives its side files the same mode.
+	if _, err := os.Stat(path); err != nil {
+		if err := storage.CreateFile(path, nil, 0o600); err != nil && !errors.Is(err, os.ErrExist) {
+			return nil, err
+		}
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
+		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)"},
+		"_txlock": {"immediate"},
+	}.Encode()}
+	db, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	l := &Ledger{db: db}
+	if err := l.migrate(); err != nil {
+		db.Close()
+		return nil, fmt.Errorf("the ledger %s: %w", path, err)
+	}
+	return l, nil
+}
+
+// Close closes the database.
+func (l *Ledger) Close() error { return l.db.Close() }
+
+func (l *Ledger) migrate() error {
+	var version int
+	if err := l.db.QueryRow("PRAGMA user_version").Scan(&version); err != nil || version == len(migrations) {
+		return err
+	}
+	return l.write(func(tx *sql.Tx) error {
+		// Another process may have got there first.
+		if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
+			return err
+		}
+		if version < 0 || version > len(migrations) {
+			return &storage.VersionError{Got: version, Want: len(migrations)}
+		}
+		for _, step := range migrations[version:] {
+			if _, err := tx.Exec(step); err != nil {
+				return err
+			}
+		}
+		_, err := tx.Exec(fmt.Sprintf("PRAGMA user_version = %d", len(migrations)))
+		return err
+	})
+}
+
+func (l *Ledger) write(change func(*sql.Tx) error) error {
+	tx, err := l.db.Begin()
+	if err != nil {
+		return err
+	}
+	if err := change(tx); err != nil {
+		_ = tx.Rollback()
+		return err
+	}
+	return tx.Commit()
+}
+
+// all returns a value for each row of a query.
+func all[T any](l *Ledger, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := l.db.Query(query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var values []T
+	for rows.Next() {
+		v, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, v)
+	}
+	return values, rows.Err()
+}
+
+// first makes the result of all into one value, or ErrNotFound.
+func first[T any](values []T, err error) (v T, _ error) {
+	if err != nil {
+		return v, err
+	}
+	if len(values) == 0 {
+		return v, ErrNotFound
+	}
+	return values[0], nil
+}
+
+func column[T any](rows *sql.Rows) (v T, err error) {
+	err = rows.Scan(&v)
+	return v, err
+}

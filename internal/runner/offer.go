@@ -1,0 +1,86 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/text"
+	"playpen/internal/uplink"
+	"playpen/internal/wire"
+	"playpen/signing"
+)
+
+// takeOffer sees a job that the host offered through to its end.
+func (t *task) takeOffer(c *uplink.Control, bundle []byte) {
+	defer t.close()
+	select {
+	case t.slots <- struct{}{}:
+		defer func() { <-t.slots }()
+	case <-c.Done():
+		return
+	case <-t.ctx.Done():
+		return
+	}
+	if err := t.accept(c, bundle); err != nil {
+		t.refuse(c, err)
+		return
+	}
+	c, resume, err := t.askToStart(c)
+	if err != nil {
+		t.Logf("run %s was not started: %v", t.id, err)
+		return
+	}
+	t.Logf("run %s: started", t.id)
+	if err := t.execute(c, resume); err != nil {
+		t.Logf("run %s: not delivered: %v", t.id, err)
+		return
+	}
+	t.Logf("run %s: %s", t.id, t.outcome.State)
+}
+
+// accept verifies the job, fetches its files and builds its sandbox.
+func (t *task) accept(c *uplink.Control, bundle []byte) error {
+	verified, err := signing.Verify[job.Job](bundle, t.Identity.Signers...)
+	if err != nil {
+		return err
+	}
+	switch j := verified.Predicate(); {
+	case j.ID != t.id:
+		return fmt.Errorf("it was signed as run %s", j.ID)
+	case !job.MayRunOn(j.Machine, t.Identity.Name):
+		return errors.New("it was signed for another machine")
+	}
+	return t.prepare(jobOrder(verified), c.Job(t.id))
+}
+
+// refuse tells the host why, unless the job is not at fault: then it goes back to the queue.
+func (t *task) refuse(c *uplink.Control, cause error) {
+	if t.ctx.Err() != nil {
+		return
+	}
+	// A fetch that was cut fails this call too, so it refuses nothing.
+	if c.Call(t.ctx, wire.New(wire.OpRefuse, t.id, wire.Refusal{Reason: text.Clip(cause.Error(), 4000)}), nil) == nil {
+		t.Logf("run %s: refused: %v", t.id, cause)
+	}
+}
+
+// askToStart gets the host's durable yes. If the answer is lost it asks again under
+// the same claim, since the host may have said yes and will then offer it to no one.
+func (t *task) askToStart(c *uplink.Control) (_ *uplink.Control, resume wire.Resume, err error) {
+	retry := backoff{logf: t.Logf, delay: 100 * time.Millisecond}
+	for t.ctx.Err() == nil || err != nil {
+		err = c.Call(t.links, wire.New(wire.OpStart, t.id, wire.Start{Claim: t.claim}), &resume)
+		if err == nil || wire.IsFinal(err) || !retry.wait(t.links, err) {
+			return c, resume, err
+		}
+		var cut error
+		if c, cut = t.connection(); cut != nil {
+			return nil, resume, cut
+		}
+	}
+	return nil, resume, errCancelled
+}

@@ -1,0 +1,175 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/internal/sandbox"
+	"playpen/storage"
+	"playpen/storage/tree"
+)
+
+// A scratch is the folder of one task. Its lock tells it from one that a killed runner left.
+type scratch struct {
+	dir  string
+	lock io.Closer
+	// inputs is what the working folder began as, and stamps how its files looked then.
+	inputs *tree.Index
+	stamps map[string]stamp
+}
+
+// A stamp changes whenever its file does.
+type stamp struct {
+	inode             uint64
+	size              int64
+	modified, changed syscall.Timespec
+}
+
+func stampOf(info fs.FileInfo) stamp {
+	s := info.Sys().(*syscall.Stat_t)
+	return stamp{s.Ino, s.Size, s.Mtim, s.Ctim}
+}
+
+func (r *runner) scratchDir() string { return filepath.Join(r.Dir, "jobs") }
+
+// hidden returns the folders that jobs must not see even if they are under /opt or /usr.
+func (r *runner) hidden() []string {
+	hide := append([]string{r.Dir}, r.Hide...)
+	if home, err := os.UserHomeDir(); err == nil {
+		hide = append(hide, home)
+	}
+	return hide
+}
+
+// checkMachine removes abandoned scratch folders, and tries a sandbox.
+func (r *runner) checkMachine() error {
+	if err := errors.Join(storage.MakeDir(r.scratchDir()), storage.MakeDir(string(r.cache()))); err != nil {
+		return err
+	}
+	left, _ := os.ReadDir(r.scratchDir())
+	for _, e := range left {
+		dir := filepath.Join(r.scratchDir(), e.Name())
+		if lock, err := storage.TryLock(dir); err == nil {
+			if err := (&scratch{dir: dir, lock: lock}).remove(); err != nil {
+				r.Logf("%v", err)
+			}
+		}
+	}
+	s, err := r.newScratch()
+	if err != nil {
+		return err
+	}
+	return errors.Join(sandbox.Check(s.path("work")), s.remove())
+}
+
+func (r *runner) newScratch() (*scratch, error) {
+	s := &scratch{}
+	var err error
+	for range 3 { // Another process's sweep may take it before we lock it.
+		if s.dir, err = os.MkdirTemp(r.scratchDir(), ""); err != nil {
+			return nil, err
+		}
+		if s.lock, err = storage.TryLock(s.dir); err != nil {
+			continue
+		}
+		for _, name := range []string{"work", "home", "tmp"} {
+			if err == nil {
+				err = os.Mkdir(s.path(name), 0o755)
+			}
+			if err == nil {
+				err = lend(s.path(name))
+			}
+		}
+		if err == nil {
+			return s, nil
+		}
+		_ = s.remove()
+	}
+	return nil, err
+}
+
+func (s *scratch) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *scratch) stdin() string           { return s.path("stdin") }
+
+func (s *scratch) spec() sandbox.Spec {
+	return sandbox.Spec{Work: s.path("work"), Home: s.path("home"), Temp: s.path("tmp")}
+}
+
+func lend(path string) error {
+	if uid, gid := sandbox.Owner(); uid != os.Geteuid() {
+		return os.Lchown(path, uid, gid)
+	}
+	return nil
+}
+
+// handOver gives the unpacked files to the job's user, and notes how they look.
+func (s *scratch) handOver(inputs *tree.Index) error {
+	s.inputs, s.stamps = inputs, map[string]stamp{}
+	// Dated back, so that a write within the same tick of the clock still shows.
+	past := unix.NsecToTimespec(time.Now().Add(-2 * time.Second).UnixNano())
+	work := s.path("work")
+	return filepath.WalkDir(work, func(path string, e fs.DirEntry, err error) error {
+		if err == nil {
+			err = lend(path)
+		}
+		if err != nil || e.IsDir() {
+			return err
+		}
+		if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{past, past}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return err
+		}
+		info, err := os.Lstat(path)
+		if err == nil {
+			s.stamps[path[len(work)+1:]] = stampOf(info)
+		}
+		return err
+	})
+}
+
+func (s *scratch) remove() error {
+	defer s.lock.Close()
+	if os.RemoveAll(s.dir) == nil {
+		return nil
+	}
+	if err := dismantle(s.dir); err != nil {
+		return fmt.Errorf("cannot remove %s: %w", s.dir, err)
+	}
+	return nil
+}
+
+// dismantle removes a tree whose folders are closed to their owner, or nested deeper
+// than a path or the open files allow. It moves each folder to the top before emptying it.
+func dismantle(top string) error {
+	pile, err := os.MkdirTemp(top, "")
+	if err != nil {
+		return err
+	}
+	for pending, moved := []string{top}, 0; len(pending) > 0; pending = pending[1:] {
+		entries, err := os.ReadDir(pending[0])
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if from := filepath.Join(pending[0], e.Name()); e.IsDir() && from != pile {
+				moved++
+				to := filepath.Join(pile, strconv.Itoa(moved))
+				if err := errors.Join(os.Chmod(from, 0o700), os.Rename(from, to)); err != nil {
+					return err
+				}
+				pending = append(pending, to)
+			}
+		}
+	}
+	return os.RemoveAll(top)
+}

@@ -1,0 +1,196 @@
+//go:build linux
+
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"playpen/internal/job"
+	"playpen/internal/sandbox"
+	"playpen/internal/text"
+	"playpen/internal/uplink"
+	"playpen/internal/wire"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+var (
+	errCancelled = errors.New("cancelled")
+	errTimedOut  = errors.New("timed out")
+)
+
+// An order is what to execute. Only a verified statement yields one.
+type order struct {
+	job.Program
+	stdin storage.Ref
+}
+
+func jobOrder(v signing.Verified[job.Job]) order {
+	return order{v.Predicate().Program, v.Predicate().Stdin}
+}
+
+func scriptOrder(v signing.Verified[job.Script], args []string) order {
+	o := order{Program: v.Predicate().Program}
+	o.Command = slices.Concat(o.Command, args)
+	return o
+}
+
+// A task is one attempt at one run. It executes once at most.
+type task struct {
+	*runner
+	id, claim string
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	// keyboard is set for a run begun on this machine, whose output also goes to echo.
+	keyboard bool
+	echo     [len(job.Streams)]io.Writer
+
+	order   order
+	scratch *scratch
+	sandbox *sandbox.Sandbox
+	logs    [len(job.Streams)]*logFile
+	reading sync.WaitGroup
+	wrote   chan struct{}
+
+	// over is closed once every process is dead, the logs are whole, and outcome is set.
+	over    chan struct{}
+	outcome job.Outcome
+
+	outputs  *outputs
+	uploaded map[storage.Ref]bool
+}
+
+func (r *runner) newTask(id string) *task {
+	t := &task{runner: r, id: id, claim: rand.Text(), wrote: make(chan struct{}, 1), over: make(chan struct{})}
+	t.ctx, t.stop = context.WithCancelCause(r.jobs)
+	return t
+}
+
+// prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
+func (t *task) prepare(o order, remote storage.Source) (err error) {
+	t.order = o
+	if t.scratch, err = t.fetch(t.ctx, o, remote); err != nil {
+		return err
+	}
+	spec := t.scratch.spec()
+	spec.Command, spec.Env, spec.Hide = o.Command, o.Env, t.hidden()
+	if o.stdin.Size > 0 {
+		if spec.Stdin, err = os.Open(t.scratch.stdin()); err != nil {
+			return err
+		}
+		defer spec.Stdin.Close()
+	}
+	for stream, end := range []**os.File{&spec.Stdout, &spec.Stderr} {
+		if *end, err = t.capture(job.Stream(stream)); err != nil {
+			return err
+		}
+		defer (*end).Close()
+	}
+	t.sandbox, err = sandbox.New(spec)
+	return err
+}
+
+// capture returns the job's end of a pipe into the stream's log.
+func (t *task) capture(stream job.Stream) (*os.File, error) {
+	log, err := newLogFile(t.scratch.path(stream.String()), t.wrote)
+	if err != nil {
+		return nil, err
+	}
+	t.logs[stream] = log
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	t.reading.Go(func() {
+		defer r.Close()
+		var from io.Reader = r
+		if t.echo[stream] != nil {
+			from = io.TeeReader(r, bestEffort{t.echo[stream]})
+		}
+		_, _ = io.Copy(log, from)
+		log.finish()
+	})
+	// Or the job could not open /dev/stdout.
+	if err := w.Chown(sandbox.Owner()); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+type bestEffort struct{ io.Writer }
+
+func (b bestEffort) Write(p []byte) (int, error) {
+	_, _ = b.Writer.Write(p)
+	return len(p), nil
+}
+
+// execute runs the job and delivers it, over as many connections as that takes.
+func (t *task) execute(c *uplink.Control, resume wire.Resume) error {
+	if resume.Cancel {
+		t.stop(errCancelled)
+	}
+	go func() {
+		defer close(t.over)
+		t.outcome = t.run()
+		t.reading.Wait()
+		t.outcome.Truncated = t.logs[job.Stdout].cut || t.logs[job.Stderr].cut
+	}()
+	err := t.deliver(c, resume)
+	t.stop(errCancelled) // If the host has given the run up, so do we.
+	<-t.over
+	return err
+}
+
+func (t *task) run() job.Outcome {
+	box := t.sandbox
+	t.sandbox = nil
+	timeout := t.order.Limits.Timeout()
+	ctx, cancel := context.WithTimeoutCause(t.ctx, timeout, errTimedOut)
+	defer cancel()
+	if ctx.Err() != nil {
+		box.Kill()
+	}
+	defer context.AfterFunc(ctx, box.Kill)()
+	exit, err := box.Run()
+	switch cause := context.Cause(ctx); {
+	case err == nil:
+		return job.Exited(exit.Status, exit.Reason)
+	case cause == nil:
+		return job.Exited(job.ExitKilled, err.Error())
+	case errors.Is(cause, errTimedOut):
+		return job.Ended(job.TimedOut, fmt.Sprintf("timed out after %s; give a longer --timeout", text.Duration(timeout)))
+	case errors.Is(cause, errCancelled) || t.keyboard:
+		return job.Ended(job.Cancelled, "cancelled")
+	}
+	return job.Ended(job.Lost, "the runner on "+t.Identity.Name+" was stopped during the run; it was not run again")
+}
+
+// close destroys all that the task made.
+func (t *task) close() {
+	t.stop(nil)
+	t.mu.Lock()
+	delete(t.tasks, t)
+	t.mu.Unlock()
+	if t.sandbox != nil {
+		t.sandbox.Close()
+	}
+	t.reading.Wait()
+	for _, log := range t.logs {
+		if log != nil {
+			log.file.Close()
+		}
+	}
+	if t.scratch != nil {
+		if err := t.scratch.remove(); err != nil {
+			t.Logf("run %s: %v", t.id, err)
+		}
+	}
+}

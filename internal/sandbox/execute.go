@@ -1,0 +1,95 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// shimDir is last on the path, and supplies `python` where there is only `python3`.
+const shimDir = "/playpen/bin"
+
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+func environment(extra map[string]string) map[string]string {
+	env := map[string]string{
+		"PATH": HomeDir + "/.local/bin:" + systemPath + ":" + shimDir,
+		"HOME": HomeDir, "USER": "playpen", "LANG": "C.UTF-8",
+		// So that output is live, and is not lost when the job is killed.
+		"PYTHONUNBUFFERED": "1",
+	}
+	maps.Copy(env, extra)
+	return env
+}
+
+// execute starts the command, and reaps orphans until the command has ended.
+func execute(spec Spec) Exit {
+	env := environment(spec.Env)
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	syscall.Umask(0o022)
+	path, err := find(spec.Command[0], env["PATH"])
+	var pid int
+	if err == nil {
+		// Python finds its libraries from argv[0], so that must be what is really run.
+		pid, err = syscall.ForkExec(path, append([]string{path}, spec.Command[1:]...), &syscall.ProcAttr{
+			Dir: WorkDir, Env: list, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+	}
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return Exit{127, fmt.Sprintf("%s was not found in the sandbox; install it under /usr or /opt on the machine, or choose another with --lang", spec.Command[0])}
+	} else if err != nil {
+		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", spec.Command[0], err)}
+	}
+	for {
+		var status syscall.WaitStatus
+		switch reaped, err := syscall.Wait4(-1, &status, 0, nil); {
+		case err != nil && !errors.Is(err, syscall.EINTR):
+			return Exit{126, fmt.Sprintf("lost track of the command: %v", err)}
+		case reaped != pid:
+		case status.Signaled():
+			return Exit{128 + int(status.Signal()), "killed by " + signalName(status.Signal())}
+		default:
+			return Exit{Status: status.ExitStatus()}
+		}
+	}
+}
+
+func signalName(s syscall.Signal) string {
+	if name := unix.SignalName(s); name != "" {
+		return name
+	}
+	return s.String()
+}
+
+// find looks a command up. A shebang often names a place on the author's computer,
+// such as a virtualenv, so an absolute path that is missing falls back to its last part.
+func find(name, path string) (string, error) {
+	if filepath.IsAbs(name) {
+		if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+			name = filepath.Base(name)
+		}
+	}
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for _, dir := range filepath.SplitList(path + ":" + systemPath + ":" + shimDir) {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return found, nil
+		}
+	}
+	return "", exec.ErrNotFound
+}

@@ -1,0 +1,36 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+)
+
+const (
+	// jobID is in a range that distributions, systemd and container tools leave unused.
+	jobID  = 1879100000
+	nobody = 65534
+)
+
+// Owner returns the user and group that jobs really run as. An ordinary user can
+// lend only their own; root lends one that owns nothing on the machine.
+func Owner() (uid, gid int) {
+	if os.Geteuid() != 0 {
+		return os.Geteuid(), os.Getegid()
+	}
+	return spareID(), spareID()
+}
+
+var spareID = sync.OnceValue(func() int {
+	ranges, _ := os.ReadFile("/proc/self/uid_map")
+	for line := range strings.Lines(string(ranges)) {
+		var first, outside, count int64
+		if _, err := fmt.Sscan(line, &first, &outside, &count); err == nil && first <= jobID && jobID < first+count {
+			return jobID
+		}
+	}
+	return nobody // In a container, which has few IDs.
+})

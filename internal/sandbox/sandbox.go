@@ -1,0 +1,147 @@
+//go:build linux
+
+// Package sandbox runs one command in new user, mount, PID, network, IPC and UTS
+// namespaces, under a root that holds only an allow list. The program executes
+// itself again to be PID 1 in there, so main must call Init first.
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// What a job sees.
+const (
+	WorkDir = "/work"
+	HomeDir = "/home/playpen"
+	// insideID is the job's user and group. It is not 0, so that no exec regains privilege.
+	insideID = 1000
+)
+
+// initName is the argv[0] by which Init knows that it is PID 1 of a sandbox.
+const initName = "playpen-sandbox"
+
+// A Spec describes a sandbox. The folders and files that it lends the job must
+// belong to Owner.
+type Spec struct {
+	// Work, Home and Temp become the writable WorkDir, HomeDir and /tmp.
+	Work, Home, Temp string
+	// Hide lists folders that must not show even if they lie within the allow list.
+	Hide []string
+
+	Command []string
+	// Env is added to a small fixed environment. Nothing is inherited.
+	Env map[string]string
+
+	// Stdin is nil for none.
+	Stdin, Stdout, Stderr *os.File `json:"-"`
+}
+
+// An Exit is how the command ended.
+type Exit struct {
+	// Status is as in a shell: 126 or 127 if it could not be started, 128+N for signal N.
+	Status int
+	// Reason explains a status that the command did not choose.
+	Reason string
+}
+
+// report is what PID 1 says, once when the sandbox is ready and once at the end.
+type report struct {
+	Error string
+	Exit  Exit
+}
+
+// A Sandbox is built and waiting for Run.
+type Sandbox struct {
+	init    *exec.Cmd
+	control *os.File
+	reports *json.Decoder
+}
+
+// New builds a sandbox and executes nothing in it yet. It dies with this process.
+func New(spec Spec) (*Sandbox, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "sandbox"), os.NewFile(uintptr(fds[1]), "runner")
+	uid, gid := Owner()
+	s := &Sandbox{control: ours, reports: json.NewDecoder(io.LimitReader(ours, 1<<20)), init: &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{initName}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
+		ExtraFiles: []*os.File{theirs},
+		SysProcAttr: &syscall.SysProcAttr{
+			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+				unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+			UidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
+			GidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: gid, Size: 1}},
+			GidMappingsEnableSetgroups: os.Geteuid() == 0,
+			AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP},
+			Setsid:                     true, // No terminal, and no Ctrl-C meant for the runner.
+		},
+	}}
+	s.lend(spec)
+	err = s.init.Start()
+	theirs.Close()
+	if err != nil {
+		ours.Close()
+		return nil, unavailable(err)
+	}
+	var ready report
+	if err = json.NewEncoder(ours).Encode(spec); err == nil {
+		err = s.reports.Decode(&ready)
+	}
+	if err == nil && ready.Error != "" {
+		err = errors.New(ready.Error)
+	}
+	if err != nil {
+		s.Close()
+		return nil, unavailable(err)
+	}
+	return s, nil
+}
+
+// lend hands over the job's streams. Those that are nil become /dev/null.
+func (s *Sandbox) lend(spec Spec) {
+	if spec.Stdin != nil {
+		s.init.Stdin = spec.Stdin
+	}
+	if spec.Stdout != nil {
+		s.init.Stdout = spec.Stdout
+	}
+	if spec.Stderr != nil {
+		s.init.Stderr = spec.Stderr
+	}
+}
+
+// Run executes the command and waits. When it returns, every process of the
+// sandbox is dead. After Kill, the error is not nil.
+func (s *Sandbox) Run() (Exit, error) {
+	defer s.Close()
+	var end report
+	err := json.NewEncoder(s.control).Encode(true)
+	if err == nil {
+		err = s.reports.Decode(&end)
+	}
+	if err != nil {
+		return Exit{}, fmt.Errorf("the sandbox died: %w", err)
+	}
+	return end.Exit, nil
+}
+
+// Kill kills every process of the sandbox. It may be called beside Run.
+func (s *Sandbox) Kill() { _ = s.init.Process.Kill() }
+
+// Close kills the sandbox and waits until it is gone: the kernel lets PID 1 be
+// reaped only after all others.
+func (s *Sandbox) Close() {
+	s.Kill()
+	_ = s.init.Wait()
+	s.control.Close()
+}

@@ -1,0 +1,112 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	connectTimeout   = 5 * time.Second
+	handshakeTimeout = 15 * time.Second
+	keepAlive        = 15 * time.Second
+)
+
+// At returns the identity with host, as HOST or HOST:PORT, in place of its
+// addresses. The pins stay. An empty host changes nothing.
+func (id Identity) At(host string) Identity {
+	if host == "" {
+		return id
+	}
+	if _, _, err := net.SplitHostPort(host); err != nil && len(id.Addresses) > 0 {
+		_, port, _ := net.SplitHostPort(id.Addresses[0])
+		host = net.JoinHostPort(strings.Trim(host, "[]"), port)
+	}
+	id.Addresses = []string{host}
+	return id
+}
+
+// A refusal is the true host's reason for not letting us in.
+type refusal struct{ reason string }
+
+func (r refusal) Error() string { return "the host refused: " + r.reason }
+
+// connect tries each address in turn.
+func (id Identity) connect(ctx context.Context, user string) (*ssh.Client, error) {
+	var causes []string
+	for _, address := range id.Addresses {
+		client, err := id.handshake(ctx, address, user)
+		if err == nil || errors.As(err, new(refusal)) || ctx.Err() != nil {
+			return client, err
+		}
+		var netErr *net.OpError
+		if errors.As(err, &netErr) {
+			err = netErr.Err
+		}
+		causes = append(causes, fmt.Sprintf("%s (%v)", address, err))
+	}
+	return nil, fmt.Errorf("cannot reach the host at %s; check that `playpen-serve` is running there, or give its address with --host", strings.Join(causes, " or "))
+}
+
+var errWrongHost = errors.New("its key is not the pinned one, so it is another computer or was set up anew")
+
+func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Client, error) {
+	key, err := id.key()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	var refused refusal
+	secure := ssh.SupportedAlgorithms()
+	c, channels, requests, err := ssh.NewClientConn(watchedConn{conn}, address, &ssh.ClientConfig{
+		Config: ssh.Config{
+			KeyExchanges: secure.KeyExchanges, MACs: secure.MACs,
+			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherChaCha20Poly1305},
+		},
+		ClientVersion:     "SSH-2.0-Playpen",
+		User:              user,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
+		HostKeyAlgorithms: secure.HostKeys,
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			if ssh.FingerprintSHA256(key) != id.HostKey {
+				return errWrongHost
+			}
+			return nil
+		},
+		BannerCallback: func(message string) error {
+			refused.reason = message
+			return nil
+		},
+	})
+	switch {
+	case err == nil:
+		return ssh.NewClient(c, channels, requests), nil
+	case refused.reason != "":
+		return nil, refused
+	case errors.Is(err, errWrongHost):
+		return nil, errWrongHost
+	}
+	return nil, err
+}
+
+// A watchedConn fails once the host has been silent for three keep-alives.
+type watchedConn struct{ net.Conn }
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(3 * keepAlive)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}

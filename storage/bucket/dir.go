@@ -1,0 +1,65 @@
+// Package bucket is where results go: a folder of objects, and a small S3 server
+// that takes presigned PUTs into it and answers nothing else.
+package bucket
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"playpen/storage"
+	"playpen/storage/share"
+)
+
+const receiptName = "receipt.json"
+
+// A Dir is the folder of the embedded bucket. It holds runs/ID/SHA256 for each
+// object of a run, and runs/ID/receipt.json, which leads to them all.
+type Dir string
+
+// An Object is content that the host itself stores.
+type Object struct {
+	storage.Ref
+	From storage.Source
+}
+
+func (d Dir) run(id string) (storage.Blobs, error) {
+	if share.CheckName(id) != nil {
+		return "", fmt.Errorf("%.40q cannot be part of an object's key", id)
+	}
+	return storage.Blobs(filepath.Join(string(d), "runs", id)), nil
+}
+
+// Objects returns the objects of a run.
+func (d Dir) Objects(id string) (storage.Source, error) { return d.run(id) }
+
+// Receipt returns a run's receipt, unchecked, reading at most limit bytes.
+func (d Dir) Receipt(_ context.Context, id string, limit int64) ([]byte, error) {
+	blobs, err := d.run(id)
+	if err != nil {
+		return nil, err
+	}
+	return storage.ReadFile(filepath.Join(string(blobs), receiptName), limit)
+}
+
+// Seal durably stores objects and then the receipt, in place of any earlier one.
+func (d Dir) Seal(ctx context.Context, id string, objects []Object, receipt []byte) error {
+	blobs, err := d.run(id)
+	if err != nil {
+		return err
+	}
+	batch, err := blobs.Begin()
+	if err != nil {
+		return err
+	}
+	defer batch.Discard()
+	for _, o := range objects {
+		if err := batch.Add(ctx, o.From, o.Ref); err != nil {
+			return err
+		}
+	}
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	return storage.WriteFile(filepath.Join(string(blobs), receiptName), receipt, 0o600)
+}

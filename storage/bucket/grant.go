@@ -1,0 +1,106 @@
+package bucket
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/md5"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"playpen/storage"
+)
+
+const (
+	// Host is the name in the URL of a grant. Machines reach the host under many
+	// addresses, so they send such a request to the one that they already use.
+	Host = "bucket.playpen.invalid"
+
+	name          = "playpen"
+	region        = "us-east-1"
+	grantLifetime = 15 * time.Minute
+	signedHeaders = "content-length;content-md5;host;if-none-match;x-amz-checksum-sha256"
+)
+
+// Grant returns the URL and headers of a PUT that can store those bytes as
+// runs/ID/SHA256, if nothing is there yet, and can do nothing else.
+func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
+	if _, err := s.run(id); err != nil {
+		return "", nil, err
+	}
+	if len(md5sum) != md5.Size || ref.Size <= 0 {
+		return "", nil, errors.New("a grant needs a size and an MD5 digest")
+	}
+	header := http.Header{}
+	header.Set("Content-Length", strconv.FormatInt(ref.Size, 10))
+	header.Set("Content-MD5", base64.StdEncoding.EncodeToString(md5sum))
+	header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
+	header.Set("If-None-Match", "*")
+	u, err := s.presigner.PresignHeader(ctx, http.MethodPut, name, "runs/"+id+"/"+ref.Digest.String(), grantLifetime, nil, header)
+	if err != nil {
+		return "", nil, err
+	}
+	return u.String(), header, nil
+}
+
+// checkGrant verifies a request that is presigned with AWS Signature Version 4.
+// minio-go makes these but cannot check them.
+func (s *Server) checkGrant(r *http.Request, now time.Time) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil || r.Method != http.MethodPut || query.Get("X-Amz-SignedHeaders") != signedHeaders {
+		return errors.New("this bucket takes a presigned PUT and nothing else")
+	}
+	for header := range r.Header {
+		// Such as x-amz-copy-source, which some servers obey unsigned.
+		if strings.HasPrefix(header, "X-Amz-") && header != "X-Amz-Checksum-Sha256" {
+			return errors.New("the request has a header that the grant does not cover")
+		}
+	}
+	signature := query["X-Amz-Signature"]
+	query.Del("X-Amz-Signature")
+	if len(signature) != 1 || !hmac.Equal([]byte(signature[0]), []byte(s.sign(r, query))) {
+		return errors.New("the request does not match its grant")
+	}
+	issued, err := time.Parse("20060102T150405Z", query.Get("X-Amz-Date"))
+	if err != nil || now.After(issued.Add(grantLifetime)) {
+		return errors.New("the grant has expired")
+	}
+	return nil
+}
+
+func (s *Server) sign(r *http.Request, query url.Values) string {
+	request := sha256.New()
+	fmt.Fprintf(request, "%s\n%s\n%s\n", r.Method, s3utils.EncodePath(r.URL.Path), strings.ReplaceAll(query.Encode(), "+", "%20"))
+	for header := range strings.SplitSeq(signedHeaders, ";") {
+		value := strings.Join(r.Header.Values(header), ",")
+		switch header {
+		case "host":
+			value = r.Host
+		case "content-length":
+			value = strconv.FormatInt(r.ContentLength, 10)
+		}
+		fmt.Fprintf(request, "%s:%s\n", header, value)
+	}
+	fmt.Fprintf(request, "\n%s\nUNSIGNED-PAYLOAD", signedHeaders)
+
+	date := query.Get("X-Amz-Date")
+	day, _, _ := strings.Cut(date, "T")
+	scope := []string{day, region, "s3", "aws4_request"}
+	toSign := fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", date, strings.Join(scope, "/"), request.Sum(nil))
+	key := []byte("AWS4" + s.secret)
+	for _, part := range append(scope, toSign) {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(part))
+		key = mac.Sum(nil)
+	}
+	return hex.EncodeToString(key)
+}
