@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/console/progress"
+	"playpen/internal/text"
+	"playpen/provisioning"
+)
+
+func restoreCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "restore",
+		Usage:     "make a disk or a file equal to a golden image",
+		ArgsUsage: "IMAGE TARGET",
+		Description: "Writes only what differs, and creates a file that is missing. If it is cut\n" +
+			"short, run it again.\n\n" +
+			"Example:\n  playpen-reimage restore clean /dev/sdb",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before overwriting"},
+			quickFlag(), console.JSONFlag(),
+		},
+		Action: restore,
+	}
+}
+
+func restore(c *cli.Context) error {
+	args, err := console.Args(c, 2, 2)
+	if err != nil {
+		return err
+	}
+	image, src, err := openImage(c.Context, args[0])
+	if err != nil {
+		return err
+	}
+	name := image.Predicate().Name
+	bar := progress.New(c.App.ErrWriter)
+	o := provisioning.Options{Quick: c.Bool("quick"), Progress: bar.Update}
+	if !c.Bool("yes") {
+		o.Confirm = func(t provisioning.Target) error { return confirm(c, name, t) }
+	}
+	report, err := provisioning.Restore(c.Context, image, src, args[1], o)
+	bar.Clear()
+	if errors.Is(err, provisioning.ErrUnfinished) && c.Context.Err() != nil {
+		return console.Exit(console.ExitInterrupted, fmt.Errorf("interrupted; %w", provisioning.ErrUnfinished))
+	} else if err != nil {
+		return err
+	}
+	r := result{Image: name, Target: args[1], Report: report}
+	return r.print(c, r.restoreLines())
+}
+
+func confirm(c *cli.Context, image string, t provisioning.Target) error {
+	about := text.Size(t.Size)
+	if t.Model != "" {
+		about = t.Model + ", " + about
+	}
+	if len(t.Partitions) == 0 {
+		about += ", no partitions"
+	}
+	console.Say(c, "about to overwrite %s (%s) with the image %s", t.Path, about, image)
+	for _, p := range t.Partitions {
+		fmt.Fprintf(c.App.ErrWriter, "  %s: %s\n", text.Line(p.Label), text.Size(p.Size))
+	}
+	fmt.Fprint(c.App.ErrWriter, "All else on it will be lost. Go on? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(io.LimitReader(c.App.Reader, 256)).ReadString('\n')
+		answers <- line
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-c.Context.Done():
+	}
+	if !isTerminal(c.App.Reader) || !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(c.App.ErrWriter)
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("not confirmed, so nothing was written; answer y, or pass --yes")
+	}
+	return nil
+}
+
+func isTerminal(r io.Reader) bool {
+	w, ok := r.(io.Writer)
+	return ok && console.IsTerminal(w)
+}

@@ -1,0 +1,119 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"playpen/provisioning/internal/disk"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// Options change how a disk is verified or restored. All are optional.
+type Options struct {
+	// Quick leaves out free space and the disk beyond the image.
+	Quick    bool
+	Progress Progress
+	// Confirm is asked before a restore compares a target that holds something.
+	// Its error ends the restore.
+	Confirm func(Target) error
+	// Probe fails if the source lacks a chunk, without fetching it. A restore that
+	// needs more than it can hold in memory probes the rest before its first write;
+	// with no Probe it reads them twice, which suits a local source.
+	Probe func(context.Context, storage.Ref) error
+}
+
+// Verify compares a block device or a file with an image. It writes nothing, and
+// fetches only the index.
+func Verify(ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options) (Report, error) {
+	doc, err := readSigned(ctx, image, src)
+	if err != nil {
+		return Report{}, err
+	}
+	d, err := disk.Open(path, false)
+	if err != nil {
+		return Report{}, err
+	}
+	defer d.Close()
+	if err := doc.fits(path, d); err != nil {
+		return Report{}, err
+	}
+	s, err := doc.survey(ctx, new(crew), d, d.Size, o, false)
+	return s.report, err
+}
+
+func readSigned(ctx context.Context, verified signing.Verified[Image], src storage.Source) (document, error) {
+	image := verified.Predicate()
+	if image.Validate() != nil {
+		return document{}, errors.New("the image has not been verified")
+	}
+	x, err := ReadIndex(ctx, src, image.Index)
+	if err != nil {
+		return document{}, withMend(err)
+	}
+	if x.Image(image.Name) != image {
+		return document{}, fmt.Errorf("the index of %s disagrees with its signed statement; capture the image again", image.Name)
+	}
+	return x.doc, nil
+}
+
+// withMend adds the next step to an error about stored content.
+func withMend(err error) error {
+	if errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError)) {
+		return fmt.Errorf("%w; capture the image again to mend the share", err)
+	}
+	return err
+}
+
+func (d document) fits(path string, target *disk.Disk) error {
+	switch sector := target.SectorSize; {
+	case target.Size < d.Size:
+		next := "use a larger disk"
+		if sector == 0 {
+			next = "if it is the right file, delete it and restore it anew"
+		}
+		return fmt.Errorf("%s is too small: it has %d bytes, and the image %d (%s); %s",
+			path, target.Size, d.Size, humanize.IBytes(uint64(d.Size)), next)
+	case sector != 0 && sector != d.SectorSize:
+		return fmt.Errorf("%s has a sector size of %d bytes, and the image was made for %d; use an image of a disk like this one", path, sector, d.SectorSize)
+	case sector != 0 && d.Size%sector != 0:
+		return fmt.Errorf("the image is not a whole number of sectors, so it is not of a disk like %s; restore it to a file", path)
+	}
+	return nil
+}
+
+// A survey is what comparing a disk found.
+type survey struct {
+	tables []piece // The one at the start of the disk is first.
+	drift  []piece
+	unread []piece // Free space that is to be zeroed without a look.
+	report Report
+}
+
+// survey compares m with the image. With offload, long runs of free space are left unread.
+func (d document) survey(ctx context.Context, c *crew, m medium, size int64, o Options, offload bool) (s survey, err error) {
+	var read []piece
+	var skipped int64
+	for _, e := range d.plan(size) {
+		switch p := (piece{e.Span, e}); {
+		case e.Kind == kindFree && o.Quick:
+			skipped += e.Length
+		case e.Kind == kindFree && offload && e.Length >= blankRead:
+			s.unread = append(s.unread, p)
+		case e.Kind == kindTable:
+			s.tables = append(s.tables, p)
+			fallthrough
+		default:
+			read = append(read, p)
+		}
+	}
+	if s.drift, err = compare(ctx, c, m, read, o.Progress.meter("comparing", totalOf(read))); err != nil {
+		return survey{}, err
+	}
+	s.report = d.report(s.drift)
+	s.report.Size, s.report.Quick, s.report.BytesCompared, s.report.BytesSkipped = size, o.Quick, totalOf(read), skipped
+	return s, nil
+}
