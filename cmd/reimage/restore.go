@@ -48,7 +48,7 @@ func restore(c *cli.Context) error {
 	}
 	report, err := provisioning.Restore(c.Context, image, src, args[1], o)
 	bar.Clear()
-	if errors.Is(err, provisioning.ErrUnfinished) && c.Context.Err() != nil {
+	if errors.Is(err, provisioning.ErrUnfinished) && c.Err() != nil {
 		return console.Exit(console.ExitInterrupted, fmt.Errorf("interrupted; %w", provisioning.ErrUnfinished))
 	} else if err != nil {
 		return err
@@ -78,7 +78,7 @@ func confirm(c *cli.Context, image string, t provisioning.Target) error {
 	var answer string
 	select {
 	case answer = <-answers:
-	case <-c.Context.Done():
+	case <-c.Done():
 	}
 	if !isTerminal(c.App.Reader) || !strings.HasSuffix(answer, "\n") {
 		fmt.Fprintln(c.App.ErrWriter)
