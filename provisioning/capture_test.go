@@ -68,7 +68,7 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		"twice":            {gzipped(packed), "compressed twice"},
 		"VMDK":             {edited(raw, 0, "KDMV"), "VMDK"},
 		"qcow2 cut":        {qcow2[:len(qcow2)-4096], "qcow2"},
-		"qcow2 overlay":    {edited(qcow2, 14, "\x02"), "backing file"},
+		"qcow2 overlay":    {edited(qcow2, 14, "\x02"), "depends on a backing file"},
 		"qcow2 huge table": {edited(qcow2, 37, "\x20"), "beyond the limits"},
 		"qcow2 corrupt":    {edited(qcow2, 79, "\x02"), "marked corrupt"},
 		"qcow2 huge disk":  {edited(qcow2, 24, "\x01"), "16 TiB"},
@@ -145,6 +145,16 @@ func TestDoubtfulFileSystemsAreKeptWhole(t *testing.T) {
 			}
 		})
 	}
+	// Group 10 has no bitmap on the disk, so its count is all there is to check.
+	const group, groupAt = descriptor + 10*64, rootAt + (1+10*1024)*1024
+	raw := sampleDisk()
+	if raw[group+0x12]&2 == 0 {
+		t.Fatal("the sample has a bitmap there")
+	}
+	raw[group+0xC]++
+	if captured(t, fileOf(t, raw)).at(groupAt).Kind == kindFree {
+		t.Error("a group whose count is wrong counts as free")
+	}
 	hibernated := edited(sampleDisk(), swapAt+4086, "S1SUSPEND\x00")
 	if got := captured(t, fileOf(t, hibernated)).at(swapAt + 8192).Kind; got != kindData {
 		t.Errorf("a hibernated system is recorded as %s", got)
@@ -173,6 +183,9 @@ func TestMBRPartitions(t *testing.T) {
 	if g := captured(t, fileOf(t, raw)); g.at(freeAt).Kind == kindFree {
 		t.Error("space that another partition covers counts as free")
 	}
+	entry(0, 0, 0x83, 14*mib, 3*mib)
+	_, err := Capture(t.Context(), newMemory(), fileOf(t, raw), CaptureOptions{})
+	wantError(t, err, "cut short")
 }
 
 func TestImagesShareChunks(t *testing.T) {
