@@ -9,6 +9,8 @@ linters:
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    staticcheck:
+      checks: [all, -ST1000, -QF1008]
     revive:
       rules:
         - name: exported

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"os/signal"
@@ -41,7 +40,7 @@ func runCommand() *cli.Command {
 				return err
 			}
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // `| head` must not lose the run.
-			var out io.Writer = c.App.Writer
+			out := c.App.Writer
 			if c.Bool("json") {
 				out = c.App.ErrWriter
 			}

@@ -12,7 +12,7 @@ import (
 	"playpen/storage"
 )
 
-// JoinPrefix, followed by an invitation's secret, is the SSH user name of a
+// JoinPrefix and then an invitation's secret are the SSH user name of a
 // machine that joins. SSH sends it only after the host's key has been checked.
 const JoinPrefix = "join:"
 
