@@ -17,6 +17,13 @@ import (
 // maxHeld is how much of the stored chunks is fetched ahead of the first write.
 const maxHeld = 16 << 20
 
+// A Prober is a storage.Source that can tell that it lacks a chunk without sending it.
+// A restore that needs more than it can hold in memory probes the rest before its
+// first write. From any other source it reads them twice, which suits a local one.
+type Prober interface {
+	Probe(context.Context, storage.Ref) error
+}
+
 // A fetcher gets the chunks that a repair needs.
 type fetcher struct {
 	src      storage.Source
@@ -42,14 +49,15 @@ func (f *fetcher) prepare(ctx context.Context, c *crew, drift []piece, room int6
 		}
 		needed = append(needed, p)
 	}
+	prober, canProbe := f.src.(Prober)
 	advance := o.Progress.meter("checking chunks", totalOf(needed))
 	return each(ctx, c, slices.Values(needed), func(ctx context.Context, _ *scratch, p piece) (err error) {
 		defer advance(p.Length)
 		switch ref, slot := p.of.Chunk, f.held[p.of.Chunk]; {
 		case slot != nil:
 			*slot, err = f.fetch(ctx, ref, nil)
-		case o.Probe != nil:
-			err = o.Probe(ctx, ref)
+		case canProbe:
+			err = prober.Probe(ctx, ref)
 		default:
 			err = storage.Copy(ctx, io.Discard, f.src, ref)
 		}
@@ -73,7 +81,11 @@ func (f *fetcher) content(ctx context.Context, mem *scratch, e *extent) (_ []byt
 			return nil, chunkError(e, err)
 		}
 	}
-	plain, err := f.unpacker.DecodeAll(*packed, mem.buffer(e.Length)[:0])
+	return f.unpack(mem, *packed, e)
+}
+
+func (f *fetcher) unpack(mem *scratch, packed []byte, e *extent) ([]byte, error) {
+	plain, err := f.unpacker.DecodeAll(packed, mem.buffer(e.Length)[:0])
 	if err != nil || int64(len(plain)) != e.Length || sha256.Sum256(plain) != e.Digest {
 		return nil, fmt.Errorf("the chunk for byte %d does not unpack to what the index says; capture the image again", e.Offset)
 	}

@@ -21,7 +21,9 @@ const (
 
 // An Image is the signed statement about a golden image.
 type Image struct {
-	Name       string `json:"name"`
+	Name string `json:"name"`
+	// For is the one machine that may read it from the host, if any. It may hold that machine's key.
+	For        string `json:"for,omitempty"`
 	Size       int64  `json:"size"`
 	SectorSize int64  `json:"sector_size"`
 	// Stored is the size of its distinct chunks, which other images may share.
@@ -45,7 +47,24 @@ func (i Image) Validate() error {
 	if err := checkGeometry(i.Size, i.SectorSize); err != nil {
 		return err
 	}
+	if i.For != "" {
+		if err := share.CheckName(i.For); err != nil {
+			return err
+		}
+	}
 	return share.CheckName(i.Name)
+}
+
+// VerifyImage checks that one of the trusted keys signed bundle, and that it is the image that name asks for.
+func VerifyImage(bundle []byte, name share.Name, trusted ...signing.PublicKey) (signing.Verified[Image], error) {
+	image, err := signing.Verify[Image](bundle, trusted...)
+	if err == nil {
+		err = name.Check(image.Predicate().Name, image.Pin())
+	}
+	if err != nil {
+		return signing.Verified[Image]{}, fmt.Errorf("cannot trust the image %s: %w; capture it again", name.Base, err)
+	}
+	return image, nil
 }
 
 func checkGeometry(size, sector int64) error {

@@ -51,10 +51,15 @@ type Index struct {
 // ReadIndex fetches an index, and checks it against ref and the rules of the format.
 func ReadIndex(ctx context.Context, src storage.Source, ref storage.Ref) (*Index, error) {
 	data, err := storage.ReadAll(ctx, src, ref, maxIndexSize)
-	var doc document
-	if err == nil {
-		err = storage.DecodeVersioned(data, indexVersion, &doc)
+	if err != nil {
+		return nil, fmt.Errorf("the image's index: %w", err)
 	}
+	return parseIndex(data, ref)
+}
+
+func parseIndex(data []byte, ref storage.Ref) (*Index, error) {
+	var doc document
+	err := storage.DecodeVersioned(data, indexVersion, &doc)
 	if err == nil {
 		err = doc.check()
 	}

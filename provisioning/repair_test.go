@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"playpen/provisioning/internal/disk"
+	"playpen/storage"
 )
 
 // fakeDisk is a medium in memory that records its writes.
@@ -48,10 +49,16 @@ func (f *fakeDisk) Sync() error {
 	return nil
 }
 
-func (g *golden) repair(f *fakeDisk, r repair) (Report, error) {
+func (g *golden) repair(f *fakeDisk, r repair) (Report, error) { return g.repairFrom(g, f, r) }
+
+func (g *golden) repairFrom(src storage.Source, f *fakeDisk, r repair) (Report, error) {
 	r.m, r.size, r.sector = f, int64(len(f.data)), 512
-	return r.run(context.Background(), g.index.doc, g)
+	return r.run(context.Background(), g.index.doc, src)
 }
+
+type probing struct{ *golden }
+
+func (p probing) Probe(ctx context.Context, ref storage.Ref) error { return p.probe(ctx, ref) }
 
 // A cut keeps every write up to the last sync, and any of those since. The states
 // tried are each prefix of the writes, and each write alone on top of the last sync.
@@ -117,9 +124,9 @@ func TestLostWritesAreNoticed(t *testing.T) {
 func TestChunksThatDoNotFitInMemory(t *testing.T) {
 	raw := noise(1, 2*mib)
 	g := captured(t, fileOf(t, raw))
-	remote := repair{room: mib, o: Options{Probe: g.probe}}
+	remote, tight := probing{g}, repair{room: mib}
 	f := &fakeDisk{data: noise(2, 2*mib)}
-	if r := must(g.repair(f, remote)); !bytes.Equal(f.data, raw) || r.BytesFetched != g.index.Image("").Stored {
+	if r := must(g.repairFrom(remote, f, tight)); !bytes.Equal(f.data, raw) || r.BytesFetched != g.index.Image("").Stored {
 		t.Fatalf("wrong repair: %+v", r)
 	}
 	for ref := range g.index.Chunks() {
@@ -131,15 +138,15 @@ func TestChunksThatDoNotFitInMemory(t *testing.T) {
 	last := g.at(2*mib - 1)
 	g.blobs[last.Chunk][99]++
 	f = &fakeDisk{data: make([]byte, 2*mib)}
-	_, err := g.repair(f, remote)
+	_, err := g.repairFrom(remote, f, tight)
 	if wantError(t, err, "digest"); !disk.IsZero(f.data[last.Offset:]) {
 		t.Error("a corrupt chunk was written")
 	}
 
 	delete(g.blobs, last.Chunk)
-	for _, r := range []repair{remote, {room: mib}} {
+	for _, src := range []storage.Source{remote, g} {
 		f = &fakeDisk{data: make([]byte, 2*mib)}
-		_, err = g.repair(f, r)
+		_, err = g.repairFrom(src, f, tight)
 		if wantError(t, err, "missing"); len(f.log) > 0 {
 			t.Error("something was written although a chunk is missing")
 		}

@@ -20,10 +20,6 @@ type Options struct {
 	// Confirm is asked before a restore compares a target that holds something.
 	// Its error ends the restore.
 	Confirm func(Target) error
-	// Probe fails if the source lacks a chunk, without fetching it. A restore that
-	// needs more than it can hold in memory probes the rest before its first write;
-	// with no Probe it reads them twice, which suits a local source.
-	Probe func(context.Context, storage.Ref) error
 }
 
 // Verify compares a block device or a file with an image. It writes nothing, and
@@ -54,7 +50,8 @@ func readSigned(ctx context.Context, verified signing.Verified[Image], src stora
 	if err != nil {
 		return document{}, withMend(err)
 	}
-	if x.Image(image.Name) != image {
+	described := x.Image(image.Name)
+	if described.For = image.For; described != image {
 		return document{}, fmt.Errorf("the index of %s disagrees with its signed statement; capture the image again", image.Name)
 	}
 	return x.doc, nil

@@ -5,10 +5,8 @@ import (
 
 	"playpen/internal/console"
 	"playpen/internal/console/progress"
-	"playpen/internal/home"
 	"playpen/internal/text"
 	"playpen/provisioning"
-	"playpen/storage/share"
 )
 
 func captureCommand() *cli.Command {
@@ -18,13 +16,21 @@ func captureCommand() *cli.Command {
 		ArgsUsage: "IMAGE SOURCE",
 		Description: "SOURCE is a disk that is not in use, an image file (raw or qcow2, perhaps\n" +
 			"compressed with gzip, xz or zstd), or - for standard input.\n\n" +
-			"Example:\n  playpen-reimage capture clean /dev/sdb",
-		Flags:  []cli.Flag{console.JSONFlag()},
+			"Example:\n  playpen-reimage capture clean /dev/sdb\n  playpen-reimage capture clean --from laptop",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "for", Usage: "let `MACHINE`, and no other, read the image from the host"},
+			&cli.StringFlag{Name: "from", Usage: "in place of SOURCE, take the disk that the rescue stick of `MACHINE` sends"},
+			&cli.StringFlag{Name: "timeout", Usage: "with --from, give up after `D`", Value: "12h"},
+			console.JSONFlag(),
+		},
 		Action: capture,
 	}
 }
 
 func capture(c *cli.Context) error {
+	if c.IsSet("from") {
+		return captureFrom(c)
+	}
 	args, err := console.Args(c, 2, 2)
 	if err != nil {
 		return err
@@ -33,29 +39,33 @@ func capture(c *cli.Context) error {
 	if source == "-" && isTerminal(c.App.Reader) {
 		return console.Usage(c, "standard input is a terminal, not a disk")
 	}
-	host, err := home.FindHost()
+	host, err := hostFor(name)
 	if err != nil {
 		return err
 	}
-	if err := host.Share().CheckNew(share.Images, name); err != nil {
-		return err
-	}
-	if !host.Exists() {
-		if _, err := host.Init(home.Network{}); err != nil {
+	var machine string
+	if c.IsSet("for") {
+		if machine, err = machineName(host, c.String("for")); err != nil {
 			return err
 		}
 	}
 	bar := progress.New(c.App.ErrWriter)
-	image, err := store(c.Context, host, name, source, provisioning.CaptureOptions{
-		Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update,
-		Whole: func(where, why string) {
-			bar.Clear()
-			console.Say(c, "capturing all of %s: %s", where, why)
-		},
+	image, err := store(c.Context, host, name, machine, func(sink provisioning.Sink) (*provisioning.Index, error) {
+		return provisioning.Capture(c.Context, sink, source, provisioning.CaptureOptions{
+			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update,
+			Whole: func(where, why string) {
+				bar.Clear()
+				console.Say(c, "capturing all of %s: %s", where, why)
+			},
+		})
 	})
 	bar.Clear()
 	if err != nil {
 		return err
 	}
-	return console.Report(c, image, "captured %s: %s, stored in %s", name, text.Size(image.Size), text.Size(image.Stored))
+	return reportStored(c, "captured", image)
+}
+
+func reportStored(c *cli.Context, how string, image summary) error {
+	return console.Report(c, image, "%s %s: %s, stored in %s", how, image.Name, text.Size(image.Size), text.Size(image.Stored))
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"os"
+
+	"github.com/urfave/cli/v2"
 
 	"playpen/internal/home"
+	"playpen/internal/uplink"
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage"
@@ -22,83 +25,85 @@ type summary struct {
 	Error string `json:"error,omitempty"`
 }
 
-// store captures source into the host's share. The name moves only once all is durable.
-func store(ctx context.Context, host home.Host, name, source string, o provisioning.CaptureOptions) (summary, error) {
-	signer, err := host.Signer(home.SigningKey)
-	if err != nil {
-		return summary{}, err
-	}
-	batch, err := host.Share().Blobs().Begin()
-	if err != nil {
-		return summary{}, err
-	}
-	defer batch.Discard()
-	index, err := provisioning.Capture(ctx, &rollingBatch{batch: batch}, source, o)
-	if err != nil {
-		return summary{}, err
-	}
-	if err := batch.Commit(); err != nil {
-		return summary{}, err
-	}
-	image := index.Image(name)
-	bundle, pin, err := signer.Sign(image)
-	if err != nil {
-		return summary{}, err
-	}
-	pinned := share.Name{Base: name, Pin: pin}
-	return summary{Image: image, Pinned: pinned.String()}, host.Share().Publish(ctx, share.Images, pinned, bundle, image.Index)
+// A catalogue is where images are read from.
+type catalogue interface {
+	Images(context.Context) ([]string, error)
+	// Image verifies an image, and says where its content is.
+	Image(share.Name) (signing.Verified[provisioning.Image], storage.Source, error)
+	Close()
 }
 
-// A rollingBatch commits now and then, which bounds its memory and lets a capture
-// that was cut short be of use to the next.
-type rollingBatch struct {
-	batch *storage.Batch
-	mu    sync.RWMutex
-	added atomic.Int64
+func hostFlag() cli.Flag {
+	return &cli.StringFlag{Name: "host", Usage: "on a machine, reach its host at `ADDR`, as HOST or HOST:PORT; the pins still hold"}
 }
 
-func (r *rollingBatch) AddBytes(ctx context.Context, data []byte) (storage.Ref, error) {
-	r.mu.RLock()
-	ref, err := r.batch.AddBytes(ctx, data)
-	r.mu.RUnlock()
-	if err == nil && r.added.Add(1)%4096 == 0 {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		err = r.batch.Commit()
+// openCatalogue returns this computer's own share, unless it is a machine and no host.
+func openCatalogue(c *cli.Context) (catalogue, error) {
+	host, err := home.FindHost()
+	if !c.IsSet("host") && (err == nil && host.Exists() || !hasJoined()) {
+		return ownShare{host}, err
 	}
-	return ref, err
+	id, err := identity(c)
+	if err != nil {
+		return nil, err
+	}
+	return uplink.Dial(c.Context, id)
 }
 
-// openImage verifies NAME or NAME@sha256:HEX in the host's share, and says where its content is.
-func openImage(ctx context.Context, arg string) (image signing.Verified[provisioning.Image], _ storage.Source, _ error) {
+func hasJoined() bool {
+	dir, err := home.FindRunner()
+	if err == nil {
+		_, err = os.Stat(dir.Identity())
+	}
+	return err == nil
+}
+
+func identity(c *cli.Context) (uplink.Identity, error) {
+	dir, err := home.FindRunner()
+	if err != nil {
+		return uplink.Identity{}, err
+	}
+	config, err := dir.Config()
+	if err != nil {
+		return uplink.Identity{}, err
+	}
+	id, err := uplink.LoadIdentity(dir.Identity())
+	return id.At(cmp.Or(c.String("host"), config.Host)), err
+}
+
+// openImage verifies NAME or NAME@sha256:HEX, and says where its content is.
+func openImage(from catalogue, arg string) (image signing.Verified[provisioning.Image], _ storage.Source, _ error) {
 	name, err := share.ParseName(arg)
 	if err != nil {
 		return image, nil, err
 	}
-	host, err := home.FindHost()
+	return from.Image(name)
+}
+
+type ownShare struct{ host home.Host }
+
+func (ownShare) Close() {}
+
+func (s ownShare) Images(context.Context) ([]string, error) {
+	return s.host.Share().Names(share.Images)
+}
+
+func (s ownShare) Image(name share.Name) (image signing.Verified[provisioning.Image], _ storage.Source, _ error) {
+	item, err := s.host.Share().Lookup(share.Images, name)
+	if err != nil {
+		return image, nil, withListHint(s.host, name.String(), err)
+	}
+	key, err := s.host.PublicKey(home.SigningKey)
 	if err != nil {
 		return image, nil, err
 	}
-	item, err := host.Share().Lookup(share.Images, name)
-	if err != nil {
-		return image, nil, withListHint(host, arg, err)
-	}
-	key, err := host.PublicKey(home.SigningKey)
-	if err != nil {
-		return image, nil, err
-	}
-	blobs := host.Share().Blobs()
-	bundle, err := storage.ReadAll(ctx, blobs, item.Bundle, signing.MaxBundleSize)
-	if err == nil {
-		image, err = signing.Verify[provisioning.Image](bundle, key)
-	}
-	if err == nil {
-		err = name.Check(image.Predicate().Name, image.Pin())
-	}
+	blobs := s.host.Share().Blobs()
+	bundle, err := storage.ReadAll(context.Background(), blobs, item.Bundle, signing.MaxBundleSize)
 	if err != nil {
 		return image, nil, fmt.Errorf("cannot trust the image %s: %w; capture it again", name.Base, err)
 	}
-	return image, blobs, nil
+	image, err = provisioning.VerifyImage(bundle, name, key)
+	return image, blobs, err
 }
 
 // withListHint names the home, because sudo tends to change it.

@@ -25,7 +25,7 @@ func restoreCommand() *cli.Command {
 			"Example:\n  playpen-reimage restore clean /dev/sdb",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before overwriting"},
-			quickFlag(), console.JSONFlag(),
+			quickFlag(), hostFlag(), console.JSONFlag(),
 		},
 		Action: restore,
 	}
@@ -36,7 +36,12 @@ func restore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	image, src, err := openImage(c.Context, args[0])
+	images, err := openCatalogue(c)
+	if err != nil {
+		return err
+	}
+	defer images.Close()
+	image, src, err := openImage(images, args[0])
 	if err != nil {
 		return err
 	}

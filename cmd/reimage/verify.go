@@ -15,7 +15,7 @@ func verifyCommand() *cli.Command {
 		ArgsUsage: "IMAGE TARGET",
 		Description: "Writes nothing. Exit status: 0 identical, 1 drifted, 2 could not tell.\n\n" +
 			"Example:\n  playpen-reimage verify clean /dev/sdb",
-		Flags:  []cli.Flag{quickFlag(), console.JSONFlag()},
+		Flags:  []cli.Flag{quickFlag(), hostFlag(), console.JSONFlag()},
 		Action: verify,
 	}
 }
@@ -29,7 +29,12 @@ func verify(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	image, src, err := openImage(c.Context, args[0])
+	images, err := openCatalogue(c)
+	if err != nil {
+		return err
+	}
+	defer images.Close()
+	image, src, err := openImage(images, args[0])
 	if err != nil {
 		return err
 	}

@@ -67,6 +67,10 @@ func (s server) run(ctx context.Context) error {
 	}
 	options.Bucket = results
 	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: l.bucket.Addr().(*net.TCPAddr).Port, Certificate: results.Certificate()}
+	captures := &host.Captures{Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.logf}
+	if err := results.DropAll(host.CapturePrefix); err != nil {
+		return err
+	}
 	members := fleet.Fleet{Ledger: options.Ledger}
 	card := fleet.Card{Endpoints: []string{l.ownAddress()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
@@ -84,8 +88,8 @@ func (s server) run(ctx context.Context) error {
 	defer runs.Close()
 	defer stop()
 
-	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Runs: runs, Logf: s.logf})
-	socket := api.Server{Runs: runs, Prune: func() {
+	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Runs: runs, Sticks: captures, Trusted: options.Trusted, Logf: s.logf})
+	socket := api.Server{Runs: runs, Captures: captures, Prune: func() {
 		share.Prune()
 		runs.Prune()
 	}}

@@ -23,8 +23,9 @@ type Runs interface {
 
 // A Server answers the methods of Socket.
 type Server struct {
-	Runs  Runs
-	Prune func()
+	Runs     Runs
+	Prune    func()
+	Captures Captures
 	// StepAside is set only on a server that was started on demand.
 	StepAside func()
 }
@@ -100,6 +101,8 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 			update.Data = u.Data
 			return conn.Send(update)
 		})
+	case m.Op == opCapture:
+		return nil, s.capture(ctx, conn, m.Run)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:

@@ -15,6 +15,8 @@ import (
 	"playpen/internal/fleet"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/provisioning"
+	"playpen/signing"
 	"playpen/storage/share"
 )
 
@@ -41,6 +43,10 @@ type Options struct {
 	Share   share.Share
 	Runs    Runs
 	Logf    func(format string, args ...any)
+
+	Sticks Sticks
+	// Trusted signs the golden images.
+	Trusted signing.PublicKey
 }
 
 // A Gateway serves SSH connections.
@@ -48,6 +54,8 @@ type Gateway struct {
 	Options
 	config  *ssh.ServerConfig
 	indexes indexCache
+	images  memo[provisioning.Image]
+	chunks  memo[*provisioning.Index]
 
 	mu         sync.Mutex
 	handshakes map[string]int

@@ -96,7 +96,7 @@ func (p *peer) subsystem(name string) func(ssh.Channel) {
 	case name == wire.Subsystem && !p.Reader && !p.hasControl.Swap(true):
 		return func(channel ssh.Channel) {
 			// Closing a channel waits on the network; closing the connection never does.
-			p.gateway.Runs.Serve(p.Name, struct {
+			p.control().Serve(p.Name, struct {
 				io.ReadWriter
 				io.Closer
 			}{channel, p.conn})

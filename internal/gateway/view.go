@@ -43,8 +43,9 @@ func folder(name string, modified time.Time, children func() ([]node, error)) no
 //
 //	/scripts/NAME[@sha256:HEX]/{bundle.json, index.json, files/…, sha256/HEX}
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
+//	/images/…                  see resolveImage
 //
-// Pinned names, sha256/ and jobs/ are not listed.
+// Pinned names, sha256/, jobs/ and images/ are not listed.
 func (p *peer) resolve(name string) (node, error) {
 	top, rest, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+name), "/"), "/")
 	name, rest, _ = strings.Cut(rest, "/")
@@ -56,6 +57,8 @@ func (p *peer) resolve(name string) (node, error) {
 		return scripts, nil
 	case top == "scripts":
 		return p.gateway.resolveScript(name, rest)
+	case top == "images" && !p.Reader:
+		return p.resolveImage(name, rest)
 	case top == "jobs" && !p.Reader:
 		if run, ok := p.gateway.Runs.Assigned(p.Name, name); ok {
 			return p.gateway.resolveDigest(rest, run.Index, run.Stdin)

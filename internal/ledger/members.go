@@ -16,6 +16,8 @@ type Member struct {
 	Key []byte
 	// Reader says that the key may read the published scripts and do nothing else.
 	Reader bool
+	// Rescue says that the key is a rescue stick's, which sends captures and takes no jobs.
+	Rescue bool
 	Joined time.Time
 }
 
@@ -40,7 +42,11 @@ func (l *Ledger) Member(name string) (Member, error) {
 
 // MemberByKey returns the member with that key, or ErrNotFound.
 func (l *Ledger) MemberByKey(key []byte) (Member, error) {
-	return first(all(l, scanMember, selectMembers+"WHERE key = ?", key))
+	m, err := first(all(l, scanMember, selectMembers+"WHERE key = ?", key))
+	if errors.Is(err, ErrNotFound) {
+		return l.memberByAddedKey(key)
+	}
+	return m, err
 }
 
 // AddMember admits m, whose name and key must both be new.
@@ -56,11 +62,11 @@ func addMember(tx *sql.Tx, m Member) error {
 	return err
 }
 
-// RemoveMember forgets the key and the invitation of that name, or returns ErrNotFound.
+// RemoveMember forgets the keys and the invitation of that name, or returns ErrNotFound.
 func (l *Ledger) RemoveMember(name string) error {
 	return l.write(func(tx *sql.Tx) error {
 		var removed int64
-		for _, table := range []string{"members", "invitations"} {
+		for _, table := range []string{"members", "invitations", "keys"} {
 			result, err := tx.Exec(fmt.Sprintf("DELETE FROM %s WHERE name = ?", table), name)
 			if err != nil {
 				return err

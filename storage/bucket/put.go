@@ -30,7 +30,9 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	status, code := http.StatusForbidden, "AccessDenied"
 	err := s.checkGrant(r, time.Now())
 	if err == nil {
-		err = s.put(r, &patientReader{r.Body, control, time.Now().Add(uploadTimeout)})
+		err = s.unlessDropped(path.Base(path.Dir(r.URL.Path)), func() error {
+			return s.put(r, &patientReader{r.Body, control, time.Now().Add(uploadTimeout)})
+		})
 		status, code, err = explain(err)
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
@@ -51,6 +53,8 @@ func explain(err error) (status int, code string, _ error) {
 		return http.StatusOK, "", nil
 	case errors.Is(err, fs.ErrExist):
 		return http.StatusPreconditionFailed, "PreconditionFailed", errors.New("the object exists")
+	case errors.Is(err, errDropped):
+		return http.StatusForbidden, "AccessDenied", err
 	case errors.Is(err, errBusy):
 		return http.StatusConflict, "ConditionalRequestConflict", err
 	case errors.As(err, new(*storage.CorruptError)):

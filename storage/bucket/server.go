@@ -34,6 +34,8 @@ type Server struct {
 
 	// writing holds the keys being uploaded, so that a grant fills one temporary file at most.
 	writing sync.Map
+	// dropped holds the IDs whose grants are void.
+	dropped sync.Map
 }
 
 // NewServer returns a Server that is not yet serving.

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console/progress"
+	"playpen/internal/rescue"
+	"playpen/provisioning/debian"
+)
+
+// menuCommand is what a rescue stick runs on its consoles.
+func menuCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "menu",
+		Hidden: true,
+		Flags:  []cli.Flag{hostFlag()},
+		Action: func(c *cli.Context) error {
+			id, err := identity(c)
+			if err != nil {
+				return err
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			bar := progress.New(c.App.Writer)
+			menu := rescue.Menu{
+				Identity: id, In: c.App.Reader, Out: c.App.Writer, Bar: bar,
+				Disks: func() ([]rescue.Disk, error) { return rescue.Disks(os.DirFS("/sys"), debian.StickLabel) },
+				Self:  self,
+				Run: func(program string, args ...string) error {
+					cmd := exec.Command(program, args...)
+					cmd.Stdin, cmd.Stdout, cmd.Stderr = c.App.Reader, c.App.Writer, c.App.ErrWriter
+					// An interrupt is the child's to answer, and must not take the terminal from it.
+					heard := make(chan os.Signal, 1)
+					signal.Notify(heard, syscall.SIGINT)
+					defer signal.Stop(heard)
+					return cmd.Run()
+				},
+			}
+			return menu.Serve(c.Context)
+		},
+	}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"playpen/internal/home"
+	"playpen/provisioning"
+	"playpen/storage"
+	"playpen/storage/share"
+)
+
+// hostFor returns the host that is to store an image of that name, and sets it up if it is new.
+func hostFor(name string) (home.Host, error) {
+	host, err := home.FindHost()
+	if err == nil {
+		err = host.Share().CheckNew(share.Images, name)
+	}
+	if err == nil && !host.Exists() {
+		_, err = host.Init(home.Network{})
+	}
+	return host, err
+}
+
+// store signs what fill adds to the host's share, as an image for machine, which may
+// be empty. The name moves only once all is durable.
+func store(ctx context.Context, host home.Host, name, machine string, fill func(provisioning.Sink) (*provisioning.Index, error)) (summary, error) {
+	signer, err := host.Signer(home.SigningKey)
+	if err != nil {
+		return summary{}, err
+	}
+	batch, err := host.Share().Blobs().Begin()
+	if err != nil {
+		return summary{}, err
+	}
+	defer batch.Discard()
+	index, err := fill(&rollingBatch{batch: batch})
+	if err != nil {
+		return summary{}, err
+	}
+	if err := batch.Commit(); err != nil {
+		return summary{}, err
+	}
+	image := index.Image(name)
+	image.For = machine
+	bundle, pin, err := signer.Sign(image)
+	if err != nil {
+		return summary{}, err
+	}
+	pinned := share.Name{Base: name, Pin: pin}
+	return summary{Image: image, Pinned: pinned.String()}, host.Share().Publish(ctx, share.Images, pinned, bundle, image.Index)
+}
+
+// A rollingBatch commits now and then, which bounds its memory and lets a capture
+// that was cut short be of use to the next.
+type rollingBatch struct {
+	batch *storage.Batch
+	mu    sync.RWMutex
+	added atomic.Int64
+}
+
+func (r *rollingBatch) AddBytes(ctx context.Context, data []byte) (storage.Ref, error) {
+	r.mu.RLock()
+	ref, err := r.batch.AddBytes(ctx, data)
+	r.mu.RUnlock()
+	if err == nil && r.added.Add(1)%4096 == 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		err = r.batch.Commit()
+	}
+	return ref, err
+}

@@ -1,0 +1,152 @@
+// Package debian makes raw disks that boot Debian by BIOS and by UEFI: a machine's
+// system, and a rescue stick that runs from RAM.
+//
+// The folder guest holds what Playpen adds to Debian, laid out as on the disk:
+// bootstrap is in place while packages are installed, common goes on every disk,
+// and machine or rescue on that kind. A file that starts with #! is executable.
+package debian
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// The defaults of Options.
+const (
+	DefaultSuite = "bookworm"
+	DefaultSize  = 16 << 30
+)
+
+// StickLabel is the name of the GPT partition by which a rescue stick is known.
+const StickLabel = "playpen-rescue"
+
+// Options say what goes on a disk.
+type Options struct {
+	// Rescue asks for a stick, which is as large as it needs to be, in place of a system of Size bytes.
+	Rescue bool
+	Size   int64
+
+	Suite string
+	// Mirror is the URL of a Debian archive. Without one, Debian's own is used, with its security updates.
+	Mirror   string
+	Packages []string
+	Hostname string
+	// Files are added last, in order, in place of whatever has their path.
+	Files []File
+	WiFi  *WiFi
+
+	// Cache, if set, is a folder that keeps the installed packages for the next build with the same ones.
+	Cache string
+	// Stage is told what is being done.
+	Stage func(string)
+}
+
+var (
+	basePackages = []string{
+		"linux-image-amd64", "initramfs-tools", "zstd", "grub-pc-bin", "grub-efi-amd64-bin",
+		"systemd-sysv", "systemd-resolved", "udev", "dbus", "iproute2", "e2fsprogs",
+	}
+	machinePackages = []string{"python3", "python3-pip", "python3-venv", "ca-certificates", "procps"}
+	wifiPackages    = []string{
+		"wpasupplicant", "wireless-regdb",
+		"firmware-iwlwifi", "firmware-atheros", "firmware-realtek", "firmware-brcm80211", "firmware-misc-nonfree",
+	}
+
+	packageName = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]+$`)
+	mirrorURL   = regexp.MustCompile(`^https?://[!-~]+$`)
+)
+
+func (o Options) packages() []string {
+	all := slices.Concat(basePackages, o.Packages)
+	if !o.Rescue {
+		all = append(all, machinePackages...)
+	}
+	if o.Rescue || o.WiFi != nil {
+		all = append(all, wifiPackages...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Supported says why this computer cannot build, whatever the options.
+func Supported() error {
+	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
+		return errors.New("building a bootable disk needs Linux on x86-64; run this on such a computer, or in a virtual machine")
+	}
+	return nil
+}
+
+func (o Options) check() error {
+	for _, name := range o.Packages {
+		if !packageName.MatchString(name) {
+			return fmt.Errorf("%.80q is not the name of a Debian package; give one such as python3-numpy", name)
+		}
+	}
+	switch {
+	case !packageName.MatchString(o.Suite):
+		return fmt.Errorf("%.80q is not a Debian suite; give one such as %s", o.Suite, DefaultSuite)
+	case o.Mirror != "" && !mirrorURL.MatchString(o.Mirror):
+		return fmt.Errorf("%.200q is not a mirror; give a URL such as http://deb.debian.org/debian", o.Mirror)
+	case !o.Rescue && (o.Size < 2<<30 || o.Size > 2<<40):
+		return fmt.Errorf("a size of %d bytes is outside the limits; give one from 2GiB to 2TiB", o.Size)
+	}
+	return nil
+}
+
+// Build makes a sparse disk in dir and returns its path. The caller gives an empty
+// folder that others cannot read, since Files may be secret, and removes it afterwards.
+func Build(ctx context.Context, dir string, o Options) (string, error) {
+	if err := o.check(); err != nil {
+		return "", err
+	}
+	if o.Stage == nil {
+		o.Stage = func(string) {}
+	}
+	b := builder{Options: o, dir: dir, layout: newLayout(o.Rescue)}
+	// Ahead of the long work, so that a mistyped path is told at once.
+	folders, err := b.packAdditions()
+	if err != nil {
+		return "", err
+	}
+	if err := b.findTools(); err != nil {
+		return "", err
+	}
+	system, err := b.bootstrap(ctx)
+	if err != nil {
+		return "", err
+	}
+	o.Stage("making the disk")
+	if err := b.unpack(ctx, system, folders); err != nil {
+		return "", err
+	}
+	return b.path(diskFile), b.makeDisk(ctx)
+}
+
+// A builder is one build. Tools run in dir, and are given only names within it.
+type builder struct {
+	Options
+	dir    string
+	layout layout
+}
+
+func (b builder) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b builder) write(name string, data []byte) error {
+	return os.WriteFile(b.path(name), data, 0o600)
+}
+
+// hostname returns a name that the kernel and DNS both accept.
+func (o Options) hostname() string {
+	name := strings.Trim(strings.NewReplacer("_", "-", ".", "-").Replace(o.Hostname[:min(len(o.Hostname), 63)]), "-")
+	if name == "" {
+		return "playpen"
+	}
+	return name
+}

@@ -1,0 +1,148 @@
+package debian
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Both kinds of disk have a GPT with GRUB for BIOS, GRUB for UEFI, and an ext4 that holds the rest.
+const (
+	diskFile = "disk.img"
+
+	sector    = 512
+	mib       = 1 << 20
+	biosStart = 1 * mib
+	efiStart  = 2 * mib
+	rootStart = 18 * mib
+)
+
+// A layout is how the system is found at boot.
+type layout struct {
+	inRAM bool
+	// id and label are those of the third partition.
+	id, label string
+}
+
+func newLayout(inRAM bool) layout {
+	var id [16]byte
+	rand.Read(id[:])
+	l := layout{inRAM: inRAM, label: "root", id: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])}
+	if inRAM {
+		l.label = StickLabel
+	}
+	return l
+}
+
+func (l layout) files() []File {
+	const consoles = "console=ttyS0,115200 console=tty0 printk.devkmsg=on systemd.show_status=error systemd.gpt_auto=0 noresume"
+	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n", l.id, consoles)
+	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", l.id)
+	if l.inRAM {
+		grub = "linux /vmlinuz boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + consoles +
+			"\ninitrd /initrd.img newc:root.squashfs:/root.squashfs\nboot\n"
+		fstab = ""
+	}
+	return []File{{Path: "/boot/grub/grub.cfg", Data: []byte(grub), Mode: 0o644}, {Path: "/etc/fstab", Data: []byte(fstab), Mode: 0o644}}
+}
+
+func (b builder) makeDisk(ctx context.Context) (err error) {
+	content, size := "root", b.Size/mib*mib
+	if b.Rescue {
+		content = "stick"
+		if size, err = b.squash(ctx); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(b.write(diskFile, nil), os.Truncate(b.path(diskFile), size)); err != nil {
+		return err
+	}
+	end := size - mib // The backup GPT follows.
+	err = b.runAsRoot(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-d", content,
+		"-E", fmt.Sprintf("offset=%d,root_owner=0:0,lazy_itable_init=0,lazy_journal_init=0", rootStart), diskFile, fmt.Sprintf("%dk", (end-rootStart)>>10))
+	if err != nil {
+		return fmt.Errorf("%w; if the system does not fit, give a larger size", err)
+	}
+	span := func(number int, from, to int64) string {
+		return fmt.Sprintf("--new=%d:%d:%d", number, from/sector, to/sector-1)
+	}
+	efi := fmt.Sprintf("%s@@%d", diskFile, efiStart)
+	for _, step := range [][]string{
+		{
+			"sgdisk", span(1, biosStart, efiStart), "--typecode=1:ef02", "--change-name=1:bios",
+			span(2, efiStart, rootStart), "--typecode=2:ef00", "--change-name=2:efi",
+			span(3, rootStart, end), "--change-name=3:" + b.layout.label, "--partition-guid=3:" + b.layout.id, diskFile,
+		},
+		{"mformat", "-i", efi, "-T", fmt.Sprint((rootStart - efiStart) / sector), "-h", "64", "-s", "32", "-c", "4", "::"},
+		{"mmd", "-i", efi, "::EFI", "::EFI/BOOT"},
+		{"mcopy", "-i", efi, content + "/boot/grub/bootx64.efi", "::EFI/BOOT/BOOTX64.EFI"},
+	} {
+		if err := b.run(ctx, step[0], step[1:]...); err != nil {
+			return err
+		}
+	}
+	return b.installBIOS(b.path(content + "/boot/grub"))
+}
+
+// squash makes the folder stick, of what GRUB loads into RAM, and returns the size of a disk for it.
+func (b builder) squash(ctx context.Context) (size int64, _ error) {
+	if err := os.Mkdir(b.path("stick"), 0o755); err != nil {
+		return 0, err
+	}
+	err := b.runAsRoot(ctx, "mksquashfs", "root", "stick/root.squashfs", "-quiet", "-no-progress", "-comp", "zstd", "-Xcompression-level", "5", "-e", "boot")
+	if err != nil {
+		return 0, err
+	}
+	for _, name := range []string{"vmlinuz", "initrd.img"} {
+		file, err := filepath.EvalSymlinks(b.path("root/" + name))
+		if err == nil {
+			err = os.Rename(file, b.path("stick/"+name))
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	if err := os.Rename(b.path("root/boot"), b.path("stick/boot")); err != nil {
+		return 0, err
+	}
+	err = filepath.Walk(b.path("stick"), func(_ string, info os.FileInfo, err error) error {
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	})
+	return rootStart + (size*11/10/mib+32)*mib, err
+}
+
+// installBIOS does the work of grub-bios-setup, which wants a device and root: it
+// tells each of GRUB's first two sectors where the next part lies.
+func (b builder) installBIOS(grub string) error {
+	const (
+		coreAt     = 0x5c  // In boot.img.
+		driveCheck = 0x66  // In boot.img: a jump that, once gone, copes with a BIOS that misnames the disk.
+		codeSize   = 440   // What an MBR leaves for boot.img.
+		restAt     = 0x1f4 // In core.img.
+	)
+	boot, bootErr := os.ReadFile(filepath.Join(grub, "boot.img"))
+	core, coreErr := os.ReadFile(filepath.Join(grub, "core.img"))
+	if err := errors.Join(bootErr, coreErr); err != nil {
+		return err
+	}
+	if len(boot) != sector || len(core) < sector || len(core) > efiStart-biosStart {
+		return errors.New("this suite's GRUB is not laid out as expected; build " + DefaultSuite)
+	}
+	binary.LittleEndian.PutUint64(boot[coreAt:], biosStart/sector)
+	copy(boot[driveCheck:], "\x90\x90")
+	binary.LittleEndian.PutUint64(core[restAt:], biosStart/sector+1)
+	f, err := os.OpenFile(b.path(diskFile), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, bootErr = f.WriteAt(boot[:codeSize], 0)
+	_, coreErr = f.WriteAt(core, biosStart)
+	return errors.Join(bootErr, coreErr, f.Close())
+}

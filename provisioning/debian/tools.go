@@ -1,0 +1,86 @@
+package debian
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// lookPath also tries the folders that Debian leaves out of a user's $PATH.
+func lookPath(tool string) (path string, err error) {
+	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
+		if path, err = exec.LookPath(dir + tool); err == nil {
+			break
+		}
+	}
+	return path, err
+}
+
+func (b builder) findTools() error {
+	packageOf := map[string]string{"mmdebstrap": "mmdebstrap", "tar": "tar", "mke2fs": "e2fsprogs", "sgdisk": "gdisk", "mformat": "mtools"}
+	if b.Rescue {
+		packageOf["mksquashfs"] = "squashfs-tools"
+	}
+	if os.Geteuid() != 0 {
+		packageOf["fakeroot"], packageOf["newuidmap"] = "fakeroot", "uidmap"
+	}
+	var missing []string
+	for tool, name := range packageOf {
+		if _, err := lookPath(tool); err != nil {
+			missing = append(missing, name)
+		}
+	}
+	if slices.Sort(missing); len(missing) > 0 {
+		return fmt.Errorf("tools for building are missing; run `sudo apt install %s`", strings.Join(missing, " "))
+	}
+	return nil
+}
+
+// run runs a tool in the build's folder. Its error holds what the tool said was wrong.
+func (b builder) run(ctx context.Context, tool string, args ...string) error {
+	return b.runUnder(ctx, nil, tool, args...)
+}
+
+// runAsRoot is run for a tool that sets or reads the owners of the new system's files.
+func (b builder) runAsRoot(ctx context.Context, tool string, args ...string) error {
+	if os.Geteuid() == 0 {
+		return b.run(ctx, tool, args...)
+	}
+	wrapper := []string{"fakeroot", "-s", "owners"}
+	if _, err := os.Stat(b.path("owners")); err == nil {
+		wrapper = append(wrapper, "-i", "owners")
+	}
+	return b.runUnder(ctx, append(wrapper, "--"), tool, args...)
+}
+
+func (b builder) runUnder(ctx context.Context, wrapper []string, tool string, args ...string) error {
+	path, err := lookPath(tool)
+	if err != nil {
+		return err
+	}
+	words := slices.Concat(wrapper, []string{path}, args)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Dir, cmd.Env = b.dir, append(os.Environ(), "LC_ALL=C")
+	// Interrupted, not killed, mmdebstrap takes its mounts and its folder with it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
+	cmd.WaitDelay = time.Minute
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s failed (%w): %.400s", tool, err, complaint(string(out)))
+	}
+	return nil
+}
+
+// complaint picks apt's first error from a tool's output, or else the last line.
+func complaint(output string) string {
+	lines := strings.Split(strings.TrimSpace(output), "\n")
+	if i := slices.IndexFunc(lines, func(l string) bool { return strings.HasPrefix(l, "E: ") }); i >= 0 {
+		return lines[i][len("E: "):]
+	}
+	return lines[len(lines)-1]
+}
