@@ -69,7 +69,7 @@ func start(t *testing.T, cmd *exec.Cmd) *process {
 			p.kill()
 			t.Errorf("%s ignored SIGTERM", p)
 		}
-		if t.Failed() {
+		if t.Failed() && (!p.cmd.ProcessState.Success() || strings.Count(p.stderr.String(), "\n") > 1) {
 			t.Logf("%s\nstdout: %.2000s\nstderr: %.4000s", p, &p.stdout, &p.stderr)
 		}
 	})

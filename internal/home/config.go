@@ -36,7 +36,7 @@ func (h Host) Config() (HostConfig, error) {
 
 func parseHostConfig(path string, data []byte) (HostConfig, error) {
 	c := HostConfig{
-		Addresses: []string{loopback}, Listen: loopback, Port: 7022,
+		Version: configVersion, Addresses: []string{loopback}, Listen: loopback, Port: 7022,
 		LostAfter: Duration{5 * time.Minute}, MachineBudget: Size{50 << 30},
 	}
 	if err := decodeSettings(path, data, &c); err != nil {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"playpen/internal/job"
+	"playpen/internal/sandbox"
 	"playpen/internal/uplink"
 	"playpen/storage"
 	"playpen/storage/share"
@@ -56,7 +57,7 @@ func (s *scratch) fill(ctx context.Context, o order, src storage.Source) error {
 		if err != nil {
 			return fmt.Errorf("stdin: %w", err)
 		}
-		if err := errors.Join(draft.Publish(), lend(s.stdin())); err != nil {
+		if err := errors.Join(draft.Publish(), sandbox.Lend(s.stdin())); err != nil {
 			return err
 		}
 	}

@@ -88,7 +88,7 @@ func (r *runner) newScratch() (*scratch, error) {
 				err = os.Mkdir(s.path(name), 0o755)
 			}
 			if err == nil {
-				err = lend(s.path(name))
+				err = sandbox.Lend(s.path(name))
 			}
 		}
 		if err == nil {
@@ -106,13 +106,6 @@ func (s *scratch) spec() sandbox.Spec {
 	return sandbox.Spec{Work: s.path("work"), Home: s.path("home"), Temp: s.path("tmp")}
 }
 
-func lend(path string) error {
-	if uid, gid := sandbox.Owner(); uid != os.Geteuid() {
-		return os.Lchown(path, uid, gid)
-	}
-	return nil
-}
-
 // handOver gives the unpacked files to the job's user, and notes how they look.
 func (s *scratch) handOver(inputs *tree.Index) error {
 	s.inputs, s.stamps = inputs, map[string]stamp{}
@@ -121,7 +114,7 @@ func (s *scratch) handOver(inputs *tree.Index) error {
 	work := s.path("work")
 	return filepath.WalkDir(work, func(path string, e fs.DirEntry, err error) error {
 		if err == nil {
-			err = lend(path)
+			err = sandbox.Lend(path)
 		}
 		if err != nil || e.IsDir() {
 			return err

@@ -3,10 +3,12 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 const (
@@ -22,6 +24,21 @@ func Owner() (uid, gid int) {
 		return os.Geteuid(), os.Getegid()
 	}
 	return spareID(), spareID()
+}
+
+// Lend gives a file or folder to Owner. It follows no link.
+func Lend(path string) error {
+	uid, gid := Owner()
+	if uid == os.Geteuid() {
+		return nil
+	}
+	err := os.Lchown(path, uid, gid)
+	if errors.Is(err, syscall.EINVAL) {
+		return unavailable(errors.New("root has no other user to run jobs as"))
+	} else if errors.Is(err, syscall.EPERM) {
+		return fmt.Errorf("%w; set $PLAYPEN_RUNNER_HOME to a folder on a local Linux file system", err)
+	}
+	return err
 }
 
 var spareID = sync.OnceValue(func() int {
