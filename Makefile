@@ -33,5 +33,9 @@ $(LINT):
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv .tools/golangci-lint $@
 
+.PHONY: bench-restore
+bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/images.md.
+	bash provisioning/bench.sh
+
 clean:
 	rm -rf bin .demo

@@ -3,8 +3,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"os/signal"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -36,14 +34,11 @@ func menuCommand() *cli.Command {
 				Run: func(program string, args ...string) error {
 					cmd := exec.Command(program, args...)
 					cmd.Stdin, cmd.Stdout, cmd.Stderr = c.App.Reader, c.App.Writer, c.App.ErrWriter
-					// An interrupt is the child's to answer, and must not take the terminal from it.
-					heard := make(chan os.Signal, 1)
-					signal.Notify(heard, syscall.SIGINT)
-					defer signal.Stop(heard)
 					return cmd.Run()
 				},
 			}
-			return menu.Serve(c.Context)
+			menu.Serve(c.Context)
+			return nil
 		},
 	}
 }

@@ -43,8 +43,7 @@ const help = `  restore     put the disk back as a golden image has it
 Add --quick to restore or verify to leave out free space.`
 
 // Serve takes commands until the input or ctx ends.
-func (m *Menu) Serve(ctx context.Context) error {
-	m.lines = bufio.NewReader(m.In)
+func (m *Menu) Serve(ctx context.Context) {
 	fmt.Fprintf(m.Out, "\nPlaypen rescue stick for %s. It runs from memory.\n%s\n", text.Line(m.Identity.Name), help)
 	for ctx.Err() == nil {
 		line, err := m.ask(ctx, "\nrescue> ")
@@ -56,7 +55,6 @@ func (m *Menu) Serve(ctx context.Context) error {
 			m.say("%v", err)
 		}
 	}
-	return nil
 }
 
 func (m *Menu) obey(ctx context.Context, words []string) error {
@@ -85,6 +83,9 @@ func (m *Menu) say(format string, args ...any) {
 }
 
 func (m *Menu) ask(ctx context.Context, prompt string) (string, error) {
+	if m.lines == nil {
+		m.lines = bufio.NewReader(m.In)
+	}
 	fmt.Fprint(m.Out, prompt)
 	var line string
 	done := make(chan error, 1)
