@@ -44,7 +44,7 @@ func (l layout) files() []File {
 	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", l.id)
 	if l.inRAM {
 		grub = "linux /vmlinuz boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + consoles +
-			"\ninitrd /initrd.img newc:root.squashfs:/root.squashfs\nboot\n"
+			"\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
 		fstab = ""
 	}
 	return []File{{Path: "/boot/grub/grub.cfg", Data: []byte(grub), Mode: 0o644}, {Path: "/etc/fstab", Data: []byte(fstab), Mode: 0o644}}
@@ -97,6 +97,16 @@ func (b builder) squash(ctx context.Context) (size int64, _ error) {
 	if err != nil {
 		return 0, err
 	}
+	info, err := os.Stat(b.path("stick/root.squashfs"))
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() > 2<<30 {
+		return 0, errors.New("the stick's system is over the limit of 2 GiB, and has to fit in memory; add less to it")
+	}
+	if err := b.write("stick/root.header", cpioHeader("root.squashfs", info.Size())); err != nil {
+		return 0, err
+	}
 	for _, name := range []string{"vmlinuz", "initrd.img"} {
 		file, err := filepath.EvalSymlinks(b.path("root/" + name))
 		if err == nil {
@@ -116,6 +126,18 @@ func (b builder) squash(ctx context.Context) (size int64, _ error) {
 		return err
 	})
 	return rootStart + (size*11/10/mib+32)*mib, err
+}
+
+// cpioHeader returns what, loaded ahead of a file, makes it part of the initramfs.
+// GRUB 2.06 can write one too, but Linux refuses that for lack of a final NUL.
+func cpioHeader(name string, size int64) []byte {
+	header := []byte("070701")
+	// Inode, mode, owner, group, links, time, size, two device numbers, name's size, checksum.
+	for _, field := range []int64{1, 0o100400, 0, 0, 1, 0, size, 0, 0, 0, 0, int64(len(name) + 1), 0} {
+		header = fmt.Appendf(header, "%08x", field)
+	}
+	header = append(header, name...)
+	return append(header, make([]byte, 4-len(header)%4)...)
 }
 
 // installBIOS does the work of grub-bios-setup, which wants a device and root: it
