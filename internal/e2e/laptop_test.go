@@ -139,7 +139,6 @@ func TestALaptopsLife(t *testing.T) {
 	operator := r.start("playpen-reimage", "capture", "mine", "--from", "laptop").says("waiting for laptop")
 	l.answer("capture", prompt, "sent /dev/sd")
 	operator.exits(0)
-	r.start("playpen-reimage", "verify", "mine", "laptop.img").exits(0)
 	l.answer("verify", "Which image? ", "1  clean", "2  mine")
 	l.answer("2", prompt, "is identical to mine")
 
@@ -148,6 +147,7 @@ func TestALaptopsLife(t *testing.T) {
 	l.answer(`modprobe -a iwlwifi ath9k ath10k_pci rtw88_8822be brcmfmac r8169 nvme && ls /lib/firmware/iwlwifi-7265D-* && cat /etc/wpa_supplicant/playpen.conf; exit`,
 		prompt, ".ucode", "ssid=436166c3a9")
 	l.kill()
+	r.start("playpen-reimage", "verify", "mine", "laptop.img").exits(0)
 	if now := must(exec.Command("cksum", r.path("stick.img")).Output())(t); !bytes.Equal(now, pristine) {
 		t.Error("the stick was written to")
 	}
