@@ -213,10 +213,10 @@ func (r *rig) machine(name string) *machine {
 	return &machine{rig: r, name: name, home: home.Runner(r.path("machine " + name))}
 }
 
-func (r *rig) join(name string, flags ...string) *machine {
+func (r *rig) join(name string) *machine {
 	r.t.Helper()
 	m := r.machine(name)
-	m.do(append([]string{"join", r.playpen("invite", "--token", name).line()}, flags...)...).exits(0)
+	m.do("join", r.playpen("invite", "--token", name).line()).exits(0)
 	return m
 }
 
