@@ -18,7 +18,7 @@ func main() {
 			Description: "Try it on this computer:  playpen run --local script.py\n" +
 				"State is kept in $PLAYPEN_HOME.",
 			Commands: []*cli.Command{
-				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(),
+				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
 			},

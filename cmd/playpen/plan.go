@@ -29,6 +29,12 @@ func showPlan(c *cli.Context, p *client.Pack, j job.Job) error {
 		{"machine", cmp.Or(j.Machine, "any")},
 		{"timeout", text.Duration(j.Limits.Timeout())},
 	}
+	if j.Workspace.IsSet() {
+		rows = append(rows, []string{"workspace", j.Workspace.Name})
+	}
+	if j.Unconfined {
+		rows = append(rows, []string{"sandbox", "none"})
+	}
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
 		rows = append(rows, []string{"env", text.Quote(name + "=" + j.Env[name])})
 	}

@@ -14,7 +14,6 @@ import (
 	"playpen/internal/console"
 	"playpen/internal/home"
 	"playpen/internal/job"
-	"playpen/internal/ledger"
 	"playpen/storage/share"
 )
 
@@ -29,6 +28,8 @@ func runCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "local", Usage: "use a sandbox on this computer, starting what is not running"},
 			&cli.StringFlag{Name: "on", Usage: "which `MACHINE`", DefaultText: "any free one"},
+			&cli.StringFlag{Name: "workspace", Usage: "keep files and installed packages between the runs that name `NAME`", DefaultText: "scratch"},
+			&cli.BoolFlag{Name: "unconfined", Usage: "use no sandbox, where the machine's runner permits it"},
 			&cli.BoolFlag{Name: "published", Usage: "TARGET is a published NAME[@sha256:HEX]"},
 		}, programFlags(), []cli.Flag{
 			repeated("env", "set the variable `K=V`; the job inherits none"),
@@ -72,19 +73,20 @@ func submit(c *cli.Context) (o operator, id string, err error) {
 	if err != nil {
 		return o, "", err
 	}
-	machine, err := chooseMachine(c, o)
+	need, err := readNeed(c, o, wait)
 	if err != nil {
 		return o, "", err
 	}
-	j := p.Job(machine)
+	j := p.Job(job.Place{Machine: need.On})
 	if err := j.Validate(); err != nil {
 		return o, "", err
 	}
 	sayNotes(c, p)
 	if c.Bool("dry-run") {
+		j.Workspace.Name, j.Unconfined = need.Workspace, need.Unconfined
 		return o, "", showPlan(c, p, j)
 	}
-	if machine == job.LocalMachine {
+	if need.On == job.LocalMachine {
 		wait, err = job.NoWait, o.prepareLocal()
 	} else {
 		_, err = home.OpenHost()
@@ -96,21 +98,32 @@ func submit(c *cli.Context) (o operator, id string, err error) {
 	if err != nil {
 		return o, "", err
 	}
-	if err = o.Submit(c.Context, signer, p, j, wait); errors.Is(err, api.ErrDown) && machine != job.LocalMachine {
-		// A mistyped setting is why it would not start, if that is so.
-		if _, configErr := h.Config(); configErr != nil {
-			return o, "", configErr
-		}
-		err = fmt.Errorf("%w, or add --local to run on this computer", err)
+	if need.On != job.LocalMachine && need.On != "" || need.Workspace != "" || need.Unconfined {
+		j.Place, err = o.Place(c.Context, need)
 	}
-	return o, j.ID, err
+	if err == nil {
+		err = o.Submit(c.Context, signer, p, j, wait)
+	}
+	return o, j.ID, o.explainDown(err)
+}
+
+// explainDown adds what else to do about a server that is not running.
+func (o operator) explainDown(err error) error {
+	if !errors.Is(err, api.ErrDown) || o.StartHost != nil {
+		return err
+	}
+	// A mistyped setting is why it would not start, if that is so.
+	if _, err := o.home.Config(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w, or add --local to run on this computer", err)
 }
 
 func checkRunFlags(c *cli.Context) (wait time.Duration, _ error) {
 	if !c.Args().Present() {
 		return 0, console.Usage(c, "run needs a script: a file, a folder, or - for stdin")
 	}
-	for _, pair := range [][2]string{{"local", "on"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"}} {
+	for _, pair := range [][2]string{{"local", "on"}, {"local", "unconfined"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"}} {
 		if c.IsSet(pair[0]) && c.IsSet(pair[1]) {
 			return 0, console.Usage(c, "--%s and --%s do not go together", pair[0], pair[1])
 		}
@@ -124,7 +137,7 @@ func checkRunFlags(c *cli.Context) (wait time.Duration, _ error) {
 	if c.Bool("detach") {
 		return duration(c, "wait", job.NoWait)
 	}
-	return duration(c, "wait", 30*time.Second)
+	return duration(c, "wait", defaultWait)
 }
 
 func pack(c *cli.Context, o operator) (*client.Pack, error) {
@@ -151,27 +164,4 @@ func pack(c *cli.Context, o operator) (*client.Pack, error) {
 		return nil, err
 	}
 	return o.PackScript(c.Context, script, in)
-}
-
-// chooseMachine returns the name to sign the job for, spelled as the machine knows it.
-func chooseMachine(c *cli.Context, o operator) (string, error) {
-	name := c.String("on")
-	switch {
-	case c.Bool("local") || strings.EqualFold(name, job.LocalMachine):
-		return job.LocalMachine, nil
-	case !c.IsSet("on"):
-		return "", nil
-	}
-	if _, err := home.OpenHost(); err != nil {
-		return "", err
-	}
-	l, err := o.Ledger()
-	if err != nil {
-		return "", err
-	}
-	member, err := l.Member(name)
-	if errors.Is(err, ledger.ErrNotFound) || member.Reader {
-		err = fmt.Errorf("no machine named %q has joined; see `playpen machines`, or add it with `playpen invite NAME`", name)
-	}
-	return member.Name, err
 }

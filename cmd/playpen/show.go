@@ -53,12 +53,15 @@ func showCommand() *cli.Command {
 func describe(run job.Run, r client.Report) [][]string {
 	rows := [][]string{
 		{"id", r.ID}, {"state", string(r.State)}, {"exit code", exitCode(r.Summary)}, {"error", r.Error},
-		{"machine", r.Machine}, {"script", r.Script}, {"command", text.Command(r.Command)},
+		{"machine", r.Machine}, {"workspace", r.Workspace}, {"script", r.Script}, {"command", text.Command(r.Command)},
 		{"unsigned arguments", text.Command(r.UnsignedArgs)}, {"submitted", clock(r.Submitted)},
 	}
 	if !r.Started.IsZero() && !r.Finished.IsZero() {
 		rows = append(rows, []string{"took", r.Finished.Sub(r.Started).Round(time.Millisecond).String()},
 			[]string{"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr"})
+	}
+	if r.Unconfined {
+		rows = append(rows, []string{"sandbox", "none"})
 	}
 	if late := run.Receipt().Late; late.State != "" {
 		rows = append(rows, []string{"arrived late", "the machine came back and reported: " + string(late.State)})

@@ -28,6 +28,7 @@ func main() {
 			Flags: []cli.Flag{
 				&cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"},
 				hostFlag(),
+				&cli.BoolFlag{Name: "allow-unconfined", Usage: "also take jobs that are signed to run with no sandbox, as this user"},
 				// What playpen-serve starts for `playpen run --local`; the value is the host's folder.
 				&cli.StringFlag{Name: "local-to", Hidden: true},
 			},

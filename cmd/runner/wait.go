@@ -31,7 +31,7 @@ func wait(c *cli.Context) error {
 	if c.IsSet("jobs") {
 		config.Jobs = c.Int("jobs")
 	}
-	o.Logf = console.Logger(c)
+	o.Logf, o.Unconfined = console.Logger(c), c.Bool("allow-unconfined")
 	return runner.Serve(c.Context, o, config.Jobs)
 }
 

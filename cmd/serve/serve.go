@@ -45,7 +45,7 @@ func (s server) run(ctx context.Context) error {
 
 	options := host.Options{
 		Share: s.home.Share(), Spool: s.home.Spool(), LocalOnly: s.onDemand, Logf: s.logf,
-		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes,
+		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes, WorkspaceIdle: config.WorkspaceIdle.Duration,
 	}
 	if options.Trusted, err = s.home.PublicKey(home.SigningKey); err != nil {
 		return err
@@ -85,7 +85,7 @@ func (s server) run(ctx context.Context) error {
 	defer stop()
 
 	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Runs: runs, Logf: s.logf})
-	socket := api.Server{Runs: runs, Prune: func() {
+	socket := api.Server{Runs: runs, Places: runs, Prune: func() {
 		share.Prune()
 		runs.Prune()
 	}}

@@ -23,6 +23,9 @@ const (
 	opStatus    wire.Op = "status"
 	opPrune     wire.Op = "prune"
 	opStepAside wire.Op = "step-aside"
+
+	opPlace           wire.Op = "place"
+	opRemoveWorkspace wire.Op = "remove-workspace"
 )
 
 type request struct {
@@ -31,6 +34,8 @@ type request struct {
 	InputSize int64         `json:"input_size,omitempty"`
 	From      job.Offsets   `json:"from,omitzero"`
 	Follow    bool          `json:"follow,omitempty"`
+	Need      job.Need      `json:"need,omitzero"`
+	Name      string        `json:"name,omitempty"`
 }
 
 // Status is what a running playpen-serve says of itself.

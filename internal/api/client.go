@@ -32,6 +32,19 @@ func (s Socket) Cancel(ctx context.Context, id string) error {
 	return s.call(ctx, message(opCancel, id, request{}), nil)
 }
 
+// Place has a machine chosen for a job, and its workspace opened.
+func (s Socket) Place(ctx context.Context, need job.Need) (place job.Place, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, need.Wait+callTimeout, errStuck)
+	defer cancel()
+	err = s.exchange(ctx, message(opPlace, "", request{Need: need}), &place, nil)
+	return place, err
+}
+
+// RemoveWorkspace destroys a workspace and frees its name.
+func (s Socket) RemoveWorkspace(ctx context.Context, name string) error {
+	return s.call(ctx, message(opRemoveWorkspace, "", request{Name: name}), nil)
+}
+
 // Status asks who is connected.
 func (s Socket) Status(ctx context.Context) (status Status, err error) {
 	err = s.call(ctx, message(opStatus, "", request{}), &status)

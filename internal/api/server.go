@@ -21,10 +21,17 @@ type Runs interface {
 	Connected() map[string]job.MachineState
 }
 
+// Places is the part of the host that binds jobs to machines.
+type Places interface {
+	Place(ctx context.Context, need job.Need) (job.Place, error)
+	RemoveWorkspace(name string) error
+}
+
 // A Server answers the methods of Socket.
 type Server struct {
-	Runs  Runs
-	Prune func()
+	Runs   Runs
+	Places Places
+	Prune  func()
 	// StepAside is set only on a server that was started on demand.
 	StepAside func()
 }
@@ -100,6 +107,10 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 			update.Data = u.Data
 			return conn.Send(update)
 		})
+	case m.Op == opPlace:
+		return s.Places.Place(ctx, r.Need)
+	case m.Op == opRemoveWorkspace:
+		return nil, s.Places.RemoveWorkspace(r.Name)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:

@@ -35,9 +35,9 @@ type Client struct {
 	StartHost func(context.Context) error
 }
 
-// Job returns the statement of a new run of p, on that machine if one is named.
-func (p *Pack) Job(machine string) job.Job {
-	return job.Job{ID: job.NewID(), Machine: machine, Script: p.script, Program: p.Program, Stdin: p.stdin}
+// Job returns the statement of a new run of p.
+func (p *Pack) Job(place job.Place) job.Job {
+	return job.Job{ID: job.NewID(), Place: place, Script: p.script, Program: p.Program, Stdin: p.stdin}
 }
 
 // Submit stores p's content, signs j and queues it. Wait is as in job.Run.
@@ -49,8 +49,22 @@ func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j j
 	if err := p.store(ctx, c.Share); err != nil {
 		return err
 	}
+	return c.withHost(ctx, func() error { return c.Socket.Submit(ctx, bundle, wait, p.Index.Size()+p.stdin.Size) })
+}
+
+// Place has the host choose the machine for a job that must be signed for one.
+func (c Client) Place(ctx context.Context, need job.Need) (place job.Place, err error) {
+	err = c.withHost(ctx, func() error {
+		place, err = c.Socket.Place(ctx, need)
+		return err
+	})
+	return place, err
+}
+
+// withHost makes a call, and starts the host for it if that is needed and allowed.
+func (c Client) withHost(ctx context.Context, call func() error) error {
 	for tries := 0; ; tries++ {
-		err := c.Socket.Submit(ctx, bundle, wait, p.Index.Size()+p.stdin.Size)
+		err := call()
 		// A server that was started on demand may be on its way out just now.
 		if !errors.Is(err, api.ErrDown) || c.StartHost == nil || tries == 5 {
 			return err

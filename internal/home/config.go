@@ -21,6 +21,7 @@ type HostConfig struct {
 	Port          int      `toml:"port"`
 	LostAfter     Duration `toml:"lost_after"`
 	MachineBudget Size     `toml:"machine_budget"`
+	WorkspaceIdle Duration `toml:"workspace_idle"`
 }
 
 const loopback = "127.0.0.1"
@@ -37,7 +38,7 @@ func (h Host) Config() (HostConfig, error) {
 func parseHostConfig(path string, data []byte) (HostConfig, error) {
 	c := HostConfig{
 		Version: configVersion, Addresses: []string{loopback}, Listen: loopback, Port: 7022,
-		LostAfter: Duration{5 * time.Minute}, MachineBudget: Size{50 << 30},
+		LostAfter: Duration{5 * time.Minute}, MachineBudget: Size{50 << 30}, WorkspaceIdle: Duration{24 * time.Hour},
 	}
 	if err := decodeSettings(path, data, &c); err != nil {
 		return c, err
@@ -57,6 +58,8 @@ func (c HostConfig) check() error {
 		return fmt.Errorf("port is %d; give one from 1 to 65534, as the bucket takes the next", c.Port)
 	case c.LostAfter.Duration < time.Second:
 		return errors.New("lost_after is under a second; give a longer time, such as \"5m\"")
+	case c.WorkspaceIdle.Duration < time.Second:
+		return errors.New("workspace_idle is under a second; give a longer time, such as \"24h\"")
 	case len(c.Addresses) == 0:
 		return errors.New("addresses is empty; give a name or IP address by which machines reach this computer")
 	}

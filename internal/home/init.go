@@ -29,6 +29,9 @@ lost_after = "5m"
 
 # How much one machine's results may take up in the bucket.
 machine_budget = "50GiB"
+
+# How long a workspace may be idle before it is destroyed.
+workspace_idle = "24h"
 `
 
 // Network is what `playpen init` sets. A zero field leaves that setting alone.

@@ -47,6 +47,7 @@ type Options struct {
 
 	LostAfter     time.Duration
 	MachineBudget int64
+	WorkspaceIdle time.Duration
 
 	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.
 	RunLocal func(ctx context.Context) error
@@ -70,6 +71,11 @@ type Host struct {
 	local     localState
 	idleSince time.Time
 	emptied   signal
+
+	workspaces   map[string]ledger.Workspace // By name in lower case.
+	expiry       *time.Timer
+	chosen       map[string]time.Time // When Place last chose each machine.
+	fleetChanged signal
 }
 
 // A live is a run that the host is still working on. Host.mu guards its fields.
@@ -95,11 +101,11 @@ type live struct {
 // New takes up the unfinished runs of the ledger. Their deadlines start afresh,
 // because their machines could not be heard while the host was down.
 func New(o Options) (*Host, error) {
-	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now()}
+	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now(), chosen: map[string]time.Time{}}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	unfinished, err := o.Ledger.Unfinished()
 	if err == nil {
-		err = sweepSpool(o.Spool, unfinished)
+		err = errors.Join(sweepSpool(o.Spool, unfinished), h.loadWorkspaces())
 	}
 	if err != nil {
 		return nil, err
@@ -110,6 +116,13 @@ func New(o Options) (*Host, error) {
 			h.track(run)
 		}
 	}
+	h.expiry = time.AfterFunc(0, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.ctx.Err() == nil {
+			h.expire()
+		}
+	})
 	h.dispatch()
 	h.mu.Unlock()
 	h.Prune()
@@ -160,9 +173,11 @@ func (h *Host) advance(l *live, e job.Event, now time.Time) error {
 	if err != nil {
 		return wire.Final("%v", err)
 	}
-	if err := h.Ledger.Update(next); err != nil {
+	also := h.consequences(l.Run, next, now)
+	if err := h.Ledger.Update(next, also...); err != nil {
 		return err
 	}
+	h.remember(also)
 	before := l.State
 	l.Run = next
 	l.changed.fire()

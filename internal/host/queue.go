@@ -28,6 +28,7 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 	run := job.Run{
 		ID: j.ID, State: job.Queued, Statement: verified.Pin(), Index: j.Index, Stdin: j.Stdin,
 		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
+		Workspace: j.Workspace, Unconfined: j.Unconfined,
 		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
 	}
 
@@ -46,6 +47,9 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 		return wire.Final("%v", err)
 	case len(h.queue) >= job.MaxQueued:
 		return wire.Final("the limit of %d queued runs is reached; wait, or cancel some", job.MaxQueued)
+	}
+	if _, ok := h.open(run.Workspace); run.Workspace.IsSet() && !ok {
+		return wire.Final("%s", h.whyClosed(run.Workspace))
 	}
 	if err := h.Ledger.Add(run, bundle); err != nil {
 		return wire.Final("cannot record the run: %v", err)
@@ -99,7 +103,7 @@ func (l *live) tellToStop() {
 func (h *Host) dispatch() {
 	for _, s := range h.waiting {
 		for len(s.runs) < s.slots {
-			i := slices.IndexFunc(h.queue, func(l *live) bool { return job.MayRunOn(l.On, s.machine) })
+			i := slices.IndexFunc(h.queue, func(l *live) bool { return h.mayOffer(l, s) })
 			if i < 0 {
 				break
 			}
@@ -108,10 +112,15 @@ func (h *Host) dispatch() {
 			l.offers++
 			l.hold(s)
 			h.beginStage(l)
-			s.send(wire.New(wire.OpOffer, l.ID, nil))
+			w, ok := h.open(l.Workspace)
+			s.send(wire.New(wire.OpOffer, l.ID, wire.Offer{NewWorkspace: ok && w.Runs == 0}))
 		}
 	}
 	h.startLocal()
+}
+
+func (h *Host) mayOffer(l *live, s *session) bool {
+	return job.MayRunOn(l.On, s.machine) && (!l.Workspace.IsSet() || !h.inUse(l.Workspace, true))
 }
 
 // requeue takes back an offer. Nothing has executed, so any machine may have it.
@@ -175,10 +184,7 @@ func (h *Host) Prune() {
 		if name == "" {
 			name = l.On
 		}
-		if name == "" || name == job.LocalMachine {
-			continue
-		}
-		if _, err := h.Ledger.Member(name); !errors.Is(err, ledger.ErrNotFound) {
+		if !h.revoked(name) {
 			continue
 		}
 		if l.State == job.Queued {
@@ -187,4 +193,17 @@ func (h *Host) Prune() {
 			h.lose(l, true, "%s was revoked during the run", name)
 		}
 	}
+	for _, w := range h.workspaces {
+		if w.Destroyed == "" && h.revoked(w.Machine) {
+			_ = h.destroy(w, "%s was revoked", w.Machine)
+		}
+	}
+}
+
+func (h *Host) revoked(machine string) bool {
+	if machine == "" || machine == job.LocalMachine {
+		return false
+	}
+	_, err := h.Ledger.Member(machine)
+	return errors.Is(err, ledger.ErrNotFound)
 }

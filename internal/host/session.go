@@ -12,7 +12,7 @@ import (
 	"playpen/internal/wire"
 )
 
-// A session is one control channel. Host.mu guards slots and runs.
+// A session is one control channel. Host.mu guards slots, unconfined and runs.
 type session struct {
 	machine string
 	conn    *wire.Conn
@@ -20,8 +20,9 @@ type session struct {
 	outbox chan wire.Message
 	heard  atomic.Pointer[time.Time]
 
-	slots int
-	runs  map[string]*live
+	slots      int
+	unconfined bool
+	runs       map[string]*live
 }
 
 // send never waits: a machine that lets its outbox fill is cut off.
@@ -119,7 +120,9 @@ func (h *Host) join(s *session, hello wire.Hello) {
 		h.release(old)
 	}
 	h.Logf("%s connected", s.machine)
-	s.slots, h.waiting[s.machine] = hello.Slots, s
+	s.slots, s.unconfined, h.waiting[s.machine] = hello.Slots, hello.Unconfined, s
+	h.announce(s.machine)
+	h.fleetChanged.fire()
 	h.local.connected = h.local.connected || s.machine == job.LocalMachine
 	for _, l := range h.runs {
 		switch {
@@ -180,7 +183,7 @@ func (h *Host) handle(s *session, m wire.Message) {
 	case wire.OpStart, wire.OpAttach:
 		reply, err = decoded(m, func(b wire.Start) (any, error) { return h.start(s, m.Run, b.Claim, m.Op == wire.OpStart) })
 	case wire.OpRefuse:
-		reply, err = decoded(m, func(b wire.Refusal) (any, error) { return nil, h.declined(s, m.Run, b.Reason) })
+		reply, err = decoded(m, func(b wire.Refusal) (any, error) { return nil, h.declined(s, m.Run, b) })
 	case wire.OpOwn:
 		reply, err = decoded(m, func(b wire.Own) (any, error) { return h.startOwn(s, b) })
 	case wire.OpLog, wire.OpDeclare, wire.OpReport, wire.OpGrant, wire.OpFinish:

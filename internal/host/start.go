@@ -107,12 +107,15 @@ func (h *Host) checkRoom(machine string) error {
 	return nil
 }
 
-func (h *Host) declined(s *session, id, reason string) error {
+func (h *Host) declined(s *session, id string, refusal wire.Refusal) error {
 	l := s.runs[id]
 	if l == nil || l.State != job.Queued {
 		return errNotYours
 	}
-	return h.refuse(l, "%s refused the job: %s", s.machine, reason)
+	if w, ok := h.open(l.Workspace); ok && refusal.WorkspaceGone {
+		return h.destroy(w, "%s was restored or wiped", s.machine)
+	}
+	return h.refuse(l, "%s refused the job: %s", s.machine, refusal.Reason)
 }
 
 // startOwn records a run of a published script that a machine begins from its keyboard.

@@ -104,6 +104,8 @@ type Receipt struct {
 	Index        storage.Ref    `json:"index"`
 	Script       string         `json:"script,omitempty"`
 	Command      []string       `json:"command"`
+	Workspace    Workspace      `json:"workspace,omitzero"`
+	Unconfined   bool           `json:"unconfined,omitempty"`
 	Keyboard     bool           `json:"keyboard,omitempty"`
 	UnsignedArgs []string       `json:"unsigned_args,omitempty"`
 
@@ -123,7 +125,7 @@ func (r Run) Receipt() Receipt {
 	receipt := Receipt{
 		Run: r.ID, Machine: r.Machine,
 		Statement: r.Statement, Index: r.Index, Script: r.Script, Command: r.Command,
-		Keyboard: r.Keyboard, UnsignedArgs: r.UnsignedArgs,
+		Workspace: r.Workspace, Unconfined: r.Unconfined, Keyboard: r.Keyboard, UnsignedArgs: r.UnsignedArgs,
 		Outcome: r.Outcome, Stdout: r.Logs[Stdout], Stderr: r.Logs[Stderr], Results: r.Results,
 		Started: r.Started.UTC(), Finished: r.Finished.UTC(),
 	}

@@ -107,6 +107,9 @@ type Run struct {
 	On        string         `json:"on,omitempty"`
 	Timeout   time.Duration  `json:"timeout"`
 
+	Workspace  Workspace `json:"workspace,omitzero"`
+	Unconfined bool      `json:"unconfined,omitempty"`
+
 	// Keyboard says that the machine began the run itself, and added UnsignedArgs.
 	Keyboard     bool     `json:"keyboard,omitempty"`
 	UnsignedArgs []string `json:"unsigned_args,omitempty"`

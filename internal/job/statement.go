@@ -94,8 +94,7 @@ func CheckWords(words []string) error {
 // know, so optional ones are left out when unused.
 type Job struct {
 	ID string `json:"id"`
-	// Machine is the only one that may run it, if set.
-	Machine string `json:"machine,omitempty"`
+	Place
 	// Script is the pinned name that the Program was taken from, if any.
 	Script string `json:"script,omitempty"`
 	Program
@@ -110,6 +109,12 @@ func (j Job) Validate() error {
 	switch {
 	case !IsID(j.ID):
 		return fmt.Errorf("%.40q is not a run ID", j.ID)
+	case !j.Workspace.valid():
+		return fmt.Errorf("%.80q cannot be the name of a workspace", j.Workspace.Name)
+	case j.Machine == "" && (j.Unconfined || j.Workspace.IsSet()):
+		return errors.New("a job that is unconfined or in a workspace must name its machine")
+	case j.Machine == LocalMachine && j.Unconfined:
+		return errors.New("nothing runs unconfined on this computer; use --unconfined with a disposable machine")
 	case j.Stdin.Size < 0 || j.Stdin.Size > tree.MaxBytes:
 		return fmt.Errorf("stdin is outside the limit of %d GiB", tree.MaxBytes>>30)
 	}

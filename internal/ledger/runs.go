@@ -3,6 +3,7 @@ package ledger
 import (
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -26,8 +27,8 @@ func (l *Ledger) Add(run job.Run, bundle []byte) error {
 	})
 }
 
-// Update replaces a run's record, and keeps its machine's usage in step.
-func (l *Ledger) Update(run job.Run) error {
+// Update replaces a run's record, and in the same step its machine's usage and the other records.
+func (l *Ledger) Update(run job.Run, also ...Record) error {
 	record, err := json.Marshal(run)
 	if err != nil {
 		return err
@@ -41,7 +42,7 @@ func (l *Ledger) Update(run job.Run) error {
 		if err != nil {
 			return err
 		}
-		return charge(tx, run.Machine, run.StoredBytes-before)
+		return errors.Join(charge(tx, run.Machine, run.StoredBytes-before), saveAll(tx, also))
 	})
 }
 
@@ -59,7 +60,7 @@ func (l *Ledger) Usage(machine string) (int64, error) {
 
 // Run returns the run with that ID, or ErrNotFound.
 func (l *Ledger) Run(id string) (job.Run, error) {
-	return first(all(l, scanRun, "SELECT record FROM runs WHERE id = ?", id))
+	return first(all(l, scanJSON[job.Run], "SELECT record FROM runs WHERE id = ?", id))
 }
 
 // Bundle returns the signed job or script of a run.
@@ -74,7 +75,7 @@ func (l *Ledger) Find(name string) (job.Run, error) {
 	if prefix == "last" {
 		query, args = "SELECT record FROM runs ORDER BY seq DESC LIMIT 1", nil
 	}
-	switch runs, err := all(l, scanRun, query, args...); {
+	switch runs, err := all(l, scanJSON[job.Run], query, args...); {
 	case err != nil:
 		return job.Run{}, err
 	case len(runs) == 0 || name == "":
@@ -91,18 +92,10 @@ func (l *Ledger) Recent(limit int) ([]job.Run, error) {
 	if limit == 0 {
 		limit = -1
 	}
-	return all(l, scanRun, "SELECT record FROM runs ORDER BY seq DESC LIMIT ?", limit)
+	return all(l, scanJSON[job.Run], "SELECT record FROM runs ORDER BY seq DESC LIMIT ?", limit)
 }
 
 // Unfinished returns the runs that are not in a final state, oldest first.
 func (l *Ledger) Unfinished() ([]job.Run, error) {
-	return all(l, scanRun, "SELECT record FROM runs WHERE NOT final ORDER BY seq")
-}
-
-func scanRun(rows *sql.Rows) (run job.Run, _ error) {
-	record, err := column[[]byte](rows)
-	if err == nil {
-		err = json.Unmarshal(record, &run)
-	}
-	return run, err
+	return all(l, scanJSON[job.Run], "SELECT record FROM runs WHERE NOT final ORDER BY seq")
 }

@@ -38,7 +38,7 @@ type collector struct {
 
 // collect returns the outputs that match globs, if there are any, and fit in room bytes.
 func (s *scratch) collect(globs []string, room int64) *outputs {
-	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.path("work")}}
+	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.work}}
 	c.overRoom = "over the limit of " + text.Size(job.MaxOutputBytes) + " of outputs"
 	if room < job.MaxOutputBytes {
 		c.overRoom = "over what is left of this machine's machine_budget"
@@ -87,7 +87,7 @@ func (c *collector) walk(dir string) {
 
 func (c *collector) list(dir string) ([]fs.DirEntry, error) {
 	full := filepath.Join(c.found.dir, dir)
-	_ = os.Chmod(full, 0o700) // The job may have closed it to its own user, which can be ours.
+	_ = openUp(full)
 	f, err := os.Open(full)
 	if err != nil {
 		return nil, err

@@ -47,9 +47,8 @@ func explainFetch(err error) error {
 	return err
 }
 
-func (s *scratch) fill(ctx context.Context, o order, src storage.Source) error {
-	index, err := unpack(ctx, o.Program, src, s.path("work"))
-	if err != nil {
+func (s *scratch) fill(ctx context.Context, o order, src storage.Source) (err error) {
+	if s.inputs, err = unpack(ctx, o.Program, src, s.work); err != nil {
 		return err
 	}
 	if o.stdin.Size > 0 {
@@ -61,7 +60,7 @@ func (s *scratch) fill(ctx context.Context, o order, src storage.Source) error {
 			return err
 		}
 	}
-	return s.handOver(index)
+	return nil
 }
 
 func unpack(ctx context.Context, p job.Program, src storage.Source, dir string) (*tree.Index, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 // takeOffer sees a job that the host offered through to its end.
-func (t *task) takeOffer(c *uplink.Control, bundle []byte) {
+func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
 	defer t.close()
 	select {
 	case t.slots <- struct{}{}:
@@ -25,7 +25,7 @@ func (t *task) takeOffer(c *uplink.Control, bundle []byte) {
 	case <-t.ctx.Done():
 		return
 	}
-	if err := t.accept(c, bundle); err != nil {
+	if err := t.accept(c, m); err != nil {
 		t.refuse(c, err)
 		return
 	}
@@ -43,8 +43,11 @@ func (t *task) takeOffer(c *uplink.Control, bundle []byte) {
 }
 
 // accept verifies the job, fetches its files and builds its sandbox.
-func (t *task) accept(c *uplink.Control, bundle []byte) error {
-	verified, err := signing.Verify[job.Job](bundle, t.Identity.Signers...)
+func (t *task) accept(c *uplink.Control, m wire.Message) error {
+	if err := m.Decode(&t.offer); err != nil {
+		return err
+	}
+	verified, err := signing.Verify[job.Job](m.Data, t.Identity.Signers...)
 	if err != nil {
 		return err
 	}
@@ -53,6 +56,8 @@ func (t *task) accept(c *uplink.Control, bundle []byte) error {
 		return fmt.Errorf("it was signed as run %s", j.ID)
 	case !job.MayRunOn(j.Machine, t.Identity.Name):
 		return errors.New("it was signed for another machine")
+	case j.Unconfined && !t.Unconfined:
+		return errors.New("its runner does not permit unconfined jobs; start it with `playpen-runner --allow-unconfined`")
 	}
 	return t.prepare(jobOrder(verified), c.Job(t.id))
 }
@@ -63,7 +68,8 @@ func (t *task) refuse(c *uplink.Control, cause error) {
 		return
 	}
 	// A fetch that was cut fails this call too, so it refuses nothing.
-	if c.Call(t.ctx, wire.New(wire.OpRefuse, t.id, wire.Refusal{Reason: text.Clip(cause.Error(), 4000)}), nil) == nil {
+	refusal := wire.Refusal{Reason: text.Clip(cause.Error(), 4000), WorkspaceGone: errors.Is(cause, errWorkspaceGone)}
+	if c.Call(t.links, wire.New(wire.OpRefuse, t.id, refusal), nil) == nil {
 		t.Logf("run %s: refused: %v", t.id, cause)
 	}
 }

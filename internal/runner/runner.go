@@ -28,6 +28,8 @@ type Options struct {
 	Dir string
 	// Hide lists more folders that jobs must not see, wherever they are.
 	Hide []string
+	// Unconfined permits jobs that are signed to run with no sandbox.
+	Unconfined bool
 	// Shared lets Serve use a Dir in which an earlier runner may still be stopping.
 	Shared bool
 	Logf   func(format string, args ...any)
@@ -43,6 +45,9 @@ type runner struct {
 	mu       sync.Mutex
 	tasks    map[*task]bool
 	stopping bool
+	// keep is the host's last list of workspaces, and held has those in use by ID.
+	keep *wire.Workspaces
+	held map[string]chan struct{}
 	// control is the newest connection, and replaced is closed when there is a newer one.
 	control  *uplink.Control
 	replaced chan struct{}
@@ -51,7 +56,7 @@ type runner struct {
 // start checks that this machine can sandbox, and clears what a killed runner left.
 // Call stop when done: it waits for the jobs and closes the connection.
 func start(ctx context.Context, o Options, slots int) (_ *runner, stop func(), _ error) {
-	r := &runner{Options: o, slots: make(chan struct{}, slots), jobs: ctx, tasks: map[*task]bool{}, replaced: make(chan struct{})}
+	r := &runner{Options: o, slots: make(chan struct{}, slots), jobs: ctx, tasks: map[*task]bool{}, held: map[string]chan struct{}{}, replaced: make(chan struct{})}
 	if err := r.checkMachine(); err != nil {
 		return nil, nil, err
 	}
@@ -120,7 +125,7 @@ func (r *runner) connect() (*uplink.Control, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := wire.Hello{Slots: cap(r.slots)}
+	hello := wire.Hello{Slots: cap(r.slots), Unconfined: r.Unconfined}
 	r.mu.Lock()
 	for t := range r.tasks {
 		hello.Held = append(hello.Held, t.id)
@@ -161,7 +166,12 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 	case m.Op == wire.OpOffer && !r.stopping && cap(r.slots) > 0 && job.IsID(m.Run) && len(r.tasks) < 4*wire.MaxSlots:
 		t := r.newTask(m.Run)
 		r.tasks[t] = true
-		r.work.Go(func() { t.takeOffer(c, m.Data) })
+		r.work.Go(func() { t.takeOffer(c, m) })
+	case m.Op == wire.OpWorkspaces:
+		if keep := new(wire.Workspaces); m.Decode(keep) == nil {
+			r.keep = keep
+			r.pruneWorkspaces()
+		}
 	case m.Op == wire.OpCancel:
 		for t := range r.tasks {
 			if t.id == m.Run {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,7 +25,9 @@ import (
 type scratch struct {
 	dir  string
 	lock io.Closer
-	// inputs is what the working folder began as, and stamps how its files looked then.
+	// work and home are within dir, unless they are a workspace's.
+	work, home string
+	// inputs is the signed files, and stamps how all in the working folder looked at the start.
 	inputs *tree.Index
 	stamps map[string]stamp
 }
@@ -70,7 +73,7 @@ func (r *runner) checkMachine() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(sandbox.Check(s.path("work")), s.remove())
+	return errors.Join(sandbox.Check(s.work), s.remove())
 }
 
 func (r *runner) newScratch() (*scratch, error) {
@@ -92,6 +95,7 @@ func (r *runner) newScratch() (*scratch, error) {
 			}
 		}
 		if err == nil {
+			s.work, s.home = s.path("work"), s.path("home")
 			return s, nil
 		}
 		_ = s.remove()
@@ -103,30 +107,48 @@ func (s *scratch) path(name string) string { return filepath.Join(s.dir, name) }
 func (s *scratch) stdin() string           { return s.path("stdin") }
 
 func (s *scratch) spec() sandbox.Spec {
-	return sandbox.Spec{Work: s.path("work"), Home: s.path("home"), Temp: s.path("tmp")}
+	return sandbox.Spec{Work: s.work, Home: s.home, Temp: s.path("tmp")}
 }
 
-// handOver gives the unpacked files to the job's user, and notes how they look.
-func (s *scratch) handOver(inputs *tree.Index) error {
-	s.inputs, s.stamps = inputs, map[string]stamp{}
-	// Dated back, so that a write within the same tick of the clock still shows.
+// handOver gives the working folder to the job's user, and notes how its files look.
+func (s *scratch) handOver() error {
+	s.stamps = map[string]stamp{}
+	owner, _ := sandbox.Owner()
+	// A write within the same tick of the clock would leave a stamp as it is. So
+	// inputs are dated back, and for a workspace's own files the tick is waited out.
+	const tick = 20 * time.Millisecond
 	past := unix.NsecToTimespec(time.Now().Add(-2 * time.Second).UnixNano())
-	work := s.path("work")
-	return filepath.WalkDir(work, func(path string, e fs.DirEntry, err error) error {
-		if err == nil {
-			err = sandbox.Lend(path)
+	var settled time.Duration
+	defer func() { time.Sleep(settled) }()
+	return filepath.WalkDir(s.work, func(path string, e fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(path, s.work+"/")
+		if err != nil || len(name) > tree.MaxPathBytes || len(s.stamps) > maxVisited {
+			return fs.SkipDir // An earlier job's doing, and out of the collector's reach too.
 		}
-		if err != nil || e.IsDir() {
-			return err
+		_, isInput := s.inputs.Find(name)
+		if info, err := e.Info(); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != owner {
+			if err := sandbox.Lend(path); err != nil {
+				return err
+			}
 		}
-		if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{past, past}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			return err
+		if e.IsDir() {
+			return openUp(path)
+		}
+		if isInput {
+			if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{past, past}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+				return err
+			}
 		}
 		info, err := os.Lstat(path)
-		if err == nil {
-			s.stamps[path[len(work)+1:]] = stampOf(info)
+		if err != nil {
+			return err
 		}
-		return err
+		if s.stamps[name] = stampOf(info); !isInput {
+			if age := time.Since(info.ModTime()); age >= 0 {
+				settled = max(settled, tick-age)
+			}
+		}
+		return nil
 	})
 }
 

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"playpen/internal/job"
 	"playpen/internal/sandbox"
@@ -29,11 +31,12 @@ var (
 // An order is what to execute. Only a verified statement yields one.
 type order struct {
 	job.Program
+	job.Place
 	stdin storage.Ref
 }
 
 func jobOrder(v signing.Verified[job.Job]) order {
-	return order{v.Predicate().Program, v.Predicate().Stdin}
+	return order{v.Predicate().Program, v.Predicate().Place, v.Predicate().Stdin}
 }
 
 func scriptOrder(v signing.Verified[job.Script], args []string) order {
@@ -52,7 +55,11 @@ type task struct {
 	keyboard bool
 	echo     [len(job.Streams)]io.Writer
 
-	order   order
+	offer wire.Offer
+	order order
+	// holds is the ID of the workspace that the task is in.
+	holds   string
+	pipes   []*os.File
 	scratch *scratch
 	sandbox *sandbox.Sandbox
 	logs    [len(job.Streams)]*logFile
@@ -79,6 +86,17 @@ func (t *task) prepare(o order, remote storage.Source) (err error) {
 	if t.scratch, err = t.fetch(t.ctx, o, remote); err != nil {
 		return err
 	}
+	if o.Workspace.IsSet() {
+		if err := t.hold(o.Workspace); err != nil {
+			return err
+		}
+		if err := t.scratch.enter(filepath.Join(t.workspaceDir(), o.Workspace.ID), t.offer.NewWorkspace); err != nil {
+			return err
+		}
+	}
+	if err := t.scratch.handOver(); err != nil {
+		return err
+	}
 	spec := t.scratch.spec()
 	spec.Command, spec.Env, spec.Hide = o.Command, o.Env, t.hidden()
 	if o.stdin.Size > 0 {
@@ -93,7 +111,11 @@ func (t *task) prepare(o order, remote storage.Source) (err error) {
 		}
 		defer (*end).Close()
 	}
-	t.sandbox, err = sandbox.New(spec)
+	build := sandbox.New
+	if o.Unconfined {
+		build = sandbox.NewUnconfined
+	}
+	t.sandbox, err = build(spec)
 	return err
 }
 
@@ -108,6 +130,7 @@ func (t *task) capture(stream job.Stream) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.pipes = append(t.pipes, r)
 	t.reading.Go(func() {
 		defer r.Close()
 		var from io.Reader = r
@@ -140,6 +163,11 @@ func (t *task) execute(c *uplink.Control, resume wire.Resume) error {
 	go func() {
 		defer close(t.over)
 		t.outcome = t.run()
+		if t.order.Unconfined { // Something that it had started elsewhere may hold the pipes open.
+			for _, pipe := range t.pipes {
+				_ = pipe.SetReadDeadline(time.Now().Add(5 * time.Second))
+			}
+		}
 		t.reading.Wait()
 		t.outcome.Truncated = t.logs[job.Stdout].cut || t.logs[job.Stderr].cut
 	}()
@@ -176,12 +204,13 @@ func (t *task) run() job.Outcome {
 // close destroys all that the task made.
 func (t *task) close() {
 	t.stop(nil)
-	t.mu.Lock()
-	delete(t.tasks, t)
-	t.mu.Unlock()
 	if t.sandbox != nil {
 		t.sandbox.Close()
 	}
+	t.mu.Lock()
+	delete(t.tasks, t)
+	t.letGo()
+	t.mu.Unlock()
 	t.reading.Wait()
 	for _, log := range t.logs {
 		if log != nil {

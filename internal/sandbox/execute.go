@@ -33,8 +33,8 @@ func environment(extra map[string]string) map[string]string {
 	return env
 }
 
-// execute starts the command, and reaps orphans until the command has ended.
-func execute(spec Spec) Exit {
+// execute starts the command in dir, calls started, and reaps orphans until the command has ended.
+func execute(spec Spec, dir string, started func()) Exit {
 	env := environment(spec.Env)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -46,14 +46,15 @@ func execute(spec Spec) Exit {
 	if err == nil {
 		// Python finds its libraries from argv[0], so that must be what is really run.
 		pid, err = syscall.ForkExec(path, append([]string{path}, spec.Command[1:]...), &syscall.ProcAttr{
-			Dir: WorkDir, Env: list, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
+			Dir: dir, Env: list, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
 		})
 	}
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return Exit{127, fmt.Sprintf("%s was not found in the sandbox; install it under /usr or /opt on the machine, or choose another with --lang", spec.Command[0])}
+		return Exit{127, fmt.Sprintf("%s was not found; install it under /usr or /opt on the machine, or choose another with --lang", spec.Command[0])}
 	} else if err != nil {
 		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", spec.Command[0], err)}
 	}
+	started()
 	for {
 		var status syscall.WaitStatus
 		switch reaped, err := syscall.Wait4(-1, &status, 0, nil); {
@@ -90,6 +91,9 @@ func find(name, path string) (string, error) {
 		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
 			return found, nil
 		}
+	}
+	if name == "python" { // With no sandbox there is no shim.
+		return find("python3", path)
 	}
 	return "", exec.ErrNotFound
 }

@@ -17,6 +17,9 @@ import (
 // Init returns at once, unless this process was started as PID 1 of a sandbox. Then
 // it does that job and exits, which makes the kernel kill whatever is left in there.
 func Init() {
+	if len(os.Args) == 1 && os.Args[0] == supervisorName {
+		supervise()
+	}
 	if len(os.Args) != 1 || os.Args[0] != initName || os.Getpid() != 1 {
 		return
 	}
@@ -45,7 +48,7 @@ func Init() {
 		_ = orders.Decode(new(bool))
 		os.Exit(1)
 	}()
-	_ = reports.Encode(report{Exit: execute(spec)})
+	_ = reports.Encode(report{Exit: execute(spec, WorkDir, func() {})})
 	os.Exit(0)
 }
 

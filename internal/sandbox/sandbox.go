@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,35 +64,45 @@ type Sandbox struct {
 	init    *exec.Cmd
 	control *os.File
 	reports *json.Decoder
+	// supervised is set for an unconfined job, whose processes do not die with init.
+	supervised bool
 }
 
 // New builds a sandbox and executes nothing in it yet. It dies with this process.
 func New(spec Spec) (*Sandbox, error) {
+	uid, gid := Owner()
+	s, err := start(initName, spec, &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: gid, Size: 1}},
+		GidMappingsEnableSetgroups: os.Geteuid() == 0,
+		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP},
+		Setsid:                     true, // No terminal, and no Ctrl-C meant for the runner.
+	})
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	return s, nil
+}
+
+// start executes this program again under name, and waits until it is ready for spec.
+func start(name string, spec Spec, attributes *syscall.SysProcAttr) (*Sandbox, error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "sandbox"), os.NewFile(uintptr(fds[1]), "runner")
-	uid, gid := Owner()
 	s := &Sandbox{control: ours, reports: json.NewDecoder(io.LimitReader(ours, 1<<20)), init: &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{initName}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
-		ExtraFiles: []*os.File{theirs},
-		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-				unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-			UidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
-			GidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: gid, Size: 1}},
-			GidMappingsEnableSetgroups: os.Geteuid() == 0,
-			AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP},
-			Setsid:                     true, // No terminal, and no Ctrl-C meant for the runner.
-		},
+		Path: "/proc/self/exe", Args: []string{name}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
+		ExtraFiles: []*os.File{theirs}, SysProcAttr: attributes,
 	}}
 	s.lend(spec)
 	err = s.init.Start()
 	theirs.Close()
 	if err != nil {
 		ours.Close()
-		return nil, unavailable(err)
+		return nil, err
 	}
 	var ready report
 	if err = json.NewEncoder(ours).Encode(spec); err == nil {
@@ -102,7 +113,7 @@ func New(spec Spec) (*Sandbox, error) {
 	}
 	if err != nil {
 		s.Close()
-		return nil, unavailable(err)
+		return nil, err
 	}
 	return s, nil
 }
@@ -136,7 +147,14 @@ func (s *Sandbox) Run() (Exit, error) {
 }
 
 // Kill kills every process of the sandbox. It may be called beside Run.
-func (s *Sandbox) Kill() { _ = s.init.Process.Kill() }
+func (s *Sandbox) Kill() {
+	if !s.supervised {
+		_ = s.init.Process.Kill()
+		return
+	}
+	s.control.Close() // The supervisor's sign to kill them all.
+	time.AfterFunc(10*time.Second, func() { _ = s.init.Process.Kill() })
+}
 
 // Close kills the sandbox and waits until it is gone: the kernel lets PID 1 be
 // reaped only after all others.

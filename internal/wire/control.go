@@ -41,8 +41,10 @@ const (
 // Messages from the host.
 const (
 	OpReply  Op = "reply"
-	OpOffer  Op = "offer"  // The job's bundle is the data.
+	OpOffer  Op = "offer"  // Offer, with the job's bundle as data.
 	OpCancel Op = "cancel" // Stop that run.
+
+	OpWorkspaces Op = "workspaces" // Workspaces, whenever it changes.
 )
 
 // Hello opens a session.
@@ -53,6 +55,8 @@ type Hello struct {
 	Slots int `json:"slots"`
 	// Held lists the runs that the runner still has. The host gives up on the others.
 	Held []string `json:"held,omitempty"`
+	// Unconfined says that the runner permits jobs with no sandbox.
+	Unconfined bool `json:"unconfined,omitempty"`
 }
 
 // Welcome accepts a session.
@@ -71,6 +75,18 @@ type Bucket struct {
 	Certificate storage.Digest `json:"certificate"`
 }
 
+// An Offer is what the host adds to a signed job.
+type Offer struct {
+	// NewWorkspace says that no run has started in the job's workspace. Otherwise
+	// a runner that lacks it must refuse, and not make it anew.
+	NewWorkspace bool `json:"new_workspace,omitempty"`
+}
+
+// Workspaces lists all that the machine is to keep.
+type Workspaces struct {
+	IDs []string `json:"ids,omitempty"`
+}
+
 // Start asks to execute a run, or to carry on with it.
 type Start struct {
 	Claim string `json:"claim"`
@@ -78,7 +94,8 @@ type Start struct {
 
 // Refusal says why a runner will not execute a job.
 type Refusal struct {
-	Reason string `json:"reason"`
+	Reason        string `json:"reason"`
+	WorkspaceGone bool   `json:"workspace_gone,omitempty"`
 }
 
 // Own asks to execute a published script.

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/api"
+	"playpen/internal/console"
+	"playpen/internal/ledger"
+)
+
+type workspace struct {
+	ledger.Workspace
+	State string `json:"state"`
+}
+
+func workspacesCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "workspaces",
+		Usage:       "list the workspaces that `run --workspace` made, or remove one",
+		Description: "  playpen workspaces\n  playpen workspaces remove chat",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
+			l, err := o.Ledger()
+			if err != nil {
+				return err
+			}
+			records, err := l.Workspaces()
+			if err != nil {
+				return err
+			}
+			all := make([]workspace, len(records))
+			for i, w := range records {
+				if all[i] = (workspace{w, "open"}); w.Destroyed != "" {
+					all[i].State = "destroyed"
+				}
+			}
+			return console.List(c, all, "there are none; make one with `playpen run --workspace NAME`", "NAME\tMACHINE\tRUNS\tLAST USED\tSTATE", func(w workspace) []string {
+				return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), clock(w.LastUsed), cmp.Or(w.Destroyed, w.State)}
+			})
+		}),
+		Subcommands: []*cli.Command{{
+			Name:      "remove",
+			Usage:     "destroy a workspace with its files and packages, and stop its runs",
+			ArgsUsage: "NAME",
+			Flags:     []cli.Flag{console.JSONFlag()},
+			Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+				err := o.Socket.RemoveWorkspace(c.Context, args[0])
+				if errors.Is(err, api.ErrDown) { // Its machine is told when it next connects.
+					var l *ledger.Ledger
+					if l, err = o.Ledger(); err == nil {
+						err = l.RemoveWorkspace(args[0])
+					}
+				}
+				if errors.Is(err, ledger.ErrNotFound) {
+					return fmt.Errorf("there is no workspace named %q; `playpen workspaces` lists them", args[0])
+				} else if err != nil {
+					return err
+				}
+				return console.Report(c, map[string]string{"name": args[0]}, "the workspace %s is removed", args[0])
+			}),
+		}},
+	}
+}

@@ -1,0 +1,116 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/text"
+	"playpen/internal/wire"
+	"playpen/storage/share"
+)
+
+// Place chooses the machine for a job that has to be signed for one, and opens its
+// workspace. It waits up to need.Wait for a machine that will do.
+func (h *Host) Place(ctx context.Context, need job.Need) (job.Place, error) {
+	if err := share.CheckName(need.Workspace); need.Workspace != "" && err != nil {
+		return job.Place{}, wire.Final("%v", err)
+	}
+	timeout := time.After(need.Wait)
+	for {
+		h.mu.Lock()
+		place, err := h.place(need)
+		changed := h.fleetChanged.next()
+		h.mu.Unlock()
+		if err != nil || place.Machine != "" {
+			return place, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return place, ctx.Err()
+		case <-timeout:
+			if need.Unconfined {
+				return place, wire.Final("no machine that permits unconfined jobs is connected (waited %s); start one with `playpen-runner --allow-unconfined`", text.Duration(need.Wait))
+			}
+			return place, wire.Final("%s", nobodyCame(job.Run{On: need.On, Wait: need.Wait}))
+		}
+	}
+}
+
+// place returns no machine if none will do yet.
+func (h *Host) place(need job.Need) (place job.Place, _ error) {
+	switch {
+	case h.ctx.Err() != nil:
+		return place, errStopping
+	case !h.minds(job.Run{On: need.On}):
+		return place, errLocalOnly
+	}
+	h.expire()
+	place.Unconfined = need.Unconfined
+	if w, ok := h.workspaces[strings.ToLower(need.Workspace)]; ok {
+		switch fits, empty := h.answersTo(w.Machine, need.On), w.Runs == 0 && !h.inUse(w.Workspace, false); {
+		case empty && (!fits || w.Destroyed != "" || need.On == "" && !h.available(w.Machine)):
+			// Nothing is in it, so it may begin again elsewhere.
+		case w.Destroyed != "":
+			return place, wire.Final("%s", h.whyClosed(w.Workspace))
+		case !fits && w.Machine == job.LocalMachine:
+			return place, wire.Final("the workspace %s is on this computer; add --local, or choose another name", w.Name)
+		case !fits:
+			return place, wire.Final("the workspace %s is on %s; use --on %[2]s, or choose another name", w.Name, w.Machine)
+		default:
+			place.Machine, place.Workspace = w.Machine, w.Workspace
+			return place, nil
+		}
+	}
+	if place.Machine = h.choose(need); place.Machine == "" || need.Workspace == "" {
+		return place, nil
+	}
+	if len(h.openOn(place.Machine)) >= job.MaxWorkspaces {
+		return place, wire.Final("%s has reached the limit of %d workspaces; remove some with `playpen workspaces remove NAME`", place.Machine, job.MaxWorkspaces)
+	}
+	place.Workspace = job.Workspace{Name: need.Workspace, ID: job.NewID()}
+	now := time.Now()
+	if err := h.save(ledger.Workspace{Workspace: place.Workspace, Machine: place.Machine, Created: now, LastUsed: now}); err != nil {
+		return place, wire.Final("cannot record the workspace: %v", err)
+	}
+	h.announce(place.Machine)
+	return place, nil
+}
+
+// choose returns the least loaded machine that will do, taking equals in turn.
+func (h *Host) choose(need job.Need) string {
+	if need.On != "" {
+		return need.On
+	}
+	load := map[string]int{}
+	for name, s := range h.waiting {
+		if h.answersTo(name, need.On) && (s.unconfined || !need.Unconfined) {
+			load[name] = len(h.openOn(name)) + len(s.runs)
+		}
+	}
+	if len(load) == 0 {
+		return ""
+	}
+	for _, l := range h.queue {
+		if _, ok := load[l.On]; ok {
+			load[l.On]++
+		}
+	}
+	name := slices.MinFunc(slices.Sorted(maps.Keys(load)), func(a, b string) int {
+		return cmp.Or(cmp.Compare(load[a], load[b]), h.chosen[a].Compare(h.chosen[b]))
+	})
+	h.chosen[name] = time.Now()
+	return name
+}
+
+// answersTo reports whether machine is among those that a Need's On means.
+func (h *Host) answersTo(machine, on string) bool { return job.MayRunOn(on, machine) }
+
+// available reports whether machine takes work now.
+func (h *Host) available(machine string) bool { return h.waiting[machine] != nil }

@@ -1,0 +1,38 @@
+package host
+
+import (
+	"strings"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+)
+
+// consequences returns the other records that change when a run goes from before to after.
+func (h *Host) consequences(before, after job.Run, now time.Time) (records []ledger.Record) {
+	started := before.Machine == "" && after.Machine != ""
+	if w, ok := h.open(after.Workspace); ok && (started || after.State.Final()) {
+		if w.LastUsed = now; started {
+			w.Runs++
+		}
+		records = append(records, w)
+	}
+	return records
+}
+
+// save records durably, and then remembers.
+func (h *Host) save(records ...ledger.Record) error {
+	err := h.Ledger.Save(records...)
+	if err == nil {
+		h.remember(records)
+	}
+	return err
+}
+
+func (h *Host) remember(records []ledger.Record) {
+	for _, record := range records {
+		if w, ok := record.(ledger.Workspace); ok {
+			h.workspaces[strings.ToLower(w.Name)] = w
+		}
+	}
+}

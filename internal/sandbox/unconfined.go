@@ -1,0 +1,86 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// supervisorName is the argv[0] by which Init knows that it watches an unconfined job.
+const supervisorName = "playpen-unconfined"
+
+// NewUnconfined is New with no confinement at all: the command runs as our own user
+// and sees the whole machine. Its descendants are killed when it ends, but it can
+// have a service manager start what it likes.
+func NewUnconfined(spec Spec) (*Sandbox, error) {
+	env := map[string]string{"HOME": spec.Home, "PATH": spec.Home + "/.local/bin:" + systemPath, "USER": strconv.Itoa(os.Getuid())}
+	if me, err := user.Current(); err == nil {
+		env["USER"] = me.Username
+	}
+	maps.Copy(env, spec.Env)
+	spec.Env = env
+	s, err := start(supervisorName, spec, &syscall.SysProcAttr{Setsid: true})
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the job: %w", err)
+	}
+	s.supervised = true
+	return s, nil
+}
+
+// supervise is Init for an unconfined job. With no PID namespace to do it, it kills
+// what the job leaves behind itself.
+func supervise() {
+	signal.Notify(make(chan os.Signal, 1))
+	syscall.CloseOnExec(3)
+	control := os.NewFile(3, "runner")
+	orders, reports := json.NewDecoder(control), json.NewEncoder(control)
+	var spec Spec
+	if errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), orders.Decode(&spec), reports.Encode(report{})) != nil || orders.Decode(new(bool)) != nil {
+		os.Exit(1)
+	}
+	var ending sync.Mutex // Never unlocked: whoever gets it exits.
+	end := func(say func()) {
+		ending.Lock()
+		killDescendants()
+		say()
+		os.Exit(0)
+	}
+	exit := execute(spec, spec.Work, func() {
+		go func() {
+			_ = orders.Decode(new(bool))
+			end(func() {})
+		}()
+	})
+	end(func() { _ = reports.Encode(report{Exit: exit}) })
+}
+
+// killDescendants kills our children, and theirs as they become ours, until none is left.
+func killDescendants() {
+	for {
+		stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+		for _, path := range stats {
+			stat, _ := os.ReadFile(path)
+			// The name, in brackets, may hold anything. The state and the parent follow it.
+			if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && string(fields[1]) == strconv.Itoa(os.Getpid()) {
+				pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+		if _, err := syscall.Wait4(-1, nil, 0, nil); errors.Is(err, syscall.ECHILD) {
+			return
+		}
+	}
+}
