@@ -48,6 +48,14 @@ func attend(c *cli.Context, o operator, id string) error {
 			landing, err = o.Land(ctx, id, results, c.String("out"))
 		}
 	}
+	if err == nil && len(results.Outputs) == 0 {
+		if !c.IsSet("out") {
+			client.UnlinkLast()
+		}
+		if c.IsSet("collect") && run.Results.Size > 0 {
+			console.Say(c, "no output matches --collect")
+		}
+	}
 	switch {
 	case status >= 0:
 	case err != nil:

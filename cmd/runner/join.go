@@ -34,7 +34,7 @@ func joinCommand() *cli.Command {
 				return err
 			}
 			return console.Report(c, map[string]any{"name": id.Name, "addresses": id.Addresses, "host_key": id.HostKey},
-				"joined as %s; start `playpen-runner` to take jobs", id.Name)
+				"joined as %s; start `playpen-runner` to take jobs, or restart it if it is running", id.Name)
 		},
 	}
 }

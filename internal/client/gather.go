@@ -191,10 +191,10 @@ func spooled(name, dest string, r io.Reader) (*file, error) {
 	return &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: size}}, from: from}, nil
 }
 
-// isSecret reports whether path is the folder of the host's keys, or lies in it.
+// isSecret reports whether path is the host's folder, that of its keys, or a private key.
 func (g *gatherer) isSecret(path string) bool {
 	real, err := filepath.EvalSymlinks(path)
-	return err == nil && (same(real, g.Keys) || same(filepath.Dir(real), g.Keys) && !strings.HasSuffix(real, ".pub"))
+	return err == nil && (same(real, g.Home) || same(real, g.Keys) || same(filepath.Dir(real), g.Keys) && !strings.HasSuffix(real, ".pub"))
 }
 
 func errSecret(path string) error {

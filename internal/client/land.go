@@ -71,7 +71,8 @@ func (c Client) Land(ctx context.Context, id string, results job.Results, dir st
 		return landing, undelivered(id, err)
 	}
 	if dir == "" {
-		linkLast(id)
+		UnlinkLast()
+		_ = os.Symlink(id, lastLink)
 	}
 	return landing, nil
 }
@@ -83,14 +84,13 @@ func undelivered(id string, err error) error {
 	return fmt.Errorf("%w; the outputs are safe, get them with `playpen get %s DIR`", err, id)
 }
 
-// linkLast leaves alone anything of that name that is not a link.
-func linkLast(id string) {
-	last, temp := filepath.Join(outFolder, "last"), filepath.Join(outFolder, ".last-"+job.NewID())
-	if info, err := os.Lstat(last); err == nil && info.Mode()&fs.ModeSymlink == 0 {
-		return
-	}
-	if os.Symlink(id, temp) == nil && os.Rename(temp, last) != nil {
-		_ = os.Remove(temp)
+var lastLink = filepath.Join(outFolder, "last")
+
+// UnlinkLast removes the link "last", so that an earlier run's outputs are not taken
+// for those of one that had none. It leaves alone anything there that is not a link.
+func UnlinkLast() {
+	if _, err := os.Readlink(lastLink); err == nil {
+		_ = os.Remove(lastLink)
 	}
 }
 

@@ -2,6 +2,7 @@ package console
 
 import (
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"playpen/internal/text"
@@ -92,10 +93,27 @@ func sequence(b []byte) (n int, colour bool) {
 				return i + 1, false
 			}
 		case b[i] >= '@' || b[i] < ' ':
-			return i + 1, colour && b[i] == 'm'
+			return i + 1, colour && b[i] == 'm' && !hides(string(b[2:i]))
 		case b[i] < '0' || b[i] > ';':
 			colour = false
 		}
 	}
 	return 1, false
+}
+
+// hides reports whether the parameters of a colour code also conceal text or make it blink.
+func hides(parameters string) bool {
+	codes := strings.Split(parameters, ";")
+	for i := 0; i < len(codes); i++ {
+		first, _, extended := strings.Cut(codes[i], ":")
+		switch strings.TrimLeft(first, "0") {
+		case "5", "6", "8":
+			return true
+		case "38", "48", "58": // Followed by 5 and an index, or by 2 and three channels.
+			if !extended && i+1 < len(codes) {
+				i += map[string]int{"5": 2, "2": 4}[codes[i+1]]
+			}
+		}
+	}
+	return false
 }

@@ -25,6 +25,7 @@ func TestTerminalGetsTextAndColours(t *testing.T) {
 		"é\t😀 50%\r99%\n":                   "é\t😀 50%\r99%\n",
 		"\x1b[1;38;5;208mhot":               "\x1b[1;38;5;208mhot\x1b[0m",
 		"a\x1b[2J\x1b[?1049h\x1b[6n\x1bcb":  "ab",
+		"a\x1b[8mb\x1b[31;05mc":             "abc",
 		"a\x1b[>4;2mb":                      "ab",
 		"a\x1b]52;c;cm0gLXJm\ab":            "ab",
 		"a\x1bP$q\"p\x1b\\b\x1b(0c":         "abc",

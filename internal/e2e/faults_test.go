@@ -249,3 +249,53 @@ func TestLocalNeedsNothingAndTakesOnlyItsOwn(t *testing.T) {
 	run.exits(125).prints("up\n")
 	eventually(t, "the job has died with the host", func() bool { return !running(n) })
 }
+
+func TestLostRunStillTakesUpItsSlot(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t, `lost_after = "3s"`)
+	link := r.proxy()
+	m := r.join("laptop").start("--host", link.address)
+	run := r.sh(held).shows("one\n")
+	link.cut()
+	run.exits(125)
+	next := r.sh("echo next")
+	link.mend()
+	next.says("queued behind other runs")
+	m.letGo()
+	next.exits(0)
+}
+
+func TestRunThatOneMachineCannotStartGoesToAnother(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t, `machine_budget = "1M"`)
+	r.join("full").start()
+	r.sh("head -c 1048576 /dev/zero > a").exits(0)
+	r.join("good").start()
+	for range 8 {
+		if got := decode[report](r.sh("true", "--json").exits(0)); got.Machine != "good" {
+			t.Fatalf("%+v", got)
+		}
+	}
+}
+
+func TestBlockedBucketIsNamedAndCanBeGivenUp(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	// The host's bucket does not listen on this address of loopback.
+	r.join("laptop").start("--host", r.proxyOn("127.0.0.2").address)
+	run := r.sh("echo 1 > f").says("cannot reach the bucket", "firewall")
+	r.playpen("cancel", "last").exits(0)
+	run.exits(125).says("could not deliver the outputs")
+	r.sh("true").exits(0)
+}
+
+func TestKeyboardRunStopsAtAClosedPipe(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.join("laptop")
+	r.playpen("publish", r.write("y.sh", "#!/bin/sh\nwhile echo y; do sleep 0.01; done")).exits(0)
+	r.start("env", "PLAYPEN_RUNNER_HOME="+string(m.home), "sh", "-c", `"$0" run y.sh | head -n 1`, filepath.Join(bin, "playpen-runner")).prints("y\n")
+	if got := r.show("last").State; got != "cancelled" {
+		t.Errorf("the run is %s", got)
+	}
+}

@@ -20,8 +20,10 @@ type proxy struct {
 	conns   []net.Conn
 }
 
-func (r *rig) proxy() *proxy {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))(r.t)
+func (r *rig) proxy() *proxy { return r.proxyOn("127.0.0.1") }
+
+func (r *rig) proxyOn(loopback string) *proxy {
+	l := must(net.Listen("tcp", loopback+":0"))(r.t)
 	p := &proxy{address: l.Addr().String()}
 	r.t.Cleanup(func() {
 		l.Close()

@@ -191,8 +191,10 @@ func TestOnlyAdmittedKeysGetIn(t *testing.T) {
 		t.Error("a revoked key got in")
 	}
 
-	run := r.sh("echo up; sleep 300").shows("up")
+	n := aeon()
+	run := r.sh("echo up; sleep " + n).shows("up")
 	r.playpen("revoke", "laptop").exits(0)
+	eventually(t, "its job has stopped", func() bool { return !running(n) })
 	run.exits(125).says("revoked")
 	m.runner.says("unknown or was revoked")
 	m.do("list").fails().says("unknown or was revoked")

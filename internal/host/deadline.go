@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"time"
 
 	"playpen/internal/job"
@@ -50,7 +51,10 @@ func (h *Host) deadline(l *live) (time.Time, func()) {
 			h.lose(l, false, "%s was silent for %s; if it returns, what it sends is still kept", l.Machine, text.Duration(h.LostAfter))
 		}
 	default:
-		return l.stageEnd, func() { h.lose(l, false, "%s did not finish the run in time; check its log", l.Machine) }
+		// One that stalls again after coming back late would hold its slot for ever.
+		return l.stageEnd, func() {
+			h.lose(l, l.State == job.Lost, "%s did not finish the run in time: %s", l.Machine, cmp.Or(l.trouble, "check its log"))
+		}
 	}
 	return time.Time{}, nil
 }

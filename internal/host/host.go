@@ -88,6 +88,10 @@ type live struct {
 	// offers counts how often it was offered, and room is the most that it was promised for outputs.
 	offers int
 	room   int64
+	// declined lists the machines that would not start it.
+	declined []string
+	// trouble is why its machine says that it cannot deliver.
+	trouble string
 	// sealing is set while results are being stored. Nothing may change them then.
 	sealing bool
 

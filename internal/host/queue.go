@@ -75,8 +75,11 @@ func (h *Host) Cancel(id string) error {
 		return wire.Final("%v", err)
 	}
 	l.tellToStop()
-	if l.State == job.Cancelled {
+	switch {
+	case l.State == job.Cancelled:
 		h.drop(l)
+	case l.trouble != "" && l.Reported.State != "":
+		h.lose(l, true, "cancelled while %s could not deliver the outputs: %s", l.Machine, l.trouble)
 	}
 	return nil
 }
@@ -120,7 +123,8 @@ func (h *Host) dispatch() {
 }
 
 func (h *Host) mayOffer(l *live, s *session) bool {
-	return job.MayRunOn(l.On, s.machine) && (!l.Workspace.IsSet() || !h.inUse(l.Workspace, true))
+	return job.MayRunOn(l.On, s.machine) && (!slices.Contains(l.declined, s.machine) || !h.untried(l)) &&
+		(!l.Workspace.IsSet() || !h.inUse(l.Workspace, true))
 }
 
 // requeue takes back an offer. Nothing has executed, so any machine may have it.

@@ -58,7 +58,10 @@ func (h *Host) lose(l *live, forGood bool, format string, args ...any) {
 		return
 	}
 	l.tellToStop()
-	if l.State == job.Lost && !forGood { // Its receipt stands, and it may return again.
+	if l.State == job.Lost { // It came back late. Its receipt and the logs in it stand.
+		if err := h.advance(l, job.Lose{Logs: l.Logs, ForGood: forGood}, time.Now()); err != nil {
+			h.Logf("run %s: %v", l.ID, err)
+		}
 		h.drop(l)
 		return
 	}

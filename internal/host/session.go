@@ -124,6 +124,12 @@ func (h *Host) join(s *session, hello wire.Hello) {
 	h.announce(s.machine)
 	h.fleetChanged.fire()
 	h.local.connected = h.local.connected || s.machine == job.LocalMachine
+	// Runs that were given up as lost still take up their slots.
+	for _, id := range hello.Held[:min(len(hello.Held), maxLive)] {
+		if run, err := h.Ledger.Run(id); err == nil && h.runs[id] == nil && run.Open() && run.Machine == s.machine && h.minds(run) && h.checkRoom(s.machine) == nil {
+			h.track(run)
+		}
+	}
 	for _, l := range h.runs {
 		switch {
 		case l.State == job.Queued:
@@ -181,7 +187,7 @@ func (h *Host) handle(s *session, m wire.Message) {
 	switch m.Op {
 	case wire.OpPing:
 	case wire.OpStart, wire.OpAttach:
-		reply, err = decoded(m, func(b wire.Start) (any, error) { return h.start(s, m.Run, b.Claim, m.Op == wire.OpStart) })
+		reply, err = decoded(m, func(b wire.Start) (any, error) { return h.start(s, m.Run, b, m.Op == wire.OpStart) })
 	case wire.OpRefuse:
 		reply, err = decoded(m, func(b wire.Refusal) (any, error) { return nil, h.declined(s, m.Run, b) })
 	case wire.OpOwn:

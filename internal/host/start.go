@@ -2,6 +2,7 @@ package host
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"playpen/internal/job"
@@ -29,11 +30,11 @@ var errNotYours = wire.Final("the host has no such run for this machine")
 
 // start lets s execute a run that was offered to it, if mayBegin, or carry on with
 // one that its machine started under the same claim.
-func (h *Host) start(s *session, id, claim string, mayBegin bool) (any, error) {
-	l := h.runs[id]
+func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (any, error) {
+	l, claim := h.runs[id], asked.Claim
 	if l != nil && l.State == job.Queued && l.holder == s && mayBegin && len(claim) <= maxClaim {
 		if err := h.checkBudget(s.machine); wire.IsFinal(err) {
-			_ = h.refuse(l, "%v", err)
+			_ = h.passOn(l, err.Error())
 			return nil, err
 		} else if err != nil {
 			return nil, err
@@ -59,6 +60,11 @@ func (h *Host) start(s *session, id, claim string, mayBegin bool) (any, error) {
 		l = h.track(run)
 	case l.sealing:
 		return nil, retry("the host is busy with this run")
+	}
+	if trouble := text.Clip(asked.Trouble, 300); trouble != l.trouble {
+		if l.trouble = trouble; trouble != "" {
+			h.Logf("run %s: %s cannot deliver: %s", id, s.machine, trouble)
+		}
 	}
 	return h.attach(s, l)
 }
@@ -115,7 +121,28 @@ func (h *Host) declined(s *session, id string, refusal wire.Refusal) error {
 	if w, ok := h.open(l.Workspace); ok && refusal.WorkspaceGone {
 		return h.destroy(w, "%s was restored or wiped", s.machine)
 	}
-	return h.refuse(l, "%s refused the job: %s", s.machine, refusal.Reason)
+	return h.passOn(l, s.machine+" refused the job: "+refusal.Reason)
+}
+
+// passOn takes a run from a machine that cannot start it. It is refused only if no
+// other is left to try.
+func (h *Host) passOn(l *live, reason string) error {
+	if l.declined = append(l.declined, l.holder.machine); !h.untried(l) {
+		return h.refuse(l, "%s", reason)
+	}
+	h.requeue(l)
+	h.dispatch()
+	return nil
+}
+
+// untried reports whether a connected machine that could take l has not declined it.
+func (h *Host) untried(l *live) bool {
+	for name := range h.waiting {
+		if job.MayRunOn(l.On, name) && h.available(name) && !slices.Contains(l.declined, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // startOwn records a run of a published script that a machine begins from its keyboard.

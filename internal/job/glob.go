@@ -17,8 +17,8 @@ func CheckGlob(glob string) error {
 	return nil
 }
 
-// Match reports whether glob names the path or a folder above it. As in .gitignore,
-// a glob with no slash but at its end matches at any depth, and ** spans folders.
+// Match reports whether glob names the path. As in .gitignore, a glob with no slash
+// but at its end matches at any depth, and ** spans folders.
 func Match(glob, name string) bool {
 	glob = strings.TrimSuffix(norm.NFC.String(glob), "/")
 	if strings.Contains(glob, "/") {
@@ -26,10 +26,20 @@ func Match(glob, name string) bool {
 	} else {
 		glob = "**/" + glob
 	}
-	for name = norm.NFC.String(name); name != "." && name != "/"; name = path.Dir(name) {
-		if doublestar.MatchUnvalidated(glob, name) {
-			return true
+	return doublestar.MatchUnvalidated(glob, norm.NFC.String(name))
+}
+
+// Collects reports whether a file is wanted: there are no globs, or the last of them
+// to name it or a folder above it does not start with !.
+func Collects(globs []string, file string) bool {
+	wanted := len(globs) == 0 || strings.HasPrefix(globs[0], "!")
+	for _, rule := range globs {
+		glob, not := strings.CutPrefix(rule, "!")
+		for name := file; name != "."; name = path.Dir(name) {
+			if Match(glob, name) {
+				wanted = !not
+			}
 		}
 	}
-	return false
+	return wanted
 }

@@ -93,13 +93,14 @@ func TestSafeNamesNeverCollideOrAct(t *testing.T) {
 	}
 }
 
-func TestMatch(t *testing.T) {
+func TestCollects(t *testing.T) {
 	for c, want := range map[[2]string]bool{
 		{"*.png", "a/b.png"}: true, {"out", "x/out/a"}: true, {"out/", "out/a"}: true, {"./out/*.csv", "out/a.csv"}: true, {"a/**/z", "a/b/c/z"}: true,
 		{"é", "e\u0301"}: true, {"/out", "x/out"}: false, {"out/*.csv", "x/out/a.csv"}: false, {"*.png", "a.png.txt"}: false,
+		{"* !a", "a"}: false, {"* !a", "b"}: true, {"!a", "b"}: true, {"!a", "a/b"}: false,
 	} {
-		if Match(c[0], c[1]) != want {
-			t.Errorf("Match(%q, %q) is not %v", c[0], c[1], want)
+		if Collects(strings.Fields(c[0]), c[1]) != want {
+			t.Errorf("Collects(%q, %q) is not %v", c[0], c[1], want)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (c *collector) walk(dir string) {
 	for _, e := range entries {
 		switch name := path.Join(dir, e.Name()); {
 		case e.Name() == "__pycache__" && !slices.ContainsFunc(c.globs, func(g string) bool { return strings.Contains(g, "__pycache__") }):
-		case !e.IsDir() && len(c.globs) > 0 && !slices.ContainsFunc(c.globs, func(g string) bool { return job.Match(g, name) }):
+		case !e.IsDir() && !job.Collects(c.globs, name):
 		case len(name) > tree.MaxPathBytes || strings.Count(name, "/") >= tree.MaxDepth:
 			c.skip(name, fmt.Errorf("over the limit of %d bytes or %d levels in a path", tree.MaxPathBytes, tree.MaxDepth))
 		case e.IsDir():

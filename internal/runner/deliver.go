@@ -15,6 +15,8 @@ import (
 	"playpen/storage"
 )
 
+type uploadError struct{ error }
+
 // deliver streams the logs while the job runs, and then hands over its outputs. A
 // cut connection does not disturb the job: delivery goes on from what the host has.
 func (t *task) deliver(c *uplink.Control, resume wire.Resume) error {
@@ -22,11 +24,15 @@ func (t *task) deliver(c *uplink.Control, resume wire.Resume) error {
 	t.uploaded = map[storage.Ref]bool{}
 	err := t.deliverOn(c, resume)
 	for err != nil && !wire.IsFinal(err) && retry.wait(t.links, err) {
+		attach := wire.Start{Claim: t.claim}
+		if errors.As(err, new(uploadError)) {
+			attach.Trouble = err.Error()
+		}
 		if c, err = t.connection(); err != nil {
 			break
 		}
 		resume = wire.Resume{}
-		if err = c.Call(t.links, wire.New(wire.OpAttach, t.id, wire.Start{Claim: t.claim}), &resume); err == nil && !resume.Done {
+		if err = c.Call(t.links, wire.New(wire.OpAttach, t.id, attach), &resume); err == nil && !resume.Done {
 			if resume.Cancel {
 				t.stop(errCancelled)
 			}
@@ -145,7 +151,10 @@ func (t *task) upload(c *uplink.Control, grants wire.Grants) error {
 					delete(t.uploaded, pieces[next+i].Ref)
 				}
 			}
-			return err
+			if ended(c.Done()) {
+				return uplink.ErrCut
+			}
+			return uploadError{err}
 		}
 		next += len(grants.Grants)
 	}

@@ -21,6 +21,8 @@ import (
 // stopGrace is how long a runner that is told to stop tries to deliver what it has.
 const stopGrace = 5 * time.Second
 
+const keyboardPatience = 5 * time.Minute
+
 // Options are the settings of a runner.
 type Options struct {
 	Identity uplink.Identity
@@ -51,6 +53,8 @@ type runner struct {
 	// control is the newest connection, and replaced is closed when there is a newer one.
 	control  *uplink.Control
 	replaced chan struct{}
+	// shutOut is the host's reason, while it refuses our key.
+	shutOut error
 }
 
 // start checks that this machine can sandbox, and clears what a killed runner left.
@@ -114,10 +118,23 @@ func (r *runner) stayConnected(c *uplink.Control) {
 		if c, err = r.connect(); err == nil {
 			r.Logf("connected to the host as %s", r.Identity.Name)
 			retry.said = ""
-		} else if !retry.wait(r.links, err) {
+			continue
+		}
+		if uplink.IsRefusal(err) {
+			r.abandon(err)
+		}
+		if !retry.wait(r.links, err) {
 			return
 		}
 	}
+}
+
+// abandon ends the jobs of a machine that has been revoked.
+func (r *runner) abandon(reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.replaced)
+	r.shutOut, r.replaced = reason, make(chan struct{})
 }
 
 func (r *runner) connect() (*uplink.Control, error) {
@@ -138,22 +155,35 @@ func (r *runner) connect() (*uplink.Control, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.replaced)
-	r.control, r.replaced = c, make(chan struct{})
+	r.control, r.shutOut, r.replaced = c, nil, make(chan struct{})
 	return c, nil
 }
 
-// connection waits until there is a live connection.
-func (r *runner) connection() (*uplink.Control, error) {
+// connection waits until there is a live connection. Someone at the keyboard is
+// kept waiting only for so long once the job is over.
+func (t *task) connection() (*uplink.Control, error) {
+	var over <-chan struct{}
+	var timeout <-chan time.Time
+	if t.keyboard {
+		over = t.over
+	}
 	for {
-		r.mu.Lock()
-		c, replaced := r.control, r.replaced
-		r.mu.Unlock()
+		t.mu.Lock()
+		c, replaced, shutOut := t.control, t.replaced, t.shutOut
+		t.mu.Unlock()
+		if shutOut != nil {
+			return nil, shutOut
+		}
 		if c != nil && !ended(c.Done()) {
 			return c, nil
 		}
 		select {
 		case <-replaced:
-		case <-r.links.Done():
+		case <-over:
+			over, timeout = nil, time.After(keyboardPatience)
+		case <-timeout:
+			return nil, uplink.ErrCut
+		case <-t.links.Done():
 			return nil, uplink.ErrCut
 		}
 	}

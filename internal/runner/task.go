@@ -135,7 +135,7 @@ func (t *task) capture(stream job.Stream) (*os.File, error) {
 		defer r.Close()
 		var from io.Reader = r
 		if t.echo[stream] != nil {
-			from = io.TeeReader(r, bestEffort{t.echo[stream]})
+			from = io.TeeReader(r, echo{t.echo[stream], t.stop})
 		}
 		_, _ = io.Copy(log, from)
 		log.finish()
@@ -148,10 +148,16 @@ func (t *task) capture(stream job.Stream) (*os.File, error) {
 	return w, nil
 }
 
-type bestEffort struct{ io.Writer }
+// An echo never fails, so that the log is whole. A closed pipe cancels the job.
+type echo struct {
+	to   io.Writer
+	stop context.CancelCauseFunc
+}
 
-func (b bestEffort) Write(p []byte) (int, error) {
-	_, _ = b.Writer.Write(p)
+func (e echo) Write(p []byte) (int, error) {
+	if _, err := e.to.Write(p); err != nil {
+		e.stop(errCancelled)
+	}
 	return len(p), nil
 }
 

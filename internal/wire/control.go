@@ -90,6 +90,8 @@ type Workspaces struct {
 // Start asks to execute a run, or to carry on with it.
 type Start struct {
 	Claim string `json:"claim"`
+	// Trouble is why the last upload failed, for the user to read.
+	Trouble string `json:"trouble,omitempty"`
 }
 
 // Refusal says why a runner will not execute a job.
