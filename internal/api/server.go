@@ -21,9 +21,16 @@ type Runs interface {
 	Connected() map[string]job.MachineState
 }
 
+// Places is the part of the host that binds jobs to machines.
+type Places interface {
+	Place(ctx context.Context, need job.Need) (job.Place, error)
+	RemoveWorkspace(name string) error
+}
+
 // A Server answers the methods of Socket.
 type Server struct {
 	Runs     Runs
+	Places   Places
 	Prune    func()
 	Captures Captures
 	// StepAside is set only on a server that was started on demand.
@@ -103,6 +110,10 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 		})
 	case m.Op == opCapture:
 		return nil, s.capture(ctx, conn, m.Run)
+	case m.Op == opPlace:
+		return s.Places.Place(ctx, r.Need)
+	case m.Op == opRemoveWorkspace:
+		return nil, s.Places.RemoveWorkspace(r.Name)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:

@@ -38,7 +38,7 @@ type collector struct {
 
 // collect returns the outputs that match globs, if there are any, and fit in room bytes.
 func (s *scratch) collect(globs []string, room int64) *outputs {
-	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.path("work")}}
+	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.work}}
 	c.overRoom = "over the limit of " + text.Size(job.MaxOutputBytes) + " of outputs"
 	if room < job.MaxOutputBytes {
 		c.overRoom = "over what is left of this machine's machine_budget"
@@ -72,7 +72,7 @@ func (c *collector) walk(dir string) {
 	for _, e := range entries {
 		switch name := path.Join(dir, e.Name()); {
 		case e.Name() == "__pycache__" && !slices.ContainsFunc(c.globs, func(g string) bool { return strings.Contains(g, "__pycache__") }):
-		case !e.IsDir() && len(c.globs) > 0 && !slices.ContainsFunc(c.globs, func(g string) bool { return job.Match(g, name) }):
+		case !e.IsDir() && !job.Collects(c.globs, name):
 		case len(name) > tree.MaxPathBytes || strings.Count(name, "/") >= tree.MaxDepth:
 			c.skip(name, fmt.Errorf("over the limit of %d bytes or %d levels in a path", tree.MaxPathBytes, tree.MaxDepth))
 		case e.IsDir():
@@ -87,7 +87,7 @@ func (c *collector) walk(dir string) {
 
 func (c *collector) list(dir string) ([]fs.DirEntry, error) {
 	full := filepath.Join(c.found.dir, dir)
-	_ = os.Chmod(full, 0o700) // The job may have closed it to its own user, which can be ours.
+	_ = openUp(full)
 	f, err := os.Open(full)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ import (
 // stopGrace is how long a runner that is told to stop tries to deliver what it has.
 const stopGrace = 5 * time.Second
 
+const keyboardPatience = 5 * time.Minute
+
 // Options are the settings of a runner.
 type Options struct {
 	Identity uplink.Identity
@@ -28,6 +30,8 @@ type Options struct {
 	Dir string
 	// Hide lists more folders that jobs must not see, wherever they are.
 	Hide []string
+	// Unconfined permits jobs that are signed to run with no sandbox.
+	Unconfined bool
 	// Shared lets Serve use a Dir in which an earlier runner may still be stopping.
 	Shared bool
 	Logf   func(format string, args ...any)
@@ -43,15 +47,20 @@ type runner struct {
 	mu       sync.Mutex
 	tasks    map[*task]bool
 	stopping bool
+	// keep is the host's last list of workspaces, and held has those in use by ID.
+	keep *wire.Workspaces
+	held map[string]chan struct{}
 	// control is the newest connection, and replaced is closed when there is a newer one.
 	control  *uplink.Control
 	replaced chan struct{}
+	// shutOut is the host's reason, while it refuses our key.
+	shutOut error
 }
 
 // start checks that this machine can sandbox, and clears what a killed runner left.
 // Call stop when done: it waits for the jobs and closes the connection.
 func start(ctx context.Context, o Options, slots int) (_ *runner, stop func(), _ error) {
-	r := &runner{Options: o, slots: make(chan struct{}, slots), jobs: ctx, tasks: map[*task]bool{}, replaced: make(chan struct{})}
+	r := &runner{Options: o, slots: make(chan struct{}, slots), jobs: ctx, tasks: map[*task]bool{}, held: map[string]chan struct{}{}, replaced: make(chan struct{})}
 	if err := r.checkMachine(); err != nil {
 		return nil, nil, err
 	}
@@ -109,10 +118,23 @@ func (r *runner) stayConnected(c *uplink.Control) {
 		if c, err = r.connect(); err == nil {
 			r.Logf("connected to the host as %s", r.Identity.Name)
 			retry.said = ""
-		} else if !retry.wait(r.links, err) {
+			continue
+		}
+		if uplink.IsRefusal(err) {
+			r.abandon(err)
+		}
+		if !retry.wait(r.links, err) {
 			return
 		}
 	}
+}
+
+// abandon ends the jobs of a machine that has been revoked.
+func (r *runner) abandon(reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.replaced)
+	r.shutOut, r.replaced = reason, make(chan struct{})
 }
 
 func (r *runner) connect() (*uplink.Control, error) {
@@ -120,7 +142,7 @@ func (r *runner) connect() (*uplink.Control, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := wire.Hello{Slots: cap(r.slots)}
+	hello := wire.Hello{Slots: cap(r.slots), Unconfined: r.Unconfined}
 	r.mu.Lock()
 	for t := range r.tasks {
 		hello.Held = append(hello.Held, t.id)
@@ -133,22 +155,35 @@ func (r *runner) connect() (*uplink.Control, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.replaced)
-	r.control, r.replaced = c, make(chan struct{})
+	r.control, r.shutOut, r.replaced = c, nil, make(chan struct{})
 	return c, nil
 }
 
-// connection waits until there is a live connection.
-func (r *runner) connection() (*uplink.Control, error) {
+// connection waits until there is a live connection. Someone at the keyboard is
+// kept waiting only for so long once the job is over.
+func (t *task) connection() (*uplink.Control, error) {
+	var over <-chan struct{}
+	var timeout <-chan time.Time
+	if t.keyboard {
+		over = t.over
+	}
 	for {
-		r.mu.Lock()
-		c, replaced := r.control, r.replaced
-		r.mu.Unlock()
+		t.mu.Lock()
+		c, replaced, shutOut := t.control, t.replaced, t.shutOut
+		t.mu.Unlock()
+		if shutOut != nil {
+			return nil, shutOut
+		}
 		if c != nil && !ended(c.Done()) {
 			return c, nil
 		}
 		select {
 		case <-replaced:
-		case <-r.links.Done():
+		case <-over:
+			over, timeout = nil, time.After(keyboardPatience)
+		case <-timeout:
+			return nil, uplink.ErrCut
+		case <-t.links.Done():
 			return nil, uplink.ErrCut
 		}
 	}
@@ -161,7 +196,12 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 	case m.Op == wire.OpOffer && !r.stopping && cap(r.slots) > 0 && job.IsID(m.Run) && len(r.tasks) < 4*wire.MaxSlots:
 		t := r.newTask(m.Run)
 		r.tasks[t] = true
-		r.work.Go(func() { t.takeOffer(c, m.Data) })
+		r.work.Go(func() { t.takeOffer(c, m) })
+	case m.Op == wire.OpWorkspaces:
+		if keep := new(wire.Workspaces); m.Decode(keep) == nil {
+			r.keep = keep
+			r.pruneWorkspaces()
+		}
 	case m.Op == wire.OpCancel:
 		for t := range r.tasks {
 			if t.id == m.Run {
