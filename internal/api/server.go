@@ -29,9 +29,10 @@ type Places interface {
 
 // A Server answers the methods of Socket.
 type Server struct {
-	Runs   Runs
-	Places Places
-	Prune  func()
+	Runs     Runs
+	Places   Places
+	Prune    func()
+	Captures Captures
 	// StepAside is set only on a server that was started on demand.
 	StepAside func()
 }
@@ -111,6 +112,8 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 		return s.Places.Place(ctx, r.Need)
 	case m.Op == opRemoveWorkspace:
 		return nil, s.Places.RemoveWorkspace(r.Name)
+	case m.Op == opCapture:
+		return nil, s.capture(ctx, conn, m.Run)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:
