@@ -36,7 +36,7 @@ linters:
         provisioning:
           files: ["${base-path}/provisioning/**"]
           list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/provisioning]
+          allow: [playpen/storage, playpen/signing, playpen/provisioning, playpen/internal/pvetest]
           deny: *module
         vocabulary:
           files: ["${base-path}/internal/{text,job,wire}/**"]
@@ -58,7 +58,8 @@ linters:
           allow:
             [playpen/storage, playpen/signing, playpen/provisioning,
              playpen/internal/text, playpen/internal/job, playpen/internal/wire,
-             playpen/internal/host, playpen/internal/gateway, playpen/internal/fleet, playpen/internal/ledger]
+             playpen/internal/host, playpen/internal/gateway, playpen/internal/fleet, playpen/internal/ledger,
+             playpen/internal/pvetest]
           deny: *module
         operator:
           files: ["${base-path}/internal/{client,api,mcp}/**"]
@@ -73,6 +74,10 @@ linters:
           list-mode: lax
           allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/job]
           deny: *module
+        doubles:
+          files: ["!$test"]
+          list-mode: lax
+          deny: [{pkg: playpen/internal/pvetest, desc: "only tests may import a double"}]
   exclusions:
     rules:
       # Where a Close can lose data, the code checks it.
