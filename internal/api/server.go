@@ -108,12 +108,12 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 			update.Data = u.Data
 			return conn.Send(update)
 		})
-	case m.Op == opCapture:
-		return nil, s.capture(ctx, conn, m.Run)
 	case m.Op == opPlace:
 		return s.Places.Place(ctx, r.Need)
 	case m.Op == opRemoveWorkspace:
 		return nil, s.Places.RemoveWorkspace(r.Name)
+	case m.Op == opCapture:
+		return nil, s.capture(ctx, conn, m.Run)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:
