@@ -105,7 +105,7 @@ func withDisk(ctx context.Context, host home.Host, o debian.Options, use func(pa
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	path, err := debian.Build(ctx, dir, o)
 	if err != nil {
 		return err

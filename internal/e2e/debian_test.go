@@ -75,12 +75,6 @@ func keylessDisk(t *testing.T) string {
 	return keyless.disk
 }
 
-// keylessImage puts that disk in the rig's share, as the image name.
-func (r *rig) keylessImage(name string) {
-	r.t.Helper()
-	r.start("playpen-reimage", "capture", name, keylessDisk(r.t)).exits(0)
-}
-
 // inImage returns what debugfs answers of the root file system of a built disk.
 func inImage(t *testing.T, disk, request string) string {
 	t.Helper()

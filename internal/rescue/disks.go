@@ -59,9 +59,9 @@ func readDisk(sys fs.FS, name, label string) (d Disk, ok bool, _ error) {
 		return strings.TrimSpace(string(data))
 	}
 	sectors, _ := strconv.ParseInt(attribute("size"), 10, 64)
-	_, virtual := fs.Stat(sys, dir+"/device")
+	device, _ := fs.Stat(sys, dir+"/device") // Loop devices and RAM disks have none.
 	media := strings.HasPrefix(name, "sr") || strings.HasPrefix(name, "fd") || strings.Contains(name, "boot") // eMMC has boot areas.
-	if virtual != nil || media || sectors == 0 || attribute("ro") == "1" || attribute("hidden") == "1" {
+	if device == nil || media || sectors == 0 || attribute("ro") == "1" || attribute("hidden") == "1" {
 		return d, false, nil
 	}
 	place, _ := fs.ReadLink(sys, dir)

@@ -58,7 +58,7 @@ func (m *Menu) Serve(ctx context.Context) {
 }
 
 func (m *Menu) obey(ctx context.Context, words []string) error {
-	if len(words) == 2 && words[0] == "host" {
+	if len(words) == 2 && strings.TrimPrefix(words[0], "--") == "host" { // Errors name the flag.
 		m.Identity = m.Identity.At(words[1])
 		return nil
 	}
