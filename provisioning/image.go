@@ -3,6 +3,7 @@
 package provisioning
 
 import (
+	"context"
 	"fmt"
 
 	"playpen/signing"
@@ -65,6 +66,19 @@ func VerifyImage(bundle []byte, name share.Name, trusted ...signing.PublicKey) (
 		return signing.Verified[Image]{}, fmt.Errorf("cannot trust the image %s: %w; capture it again", name.Base, err)
 	}
 	return image, nil
+}
+
+// OpenImage looks an image up in a share, and verifies it.
+func OpenImage(ctx context.Context, s share.Share, name share.Name, trusted ...signing.PublicKey) (image signing.Verified[Image], _ error) {
+	item, err := s.Lookup(share.Images, name)
+	if err != nil {
+		return image, fmt.Errorf("the image %w", err)
+	}
+	bundle, err := storage.ReadAll(ctx, s.Blobs(), item.Bundle, signing.MaxBundleSize)
+	if err != nil {
+		return image, fmt.Errorf("cannot trust the image %s: %w; capture it again", name.Base, err)
+	}
+	return VerifyImage(bundle, name, trusted...)
 }
 
 func checkGeometry(size, sector int64) error {

@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -11,55 +14,97 @@ import (
 	"playpen/internal/api"
 	"playpen/internal/console"
 	"playpen/internal/job"
+	"playpen/internal/ledger"
 )
 
 type member struct {
-	Name   string           `json:"name"`
-	State  job.MachineState `json:"state,omitempty"`
-	Key    string           `json:"key"`
-	Joined time.Time        `json:"joined"`
+	Name   string    `json:"name"`
+	Key    string    `json:"key,omitempty"`
+	Joined time.Time `json:"joined,omitzero"`
+}
+
+type machine struct {
+	member
+	State  job.MachineState `json:"state"`
+	Driver string           `json:"driver"`
+	When   job.Policy       `json:"when"`
+	// Runs and Dirty are since the last reset.
+	Runs    int    `json:"runs"`
+	Dirty   bool   `json:"dirty"`
+	ResetTo string `json:"reset_to,omitempty"`
+	Error   string `json:"error,omitempty"`
 }
 
 func machinesCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "machines",
-		Usage:       "list the machines that have joined",
+		Usage:       "list the machines, and how each is reset",
 		Description: "  playpen machines --json",
-		Flags:       []cli.Flag{&cli.BoolFlag{Name: "readers", Usage: "list the keys admitted with `invite --key` instead"}, console.JSONFlag()},
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "readers", Usage: "list the keys admitted with invite --key instead"}, console.JSONFlag()},
 		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
 			l, err := o.Ledger()
 			if err != nil {
 				return err
 			}
-			all, err := l.Members()
+			members, err := membersOf(l, c.Bool("readers"))
 			if err != nil {
 				return err
 			}
+			if c.Bool("readers") {
+				return console.List(c, members, "there are none; admit one with `playpen invite --key FILE.pub NAME`", "NAME\tADMITTED\tKEY",
+					func(m member) []string { return []string{m.Name, clock(m.Joined), m.Key} })
+			}
 			status, err := o.Socket.Status(c.Context)
-			if err != nil && !errors.Is(err, api.ErrDown) {
+			if errors.Is(err, api.ErrDown) || status.OnDemand {
+				defer console.Say(c, "%v", api.ErrDown)
+			} else if err != nil {
 				return err
 			}
-			if (err != nil || status.OnDemand) && !c.Bool("readers") {
-				defer console.Say(c, "%v", api.ErrDown)
+			machines, err := machinesOf(l, members, status)
+			if err != nil {
+				return err
 			}
-			var members []member
-			for _, m := range all {
-				state := status.Machines[m.Name]
-				if m.Reader != c.Bool("readers") || m.Name == job.LocalMachine && state == "" {
-					continue
+			return console.List(c, machines, "none has joined; add one with `playpen invite NAME`", "NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNOTE", func(m machine) []string {
+				note := m.Error
+				if note == "" && m.Dirty {
+					note = "dirty"
 				}
-				key, err := ssh.ParsePublicKey(m.Key)
-				if err != nil {
-					return err
-				}
-				if !m.Reader {
-					state = cmp.Or(state, job.Offline)
-				}
-				members = append(members, member{m.Name, state, ssh.FingerprintSHA256(key), m.Joined})
-			}
-			return console.List(c, members, "none has joined; add one with `playpen invite NAME`", "NAME\tSTATE\tJOINED\tKEY", func(m member) []string {
-				return []string{m.Name, cmp.Or(string(m.State), "reader"), clock(m.Joined), m.Key}
+				return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), note}
 			})
 		}),
 	}
+}
+
+func membersOf(l *ledger.Ledger, readers bool) (members []member, _ error) {
+	all, err := l.Members()
+	for _, m := range all {
+		if key, err := ssh.ParsePublicKey(m.Key); err == nil && m.Reader == readers {
+			members = append(members, member{m.Name, ssh.FingerprintSHA256(key), m.Joined})
+		}
+	}
+	return members, err
+}
+
+// machinesOf lists the members, and the local VMs, which between resets have no key.
+func machinesOf(l *ledger.Ledger, members []member, status api.Status) (machines []machine, _ error) {
+	stored, planErr := l.Plans()
+	wear, wearErr := l.Wear()
+	plans, known := map[string]ledger.Plan{}, map[string]member{}
+	for _, m := range members {
+		if m.Name != job.LocalMachine || status.Machines[m.Name] != "" {
+			plans[m.Name], known[m.Name] = ledger.DefaultPlan(m.Name), m
+		}
+	}
+	for _, p := range stored {
+		plans[p.Machine] = p
+	}
+	for _, name := range slices.Sorted(maps.Keys(plans)) {
+		w := wear[name]
+		m := machine{known[name], cmp.Or(status.Machines[name], job.Offline), plans[name].Driver, plans[name].When, w.Runs, w.Dirty, w.ResetTo, w.Failure}
+		if m.Name = name; w.Failure != "" && m.State == job.Offline {
+			m.State = job.Quarantined
+		}
+		machines = append(machines, m)
+	}
+	return machines, errors.Join(planErr, wearErr)
 }

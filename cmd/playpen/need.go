@@ -42,9 +42,14 @@ func (o operator) machineNamed(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	member, err := l.Member(name)
-	if errors.Is(err, ledger.ErrNotFound) || member.Reader {
-		err = fmt.Errorf("no machine named %q has joined; see `playpen machines`, or add it with `playpen invite NAME`", name)
+	switch plans, err := l.PlansFor(name); {
+	case errors.Is(err, ledger.ErrNotFound):
+		return "", fmt.Errorf("no machine named %q has joined; see `playpen machines`, or add it with `playpen invite NAME`", name)
+	case err != nil:
+		return "", err
+	case strings.EqualFold(plans[0].Pool, name):
+		return plans[0].Pool, nil
+	default:
+		return plans[0].Machine, nil
 	}
-	return member.Name, err
 }

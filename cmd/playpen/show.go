@@ -60,6 +60,9 @@ func describe(run job.Run, r client.Report) [][]string {
 		rows = append(rows, []string{"took", r.Finished.Sub(r.Started).Round(time.Millisecond).String()},
 			[]string{"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr"})
 	}
+	if r.Reset.To != "" {
+		rows = append(rows, []string{"last reset", "to " + r.Reset.To + ", " + text.Count(r.Reset.RunsSince, "run") + " before this one"})
+	}
 	if r.Unconfined {
 		rows = append(rows, []string{"sandbox", "none"})
 	}

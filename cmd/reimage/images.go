@@ -89,21 +89,15 @@ func (s ownShare) Images(context.Context) ([]string, error) {
 }
 
 func (s ownShare) Image(name share.Name) (image signing.Verified[provisioning.Image], _ storage.Source, _ error) {
-	item, err := s.host.Share().Lookup(share.Images, name)
-	if err != nil {
+	if _, err := s.host.Share().Lookup(share.Images, name); err != nil {
 		return image, nil, withListHint(s.host, name.String(), err)
 	}
 	key, err := s.host.PublicKey(home.SigningKey)
 	if err != nil {
 		return image, nil, err
 	}
-	blobs := s.host.Share().Blobs()
-	bundle, err := storage.ReadAll(context.Background(), blobs, item.Bundle, signing.MaxBundleSize)
-	if err != nil {
-		return image, nil, fmt.Errorf("cannot trust the image %s: %w; capture it again", name.Base, err)
-	}
-	image, err = provisioning.VerifyImage(bundle, name, key)
-	return image, blobs, err
+	image, err = provisioning.OpenImage(context.Background(), s.host.Share(), name, key)
+	return image, s.host.Share().Blobs(), err
 }
 
 // withListHint names the home, because sudo tends to change it.

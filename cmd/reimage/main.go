@@ -29,7 +29,7 @@ func main() {
 				"  playpen-reimage capture clean laptop.img\n" +
 				"  playpen-reimage verify clean laptop.img\n" +
 				"  playpen-reimage restore clean laptop.img",
-			Commands: []*cli.Command{captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(), restoreCommand(), removeCommand()},
+			Commands: []*cli.Command{captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(), restoreCommand(), removeCommand(), setupCommand(), resetCommand()},
 		},
 		Failure: map[string]int{"verify": exitCannotTell},
 	}.Run(os.Args))

@@ -29,6 +29,8 @@ func main() {
 				&cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"},
 				hostFlag(),
 				&cli.BoolFlag{Name: "allow-unconfined", Usage: "also take jobs that are signed to run with no sandbox, as this user"},
+				// What a built image starts in a VM of the qemu driver.
+				&cli.BoolFlag{Name: "guest", Hidden: true},
 				// What playpen-serve starts for `playpen run --local`; the value is the host's folder.
 				&cli.StringFlag{Name: "local-to", Hidden: true},
 			},

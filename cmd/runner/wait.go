@@ -24,6 +24,11 @@ func wait(c *cli.Context) error {
 	if c.IsSet("local-to") {
 		return waitLocally(c)
 	}
+	if c.Bool("guest") {
+		if err := joinAsGuest(c.Context); err != nil {
+			return err
+		}
+	}
 	o, config, err := settings(c)
 	if err != nil {
 		return err
@@ -31,7 +36,10 @@ func wait(c *cli.Context) error {
 	if c.IsSet("jobs") {
 		config.Jobs = c.Int("jobs")
 	}
-	o.Logf, o.Unconfined = console.Logger(c), c.Bool("allow-unconfined")
+	if c.IsSet("allow-unconfined") {
+		config.AllowUnconfined = c.Bool("allow-unconfined")
+	}
+	o.Logf, o.Unconfined = console.Logger(c), config.AllowUnconfined
 	return runner.Serve(c.Context, o, config.Jobs)
 }
 

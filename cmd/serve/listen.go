@@ -83,11 +83,11 @@ func (l listeners) close() {
 	}
 }
 
-// ownAddress is where a process on this computer finds the share.
-func (l listeners) ownAddress() string {
-	address := *l.share.Addr().(*net.TCPAddr)
+// ownAddress is where a process on this computer finds l.
+func ownAddress(l net.Listener) *net.TCPAddr {
+	address := *l.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return address.String()
+	return &address
 }

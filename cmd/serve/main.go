@@ -10,6 +10,7 @@ import (
 
 	"playpen/internal/console"
 	"playpen/internal/home"
+	"playpen/provisioning/qemu"
 )
 
 func main() {
@@ -24,8 +25,17 @@ func main() {
 			// the system's choosing, until it has been idle for a while. It closes stdout
 			// when it is ready, or writes there why it cannot be.
 			&cli.BoolFlag{Name: "on-demand", Hidden: true},
+			// What QEMU starts for each connection of a local VM.
+			&cli.StringFlag{Name: "relay", Hidden: true},
+			&cli.StringFlag{Name: "relay-slots", Hidden: true},
 		},
 		Action: func(c *cli.Context) error {
+			if c.IsSet("relay") {
+				if qemu.Relay(os.Stdin, os.Stdout, c.String("relay"), c.String("relay-slots")) != nil {
+					return console.Exit(1, nil) // Our stderr is the guest's connection too.
+				}
+				return nil
+			}
 			s := server{onDemand: c.Bool("on-demand"), logf: console.Logger(c)}
 			var err error
 			if s.home, err = home.OpenHost(); err == nil {

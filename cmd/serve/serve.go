@@ -72,12 +72,18 @@ func (s server) run(ctx context.Context) error {
 		return err
 	}
 	members := fleet.Fleet{Ledger: options.Ledger}
-	card := fleet.Card{Endpoints: []string{l.ownAddress()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
+	card := fleet.Card{Endpoints: []string{ownAddress(l.share).String()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
+	// The gateway needs the host, and the host's drivers the gateway.
+	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Sticks: captures, Trusted: options.Trusted, Logf: s.logf})
+	resets := &drivers{server: s, fleet: members, card: card, share: ownAddress(l.share), bucket: ownAddress(l.bucket), prune: share.Prune}
+	resets.sweepPools()
+	options.Drive = resets.drive
 	runs, err := host.New(options)
 	if err != nil {
 		return err
 	}
+	share.Runs = runs
 
 	// The servers outlast the host's own work, so that the local runner can say goodbye.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -88,10 +94,10 @@ func (s server) run(ctx context.Context) error {
 	defer runs.Close()
 	defer stop()
 
-	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Runs: runs, Sticks: captures, Trusted: options.Trusted, Logf: s.logf})
-	socket := api.Server{Runs: runs, Places: runs, Captures: captures, Prune: func() {
+	socket := api.Server{Runs: runs, Places: runs, Captures: captures, Prune: func() error {
 		share.Prune()
-		runs.Prune()
+		defer resets.sweepPools()
+		return runs.Prune()
 	}}
 	if s.onDemand {
 		stopAfter := func(idle time.Duration) {

@@ -25,17 +25,19 @@ const (
 	opStepAside wire.Op = "step-aside"
 
 	opPlace           wire.Op = "place"
+	opReset           wire.Op = "reset"
 	opRemoveWorkspace wire.Op = "remove-workspace"
 )
 
 type request struct {
-	Version   int           `json:"version"`
-	Wait      time.Duration `json:"wait,omitempty"`
-	InputSize int64         `json:"input_size,omitempty"`
-	From      job.Offsets   `json:"from,omitzero"`
-	Follow    bool          `json:"follow,omitempty"`
-	Need      job.Need      `json:"need,omitzero"`
-	Name      string        `json:"name,omitempty"`
+	Version   int            `json:"version"`
+	Wait      time.Duration  `json:"wait,omitempty"`
+	InputSize int64          `json:"input_size,omitempty"`
+	From      job.Offsets    `json:"from,omitzero"`
+	Follow    bool           `json:"follow,omitempty"`
+	Need      job.Need       `json:"need,omitzero"`
+	Order     job.ResetOrder `json:"order,omitzero"`
+	Name      string         `json:"name,omitempty"`
 }
 
 // Status is what a running playpen-serve says of itself.

@@ -45,13 +45,21 @@ func (s Socket) RemoveWorkspace(ctx context.Context, name string) error {
 	return s.call(ctx, message(opRemoveWorkspace, "", request{Name: name}), nil)
 }
 
+// Reset resets a machine, tells stage how that goes, and returns when its runner is back.
+func (s Socket) Reset(ctx context.Context, machine string, order job.ResetOrder, stage func(job.ResetStage)) error {
+	return s.exchange(ctx, message(opReset, "", request{Name: machine, Order: order}), nil, func(u job.Update) error {
+		stage(job.ResetStage(u.Note))
+		return nil
+	})
+}
+
 // Status asks who is connected.
 func (s Socket) Status(ctx context.Context) (status Status, err error) {
 	err = s.call(ctx, message(opStatus, "", request{}), &status)
 	return status, err
 }
 
-// Prune has the connections and runs of revoked keys ended.
+// Prune has the server catch up with the ledger: revoked keys, and new plans for resets.
 func (s Socket) Prune(ctx context.Context) error {
 	return s.call(ctx, message(opPrune, "", request{}), nil)
 }

@@ -21,17 +21,18 @@ type Runs interface {
 	Connected() map[string]job.MachineState
 }
 
-// Places is the part of the host that binds jobs to machines.
+// Places is the part of the host that binds jobs to machines, and resets those.
 type Places interface {
 	Place(ctx context.Context, need job.Need) (job.Place, error)
 	RemoveWorkspace(name string) error
+	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetStage) error) error
 }
 
 // A Server answers the methods of Socket.
 type Server struct {
 	Runs     Runs
 	Places   Places
-	Prune    func()
+	Prune    func() error
 	Captures Captures
 	// StepAside is set only on a server that was started on demand.
 	StepAside func()
@@ -117,8 +118,14 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
 	case m.Op == opPrune:
-		s.Prune()
+		if err := s.Prune(); err != nil {
+			return nil, wire.Final("%v", err)
+		}
 		return nil, nil
+	case m.Op == opReset:
+		return nil, s.Places.Reset(ctx, r.Name, r.Order, func(stage job.ResetStage) error {
+			return conn.Send(wire.New(opUpdate, "", job.Update{Note: string(stage)}))
+		})
 	case m.Op == opStepAside && s.StepAside != nil:
 		s.StepAside()
 		return nil, nil

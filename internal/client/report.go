@@ -23,6 +23,7 @@ type Summary struct {
 	Script       string    `json:"script,omitempty"`
 	Workspace    string    `json:"workspace,omitempty"`
 	Unconfined   bool      `json:"unconfined,omitempty"`
+	Reset        job.Reset `json:"reset,omitzero"`
 	UnsignedArgs []string  `json:"unsigned_args,omitempty"`
 	Submitted    time.Time `json:"submitted,omitzero"`
 	Started      time.Time `json:"started,omitzero"`
@@ -33,7 +34,7 @@ type Summary struct {
 func Summarise(run job.Run) Summary {
 	s := Summary{
 		ID: run.ID, State: run.State, Machine: run.Machine, Error: run.Outcome.Error,
-		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined, UnsignedArgs: run.UnsignedArgs,
+		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined, Reset: run.Reset, UnsignedArgs: run.UnsignedArgs,
 		Submitted: run.Submitted, Started: run.Started, Finished: run.Finished,
 	}
 	if run.State.Final() {

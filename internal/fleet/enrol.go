@@ -16,7 +16,7 @@ func (f Fleet) MachineName(name string) (string, error) {
 	member, err := f.Ledger.Member(name)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
-		return name, f.checkFree(name)
+		return name, f.CheckFree(name)
 	case err == nil && member.Reader:
 		err = fmt.Errorf("%s is a reader, not a machine; choose another name", member.Name)
 	}

@@ -34,7 +34,7 @@ type Card struct {
 // Invite returns a token that lets one machine join as name, for a time. It
 // withdraws any earlier invitation for that name.
 func (f Fleet) Invite(name string, host Card, valid time.Duration) (string, error) {
-	if err := f.checkFree(name); err != nil {
+	if err := f.CheckFree(name); err != nil {
 		return "", err
 	}
 	return f.invite(name, host, valid)
@@ -42,10 +42,18 @@ func (f Fleet) Invite(name string, host Card, valid time.Duration) (string, erro
 
 // Reinvite is Invite for a machine that Playpen owns. Its old key stops working.
 func (f Fleet) Reinvite(name string, host Card, valid time.Duration) (string, error) {
-	if err := f.Ledger.RemoveMember(name); err != nil && !errors.Is(err, ledger.ErrNotFound) {
+	if err := f.Expel(name); err != nil {
 		return "", err
 	}
 	return f.invite(name, host, valid)
+}
+
+// Expel withdraws any key or invitation of a machine that Playpen owns.
+func (f Fleet) Expel(name string) error {
+	if err := f.Ledger.RemoveMember(name); !errors.Is(err, ledger.ErrNotFound) {
+		return err
+	}
+	return nil
 }
 
 func (f Fleet) invite(name string, host Card, valid time.Duration) (string, error) {
@@ -63,7 +71,7 @@ func digest(secret string) storage.Digest { return storage.RefOf([]byte(secret))
 
 // AdmitReader lets the key in a .pub file read the published scripts.
 func (f Fleet) AdmitReader(name string, pubFile []byte) error {
-	if err := f.checkFree(name); err != nil {
+	if err := f.CheckFree(name); err != nil {
 		return err
 	}
 	pubFile, _ = text.Mend(pubFile)
@@ -86,12 +94,16 @@ func (f Fleet) AdmitReader(name string, pubFile []byte) error {
 	return f.Ledger.AddMember(ledger.Member{Name: name, Key: key.Marshal(), Reader: true, Joined: time.Now()})
 }
 
-func (f Fleet) checkFree(name string) error {
+// CheckFree says why a new machine, pool or reader cannot have that name.
+func (f Fleet) CheckFree(name string) error {
 	if err := share.CheckName(name); err != nil {
 		return err
 	}
 	if strings.EqualFold(name, job.LocalMachine) {
 		return fmt.Errorf("the name %s is kept for `playpen run --local`; choose another", job.LocalMachine)
+	}
+	if plans, _ := f.Ledger.PlansFor(name); len(plans) > 0 && plans[0].Pool != "" {
+		return fmt.Errorf("%s is a local VM; choose another name, or run `playpen revoke %s` first", name, plans[0].Pool)
 	}
 	other, err := f.Ledger.Member(name)
 	if errors.Is(err, ledger.ErrNotFound) {
@@ -102,10 +114,20 @@ func (f Fleet) checkFree(name string) error {
 	return fmt.Errorf("%s has joined already; choose another name, or run `playpen revoke %s` first", other.Name, other.Name)
 }
 
-// Revoke withdraws the key or the invitation of that name. Connections that are
-// open last until the running host is told.
+// Revoke withdraws the keys or the invitation of that name, and forgets how the
+// machine or pool is reset. What is connected stays so until the running host is told.
 func (f Fleet) Revoke(name string) error {
-	err := f.Ledger.RemoveMember(name)
+	plans, err := f.Ledger.PlansFor(name)
+	if err == nil {
+		var retired []ledger.Record
+		for _, p := range plans {
+			retired = append(retired, ledger.Retirement(p.Machine))
+		}
+		return f.Ledger.Save(retired...)
+	}
+	if errors.Is(err, ledger.ErrNotFound) {
+		err = f.Ledger.RemoveMember(name)
+	}
 	if errors.Is(err, ledger.ErrNotFound) {
 		return fmt.Errorf("there is no machine, reader or invitation named %q; see `playpen machines` and `playpen machines --readers`", name)
 	}

@@ -97,9 +97,10 @@ func isLoopback(address string) bool {
 
 // RunnerConfig is a runner's config.toml. Flags of the same names override it.
 type RunnerConfig struct {
-	Version int    `toml:"version"`
-	Jobs    int    `toml:"jobs"`
-	Host    string `toml:"host"`
+	Version         int    `toml:"version"`
+	Jobs            int    `toml:"jobs"`
+	Host            string `toml:"host"`
+	AllowUnconfined bool   `toml:"allow_unconfined"`
 }
 
 // Config reads the runner's settings, or returns the defaults if it has none.

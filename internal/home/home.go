@@ -62,6 +62,12 @@ func (h Host) Landed() string { return h.path("landed") }
 // Socket is where playpen-serve listens for playpen.
 func (h Host) Socket() string { return h.path("serve.sock") }
 
+// Pool is the folder of a pool of local VMs, or with no name that of all.
+func (h Host) Pool(name string) string { return filepath.Join(h.path("vms"), name) }
+
+// RelaySlots is the folder that counts a local VM's connections.
+func (h Host) RelaySlots(machine string) string { return filepath.Join(h.path("relays"), machine) }
+
 // LocalRunner is the folder of the runner that serves --local.
 func (h Host) LocalRunner() Runner { return Runner(h.path("local-runner")) }
 

@@ -14,6 +14,9 @@ const slowestLink = 64 << 10
 // retryDelay is how soon the host tries again when its own disk has failed it.
 const retryDelay = 5 * time.Second
 
+// forcedDrain is how long a machine has to deliver what a forced reset has stopped.
+const forcedDrain = 10 * time.Second
+
 func transferTime(bytes int64) time.Duration { return time.Duration(bytes/slowestLink) * time.Second }
 
 // beginStage starts the clock for what l's machine has to do next, so that no
@@ -29,13 +32,24 @@ func (h *Host) beginStage(l *live) {
 	default:
 		allowed += transferTime(l.StoredBytes)
 	}
-	l.stageEnd = time.Now().Add(allowed)
+	l.stageBegan = time.Now()
+	l.stageEnd = l.stageBegan.Add(allowed)
 	h.arm(l)
 }
 
 // deadline returns when the host gives up on l as things stand, if ever, and how.
 // It uses the monotonic clock, which stands still while the host sleeps.
 func (h *Host) deadline(l *live) (time.Time, func()) {
+	at, giveUp := h.ownDeadline(l)
+	if end, draining := h.drainEnd(l); draining && giveUp != nil && end.Before(at) {
+		return end, func() {
+			h.lose(l, true, "%s had to be reset before it delivered the run; for slow uploads, set it up with a longer --drain", l.Machine)
+		}
+	}
+	return at, giveUp
+}
+
+func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 	switch {
 	case l.sealing:
 	case l.State == job.Queued && l.holder != nil:
@@ -44,7 +58,7 @@ func (h *Host) deadline(l *live) (time.Time, func()) {
 		}
 	case l.State == job.Queued:
 		if l.Wait != job.NoWait && !h.anyoneFor(l) {
-			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", nobodyCame(l.Run)) }
+			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", h.nobodyCame(l.Run)) }
 		}
 	case l.holder == nil && l.aloneSince.Add(h.LostAfter).Before(l.stageEnd):
 		return l.aloneSince.Add(h.LostAfter), func() {
@@ -59,7 +73,32 @@ func (h *Host) deadline(l *live) (time.Time, func()) {
 	return time.Time{}, nil
 }
 
-func nobodyCame(r job.Run) string {
+// drainEnd returns when a started run must have been delivered if its machine is
+// waiting to be reset. A job has its own time first, unless the reset is forced.
+func (h *Host) drainEnd(l *live) (_ time.Time, draining bool) {
+	m := h.machines[l.Machine]
+	if m == nil || m.reset == nil {
+		return time.Time{}, false
+	}
+	if m.reset.forced {
+		return m.reset.began.Add(min(m.plan.Drain, forcedDrain)), true
+	}
+	ended := l.stageBegan
+	if l.State == job.Running {
+		ended = ended.Add(l.Timeout)
+	}
+	if ended.Before(m.reset.began) {
+		ended = m.reset.began
+	}
+	return ended.Add(m.plan.Drain), true
+}
+
+func (h *Host) nobodyCame(r job.Run) string {
+	for name, m := range h.machines {
+		if m.quarantined() && h.answersTo(name, r.On) {
+			return m.quarantine()
+		}
+	}
 	waited := " (waited " + text.Duration(r.Wait) + "); "
 	if r.On != "" {
 		return r.On + " is not connected" + waited + "start `playpen-runner` on it, or give a longer --wait"

@@ -3,6 +3,8 @@ package host
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"playpen/internal/job"
 	"playpen/internal/text"
@@ -63,7 +65,7 @@ func (h *Host) note(l *live) string {
 	case l.State != job.Queued:
 		return fmt.Sprintf("%s is out of reach; the job goes on there, and is lost after %s of silence", l.Machine, text.Duration(h.LostAfter))
 	case h.anyoneFor(l):
-		return "queued behind other runs"
+		return h.whyQueued(l)
 	case l.On == job.LocalMachine:
 		return ""
 	}
@@ -75,4 +77,21 @@ func (h *Host) note(l *live) string {
 		limit = " up to " + text.Duration(l.Wait)
 	}
 	return fmt.Sprintf("waiting%s for %s to connect", limit, who)
+}
+
+// whyQueued names a reset or a workspace that is in l's way, unless other runs are too.
+func (h *Host) whyQueued(l *live) string {
+	why := ""
+	for _, name := range slices.Sorted(maps.Keys(h.machines)) {
+		switch m := h.machines[name]; {
+		case !job.MayRunOn(l.On, name) || !h.expected(name):
+		case m.takes(l.Workspace):
+			return "queued behind other runs"
+		case m.reset != nil:
+			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.reset.stage)
+		case why == "":
+			why = fmt.Sprintf("queued until %s is reset; the workspace %s has it until `playpen workspaces remove %[2]s`", name, m.wear.Holder.Name)
+		}
+	}
+	return why
 }

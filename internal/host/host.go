@@ -49,6 +49,8 @@ type Options struct {
 	MachineBudget int64
 	WorkspaceIdle time.Duration
 
+	// Drive carries out a plan, and returns once the machine's old state is erased.
+	Drive func(context.Context, ledger.Plan) (Fresh, error)
 	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.
 	RunLocal func(ctx context.Context) error
 	// LocalOnly leaves alone all runs but those of job.LocalMachine.
@@ -72,6 +74,7 @@ type Host struct {
 	idleSince time.Time
 	emptied   signal
 
+	machines     map[string]*machine
 	workspaces   map[string]ledger.Workspace // By name in lower case.
 	expiry       *time.Timer
 	chosen       map[string]time.Time // When Place last chose each machine.
@@ -96,16 +99,16 @@ type live struct {
 	sealing bool
 
 	// aloneSince is when the run was last left with no machine to hear from.
-	aloneSince time.Time
-	stageEnd   time.Time
-	timer      *time.Timer
-	changed    signal
+	aloneSince           time.Time
+	stageBegan, stageEnd time.Time
+	timer                *time.Timer
+	changed              signal
 }
 
 // New takes up the unfinished runs of the ledger. Their deadlines start afresh,
 // because their machines could not be heard while the host was down.
 func New(o Options) (*Host, error) {
-	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now(), chosen: map[string]time.Time{}}
+	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now(), chosen: map[string]time.Time{}, machines: map[string]*machine{}}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	unfinished, err := o.Ledger.Unfinished()
 	if err == nil {
@@ -127,9 +130,11 @@ func New(o Options) (*Host, error) {
 			h.expire()
 		}
 	})
-	h.dispatch()
 	h.mu.Unlock()
-	h.Prune()
+	if err := h.Prune(); err != nil {
+		h.Close()
+		return nil, err
+	}
 	return h, nil
 }
 

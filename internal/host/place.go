@@ -35,10 +35,12 @@ func (h *Host) Place(ctx context.Context, need job.Need) (job.Place, error) {
 		case <-ctx.Done():
 			return place, ctx.Err()
 		case <-timeout:
-			if need.Unconfined {
+			if need.Unconfined && need.On == "" {
 				return place, wire.Final("no machine that permits unconfined jobs is connected (waited %s); start one with `playpen-runner --allow-unconfined`", text.Duration(need.Wait))
 			}
-			return place, wire.Final("%s", nobodyCame(job.Run{On: need.On, Wait: need.Wait}))
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			return place, wire.Final("%s", h.nobodyCame(job.Run{On: need.On, Wait: need.Wait}))
 		}
 	}
 }
@@ -55,7 +57,7 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 	place.Unconfined = need.Unconfined
 	if w, ok := h.workspaces[strings.ToLower(need.Workspace)]; ok {
 		switch fits, empty := h.answersTo(w.Machine, need.On), w.Runs == 0 && !h.inUse(w.Workspace, false); {
-		case empty && (!fits || w.Destroyed != "" || need.On == "" && !h.available(w.Machine)):
+		case empty && (!fits || w.Destroyed != "" || need.On == "" && !h.expected(w.Machine)):
 			// Nothing is in it, so it may begin again elsewhere.
 		case w.Destroyed != "":
 			return place, wire.Final("%s", h.whyClosed(w.Workspace))
@@ -85,13 +87,24 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 
 // choose returns the least loaded machine that will do, taking equals in turn.
 func (h *Host) choose(need job.Need) string {
-	if need.On != "" {
+	if need.On != "" && !h.isPool(need.On) {
 		return need.On
 	}
 	load := map[string]int{}
-	for name, s := range h.waiting {
-		if h.answersTo(name, need.On) && (s.unconfined || !need.Unconfined) {
-			load[name] = len(h.openOn(name)) + len(s.runs)
+	for name, m := range h.machines {
+		s := h.waiting[name]
+		// One that is away being reset is taken to be as it was, or as VMs usually are.
+		permits := s != nil && s.unconfined || s == nil && (m.wear.Unconfined || m.plan.Pool != "")
+		if !h.answersTo(name, need.On) || !h.expected(name) || need.Unconfined && !permits && need.On == "" {
+			continue
+		}
+		if load[name] = 2 * len(h.openOn(name)); s != nil {
+			load[name] += 2 * len(s.runs)
+		}
+		if _, held := h.open(m.wear.Holder); held && m.spent() {
+			load[name] += 2 * job.MaxQueued // It may be taken for a day.
+		} else if !m.inService() {
+			load[name]++
 		}
 	}
 	if len(load) == 0 {
@@ -99,7 +112,7 @@ func (h *Host) choose(need job.Need) string {
 	}
 	for _, l := range h.queue {
 		if _, ok := load[l.On]; ok {
-			load[l.On]++
+			load[l.On] += 2
 		}
 	}
 	name := slices.MinFunc(slices.Sorted(maps.Keys(load)), func(a, b string) int {
@@ -110,7 +123,25 @@ func (h *Host) choose(need job.Need) string {
 }
 
 // answersTo reports whether machine is among those that a Need's On means.
-func (h *Host) answersTo(machine, on string) bool { return job.MayRunOn(on, machine) }
+func (h *Host) answersTo(machine, on string) bool {
+	return job.MayRunOn(on, machine) || on != "" && h.machine(machine).plan.Pool == on
+}
+
+func (h *Host) isPool(name string) bool {
+	for _, m := range h.machines {
+		if m.plan.Pool == name && m.plan.Machine != name {
+			return true
+		}
+	}
+	return false
+}
+
+// expected reports whether machine takes work now, or will once it has been reset.
+func (h *Host) expected(machine string) bool {
+	return h.available(machine) || h.machine(machine).reset != nil
+}
 
 // available reports whether machine takes work now.
-func (h *Host) available(machine string) bool { return h.waiting[machine] != nil }
+func (h *Host) available(machine string) bool {
+	return h.waiting[machine] != nil && h.machine(machine).inService()
+}

@@ -104,8 +104,10 @@ func (l *live) tellToStop() {
 
 // dispatch offers each machine that has room the oldest runs that it may take.
 func (h *Host) dispatch() {
+	h.review()
+	h.fleetChanged.fire()
 	for _, s := range h.waiting {
-		for len(s.runs) < s.slots {
+		for len(s.runs) < s.slots && h.machine(s.machine).inService() {
 			i := slices.IndexFunc(h.queue, func(l *live) bool { return h.mayOffer(l, s) })
 			if i < 0 {
 				break
@@ -123,8 +125,16 @@ func (h *Host) dispatch() {
 }
 
 func (h *Host) mayOffer(l *live, s *session) bool {
-	return job.MayRunOn(l.On, s.machine) && (!slices.Contains(l.declined, s.machine) || !h.untried(l)) &&
-		(!l.Workspace.IsSet() || !h.inUse(l.Workspace, true))
+	m := h.machine(s.machine)
+	if !job.MayRunOn(l.On, s.machine) || !m.takes(l.Workspace) || slices.Contains(l.declined, s.machine) && h.untried(l) {
+		return false
+	}
+	for _, other := range s.runs {
+		if m.solo(l) || m.solo(other) {
+			return false
+		}
+	}
+	return !l.Workspace.IsSet() || !h.inUse(l.Workspace, true)
 }
 
 // requeue takes back an offer. Nothing has executed, so any machine may have it.
@@ -145,12 +155,14 @@ func (h *Host) refuse(l *live, format string, args ...any) error {
 	return nil
 }
 
-// anyoneFor reports whether a connected machine could take l, now or later.
+// anyoneFor reports whether a machine that is connected or being reset could take l, now or later.
 func (h *Host) anyoneFor(l *live) bool {
-	if l.On != "" {
-		return h.waiting[l.On] != nil
+	for name := range h.machines {
+		if job.MayRunOn(l.On, name) && h.expected(name) {
+			return true
+		}
 	}
-	return len(h.waiting) > 1 || len(h.waiting) == 1 && h.waiting[job.LocalMachine] == nil
+	return false
 }
 
 // Assigned returns the run with that ID if machine has been given it and may still need its files.
@@ -163,13 +175,20 @@ func (h *Host) Assigned(machine, id string) (job.Run, bool) {
 	return job.Run{}, false
 }
 
-// Connected returns the state of each machine whose runner is waiting for work.
+// Connected returns the state of each machine that is not offline.
 func (h *Host) Connected() map[string]job.MachineState {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	states := map[string]job.MachineState{}
 	for name := range h.waiting {
 		states[name] = job.Idle
+	}
+	for name, m := range h.machines {
+		if m.quarantined() {
+			states[name] = job.Quarantined
+		} else if !m.inService() {
+			states[name] = job.Resetting
+		}
 	}
 	for _, l := range h.runs {
 		if l.holder != nil {
@@ -179,10 +198,14 @@ func (h *Host) Connected() map[string]job.MachineState {
 	return states
 }
 
-// Prune ends the runs of machines that have been revoked.
-func (h *Host) Prune() {
+// Prune catches up with the operator's changes to the ledger: machines that have been
+// revoked, whose runs it ends, and plans that are new.
+func (h *Host) Prune() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if err := h.loadMachines(); err != nil {
+		return err
+	}
 	for _, l := range h.runs {
 		name := l.Machine
 		if name == "" {
@@ -202,12 +225,14 @@ func (h *Host) Prune() {
 			_ = h.destroy(w, "%s was revoked", w.Machine)
 		}
 	}
+	h.dispatch()
+	return nil
 }
 
 func (h *Host) revoked(machine string) bool {
 	if machine == "" || machine == job.LocalMachine {
 		return false
 	}
-	_, err := h.Ledger.Member(machine)
+	_, err := h.Ledger.PlansFor(machine)
 	return errors.Is(err, ledger.ErrNotFound)
 }

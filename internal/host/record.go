@@ -17,6 +17,15 @@ func (h *Host) consequences(before, after job.Run, now time.Time) (records []led
 		}
 		records = append(records, w)
 	}
+	switch {
+	case after.Machine == "" || after.Machine == job.LocalMachine:
+	case started:
+		records = append(records, h.worn(after))
+	case after.State == job.Lost && before.State != job.Lost && !h.revoked(after.Machine):
+		wear := h.machine(after.Machine).wear
+		wear.Dirty, wear.Holder = true, job.Workspace{}
+		records = append(records, wear)
+	}
 	return records
 }
 
@@ -31,8 +40,11 @@ func (h *Host) save(records ...ledger.Record) error {
 
 func (h *Host) remember(records []ledger.Record) {
 	for _, record := range records {
-		if w, ok := record.(ledger.Workspace); ok {
-			h.workspaces[strings.ToLower(w.Name)] = w
+		switch r := record.(type) {
+		case ledger.Workspace:
+			h.workspaces[strings.ToLower(r.Name)] = r
+		case ledger.Wear:
+			h.machine(r.Machine).wear = r
 		}
 	}
 }

@@ -18,11 +18,14 @@ type session struct {
 	conn    *wire.Conn
 	// outbox keeps a machine that does not read from holding up the host.
 	outbox chan wire.Message
+	opened time.Time
 	heard  atomic.Pointer[time.Time]
 
 	slots      int
 	unconfined bool
-	runs       map[string]*live
+	// lastRun is from its hello.
+	lastRun string
+	runs    map[string]*live
 }
 
 // send never waits: a machine that lets its outbox fill is cut off.
@@ -39,7 +42,7 @@ func (h *Host) pingInterval() time.Duration { return min(15*time.Second, h.LostA
 // Serve speaks the control protocol with machine until stream ends. Closing stream
 // must not wait, and must end its reads and writes.
 func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
-	s := &session{machine: machine, conn: wire.NewConn(stream), outbox: make(chan wire.Message, 8*wire.MaxSlots), runs: map[string]*live{}}
+	s := &session{machine: machine, opened: time.Now(), conn: wire.NewConn(stream), outbox: make(chan wire.Message, 8*wire.MaxSlots), runs: map[string]*live{}}
 	var writer sync.WaitGroup
 	defer writer.Wait()
 	defer s.conn.Close()
@@ -115,6 +118,11 @@ func (h *Host) join(s *session, hello wire.Hello) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if s.opened.Before(h.machine(s.machine).erased) {
+		s.conn.Close()
+		return
+	}
+	s.lastRun = hello.LastRun
 	if old := h.waiting[s.machine]; old != nil {
 		old.conn.Close()
 		h.release(old)
@@ -122,7 +130,6 @@ func (h *Host) join(s *session, hello wire.Hello) {
 	h.Logf("%s connected", s.machine)
 	s.slots, s.unconfined, h.waiting[s.machine] = hello.Slots, hello.Unconfined, s
 	h.announce(s.machine)
-	h.fleetChanged.fire()
 	h.local.connected = h.local.connected || s.machine == job.LocalMachine
 	// Runs that were given up as lost still take up their slots.
 	for _, id := range hello.Held[:min(len(hello.Held), maxLive)] {

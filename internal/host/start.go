@@ -39,9 +39,10 @@ func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (an
 		} else if err != nil {
 			return nil, err
 		}
-		if err := h.advance(l, job.Start{Machine: s.machine, Claim: claim}, time.Now()); err != nil {
+		if err := h.advance(l, job.Start{Machine: s.machine, Claim: claim, Reset: h.machine(s.machine).history()}, time.Now()); err != nil {
 			return nil, err
 		}
+		h.dispatch()
 	}
 	run, err := h.record(id)
 	switch {
@@ -100,7 +101,11 @@ func (h *Host) overBudget(machine string) error {
 	return wire.Final("the results of %s have reached their limit of %s; raise machine_budget in the host's config.toml", machine, text.Size(h.MachineBudget))
 }
 
+// checkRoom says why a machine may not bring up one more run by itself.
 func (h *Host) checkRoom(machine string) error {
+	if h.machine(machine).reset != nil {
+		return retry(machine + " is being reset")
+	}
 	n := 0
 	for _, l := range h.runs {
 		if l.Machine == machine {
@@ -157,6 +162,10 @@ func (h *Host) startOwn(s *session, own wire.Own) (any, error) {
 	if err := errors.Join(h.checkRoom(s.machine), h.checkBudget(s.machine)); err != nil {
 		return nil, err
 	}
+	m := h.machine(s.machine)
+	if !m.takes(job.Workspace{}) {
+		return nil, wire.Final("%s takes no more work until it has been reset", s.machine)
+	}
 	name, err := share.ParseName(own.Script)
 	if err != nil {
 		return nil, wire.Final("%v", err)
@@ -180,12 +189,15 @@ func (h *Host) startOwn(s *session, own wire.Own) (any, error) {
 		ID: job.NewID(), State: job.Queued, Statement: verified.Pin(), Index: script.Index,
 		Script: item.Pinned.String(), Command: script.Command, On: s.machine, Timeout: script.Limits.Timeout(),
 		Keyboard: true, UnsignedArgs: own.Args, StoredBytes: ownRunCost, Submitted: now,
-	}, job.Start{Machine: s.machine, Claim: own.Claim}, now)
+	}, job.Start{Machine: s.machine, Claim: own.Claim, Reset: m.history()}, now)
 	if err != nil {
 		return nil, wire.Final("%v", err)
 	}
-	if err := h.Ledger.Add(run, bundle); err != nil {
+	also := h.consequences(job.Run{}, run, now)
+	if err := h.Ledger.Add(run, bundle, also...); err != nil {
 		return nil, err
 	}
+	h.remember(also)
+	defer h.dispatch()
 	return h.attach(s, h.track(run))
 }

@@ -13,7 +13,10 @@ type Event interface{ event() }
 
 type (
 	// Start lets one attempt on one machine execute.
-	Start struct{ Machine, Claim string }
+	Start struct {
+		Machine, Claim string
+		Reset          Reset
+	}
 	// Refuse ends a run that has not started.
 	Refuse struct{ Reason string }
 	// Cancel ends a queued run, and asks a running one to stop.
@@ -55,7 +58,7 @@ func Advance(r Run, e Event, now time.Time) (Run, error) {
 			return r, nil
 		}
 		if r.State == Queued && e.Machine != "" && e.Claim != "" && MayRunOn(r.On, e.Machine) {
-			r.State, r.Machine, r.Claim, r.Started = Running, e.Machine, e.Claim, now
+			r.State, r.Machine, r.Claim, r.Reset, r.Started = Running, e.Machine, e.Claim, e.Reset, now
 			return r, nil
 		}
 	case Refuse:

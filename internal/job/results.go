@@ -98,6 +98,8 @@ func (r Results) Validate() error {
 type Receipt struct {
 	Run     string `json:"run"`
 	Machine string `json:"machine"`
+	// Reset is left out if Playpen has never reset the machine.
+	Reset Reset `json:"reset,omitzero"`
 
 	// Statement is the pin of the job, or of the script if the machine began the run.
 	Statement    storage.Digest `json:"statement"`
@@ -123,7 +125,7 @@ type Receipt struct {
 // Receipt returns the receipt of a run that started and has ended.
 func (r Run) Receipt() Receipt {
 	receipt := Receipt{
-		Run: r.ID, Machine: r.Machine,
+		Run: r.ID, Machine: r.Machine, Reset: r.Reset,
 		Statement: r.Statement, Index: r.Index, Script: r.Script, Command: r.Command,
 		Workspace: r.Workspace, Unconfined: r.Unconfined, Keyboard: r.Keyboard, UnsignedArgs: r.UnsignedArgs,
 		Outcome: r.Outcome, Stdout: r.Logs[Stdout], Stderr: r.Logs[Stderr], Results: r.Results,

@@ -121,6 +121,7 @@ type Run struct {
 	Machine string `json:"machine,omitempty"`
 	// Claim tells the one attempt that may execute from any other on that machine.
 	Claim       string `json:"claim,omitempty"`
+	Reset       Reset  `json:"reset,omitzero"`
 	CancelAsked bool   `json:"cancel_asked,omitempty"`
 
 	// Reported is what the machine said, and Declared names the Results that it
@@ -157,7 +158,9 @@ type MachineState string
 
 // The states of a machine.
 const (
-	Idle    MachineState = "idle"
-	Busy    MachineState = "busy"
-	Offline MachineState = "offline"
+	Idle        MachineState = "idle"
+	Busy        MachineState = "busy"
+	Offline     MachineState = "offline"
+	Resetting   MachineState = "resetting"
+	Quarantined MachineState = "quarantined"
 )

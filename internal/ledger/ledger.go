@@ -42,7 +42,7 @@ CREATE TABLE invitations (
 	secret  BLOB NOT NULL UNIQUE,
 	expires INTEGER NOT NULL
 ) STRICT;
-`, keysSchema}
+`, keysSchema, resetsSchema}
 
 // A Ledger is safe for concurrent use.
 type Ledger struct{ db *sql.DB }

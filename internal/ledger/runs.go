@@ -10,8 +10,8 @@ import (
 	"playpen/internal/job"
 )
 
-// Add records a new run and the signed bundle that it came from.
-func (l *Ledger) Add(run job.Run, bundle []byte) error {
+// Add records a new run and the signed bundle that it came from, in one step with the other records.
+func (l *Ledger) Add(run job.Run, bundle []byte, also ...Record) error {
 	record, err := json.Marshal(run)
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (l *Ledger) Add(run job.Run, bundle []byte) error {
 		if _, err := tx.Exec("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle); err != nil {
 			return err
 		}
-		return charge(tx, run.Machine, run.StoredBytes)
+		return errors.Join(charge(tx, run.Machine, run.StoredBytes), saveAll(tx, also))
 	})
 }
 

@@ -35,6 +35,9 @@ func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
 		return
 	}
 	t.Logf("run %s: started", t.id)
+	t.mu.Lock()
+	t.lastRun = t.id
+	t.mu.Unlock()
 	if err := t.execute(c, resume); err != nil {
 		t.Logf("run %s: not delivered: %v", t.id, err)
 		return

@@ -53,6 +53,7 @@ type runner struct {
 	// control is the newest connection, and replaced is closed when there is a newer one.
 	control  *uplink.Control
 	replaced chan struct{}
+	lastRun  string
 	// shutOut is the host's reason, while it refuses our key.
 	shutOut error
 }
@@ -144,6 +145,7 @@ func (r *runner) connect() (*uplink.Control, error) {
 	}
 	hello := wire.Hello{Slots: cap(r.slots), Unconfined: r.Unconfined}
 	r.mu.Lock()
+	hello.LastRun = r.lastRun
 	for t := range r.tasks {
 		hello.Held = append(hello.Held, t.id)
 	}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/api"
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/text"
+	"playpen/provisioning/command"
+)
+
+// A driver is one way to reset a machine.
+type driver struct {
+	flags []cli.Flag
+	// check tries the flags out, and returns the settings to store.
+	check func(*cli.Context, home.Host, ledger.Plan) (any, error)
+}
+
+func setupCommand() *cli.Command {
+	drivers := map[string]driver{
+		"qemu": qemuDriver(), "proxmox": proxmoxDriver(),
+		"command": {
+			[]cli.Flag{&cli.StringFlag{Name: "command", Category: "command", Usage: "a `PROGRAM` that resets the machine named by its argument"}},
+			func(c *cli.Context, _ home.Host, _ ledger.Plan) (any, error) {
+				if err := require(c, "command"); err != nil {
+					return nil, err
+				}
+				return command.Find(c.String("command"))
+			},
+		},
+		ledger.ManualDriver: {check: func(*cli.Context, home.Host, ledger.Plan) (any, error) { return struct{}{}, nil }},
+	}
+	flags := []cli.Flag{
+		&cli.StringFlag{Name: "driver", Usage: "`D` is qemu, proxmox, command or manual"},
+		&cli.StringFlag{Name: "when", Value: string(job.WhenAsked), Usage: "`W` is manual, dirty (after an unconfined or lost run), idle or every-run"},
+		&cli.StringFlag{Name: "idle-after", Usage: "with --when idle, reset after `D` with nothing to do", DefaultText: "10s"},
+		&cli.StringFlag{Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m"},
+		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
+		console.JSONFlag(),
+	}
+	for _, name := range slices.Sorted(maps.Keys(drivers)) {
+		flags = append(flags, drivers[name].flags...)
+	}
+	return &cli.Command{
+		Name:      "setup",
+		Usage:     "say how and when a machine is reset, and check it",
+		ArgsUsage: "MACHINE",
+		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n\n" +
+			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm",
+		Flags: flags,
+		Action: withLedger(func(c *cli.Context, host home.Host, l *ledger.Ledger, name string) error {
+			plan, err := readPlan(c, drivers, name)
+			if err != nil {
+				return err
+			}
+			return setup(c, host, l, plan, drivers[plan.Driver])
+		}),
+	}
+}
+
+func require(c *cli.Context, flags ...string) error {
+	for _, flag := range flags {
+		if !c.IsSet(flag) {
+			return console.Usage(c, "--%s is missing", flag)
+		}
+	}
+	return nil
+}
+
+func readPlan(c *cli.Context, drivers map[string]driver, name string) (plan ledger.Plan, err error) {
+	plan = ledger.DefaultPlan(name)
+	plan.Driver, plan.When = strings.ToLower(c.String("driver")), job.Policy(strings.ToLower(c.String("when")))
+	if _, ok := drivers[plan.Driver]; !ok {
+		return plan, console.Usage(c, "--driver must be qemu, proxmox, command or manual")
+	}
+	if !slices.Contains([]job.Policy{job.WhenAsked, job.WhenDirty, job.WhenIdle, job.WhenEveryRun}, plan.When) {
+		return plan, console.Usage(c, "--when must be manual, dirty, idle or every-run")
+	}
+	for other, d := range drivers {
+		for _, flag := range d.flags {
+			if name := flag.Names()[0]; other != plan.Driver && c.IsSet(name) {
+				return plan, console.Usage(c, "--%s belongs to the %s driver", name, other)
+			}
+		}
+	}
+	for flag, value := range map[string]*time.Duration{"idle-after": &plan.IdleAfter, "drain": &plan.Drain, "timeout": &plan.Timeout} {
+		if c.IsSet(flag) {
+			if *value, err = text.ParseDuration(c.String(flag)); err != nil {
+				return plan, fmt.Errorf("--%s: %w", flag, err)
+			}
+		}
+	}
+	if min(plan.Drain, plan.Timeout) < time.Second {
+		return plan, console.Usage(c, "--drain and --timeout must be a second or more")
+	}
+	return plan, nil
+}
+
+func setup(c *cli.Context, host home.Host, l *ledger.Ledger, plan ledger.Plan, d driver) error {
+	names, records, err := machinesFor(c, l, &plan)
+	if err != nil {
+		return err
+	}
+	settings, err := d.check(c, host, plan)
+	if err != nil {
+		return err
+	}
+	if plan.Settings, err = json.Marshal(settings); err != nil {
+		return err
+	}
+	plan.Made = time.Now()
+	for _, plan.Machine = range names {
+		records = append(records, plan)
+	}
+	if err := l.Save(records...); err != nil {
+		return err
+	}
+	switch status, err := api.Socket(host.Socket()).Status(c.Context); {
+	case errors.Is(err, api.ErrDown) || status.OnDemand:
+		defer console.Say(c, "this takes effect when you start `playpen-serve`")
+	default:
+		if err := api.Socket(host.Socket()).Prune(c.Context); err != nil {
+			return fmt.Errorf("the plan is stored, but not yet in force: %w", err)
+		}
+	}
+	return console.Report(c, map[string]any{"machines": names, "driver": plan.Driver, "when": plan.When},
+		"%s: reset by the %s driver, policy %s", strings.Join(names, ", "), plan.Driver, plan.When)
+}
+
+// machinesFor returns the machines that plan is for, and the retirement of any that it leaves over.
+func machinesFor(c *cli.Context, l *ledger.Ledger, plan *ledger.Plan) (names []string, retired []ledger.Record, _ error) {
+	if plan.Driver == "qemu" {
+		return poolFor(c, l, plan)
+	}
+	old, err := plansOf(l, plan.Machine)
+	if err != nil {
+		return nil, nil, err
+	}
+	if old[0].Pool != "" {
+		return nil, nil, fmt.Errorf("%s is a local VM, which only the qemu driver resets; remove it with `playpen revoke %s`", plan.Machine, old[0].Pool)
+	}
+	return []string{old[0].Machine}, nil, nil
+}

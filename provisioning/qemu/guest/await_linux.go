@@ -1,0 +1,71 @@
+package guest
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Await says that this guest is ready once it has an address, and waits for the
+// Handover. When it returns, the random generator is reseeded and the clock is set.
+func Await(ctx context.Context) (h Handover, _ error) {
+	for !hasAddress() && ctx.Err() == nil {
+		time.Sleep(50 * time.Millisecond)
+	}
+	port, err := os.OpenFile("/dev/virtio-ports/"+Port, os.O_RDWR, 0)
+	if err != nil {
+		return h, err
+	}
+	defer port.Close()
+	unix.Sync()
+	if _, err := io.WriteString(port, Ready); err != nil {
+		return h, err
+	}
+	var line []byte
+	for lines := bufio.NewReader(io.LimitReader(port, 64<<10)); ; {
+		part, err := lines.ReadBytes('\n')
+		if line = append(line, part...); err == nil {
+			break
+		} else if !errors.Is(err, io.EOF) || ctx.Err() != nil {
+			return h, err
+		}
+		time.Sleep(10 * time.Millisecond) // The port reads as ended while no host is attached.
+	}
+	if err := json.Unmarshal(line, &h); err != nil || h.Version != Version || len(h.Seed) < 32 {
+		return h, fmt.Errorf("the host's handover is not of version %d; build the image again", Version)
+	}
+	if err := reseed(h.Seed); err != nil {
+		return h, fmt.Errorf("cannot reseed the random generator: %w", err)
+	}
+	return h, unix.Settimeofday(new(unix.NsecToTimeval(time.UnixMilli(h.UnixMilli).UnixNano())))
+}
+
+func hasAddress() bool {
+	addresses, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(addresses, func(a net.Addr) bool {
+		ip, ok := a.(*net.IPNet)
+		return ok && ip.IP.To4() != nil && ip.IP.IsGlobalUnicast()
+	})
+}
+
+// reseed mixes seed in, and has it take effect now and not within the next minute.
+func reseed(seed []byte) error {
+	random, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer random.Close()
+	if _, err := random.Write(seed); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(int(random.Fd()), unix.RNDRESEEDCRNG, 0)
+}

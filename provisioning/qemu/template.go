@@ -1,0 +1,134 @@
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"playpen/provisioning"
+	"playpen/provisioning/qemu/guest"
+	"playpen/storage"
+)
+
+const (
+	diskName   = "disk.raw"
+	memoryName = "memory"
+	// accelName is written last, and so marks a template as whole.
+	accelName = "accel"
+
+	// kvmPatience is several times a boot under KVM. Nested in some VMs, it opens but a guest hangs.
+	kvmPatience = 45 * time.Second
+)
+
+// A template is a folder with a booted disk and the memory that goes with it. It is
+// a cache, named by all that it depends on.
+type template struct{ dir, accel string }
+
+func (o Options) template(ctx context.Context) (t template, made bool, _ error) {
+	path, _ := exec.LookPath(program)
+	binary, err := os.Stat(path)
+	if err != nil {
+		return t, false, err
+	}
+	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, o.Memory, o.CPUs, o.OpenNetwork, binary.Size(), binary.ModTime().Unix())
+	t.dir = filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])
+	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil {
+		t.accel = string(accel)
+		return t, false, nil
+	}
+
+	if t.accel, err = o.bootWithFallback(ctx, t.dir); err == nil {
+		err = storage.WriteFile(filepath.Join(t.dir, accelName), []byte(t.accel), 0o600)
+	}
+	// VMs that still run on an older one have its files open, and so keep them.
+	others, _ := os.ReadDir(o.Dir)
+	for _, e := range others {
+		if dir := filepath.Join(o.Dir, e.Name()); (dir == t.dir) == (err != nil) {
+			_ = os.RemoveAll(dir)
+		}
+	}
+	return t, true, err
+}
+
+func (o Options) bootWithFallback(ctx context.Context, dir string) (accel string, _ error) {
+	if o.Accel != "auto" {
+		return o.Accel, o.boot(ctx, dir, o.Accel)
+	}
+	err := syscall.Access("/dev/kvm", 6) // Read and write.
+	if err != nil {
+		err = fmt.Errorf("/dev/kvm: %w", err)
+	} else if err = o.boot(ctx, dir, "kvm"); err == nil || ctx.Err() != nil {
+		return "kvm", err
+	}
+	o.Logf("KVM does not work here (%.200v); emulating, which is slower", err)
+	return "tcg", o.boot(ctx, dir, "tcg")
+}
+
+// boot makes a template in dir.
+func (o Options) boot(ctx context.Context, dir, accel string) error {
+	disk := filepath.Join(dir, diskName)
+	if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir)); err != nil {
+		return err
+	}
+	if _, err := provisioning.Restore(ctx, o.Golden, o.Content, disk, provisioning.Options{}); err != nil {
+		return err
+	}
+	if accel == "kvm" && o.Accel == "auto" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, kvmPatience, fmt.Errorf("a guest did not boot within %s", kvmPatience))
+		defer cancel()
+	}
+	o.Logf("booting %s once under %s, to save its memory", o.Golden.Predicate().Name, strings.ToUpper(accel))
+	began := time.Now()
+	p, err := launch(dir, o.hardware(accel, false), nil)
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	return p.drive(ctx, func() error {
+		said := make([]byte, len(guest.Ready))
+		if _, err := io.ReadFull(p.port, said); err != nil || string(said) != guest.Ready {
+			return errors.New("the guest never said that it was ready; the image must come from this version's `playpen-reimage build`")
+		}
+		o.Logf("booted in %s", time.Since(began).Round(time.Millisecond))
+		memory, err := storage.NewDraft(filepath.Join(dir, memoryName), 0o600, p.save)
+		if err != nil {
+			return err
+		}
+		return storage.Commit(memory)
+	})
+}
+
+// save stops the guest, and writes its memory to w. QEMU flushes the disk as it does.
+func (p *process) save(w io.Writer) error {
+	r, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	err = p.call("stop", nil, nil)
+	if err == nil {
+		err = p.call("migrate-set-parameters", map[string]any{"max-bandwidth": 1 << 40}, nil)
+	}
+	if err == nil {
+		err = p.call("getfd", map[string]string{"fdname": "memory"}, nil, int(theirs.Fd()))
+	}
+	theirs.Close()
+	if err == nil {
+		err = p.call("migrate", map[string]string{"uri": "fd:memory"}, nil)
+	}
+	if err == nil {
+		_, err = io.Copy(w, r)
+	}
+	if err != nil {
+		return err
+	}
+	return p.awaitStatus("query-migrate", "completed")
+}
