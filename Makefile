@@ -37,5 +37,9 @@ $(LINT):
 bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/images.md.
 	bash provisioning/bench.sh
 
+.PHONY: bench-reset
+bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
+	bash provisioning/qemu/bench.sh
+
 clean:
 	rm -rf bin .demo
