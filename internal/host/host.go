@@ -130,8 +130,9 @@ func New(o Options) (*Host, error) {
 			h.expire()
 		}
 	})
+	err = h.prune()
 	h.mu.Unlock()
-	if err := h.Prune(); err != nil {
+	if err != nil {
 		h.Close()
 		return nil, err
 	}

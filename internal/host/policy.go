@@ -1,7 +1,6 @@
 package host
 
 import (
-	"errors"
 	"time"
 
 	"playpen/internal/job"
@@ -27,76 +26,6 @@ func (h *Host) machine(name string) *machine {
 		h.machines[name] = &machine{plan: ledger.DefaultPlan(name), wear: ledger.Wear{Machine: name}}
 	}
 	return h.machines[name]
-}
-
-// loadMachines takes in the plans as the operator has left them, and takes up the
-// resets that are owed: those that were interrupted, and those of owned machines
-// that are not running as planned.
-func (h *Host) loadMachines() error {
-	plans, planErr := h.Ledger.Plans()
-	wear, wearErr := h.Ledger.Wear()
-	if err := errors.Join(planErr, wearErr); err != nil || h.LocalOnly {
-		return err
-	}
-	planned := map[string]ledger.Plan{}
-	for _, p := range plans {
-		planned[p.Machine] = p
-	}
-	for name, m := range h.machines {
-		_, worn := wear[name]
-		// Revoking deletes both records, and the name may since have been given anew.
-		if _, ok := planned[name]; !ok && (!m.plan.Made.IsZero() || !worn && m.wear != ledger.Wear{Machine: name}) {
-			h.forget(name, m)
-		}
-	}
-	for name, w := range wear {
-		if h.machines[name] == nil {
-			h.machine(name).wear = w
-		}
-	}
-	for name, p := range planned {
-		m := h.machine(name)
-		changed := !m.plan.Made.Equal(p.Made)
-		if m.plan = p; changed && m.reset != nil {
-			m.reset.cancel()
-			m.reset = nil
-		}
-		if changed && p.Pool != "" {
-			if m.stop == nil {
-				h.loseAll(name, "its virtual machine stopped with playpen-serve")
-			}
-			h.beginReset(m)
-		}
-	}
-	for _, m := range h.machines {
-		if m.wear.Resetting {
-			h.beginReset(m)
-		}
-	}
-	return nil
-}
-
-func (h *Host) forget(name string, m *machine) {
-	if m.reset != nil {
-		m.reset.cancel()
-	}
-	if m.stop != nil {
-		h.work.Go(m.stop)
-	}
-	m.stop, m.reset = nil, nil
-	delete(h.machines, name)
-	if s := h.waiting[name]; s != nil {
-		s.conn.Close()
-		h.release(s)
-	}
-}
-
-func (h *Host) loseAll(machine, reason string) {
-	for _, l := range h.runs {
-		if l.Machine == machine {
-			h.lose(l, true, "%s: %s", machine, reason)
-		}
-	}
 }
 
 // worn returns a machine's wear once a run has started on it.
@@ -183,7 +112,7 @@ func (h *Host) review() {
 // count, or it could put its reset off.
 func (h *Host) wanted(machine string) bool {
 	for _, l := range h.runs {
-		if !l.Keyboard && !l.State.Final() && (l.Machine == machine || l.State == job.Queued && job.MayRunOn(l.On, machine)) {
+		if !l.Keyboard && !l.State.Final() && (l.Machine == machine || l.State == job.Queued && h.available(machine) && job.MayRunOn(l.On, machine)) {
 			return true
 		}
 	}
