@@ -96,6 +96,16 @@ func TestUnfitDevicesAreRefused(t *testing.T) {
 			loop(t, file)
 			return file
 		},
+		"in use behind /dev/loop": func(t *testing.T, file string) string {
+			loop(t, file, "--offset", "1M")
+			return loop(t, file)
+		},
+		"such as a virtual machine": func(t *testing.T, file string) string {
+			f := must(os.Open(file))
+			t.Cleanup(func() { f.Close() })
+			check(unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: 100, Len: 1}))
+			return loop(t, file)
+		},
 		"another program": func(t *testing.T, file string) string {
 			f := must(os.Open(file))
 			t.Cleanup(func() { f.Close() })

@@ -67,5 +67,8 @@ func capture(c *cli.Context) error {
 }
 
 func reportStored(c *cli.Context, how string, image summary) error {
+	if image.Replaced != "" {
+		console.Say(c, "the earlier image of that name is still there, as %s", image.Replaced)
+	}
 	return console.Report(c, image, "%s %s: %s, stored in %s", how, image.Name, text.Size(image.Size), text.Size(image.Stored))
 }

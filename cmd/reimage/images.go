@@ -21,6 +21,8 @@ import (
 type summary struct {
 	provisioning.Image
 	Pinned string `json:"pinned"`
+	// Replaced is the version that had the name until this one was stored.
+	Replaced string `json:"replaced,omitempty"`
 	// Error says why list could not verify it.
 	Error string `json:"error,omitempty"`
 }

@@ -28,6 +28,9 @@ func remove(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkUnused(host, args[0]); err != nil {
+		return err
+	}
 	if err := host.Share().Remove(share.Images, args[0]); err != nil {
 		return withListHint(host, args[0], err)
 	}

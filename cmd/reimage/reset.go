@@ -60,6 +60,9 @@ func reset(c *cli.Context, host home.Host, l *ledger.Ledger, name string) error 
 	}
 	socket := api.Socket(host.Socket())
 	order := job.ResetOrder{Force: c.Bool("force"), Done: c.Bool("done"), Cancel: c.Bool("cancel")}
+	if order.Cancel && (order.Force || order.Done) {
+		return console.Usage(c, "--cancel goes with neither --force nor --done")
+	}
 	var all errgroup.Group
 	for _, plan := range plans {
 		all.Go(func() error {

@@ -43,10 +43,12 @@ func setupCommand() *cli.Command {
 	}
 	flags := []cli.Flag{
 		&cli.StringFlag{Name: "driver", Usage: "`D` is qemu, proxmox, command or manual"},
-		&cli.StringFlag{Name: "when", Value: string(job.WhenAsked), Usage: "`W` is manual, dirty (after an unconfined or lost run), idle or every-run"},
+		&cli.StringFlag{Name: "when", DefaultText: "manual", Usage: "`W` is manual, dirty (after an unconfined or lost run), idle or every-run"},
 		&cli.StringFlag{Name: "idle-after", Usage: "with --when idle, reset after `D` with nothing to do", DefaultText: "10s"},
 		&cli.StringFlag{Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m"},
 		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
+		&cli.BoolFlag{Name: "new-baseline", Usage: "the golden state was made anew, after the machine's runs so far"},
+		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(drivers)) {
@@ -56,11 +58,17 @@ func setupCommand() *cli.Command {
 		Name:      "setup",
 		Usage:     "say how and when a machine is reset, and check it",
 		ArgsUsage: "MACHINE",
-		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n\n" +
+		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
+			"Run again, it keeps the policy, the times and the qemu flags that you do not name.\n\n" +
 			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm",
 		Flags: flags,
 		Action: withLedger(func(c *cli.Context, host home.Host, l *ledger.Ledger, name string) error {
-			plan, err := readPlan(c, drivers, name)
+			plan := ledger.DefaultPlan(name)
+			if old, err := l.PlansFor(name); err == nil {
+				plan = old[0]
+			}
+			plan.Machine = name
+			plan, err := readPlan(c, drivers, plan)
 			if err != nil {
 				return err
 			}
@@ -78,9 +86,17 @@ func require(c *cli.Context, flags ...string) error {
 	return nil
 }
 
-func readPlan(c *cli.Context, drivers map[string]driver, name string) (plan ledger.Plan, err error) {
-	plan = ledger.DefaultPlan(name)
-	plan.Driver, plan.When = strings.ToLower(c.String("driver")), job.Policy(strings.ToLower(c.String("when")))
+// readPlan applies the flags to the plan that the machine has.
+func readPlan(c *cli.Context, drivers map[string]driver, plan ledger.Plan) (_ ledger.Plan, err error) {
+	if driver := strings.ToLower(c.String("driver")); driver != plan.Driver {
+		plan.Driver, plan.Settings, plan.Baseline = driver, nil, time.Time{}
+	}
+	if c.IsSet("when") {
+		plan.When = job.Policy(strings.ToLower(c.String("when")))
+	}
+	if c.IsSet("idle-after") && plan.When != job.WhenIdle {
+		return plan, console.Usage(c, "--idle-after needs --when idle")
+	}
 	if _, ok := drivers[plan.Driver]; !ok {
 		return plan, console.Usage(c, "--driver must be qemu, proxmox, command or manual")
 	}
@@ -112,6 +128,9 @@ func setup(c *cli.Context, host home.Host, l *ledger.Ledger, plan ledger.Plan, d
 	if err != nil {
 		return err
 	}
+	if err := spareWorkspaces(c, l, plan); err != nil {
+		return err
+	}
 	settings, err := d.check(c, host, plan)
 	if err != nil {
 		return err
@@ -119,7 +138,9 @@ func setup(c *cli.Context, host home.Host, l *ledger.Ledger, plan ledger.Plan, d
 	if plan.Settings, err = json.Marshal(settings); err != nil {
 		return err
 	}
-	plan.Made = time.Now()
+	if plan.Made = time.Now(); plan.Baseline.IsZero() || c.Bool("new-baseline") {
+		plan.Baseline = plan.Made
+	}
 	for _, plan.Machine = range names {
 		records = append(records, plan)
 	}
@@ -136,6 +157,21 @@ func setup(c *cli.Context, host home.Host, l *ledger.Ledger, plan ledger.Plan, d
 	}
 	return console.Report(c, map[string]any{"machines": names, "driver": plan.Driver, "when": plan.When},
 		"%s: reset by the %s driver, policy %s", strings.Join(names, ", "), plan.Driver, plan.When)
+}
+
+// spareWorkspaces refuses a plan that could set off a reset under an open workspace.
+func spareWorkspaces(c *cli.Context, l *ledger.Ledger, plan ledger.Plan) error {
+	if c.Bool("force") || plan.When == job.WhenAsked && plan.Pool == "" {
+		return nil
+	}
+	old, _ := l.PlansFor(plan.Machine)
+	workspaces, err := l.Workspaces()
+	for _, w := range workspaces {
+		if w.Runs > 0 && w.Destroyed == "" && slices.ContainsFunc(old, func(p ledger.Plan) bool { return p.Machine == w.Machine }) {
+			return fmt.Errorf("this may reset %s, and destroy the open workspace %s; remove it, or add --force", w.Machine, w.Name)
+		}
+	}
+	return err
 }
 
 // machinesFor returns the machines that plan is for, and the retirement of any that it leaves over.

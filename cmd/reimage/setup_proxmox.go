@@ -43,6 +43,7 @@ func checkProxmox(c *cli.Context, _ home.Host, plan ledger.Plan) (_ any, err err
 	if errors.Is(err, proxmox.ErrNoSnapshot) && c.Bool("take-snapshot") {
 		if err = g.TakeSnapshot(ctx); err == nil {
 			console.Say(c, "took the snapshot %s", g.Snapshot)
+			_ = c.Set("new-baseline", "true")
 			status, err = g.Check(ctx)
 		}
 	}

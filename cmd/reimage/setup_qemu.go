@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,15 +35,27 @@ func qemuDriver() driver {
 
 // checkQEMU starts a VM and throws it away. The boot that this takes is kept for playpen-serve.
 func checkQEMU(c *cli.Context, host home.Host, plan ledger.Plan) (_ any, err error) {
-	if err := require(c, "image"); err != nil {
+	o := qemu.Options{Dir: host.Pool(plan.Pool), Logf: console.Sayer(c)}
+	if plan.Settings == nil {
+		err = require(c, "image")
+	} else {
+		err = json.Unmarshal(plan.Settings, &o.Settings)
+	}
+	memory, sizeErr := text.ParseSize(c.String("memory"))
+	if err := cmp.Or(err, sizeErr); err != nil {
 		return nil, err
 	}
-	o := qemu.Options{Dir: host.Pool(plan.Pool), Logf: console.Sayer(c), Settings: qemu.Settings{
-		Image: c.String("image"), Accel: strings.ToLower(c.String("accel")), CPUs: c.Int("cpus"),
-		OpenNetwork: c.Bool("open-network"), SandboxedOnly: c.Bool("sandboxed-only"),
-	}}
-	if o.Memory, err = text.ParseSize(c.String("memory")); err != nil {
-		return nil, fmt.Errorf("--memory: %w", err)
+	for flag, take := range map[string]func(){
+		"image":          func() { o.Image = c.String("image") },
+		"accel":          func() { o.Accel = strings.ToLower(c.String("accel")) },
+		"memory":         func() { o.Memory = memory },
+		"cpus":           func() { o.CPUs = c.Int("cpus") },
+		"open-network":   func() { o.OpenNetwork = c.Bool("open-network") },
+		"sandboxed-only": func() { o.SandboxedOnly = c.Bool("sandboxed-only") },
+	} {
+		if plan.Settings == nil || c.IsSet(flag) {
+			take()
+		}
 	}
 	if o.Golden, o.Content, err = openImage(ownShare{host}, o.Image); err != nil {
 		return nil, err
@@ -68,7 +82,9 @@ func poolFor(c *cli.Context, l *ledger.Ledger, plan *ledger.Plan) (names []strin
 		return nil, nil, err
 	}
 	if plan.Pool = plan.Machine; len(old) > 0 && strings.EqualFold(old[0].Pool, plan.Pool) {
-		plan.Pool = old[0].Pool
+		if plan.Pool = old[0].Pool; !c.IsSet("count") {
+			count = len(old)
+		}
 	} else if err := (fleet.Fleet{Ledger: l}).CheckFree(plan.Pool); err != nil {
 		return nil, nil, err
 	}
@@ -90,4 +106,21 @@ func poolFor(c *cli.Context, l *ledger.Ledger, plan *ledger.Plan) (names []strin
 		}
 	}
 	return names, retired, nil
+}
+
+// checkUnused refuses an image that a pool's next reset would need.
+func checkUnused(host home.Host, image string) error {
+	if !host.Exists() {
+		return nil
+	}
+	return withFleet(host, func(f fleet.Fleet) error {
+		plans, err := f.Ledger.Plans()
+		for _, p := range plans {
+			var s qemu.Settings
+			if p.Pool != "" && json.Unmarshal(p.Settings, &s) == nil && strings.HasPrefix(s.Image+"@", image+"@") {
+				return fmt.Errorf("the VMs of %s are made from %s; give them another with `playpen-reimage setup`, or run `playpen revoke %[1]s`", p.Pool, image)
+			}
+		}
+		return err
+	})
 }

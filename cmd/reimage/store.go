@@ -49,7 +49,11 @@ func store(ctx context.Context, host home.Host, name, machine string, fill func(
 		return summary{}, err
 	}
 	pinned := share.Name{Base: name, Pin: pin}
-	return summary{Image: image, Pinned: pinned.String()}, host.Share().Publish(ctx, share.Images, pinned, bundle, image.Index)
+	stored := summary{Image: image, Pinned: pinned.String()}
+	if old, err := host.Share().Lookup(share.Images, share.Name{Base: name}); err == nil && old.Pinned != pinned {
+		stored.Replaced = old.Pinned.String()
+	}
+	return stored, host.Share().Publish(ctx, share.Images, pinned, bundle, image.Index)
 }
 
 // A rollingBatch commits now and then, which bounds its memory and lets a capture

@@ -62,6 +62,7 @@ func (m *resettable) wipe() {
 		m.runner.kill()
 	}
 	check(m.rig.t, os.RemoveAll(filepath.Join(string(m.home), "workspaces")))
+	check(m.rig.t, os.RemoveAll(filepath.Join(string(m.home), "last-run")))
 	m.answer("echo chatter; echo golden")
 	m.boot()
 }
@@ -147,9 +148,12 @@ func TestIdleMachineIsReset(t *testing.T) {
 	if r.stateOf("box") != "idle" || m.calls() != 0 {
 		t.Fatal("it was reset with a workspace open")
 	}
+	setup := []string{"setup", "box", "--driver", "command", "--command", "./reset box; x"}
+	r.start("playpen-reimage", append(setup, "--when", "every-run")...).fails().says("open workspace w")
 	r.playpen("workspaces", "remove", "w").exits(0)
 	m.called().wipe()
 	r.awaitState("box", "idle")
+	r.start("playpen-reimage", setup...).exits(0).shows("policy idle")
 	if r.start("playpen-reimage", "reset", "--cancel", "box").fails().says("is not being reset"); m.calls() != 1 {
 		t.Error("a clean machine was reset")
 	}
@@ -170,6 +174,10 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 	r.sh("true", "--on", "box").exits(0)
 	fails("printf 'no such\\n\\033[2Jdomain' >&2; exit 3", `exit status 3: no such \x1b[2Jdomain`)
 	fails("true", "still remembers run")
+	m.runner.stop()
+	m.boot()
+	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x").exits(0)
+	fails("true", "still remembers run")
 	n := aeon()
 	if fails("sleep "+n+" & wait", "did not finish within 4s"); running(n) {
 		t.Error("the driver's child outlived its deadline")
@@ -186,10 +194,12 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 			t.Fatalf("%+v", got)
 		}
 	}
-	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x").exits(0)
+	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x", "--timeout", "5m", "--new-baseline").exits(0)
 	reset := r.start("playpen-reimage", "reset", "box")
-	m.called().wipe()
+	m.called().answer("echo golden; (until test -e later; do sleep 0.02; done; echo tick; touch survived) &")
 	reset.exits(0).prints("box is back, reset to golden\n")
+	r.write("later", "")
+	eventually(t, "what the driver started lives on", func() bool { return os.Remove(r.path("survived")) == nil })
 	r.sh("true", "--on", "box").exits(0)
 }
 
@@ -200,13 +210,11 @@ func TestResetOutlivesTheHost(t *testing.T) {
 	r.sh("true").exits(0)
 	m.called()
 	serve.kill()
-	m.answer("true") // For the driver that the dead host left.
-	eventually(t, "it has gone", func() bool { return !running(r.path("reset box")) })
+	eventually(t, "the driver has died with the host", func() bool { return !running(r.path("reset box")) })
 	r.serve()
 	next := r.sh("true").says("queued behind the reset")
 	m.called().wipe()
 	next.exits(0)
-	m.called().answer("true")
 }
 
 func TestMachineCannotPutOffItsReset(t *testing.T) {
@@ -235,6 +243,17 @@ func TestMachineCannotPutOffItsReset(t *testing.T) {
 			next.exits(0)
 		})
 	}
+}
+
+func TestMachineCannotHoldAnOfferForEver(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.join("box")
+	run := r.sh("true")
+	for range 20 {
+		m.puppet().offered().Close()
+	}
+	run.exits(125).says("lost its connection 20 times")
 }
 
 func TestResetByHand(t *testing.T) {

@@ -105,6 +105,8 @@ for host in "10.0.2.100", "10.0.2.2":
 		t.Errorf("%d QEMUs\n%+v\n%+v", r.qemus(), a, b)
 	}
 	r.sh("true", "--on", "vm", "--unconfined").exits(125).says("does not permit")
+	r.start("playpen-reimage", "remove", "clean").fails().says("the VMs of vm are made from clean")
+	patient(r.start("playpen-reimage", "setup", "vm", "--driver", "qemu")).exits(0).prints("vm-1, vm-2: reset by the qemu driver, policy manual\n")
 	r.start("playpen-reimage", "reset", "vm").exits(0)
 
 	if serve.stop(); r.qemus() != 0 {

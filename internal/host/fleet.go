@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"errors"
 
 	"playpen/internal/job"
@@ -100,12 +101,12 @@ func (h *Host) loadMachines() error {
 	}
 	for name, p := range planned {
 		m := h.machine(name)
-		changed := !m.plan.Made.Equal(p.Made)
+		changed, otherVM := !m.plan.Made.Equal(p.Made), m.stop == nil || !bytes.Equal(m.plan.Settings, p.Settings)
 		if m.plan = p; changed && m.reset != nil {
 			m.reset.cancel()
 			m.reset = nil
 		}
-		if changed && p.Pool != "" {
+		if changed && otherVM && p.Pool != "" {
 			if m.stop == nil {
 				h.loseAll(name, "its virtual machine stopped with playpen-serve")
 			}

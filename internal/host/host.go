@@ -88,9 +88,9 @@ type live struct {
 	holder *session
 	logs   [len(job.Streams)]*spool
 	upload *upload
-	// offers counts how often it was offered, and room is the most that it was promised for outputs.
-	offers int
-	room   int64
+	// dropped counts the offers of it that a cut connection ended, and room is the most that it was promised for outputs.
+	dropped int
+	room    int64
 	// declined lists the machines that would not start it.
 	declined []string
 	// trouble is why its machine says that it cannot deliver.

@@ -28,7 +28,7 @@ func (h *Host) startLocal() {
 			// One that was on offer to two runners may be what killed both.
 			if l.State != job.Queued {
 				h.lose(l, true, "the local runner stopped during the run: %v", err)
-			} else if !h.local.connected || l.offers > 1 {
+			} else if !h.local.connected || l.dropped > 1 {
 				_ = h.refuse(l, "%v", err)
 			}
 		}

@@ -25,6 +25,9 @@ func (h *Host) Reset(ctx context.Context, name string, order job.ResetOrder, emi
 		var over bool
 		var outcome error
 		err := h.await(ctx, func() bool {
+			if m.reset != nil && m.wear.ResetAt.Before(r.began) {
+				r = m.reset // The plan has changed, and the reset has begun again.
+			}
 			switch over = m.reset != r; {
 			case !over:
 				changed := r.stage != said

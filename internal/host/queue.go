@@ -114,7 +114,6 @@ func (h *Host) dispatch() {
 			}
 			l := h.queue[i]
 			h.queue = slices.Delete(h.queue, i, i+1)
-			l.offers++
 			l.hold(s)
 			h.beginStage(l)
 			w, ok := h.open(l.Workspace)

@@ -92,9 +92,8 @@ func (h *Host) carryOut(ctx context.Context, m *machine, r *reset, plan ledger.P
 		}
 	}
 	var s *session
-	var since time.Time
 	err = h.await(ctx, func() bool {
-		s, since = h.waiting[name], m.wear.ResetAt
+		s = h.waiting[name]
 		return s != nil || fresh.Stop != nil && m.stop == nil
 	})
 	if err != nil {
@@ -104,8 +103,8 @@ func (h *Host) carryOut(ctx context.Context, m *machine, r *reset, plan ledger.P
 		return "", errors.New("its virtual machine stopped before its runner connected")
 	}
 	// This catches a mistake, such as the wrong VM. A hostile runner would not own up.
-	if run, err := h.Ledger.Run(s.lastRun); err == nil && run.Started.After(plan.Made) && run.Started.After(since) {
-		return "", fmt.Errorf("its runner still remembers run %s, so it was not reset; check that the driver acts on this machine", run.ID)
+	if run, err := h.Ledger.Run(s.lastRun); err == nil && plan.Driver != ledger.ManualDriver && run.Started.After(plan.Baseline) {
+		return "", fmt.Errorf("its runner still remembers run %s, so it was not reset; check that the driver acts on this machine, or if the golden state is newer than that run, give `setup` --new-baseline", run.ID)
 	}
 	return fresh.To, nil
 }

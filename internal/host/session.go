@@ -158,11 +158,17 @@ func (h *Host) leave(s *session) {
 	h.dispatch()
 }
 
+// maxDropped keeps a machine from holding a run, and so its own reset, by taking the offer again and again.
+const maxDropped = 20
+
 // release takes everything from s. Offers go back to the queue; started runs wait for their machine.
 func (h *Host) release(s *session) {
+	s.slots = 0
 	for _, l := range s.runs {
 		if l.State == job.Queued {
-			h.requeue(l)
+			if l.dropped++; l.dropped < maxDropped || h.refuse(l, "%s lost its connection %d times before it could start the job; check its network", s.machine, maxDropped) != nil {
+				h.requeue(l)
+			}
 			continue
 		}
 		l.hold(nil)

@@ -35,6 +35,9 @@ type Plan struct {
 	// Timeout is how long the driver has, and then how long the runner has to return.
 	Timeout time.Duration `json:"timeout"`
 	Made    time.Time     `json:"made"`
+	// Baseline is when the golden state was made, at the latest. A runner that comes
+	// back remembering a later run was not reset.
+	Baseline time.Time `json:"baseline"`
 }
 
 // DefaultPlan returns the Plan of a machine that has not been set up.

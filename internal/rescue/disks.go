@@ -59,7 +59,7 @@ func readDisk(sys fs.FS, name, label string) (d Disk, ok bool, _ error) {
 		return strings.TrimSpace(string(data))
 	}
 	sectors, _ := strconv.ParseInt(attribute("size"), 10, 64)
-	device, _ := fs.Stat(sys, dir+"/device") // Loop devices and RAM disks have none.
+	device, _ := fs.Stat(sys, dir+"/device")                                                                  // Loop devices and RAM disks have none.
 	media := strings.HasPrefix(name, "sr") || strings.HasPrefix(name, "fd") || strings.Contains(name, "boot") // eMMC has boot areas.
 	if device == nil || media || sectors == 0 || attribute("ro") == "1" || attribute("hidden") == "1" {
 		return d, false, nil

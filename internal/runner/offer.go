@@ -5,6 +5,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"playpen/internal/job"
@@ -35,9 +36,7 @@ func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
 		return
 	}
 	t.Logf("run %s: started", t.id)
-	t.mu.Lock()
-	t.lastRun = t.id
-	t.mu.Unlock()
+	_ = os.WriteFile(t.lastRunFile(), []byte(t.id), 0o600) // A check on resets, which no run depends on.
 	if err := t.execute(c, resume); err != nil {
 		t.Logf("run %s: not delivered: %v", t.id, err)
 		return

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -53,7 +54,6 @@ type runner struct {
 	// control is the newest connection, and replaced is closed when there is a newer one.
 	control  *uplink.Control
 	replaced chan struct{}
-	lastRun  string
 	// shutOut is the host's reason, while it refuses our key.
 	shutOut error
 }
@@ -138,6 +138,8 @@ func (r *runner) abandon(reason error) {
 	r.shutOut, r.replaced = reason, make(chan struct{})
 }
 
+func (r *runner) lastRunFile() string { return filepath.Join(r.Dir, "last-run") }
+
 func (r *runner) connect() (*uplink.Control, error) {
 	link, err := uplink.Dial(r.links, r.Identity)
 	if err != nil {
@@ -145,7 +147,9 @@ func (r *runner) connect() (*uplink.Control, error) {
 	}
 	hello := wire.Hello{Slots: cap(r.slots), Unconfined: r.Unconfined}
 	r.mu.Lock()
-	hello.LastRun = r.lastRun
+	if last, _ := storage.ReadFile(r.lastRunFile(), 64); job.IsID(string(last)) {
+		hello.LastRun = string(last)
+	}
 	for t := range r.tasks {
 		hello.Held = append(hello.Held, t.id)
 	}

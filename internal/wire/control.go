@@ -55,7 +55,7 @@ type Hello struct {
 	Slots int `json:"slots"`
 	// Held lists the runs that the runner still has. The host gives up on the others.
 	Held []string `json:"held,omitempty"`
-	// LastRun is the last that this process started, by which the host notices a reset that did nothing.
+	// LastRun is the last that the machine started, by which the host notices a reset that did nothing.
 	LastRun string `json:"last_run,omitempty"`
 	// Unconfined says that the runner permits jobs with no sandbox.
 	Unconfined bool `json:"unconfined,omitempty"`

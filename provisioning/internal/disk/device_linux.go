@@ -6,9 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -50,14 +48,16 @@ func (d *Disk) inspect(info fs.FileInfo, flags int) error {
 	}
 	d.Size, d.SectorSize = size, int64(sector)
 
-	id := info.Sys().(*syscall.Stat_t).Rdev
-	sys := fmt.Sprintf("/sys/dev/block/%d:%d/", unix.Major(id), unix.Minor(id))
+	sys := sysDir(info)
 	if attribute(sys+"partition") != "" {
 		sys += "../"
 	}
 	d.Model = attribute(sys + "device/model")
 	if backing := attribute(sys + "loop/backing_file"); backing != "" {
 		d.Model = "loop device on " + backing
+		if err := checkBacking(backing, sys); err != nil {
+			return err
+		}
 	}
 	limit := attribute(sys + "queue/write_zeroes_max_bytes")
 	// A hard disk may take the command and still write every sector. Loop devices
@@ -71,21 +71,6 @@ func (d *Disk) inspect(info fs.FileInfo, flags int) error {
 func attribute(path string) string {
 	data, _ := storage.ReadFile(path, 8192)
 	return strings.TrimSpace(string(data))
-}
-
-// checkNoLoop refuses what backs a loop device, which takes no lock on it.
-func checkNoLoop(path string, info fs.FileInfo) error {
-	devices, err := os.ReadDir("/sys/block")
-	if err != nil {
-		return fmt.Errorf("cannot tell whether %s is in use (%w); mount /sys", path, err)
-	}
-	for _, device := range devices {
-		backing, err := os.Stat(attribute(filepath.Join("/sys/block", device.Name(), "loop/backing_file")))
-		if err == nil && os.SameFile(info, backing) {
-			return fmt.Errorf("%s is in use behind /dev/%s; name that device, or detach it with `losetup -d`", path, device.Name())
-		}
-	}
-	return nil
 }
 
 // zeroInPlace zeroes without sending zeros. On a device, punching a hole is no mere
