@@ -80,3 +80,9 @@ func inImage(t *testing.T, disk, request string) string {
 	t.Helper()
 	return string(must(exec.Command("debugfs", "-R", request, disk+"?offset=18874368").Output())(t))
 }
+
+// keylessImage puts the keyless disk in the rig's share, as the image name.
+func (r *rig) keylessImage(name string) {
+	r.t.Helper()
+	r.start("playpen-reimage", "capture", name, keylessDisk(r.t)).exits(0)
+}
