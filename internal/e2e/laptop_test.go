@@ -92,6 +92,7 @@ func (r *rig) runsAJob(firmware string) {
 }
 
 func TestALaptopsLife(t *testing.T) {
+	t.Parallel()
 	const prompt = "rescue> "
 	r := newRig(t)
 	r.playpen("init", "--address", hostInGuest, "--listen", "127.0.0.1", "--port", strconv.Itoa(r.port)).exits(0)
@@ -154,6 +155,7 @@ func TestALaptopsLife(t *testing.T) {
 }
 
 func TestAnImageForNoMachineHoldsNoKey(t *testing.T) {
+	t.Parallel()
 	disk := keylessDisk(t)
 	if !strings.Contains(inImage(t, disk, "cat /etc/systemd/logind.conf.d/playpen.conf"), "HandleLidSwitch=ignore") {
 		t.Fatal("the lid is not ignored, or the image cannot be read")

@@ -15,7 +15,7 @@ import (
 )
 
 // patience only ends a test that hangs. No test asserts on how long something took.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // A process is a program that a test started. It is stopped when the test ends.
 type process struct {

@@ -29,6 +29,8 @@ type rig struct {
 	port int
 	// user, if set, runs every command.
 	user *syscall.Credential
+	// programs goes before the $PATH of every command.
+	programs string
 }
 
 // newRig returns a rig on which nothing has been set up yet.
@@ -115,7 +117,7 @@ func (r *rig) command(program string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.SysProcAttr = r.dir, &syscall.SysProcAttr{Credential: r.user}
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.dir, "PLAYPEN_HOME=" + string(r.home), "OPERATOR_SECRET=hunter2"}
+	cmd.Env = []string{"PATH=" + r.programs + os.Getenv("PATH"), "HOME=" + r.dir, "PLAYPEN_HOME=" + string(r.home), "OPERATOR_SECRET=hunter2"}
 	return cmd
 }
 

@@ -36,6 +36,7 @@ func patient(p *process) *process {
 }
 
 func TestLocalVMsResetThemselves(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.init()
 	r.keylessImage("clean")
@@ -43,7 +44,7 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 	wrapper := r.write("path/qemu-system-x86_64", fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *'accel kvm'*) echo 'no KVM today' >&2; exit 1; esac\nexec %s \"$@\"\n",
 		must(exec.LookPath("qemu-system-x86_64"))(t)))
 	check(t, os.Chmod(r.path(wrapper), 0o755))
-	t.Setenv("PATH", r.path("path")+":"+os.Getenv("PATH"))
+	r.programs = r.path("path") + ":"
 	setup := func(more ...string) *process {
 		return patient(r.start("playpen-reimage", append([]string{"setup", "vm", "--driver", "qemu", "--image", "clean", "--memory", "768M", "--cpus", "1"}, more...)...))
 	}
@@ -124,8 +125,9 @@ for host in "10.0.2.100", "10.0.2.2":
 
 // TestProxmoxRollsBackARealGuest puts QEMU's own snapshots, with RAM, behind the double.
 func TestProxmoxRollsBackARealGuest(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
-	r.init(`lost_after = "15s"`, `addresses = ["`+hostInGuest+`"]`)
+	r.init(`lost_after = "30s"`, `addresses = ["`+hostInGuest+`"]`)
 	r.serve()
 	r.start("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", keylessDisk(t), "guest.qcow2").exits(0)
 	network := "user,model=virtio-net-pci,restrict=on"
