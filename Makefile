@@ -37,6 +37,10 @@ $(LINT):
 bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/images.md.
 	bash provisioning/bench.sh
 
+.PHONY: bench-packages
+bench-packages: build ## What a wheel set and a container add to a trivial job. Needs root and Podman; see docs/packages.md.
+	python3 internal/e2e/testdata/bench-packages.py
+
 .PHONY: bench-reset
 bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
 	bash provisioning/qemu/bench.sh

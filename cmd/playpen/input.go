@@ -15,13 +15,13 @@ import (
 
 // programFlags are the flags that run and publish share.
 func programFlags() []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		repeated("file", "also send `PATH[:DEST]`, a file or a folder"),
 		repeated("exclude", "leave `GLOB` out of a folder, as a line in .playpenignore does"),
 		&cli.StringFlag{Name: "entry", Usage: "the `FILE` to start in a folder", DefaultText: "main.*, run.*, or the only script"},
 		&cli.StringFlag{Name: "lang", Usage: "the interpreter's `NAME`", DefaultText: "the shebang, then the extension"},
 		&cli.StringFlag{Name: "timeout", Usage: "kill the job after `D`, such as 90 or 2m", DefaultText: "10m"},
-	}
+	}, sandboxFlags()...)
 }
 
 func repeated(name, usage string) cli.Flag {

@@ -19,7 +19,7 @@ func main() {
 				"State is kept in $PLAYPEN_HOME.",
 			Commands: []*cli.Command{
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), workspacesCommand(),
-				publishCommand(), scriptsCommand(), unpublishCommand(),
+				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
 			},
 		},

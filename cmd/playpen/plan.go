@@ -29,6 +29,7 @@ func showPlan(c *cli.Context, p *client.Pack, j job.Job) error {
 		{"machine", cmp.Or(j.Machine, "any")},
 		{"timeout", text.Duration(j.Limits.Timeout())},
 	}
+	rows = append(rows, describeSandbox(j.Program)...)
 	if j.Workspace.IsSet() {
 		rows = append(rows, []string{"workspace", j.Workspace.Name})
 	}

@@ -37,6 +37,9 @@ func publishCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			if err := readSandbox(c, o, p); err != nil {
+				return err
+			}
 			sayNotes(c, p)
 			signer, err := o.home.Signer(home.SigningKey)
 			if err != nil {

@@ -73,6 +73,9 @@ func submit(c *cli.Context) (o operator, id string, err error) {
 	if err != nil {
 		return o, "", err
 	}
+	if err := readSandbox(c, o, p); err != nil {
+		return o, "", err
+	}
 	need, err := readNeed(c, o, wait)
 	if err != nil {
 		return o, "", err
@@ -123,7 +126,7 @@ func checkRunFlags(c *cli.Context) (wait time.Duration, _ error) {
 	if !c.Args().Present() {
 		return 0, console.Usage(c, "run needs a script: a file, a folder, or - for stdin")
 	}
-	for _, pair := range [][2]string{{"local", "on"}, {"local", "unconfined"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"}} {
+	for _, pair := range [][2]string{{"local", "on"}, {"local", "unconfined"}, {"net", "unconfined"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"}} {
 		if c.IsSet(pair[0]) && c.IsSet(pair[1]) {
 			return 0, console.Usage(c, "--%s and --%s do not go together", pair[0], pair[1])
 		}

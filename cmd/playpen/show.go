@@ -69,6 +69,10 @@ func describe(run job.Run, r client.Report) [][]string {
 	if late := run.Receipt().Late; late.State != "" {
 		rows = append(rows, []string{"arrived late", "the machine came back and reported: " + string(late.State)})
 	}
+	rows = append(rows, []string{"limits", r.Limits.String()})
+	for _, denial := range r.Denied {
+		rows = append(rows, []string{"denied", denial.Message})
+	}
 	for _, output := range r.Outputs {
 		detail := text.Size(output.Size)
 		if output.EscapedFrom != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/console"
+	"playpen/internal/job"
 	"playpen/internal/runner"
 	"playpen/internal/text"
 	"playpen/storage/share"
@@ -59,6 +60,7 @@ func runCommand() *cli.Command {
 				err = console.JSON(c, map[string]any{
 					"id": result.ID, "state": result.Outcome.State, "exit_code": result.Outcome.ExitCode,
 					"machine": o.Identity.Name, "error": result.Outcome.Error,
+					"denied": append([]job.Denial{}, result.Denied...), "limits": result.Outcome.Limits,
 				})
 			} else if result.Outcome.Error != "" {
 				err = errors.New(result.Outcome.Error)

@@ -50,6 +50,8 @@ type Pack struct {
 	Notes []string
 	// Excluded lists the paths that a glob left out.
 	Excluded []string
+	// PackagesSize is what a machine may have to fetch of a wheel set and a container.
+	PackagesSize int64
 
 	script  string
 	stdin   storage.Ref

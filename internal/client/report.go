@@ -52,6 +52,9 @@ type Report struct {
 	OutDir    string        `json:"out_dir"`
 	Outputs   []job.Output  `json:"outputs"`
 	Skipped   []job.Skipped `json:"skipped"`
+	Denied    []job.Denial  `json:"denied"`
+	// Limits says how each limit was held.
+	Limits job.Enforcement `json:"limits,omitzero"`
 }
 
 // NewReport returns the Report of a run, with its lists never null.
@@ -60,6 +63,7 @@ func NewReport(run job.Run, results job.Results, stdout, stderr *Excerpt) Report
 		Summary: Summarise(run), Stdout: stdout.String(), Stderr: stderr.String(),
 		Truncated: run.Outcome.Truncated || stdout.cut() || stderr.cut(),
 		Outputs:   append([]job.Output{}, results.Outputs...), Skipped: append([]job.Skipped{}, results.Skipped...),
+		Denied: append([]job.Denial{}, results.Denied...), Limits: run.Outcome.Limits,
 	}
 }
 

@@ -42,6 +42,7 @@ func folder(name string, modified time.Time, children func() ([]node, error)) no
 // resolve finds a path in the peer's view:
 //
 //	/scripts/NAME[@sha256:HEX]/{bundle.json, index.json, files/…, sha256/HEX}
+//	/{wheels,containers}/…     only for machines; see resolvePackage
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
 //	/images/…                  see resolveImage
 //
@@ -57,6 +58,8 @@ func (p *peer) resolve(name string) (node, error) {
 		return scripts, nil
 	case top == "scripts":
 		return p.gateway.resolveScript(name, rest)
+	case (top == string(share.Wheels) || top == string(share.Containers)) && !p.Reader:
+		return p.gateway.resolvePackage(share.Kind(top), name, rest)
 	case top == "images" && !p.Reader:
 		return p.resolveImage(name, rest)
 	case top == "jobs" && !p.Reader:

@@ -109,6 +109,7 @@ func (h *Host) report(l *live, r wire.Report) (any, error) {
 		}
 		u.results.Pieces = append(u.results.Pieces, piece.Ref)
 	}
+	u.results.Denied = job.CheckedDenials(r.Denied)
 	if err := u.results.Validate(); err != nil {
 		return nil, wire.Final("%v", err)
 	}

@@ -23,6 +23,7 @@ type Results struct {
 	Outputs []Output      `json:"outputs"`
 	Pieces  []storage.Ref `json:"pieces"`
 	Skipped []Skipped     `json:"skipped"`
+	Denied  []Denial      `json:"denied,omitempty"`
 }
 
 // An Output is a file that a job created or changed.

@@ -57,6 +57,8 @@ type Outcome struct {
 	Error    string `json:"error,omitempty"`
 	// Truncated says that the middle of a log was cut.
 	Truncated bool `json:"truncated,omitempty"`
+	// Limits says how each limit was held, if the job started.
+	Limits Enforcement `json:"limits,omitzero"`
 }
 
 var fixedExitCodes = map[State]int{
@@ -85,7 +87,7 @@ func (o Outcome) checked() (Outcome, error) {
 	code, fixed := fixedExitCodes[o.State]
 	if fixed && code == o.ExitCode && o.State != Refused || o.State == Failed && o.ExitCode > 0 && o.ExitCode < 256 {
 		o.Error = text.Clip(o.Error, maxReason)
-		return o, nil
+		return o, o.Limits.check()
 	}
 	return o, fmt.Errorf("a run cannot end as %.20q with exit status %d", o.State, o.ExitCode)
 }

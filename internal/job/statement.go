@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -36,6 +37,7 @@ type Program struct {
 	// Collect limits the outputs to paths that match one of these globs.
 	Collect []string `json:"collect,omitempty"`
 	Limits  Limits   `json:"limits"`
+	Surroundings
 }
 
 // An Entry is the script that a Program starts.
@@ -47,6 +49,7 @@ type Entry struct {
 // Limits bound a Program.
 type Limits struct {
 	TimeoutMS int64 `json:"timeout_ms"`
+	Resources
 }
 
 // Timeout is how long the program may run.
@@ -67,6 +70,9 @@ func (p Program) validate() error {
 	case p.Limits.TimeoutMS <= 0 || p.Limits.TimeoutMS > MaxTimeout.Milliseconds():
 		return errors.New("the timeout must be between a millisecond and a year")
 	}
+	if err := cmp.Or(p.Limits.Check(), p.Surroundings.check()); err != nil {
+		return err
+	}
 	for name := range p.Env {
 		if name == "" || strings.Contains(name, "=") {
 			return fmt.Errorf("%q cannot be the name of a variable", name)
@@ -78,6 +84,19 @@ func (p Program) validate() error {
 		}
 	}
 	return CheckWords(slices.Concat(p.Command, p.Collect, slices.Collect(maps.Keys(p.Env)), slices.Collect(maps.Values(p.Env))))
+}
+
+// NeedsSandbox says why p cannot run unconfined, if it cannot.
+func (p Program) NeedsSandbox() error {
+	switch {
+	case !p.Network.IsZero():
+		return errors.New("an unconfined job has all of the machine's network; leave out --allow and --net, or --unconfined")
+	case p.Container != "":
+		return errors.New("an unconfined job has the machine's own root; leave out --container, or --unconfined")
+	case p.Limits.Disk != 0:
+		return errors.New("an unconfined job can write anywhere, so its disk cannot be limited; leave out --disk, or --unconfined")
+	}
+	return nil
 }
 
 // CheckWords refuses text that JSON or the kernel would not pass on unchanged.
@@ -115,6 +134,8 @@ func (j Job) Validate() error {
 		return errors.New("a job that is unconfined or in a workspace must name its machine")
 	case j.Machine == LocalMachine && j.Unconfined:
 		return errors.New("nothing runs unconfined on this computer; use --unconfined with a disposable machine")
+	case j.Unconfined && j.NeedsSandbox() != nil:
+		return j.NeedsSandbox()
 	case j.Stdin.Size < 0 || j.Stdin.Size > tree.MaxBytes:
 		return fmt.Errorf("stdin is outside the limit of %d GiB", tree.MaxBytes>>30)
 	}

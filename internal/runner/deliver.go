@@ -49,7 +49,7 @@ func (t *task) deliverOn(c *uplink.Control, resume wire.Resume) error {
 	if t.outputs == nil {
 		t.outputs = t.scratch.collect(t.order.Collect, resume.Room)
 	}
-	report := wire.Report{Outcome: t.outcome, Pieces: t.outputs.pieces}
+	report := wire.Report{Outcome: t.outcome, Pieces: t.outputs.pieces, Denied: t.denied}
 	for stream, log := range t.logs {
 		report.Logs[stream] = log.hasher.Ref()
 	}

@@ -32,12 +32,17 @@ func (r *runner) fetch(ctx context.Context, o order, remote storage.Source) (*sc
 			return s, nil
 		}
 		_ = s.remove()
-		// The cache is not synced, and trusted no more than the host: it is checked at each use.
-		var corrupt *storage.CorruptError
-		if !errors.As(err, &corrupt) || os.Remove(r.cache().Path(corrupt.Want.Digest)) != nil {
+		if !r.evictDamaged(err) {
 			return nil, explainFetch(err)
 		}
 	}
+}
+
+// evictDamaged reports whether err was the cache's fault, which is then mended. The
+// cache is not synced, and trusted no more than the host: it is checked at each use.
+func (r *runner) evictDamaged(err error) bool {
+	var corrupt *storage.CorruptError
+	return errors.As(err, &corrupt) && os.Remove(r.cache().Path(corrupt.Want.Digest)) == nil
 }
 
 func explainFetch(err error) error {

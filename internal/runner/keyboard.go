@@ -17,6 +17,7 @@ type Result struct {
 	Outcome job.Outcome
 	// Outputs is how many files went to the bucket.
 	Outputs int
+	Denied  []job.Denial
 }
 
 // RunScript fetches, verifies and runs a published script, and pushes its results.
@@ -41,7 +42,7 @@ func RunScript(ctx context.Context, o Options, name share.Name, args []string, s
 	t := r.newTask("")
 	defer t.close()
 	t.keyboard, t.echo = true, [...]io.Writer{stdout, stderr}
-	if err := t.prepare(scriptOrder(verified, args), src); err != nil {
+	if err := t.prepare(scriptOrder(verified, args), c.Link, src); err != nil {
 		return Result{}, err
 	}
 
@@ -57,5 +58,5 @@ func RunScript(ctx context.Context, o Options, name share.Name, args []string, s
 	if err := t.execute(c, resume); err != nil || t.outputs == nil {
 		return Result{ID: t.id, Outcome: t.outcome}, err
 	}
-	return Result{ID: t.id, Outcome: t.outcome, Outputs: len(t.outputs.files)}, nil
+	return Result{ID: t.id, Outcome: t.outcome, Outputs: len(t.outputs.files), Denied: t.denied}, nil
 }

@@ -61,7 +61,7 @@ func (t *task) accept(c *uplink.Control, m wire.Message) error {
 	case j.Unconfined && !t.Unconfined:
 		return errors.New("its runner does not permit unconfined jobs; start it with `playpen-runner --allow-unconfined`")
 	}
-	return t.prepare(jobOrder(verified), c.Job(t.id))
+	return t.prepare(jobOrder(verified), c.Link, c.Job(t.id))
 }
 
 // refuse tells the host why, unless the job is not at fault: then it goes back to the queue.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"playpen/internal/job"
+	"playpen/internal/sandbox/limit"
 	"playpen/internal/uplink"
 	"playpen/internal/wire"
 	"playpen/storage"
@@ -40,7 +41,10 @@ type Options struct {
 
 type runner struct {
 	Options
-	slots chan struct{}
+	slots   chan struct{}
+	machine limit.Machine
+	// installing has a turn for each package, so that it is unpacked once.
+	installing sync.Map
 	// jobs ends when the runner is told to stop, and links a little later.
 	jobs, links context.Context
 	work        sync.WaitGroup

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"playpen/internal/sandbox"
+	"playpen/internal/sandbox/limit"
 	"playpen/storage"
 	"playpen/storage/tree"
 )
@@ -55,10 +56,14 @@ func (r *runner) hidden() []string {
 	return hide
 }
 
-// checkMachine removes abandoned scratch folders, and tries a sandbox.
+// checkMachine removes abandoned cgroups and scratch folders, and tries a sandbox.
 func (r *runner) checkMachine() error {
 	if err := errors.Join(storage.MakeDir(r.scratchDir()), storage.MakeDir(string(r.cache()))); err != nil {
 		return err
+	}
+	r.machine = limit.Detect()
+	if err := r.machine.Sweep(); err != nil {
+		r.Logf("cannot remove an abandoned cgroup: %v", err)
 	}
 	left, _ := os.ReadDir(r.scratchDir())
 	for _, e := range left {
@@ -106,8 +111,8 @@ func (r *runner) newScratch() (*scratch, error) {
 func (s *scratch) path(name string) string { return filepath.Join(s.dir, name) }
 func (s *scratch) stdin() string           { return s.path("stdin") }
 
-func (s *scratch) spec() sandbox.Spec {
-	return sandbox.Spec{Work: s.work, Home: s.home, Temp: s.path("tmp")}
+func (s *scratch) lendTo(spec *sandbox.Spec) {
+	spec.Work, spec.Home, spec.Temp = s.work, s.home, s.path("tmp")
 }
 
 // handOver gives the working folder to the job's user, and notes how its files look.

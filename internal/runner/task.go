@@ -16,6 +16,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/sandbox"
+	"playpen/internal/sandbox/limit"
 	"playpen/internal/text"
 	"playpen/internal/uplink"
 	"playpen/internal/wire"
@@ -61,7 +62,9 @@ type task struct {
 	holds   string
 	pipes   []*os.File
 	scratch *scratch
-	sandbox *sandbox.Sandbox
+	cage    *cage
+	// inUse keeps the job's wheel set and container from being removed.
+	inUse   []io.Closer
 	logs    [len(job.Streams)]*logFile
 	reading sync.WaitGroup
 	wrote   chan struct{}
@@ -69,6 +72,7 @@ type task struct {
 	// over is closed once every process is dead, the logs are whole, and outcome is set.
 	over    chan struct{}
 	outcome job.Outcome
+	denied  []job.Denial
 
 	outputs  *outputs
 	uploaded map[storage.Ref]bool
@@ -81,9 +85,13 @@ func (r *runner) newTask(id string) *task {
 }
 
 // prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
-func (t *task) prepare(o order, remote storage.Source) (err error) {
+func (t *task) prepare(o order, link *uplink.Link, remote storage.Source) (err error) {
 	t.order = o
 	if t.scratch, err = t.fetch(t.ctx, o, remote); err != nil {
+		return err
+	}
+	var spec sandbox.Spec
+	if err := t.addPackages(&spec, link); err != nil {
 		return err
 	}
 	if o.Workspace.IsSet() {
@@ -97,8 +105,8 @@ func (t *task) prepare(o order, remote storage.Source) (err error) {
 	if err := t.scratch.handOver(); err != nil {
 		return err
 	}
-	spec := t.scratch.spec()
-	spec.Command, spec.Env, spec.Hide = o.Command, o.Env, t.hidden()
+	t.scratch.lendTo(&spec)
+	spec.Command = o.Command
 	if o.stdin.Size > 0 {
 		if spec.Stdin, err = os.Open(t.scratch.stdin()); err != nil {
 			return err
@@ -111,11 +119,7 @@ func (t *task) prepare(o order, remote storage.Source) (err error) {
 		}
 		defer (*end).Close()
 	}
-	build := sandbox.New
-	if o.Unconfined {
-		build = sandbox.NewUnconfined
-	}
-	t.sandbox, err = build(spec)
+	t.cage, err = t.newCage(spec, o, t.scratch.inputs.Size()+4096*int64(len(t.scratch.inputs.Entries())))
 	return err
 }
 
@@ -183,18 +187,19 @@ func (t *task) execute(c *uplink.Control, resume wire.Resume) error {
 	return err
 }
 
-func (t *task) run() job.Outcome {
-	box := t.sandbox
-	t.sandbox = nil
+func (t *task) run() (outcome job.Outcome) {
+	box := t.cage
+	t.cage = nil
 	timeout := t.order.Limits.Timeout()
 	ctx, cancel := context.WithTimeoutCause(t.ctx, timeout, errTimedOut)
 	defer cancel()
-	if ctx.Err() != nil {
-		box.Kill()
-	}
-	defer context.AfterFunc(ctx, box.Kill)()
-	exit, err := box.Run()
+	exit, err := box.run(ctx)
+	t.denied = box.close()
+	defer func() { outcome.Limits = box.guard.Means }()
+	var breach *limit.Breach
 	switch cause := context.Cause(ctx); {
+	case errors.As(err, &breach):
+		return breach.Outcome
 	case err == nil:
 		return job.Exited(exit.Status, exit.Reason)
 	case cause == nil:
@@ -210,8 +215,11 @@ func (t *task) run() job.Outcome {
 // close destroys all that the task made.
 func (t *task) close() {
 	t.stop(nil)
-	if t.sandbox != nil {
-		t.sandbox.Close()
+	if t.cage != nil {
+		t.cage.close()
+	}
+	for _, lock := range t.inUse {
+		lock.Close()
 	}
 	t.mu.Lock()
 	delete(t.tasks, t)

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,20 +23,37 @@ const shimDir = "/playpen/bin"
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-func environment(extra map[string]string) map[string]string {
+// commands returns the folders for PATH, given where the job sees its wheel set.
+func (s Spec) commands(wheels string) string {
+	switch {
+	case s.Wheels == "":
+		return cmp.Or(s.Path, systemPath)
+	case s.Root != "": // An image's own packages come first.
+		return cmp.Or(s.Path, systemPath) + ":" + wheels + "/bin"
+	}
+	return wheels + "/bin:" + systemPath
+}
+
+func environment(spec Spec) map[string]string {
+	path := HomeDir + "/.local/bin:" + spec.commands(WheelsDir)
+	if spec.Root != "" {
+		path = spec.commands(WheelsDir) + ":" + HomeDir + "/.local/bin"
+	}
 	env := map[string]string{
-		"PATH": HomeDir + "/.local/bin:" + systemPath + ":" + shimDir,
+		"PATH": path + ":" + shimDir,
 		"HOME": HomeDir, "USER": "playpen", "LANG": "C.UTF-8",
 		// So that output is live, and is not lost when the job is killed.
 		"PYTHONUNBUFFERED": "1",
+		// The system's packages are read-only, so pip installs under HOME and can break nothing.
+		"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 	}
-	maps.Copy(env, extra)
+	maps.Copy(env, spec.Env)
 	return env
 }
 
 // execute starts the command in dir, calls started, and reaps orphans until the command has ended.
 func execute(spec Spec, dir string, started func()) Exit {
-	env := environment(spec.Env)
+	env := environment(spec)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
@@ -50,7 +68,11 @@ func execute(spec Spec, dir string, started func()) Exit {
 		})
 	}
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return Exit{127, fmt.Sprintf("%s was not found; install it under /usr or /opt on the machine, or choose another with --lang", spec.Command[0])}
+		where := "under /usr or /opt on the machine"
+		if spec.Root != "" {
+			where = "in the container's image"
+		}
+		return Exit{127, fmt.Sprintf("%s was not found; install it %s, or choose another with --lang", spec.Command[0], where)}
 	} else if err != nil {
 		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", spec.Command[0], err)}
 	}

@@ -29,10 +29,9 @@ func Init() {
 	signal.Notify(make(chan os.Signal, 1))
 	syscall.CloseOnExec(3)
 	control := os.NewFile(3, "runner")
-	orders, reports := json.NewDecoder(control), json.NewEncoder(control)
+	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
 
-	var spec Spec
-	err := orders.Decode(&spec)
+	spec, err := takeOrders(runner)
 	if err == nil {
 		err = confine(spec)
 	}
@@ -40,16 +39,16 @@ func Init() {
 		_ = reports.Encode(report{Error: err.Error()})
 		os.Exit(1)
 	}
-	if reports.Encode(report{}) != nil || orders.Decode(new(bool)) != nil {
+	if reports.Encode(report{}) != nil || runner.Decode(new(bool)) != nil {
 		os.Exit(1)
 	}
 	go func() {
 		// The socket ends when the runner dies. Pdeathsig would fire when one of its threads does.
-		_ = orders.Decode(new(bool))
+		_ = runner.Decode(new(bool))
 		os.Exit(1)
 	}()
-	_ = reports.Encode(report{Exit: execute(spec, WorkDir, func() {})})
-	os.Exit(0)
+	_ = reports.Encode(report{Exit: execute(spec, WorkDir, func() { allowOwnThreads(spec.Terms) })})
+	select {} // The runner measures what the job has left, and then kills us.
 }
 
 // confine turns the new namespaces into the sandbox, and gives up the right to change them.
@@ -67,7 +66,10 @@ func confine(spec Spec) error {
 		{"build the root", mounts.enter},
 		{"set the host name", func() error { return unix.Sethostname([]byte("playpen")) }},
 		{"bring up loopback", loopbackUp},
+		{"open the network's sockets", func() error { return openSockets(parcelFile, spec.Listen) }},
 		{"drop privileges", dropPrivileges},
+		{"set the limits", func() error { return accept(spec.Terms) }},
+		{"filter system calls", func() error { return filterCalls(len(spec.Terms.Processors) > 0) }},
 	} {
 		if err := step.do(); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,14 +32,22 @@ var generated = map[string]string{
 	"/etc/group":         fmt.Sprintf("playpen:x:%d:\nnogroup:x:65534:\n", insideID),
 	"/etc/hostname":      "playpen\n",
 	"/etc/hosts":         "127.0.0.1 localhost playpen\n::1 localhost\n",
-	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+	"/etc/resolv.conf":   "nameserver 127.0.0.1\n",
 }
+
+var generatedLinks = map[string]string{"/var/tmp": "../tmp", "/etc/mtab": "/proc/self/mounts"}
 
 // A root is the parts of a sandbox's file system, not yet put together.
 type root struct {
 	binds []bind
 	links map[string]string
 	hide  []string
+	// image is the mount of Spec.Root, if there is one.
+	image *bind
+	// path is the job's PATH, and shm the size of its /dev/shm.
+	path string
+	shm  int64
 }
 
 // A bind is a detached copy of a mount.
@@ -52,13 +61,24 @@ func gather(spec Spec) (*root, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
-	r := &root{links: map[string]string{
+	r := &root{path: spec.Path, shm: spec.Terms.Memory, links: map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/ptmx": "pts/ptmx",
-		"/var/tmp": "../tmp", "/etc/mtab": "/proc/self/mounts",
 	}}
 	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	var errs []error
-	for _, pattern := range allowed {
+	system := allowed
+	if spec.Root == "" {
+		maps.Copy(r.links, generatedLinks)
+		r.hide = shownOf(spec.Hide)
+	} else if err := r.take(spec.Root, "", inert|unix.MOUNT_ATTR_RDONLY); err != nil {
+		return nil, err
+	} else {
+		r.image, r.binds, system = &r.binds[0], nil, nil
+	}
+	if spec.Wheels != "" {
+		errs = append(errs, r.take(spec.Wheels, WheelsDir, inert|unix.MOUNT_ATTR_RDONLY))
+	}
+	for _, pattern := range system {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			// A link at the top stays one, as in /bin -> usr/bin. Those under /etc may
@@ -74,10 +94,6 @@ func gather(spec Spec) (*root, error) {
 		errs = append(errs, r.take(path, path, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_RDONLY))
 	}
 	errs = append(errs, r.take(spec.Work, WorkDir, inert), r.take(spec.Home, HomeDir, inert), r.take(spec.Temp, "/tmp", inert))
-	if python, err := find("python3", ""); err == nil {
-		r.links[shimDir+"/python"] = python
-	}
-	r.hide = shownOf(spec.Hide)
 	for _, err := range errs {
 		if err != nil {
 			return nil, err
@@ -140,14 +156,23 @@ func (r *root) enter() error {
 		place(path+"/", func(path string) error { return unix.Mount(kind, path, kind, flags, options) })
 	}
 
-	mount("", "tmpfs", inert, "mode=755,size=1m")
+	files, sealed := generated, []string{"/"}
+	if r.image == nil {
+		mount("", "tmpfs", inert, "mode=755,size=1m")
+	} else {
+		files, sealed = nil, []string{"/dev", "/playpen"}
+		place("/", r.image.attach)
+		for _, path := range sealed {
+			mount(path, "tmpfs", inert, "mode=755,size=1m")
+		}
+	}
 	for _, b := range r.binds {
 		place(b.at, b.attach)
 	}
 	for path, target := range r.links {
 		place(path, func(path string) error { return os.Symlink(target, path) })
 	}
-	for path, content := range generated {
+	for path, content := range files {
 		place(path, func(path string) error { return os.WriteFile(path, []byte(content), 0o644) })
 	}
 	for _, path := range r.hide {
@@ -157,12 +182,27 @@ func (r *root) enter() error {
 		}
 	}
 	mount("/proc", "proc", inert|unix.MS_NOEXEC, "")
-	mount("/dev/shm", "tmpfs", inert, "mode=1777")
+	// A little larger than the job's memory, so that filling it is named as passing that limit.
+	mount("/dev/shm", "tmpfs", inert, fmt.Sprintf("mode=1777,size=%d", r.shm+1<<20))
 	mount("/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")
 	if err != nil {
 		return err
 	}
-	return pivot(top)
+	if err := pivot(top); err != nil {
+		return err
+	}
+	// Only now do an image's links lead where they will for the job.
+	if python, err := find("python3", r.path); err == nil {
+		if err := errors.Join(os.MkdirAll(shimDir, 0o755), os.Symlink(python, shimDir+"/python")); err != nil {
+			return err
+		}
+	}
+	for _, path := range sealed {
+		if err := unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return err
+		}
+	}
+	return os.Chdir(WorkDir)
 }
 
 func (b bind) attach(path string) error {
@@ -171,7 +211,7 @@ func (b bind) attach(path string) error {
 	if b.file {
 		err = os.WriteFile(path, nil, 0o644)
 	} else {
-		err = os.Mkdir(path, 0o755)
+		err = os.MkdirAll(path, 0o755)
 	}
 	if err != nil {
 		return err
@@ -187,11 +227,5 @@ func pivot(top string) error {
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return fmt.Errorf("pivot_root: %w", err)
 	}
-	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
-		return err
-	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-		return err
-	}
-	return os.Chdir(WorkDir)
+	return unix.Unmount(".", unix.MNT_DETACH)
 }

@@ -10,18 +10,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"playpen/internal/egress"
+	"playpen/internal/sandbox/limit"
 )
 
 // What a job sees.
 const (
-	WorkDir = "/work"
-	HomeDir = "/home/playpen"
+	WorkDir   = "/work"
+	HomeDir   = "/home/playpen"
+	WheelsDir = "/playpen/wheels"
 	// insideID is the job's user and group. It is not 0, so that no exec regains privilege.
 	insideID = 1000
 )
@@ -36,6 +41,16 @@ type Spec struct {
 	Work, Home, Temp string
 	// Hide lists folders that must not show even if they lie within the allow list.
 	Hide []string
+	// Root, if set, is the job's root in place of the machine's system. See PrepareRoot.
+	Root string
+	// Path is the PATH of that root.
+	Path string
+	// Wheels, if set, is shown read-only as WheelsDir.
+	Wheels string
+	// Terms hold the job to its limits.
+	Terms limit.Terms
+	// Listen, if set, asks for Sockets with listeners at those addresses.
+	Listen []netip.AddrPort
 
 	Command []string
 	// Env is added to a small fixed environment. Nothing is inherited.
@@ -53,6 +68,19 @@ type Exit struct {
 	Reason string
 }
 
+// The files that PID 1 inherits, after its end of the control socket.
+const (
+	parcelFile     = 4
+	firstTasksFile = 5
+)
+
+// orders are what PID 1 is told first.
+type orders struct {
+	Spec
+	// Tasks is the length of Terms.Tasks.
+	Tasks int
+}
+
 // report is what PID 1 says, once when the sandbox is ready and once at the end.
 type report struct {
 	Error string
@@ -66,19 +94,22 @@ type Sandbox struct {
 	reports *json.Decoder
 	// supervised is set for an unconfined job, whose processes do not die with init.
 	supervised bool
+	sockets    []*os.File
 }
 
 // New builds a sandbox and executes nothing in it yet. It dies with this process.
 func New(spec Spec) (*Sandbox, error) {
 	uid, gid := Owner()
 	s, err := start(initName, spec, &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+		Cloneflags:                 newNamespaces,
 		UidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
 		GidMappings:                []syscall.SysProcIDMap{{ContainerID: insideID, HostID: gid, Size: 1}},
 		GidMappingsEnableSetgroups: os.Geteuid() == 0,
-		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP},
-		Setsid:                     true, // No terminal, and no Ctrl-C meant for the runner.
+		AmbientCaps: []uintptr{
+			unix.CAP_SYS_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP,
+			unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE,
+		},
+		Setsid: true, // No terminal, and no Ctrl-C meant for the runner.
 	})
 	if err != nil {
 		return nil, unavailable(err)
@@ -88,24 +119,36 @@ func New(spec Spec) (*Sandbox, error) {
 
 // start executes this program again under name, and waits until it is ready for spec.
 func start(name string, spec Spec, attributes *syscall.SysProcAttr) (*Sandbox, error) {
+	parcel, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(parcel[0])
+	sender := os.NewFile(uintptr(parcel[1]), "parcel")
+	defer sender.Close()
+	if spec.Terms.Cgroup != nil {
+		attributes.UseCgroupFD, attributes.CgroupFD = true, int(spec.Terms.Cgroup.Fd())
+	}
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "sandbox"), os.NewFile(uintptr(fds[1]), "runner")
 	s := &Sandbox{control: ours, reports: json.NewDecoder(io.LimitReader(ours, 1<<20)), init: &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{name}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
-		ExtraFiles: []*os.File{theirs}, SysProcAttr: attributes,
+		Path: "/proc/self/exe", Args: []string{name}, Env: []string{"GOMAXPROCS=1", "GOTRACEBACK=none"}, Dir: "/",
+		ExtraFiles: append([]*os.File{theirs, sender}, spec.Terms.Tasks...), SysProcAttr: attributes,
 	}}
 	s.lend(spec)
 	err = s.init.Start()
 	theirs.Close()
+	sender.Close()
 	if err != nil {
 		ours.Close()
 		return nil, err
 	}
 	var ready report
-	if err = json.NewEncoder(ours).Encode(spec); err == nil {
+	if err = json.NewEncoder(ours).Encode(orders{spec, len(spec.Terms.Tasks)}); err == nil {
+		s.sockets = receiveSockets(parcel[0])
 		err = s.reports.Decode(&ready)
 	}
 	if err == nil && ready.Error != "" {
@@ -131,10 +174,24 @@ func (s *Sandbox) lend(spec Spec) {
 	}
 }
 
-// Run executes the command and waits. When it returns, every process of the
-// sandbox is dead. After Kill, the error is not nil.
-func (s *Sandbox) Run() (Exit, error) {
+// Job says where the job's processes will be.
+func (s *Sandbox) Job() limit.Job {
+	return limit.Job{Supervisor: s.init.Process.Pid, Confined: !s.supervised}
+}
+
+// Sockets returns what Spec.Listen asked for. They are closed with the sandbox.
+func (s *Sandbox) Sockets() (egress.Sockets, error) {
+	if len(s.sockets) < 3 {
+		return egress.Sockets{}, errors.New("the sandbox has no sockets for its network")
+	}
+	return egress.Sockets{Names: s.sockets[0], Attempts: s.sockets[1], Listeners: s.sockets[2:]}, nil
+}
+
+// Run executes the command, waits, and calls ended while what the command left is still
+// there. When it returns, every process of the sandbox is dead. After Kill, the error is not nil.
+func (s *Sandbox) Run(ended func()) (Exit, error) {
 	defer s.Close()
+	defer ended()
 	var end report
 	err := json.NewEncoder(s.control).Encode(true)
 	if err == nil {
@@ -162,4 +219,7 @@ func (s *Sandbox) Close() {
 	s.Kill()
 	_ = s.init.Wait()
 	s.control.Close()
+	for _, socket := range s.sockets {
+		socket.Close()
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -26,7 +27,7 @@ const supervisorName = "playpen-unconfined"
 // and sees the whole machine. Its descendants are killed when it ends, but it can
 // have a service manager start what it likes.
 func NewUnconfined(spec Spec) (*Sandbox, error) {
-	env := map[string]string{"HOME": spec.Home, "PATH": spec.Home + "/.local/bin:" + systemPath, "USER": strconv.Itoa(os.Getuid())}
+	env := map[string]string{"HOME": spec.Home, "PATH": spec.Home + "/.local/bin:" + spec.commands(spec.Wheels), "USER": strconv.Itoa(os.Getuid())}
 	if me, err := user.Current(); err == nil {
 		env["USER"] = me.Username
 	}
@@ -43,12 +44,14 @@ func NewUnconfined(spec Spec) (*Sandbox, error) {
 // supervise is Init for an unconfined job. With no PID namespace to do it, it kills
 // what the job leaves behind itself.
 func supervise() {
+	runtime.LockOSThread() // The thread that joins the cgroups must start the command.
 	signal.Notify(make(chan os.Signal, 1))
 	syscall.CloseOnExec(3)
 	control := os.NewFile(3, "runner")
-	orders, reports := json.NewDecoder(control), json.NewEncoder(control)
-	var spec Spec
-	if errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), orders.Decode(&spec), reports.Encode(report{})) != nil || orders.Decode(new(bool)) != nil {
+	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
+	spec, err := takeOrders(runner)
+	err = errors.Join(err, unix.Close(parcelFile), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	if err != nil || reports.Encode(report{}) != nil || runner.Decode(new(bool)) != nil {
 		os.Exit(1)
 	}
 	var ending sync.Mutex // Never unlocked: whoever gets it exits.
@@ -60,7 +63,7 @@ func supervise() {
 	}
 	exit := execute(spec, spec.Work, func() {
 		go func() {
-			_ = orders.Decode(new(bool))
+			_ = runner.Decode(new(bool))
 			end(func() {})
 		}()
 	})

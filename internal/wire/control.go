@@ -145,10 +145,11 @@ type File struct {
 
 // A Report says how a job ended, once all its processes are dead.
 type Report struct {
-	Outcome job.Outcome `json:"outcome"`
-	Logs    job.Logs    `json:"logs"`
-	Page                // The last page.
-	Pieces  []Piece     `json:"pieces,omitempty"`
+	Outcome job.Outcome  `json:"outcome"`
+	Logs    job.Logs     `json:"logs"`
+	Page                 // The last page.
+	Pieces  []Piece      `json:"pieces,omitempty"`
+	Denied  []job.Denial `json:"denied,omitempty"`
 }
 
 // A Piece is one upload; see job.Results.

@@ -20,8 +20,10 @@ type Kind string
 
 // The kinds of thing that a share holds.
 const (
-	Scripts Kind = "scripts"
-	Images  Kind = "images"
+	Scripts    Kind = "scripts"
+	Images     Kind = "images"
+	Wheels     Kind = "wheels"
+	Containers Kind = "containers"
 )
 
 // ErrNotFound says that the share has no such name, or no such version of it.

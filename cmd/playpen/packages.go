@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/client"
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/signing"
+	"playpen/storage/share"
+)
+
+func findPackage[T job.Package](c *cli.Context, o operator, text string) (signing.Verified[T], error) {
+	name, err := share.ParseName(text)
+	if err != nil {
+		return signing.Verified[T]{}, err
+	}
+	return client.Package[T](c.Context, o.Share, name, func() (signing.PublicKey, error) { return o.home.PublicKey(home.SigningKey) })
+}
+
+// listPackages describes the packages with those names, or all of their kind.
+func listPackages[T job.Package, Row any](c *cli.Context, o operator, names []string, describe func(signing.Verified[T]) (Row, error)) (rows []Row, err error) {
+	if len(names) == 0 {
+		if names, err = o.Share.Names((*new(T)).Kind()); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range names {
+		v, err := findPackage[T](c, o, name)
+		if err != nil {
+			return nil, err
+		}
+		row, err := describe(v)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// publishPackage signs p, and returns it as it will be read.
+func publishPackage[T job.Package](c *cli.Context, o operator, p T) (v signing.Verified[T], _ error) {
+	signer, err := o.home.Signer(home.SigningKey)
+	if err != nil {
+		return v, err
+	}
+	pinned, err := o.PublishPackage(c.Context, signer, p)
+	if err != nil {
+		return v, err
+	}
+	return findPackage[T](c, o, pinned.String())
+}
+
+// newPackageHost returns the host for a new package of that name. Like --local, it needs no `init`.
+func newPackageHost(kind share.Kind, name string) (operator, error) {
+	h, err := home.FindHost()
+	if err != nil {
+		return operator{}, err
+	}
+	if err = h.Share().CheckNew(kind, name); err == nil && !h.Exists() {
+		_, err = h.Init(home.Network{})
+	}
+	return newOperator(h), err
+}
+
+func removePackageCommand(kind share.Kind) *cli.Command {
+	return &cli.Command{
+		Name:      "remove",
+		Usage:     "withdraw every version of one",
+		ArgsUsage: "NAME",
+		Flags:     []cli.Flag{console.JSONFlag()},
+		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+			if err := o.Share.Remove(kind, args[0]); errors.Is(err, share.ErrNotFound) {
+				return fmt.Errorf("%w; `playpen %s list` shows what is", err, kind)
+			} else if err != nil {
+				return err
+			}
+			return console.Report(c, map[string]string{"name": args[0]}, "%s is removed", args[0])
+		}),
+	}
+}

@@ -1,0 +1,37 @@
+//go:build linux
+
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/runner"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "doctor",
+		Usage: "say what this kernel can enforce",
+		Description: "Run it as the runner's user. A limit is held by the kernel, or watched: the job is then killed once it has passed it.\n\n" +
+			"  playpen-runner doctor --json",
+		Flags: []cli.Flag{console.JSONFlag()},
+		Action: func(c *cli.Context) error {
+			if _, err := console.Args(c, 0, 0); err != nil {
+				return err
+			}
+			dir, err := home.FindRunner()
+			if err != nil {
+				return err
+			}
+			findings, err := runner.Diagnose(c.Context, runner.Options{Dir: string(dir), Logf: console.Sayer(c)})
+			if err != nil {
+				return err
+			}
+			return console.List(c, findings, "", "WHAT\tHELD BY\tHOW", func(f runner.Finding) []string {
+				return []string{f.Name, string(f.Means), f.Detail}
+			})
+		},
+	}
+}

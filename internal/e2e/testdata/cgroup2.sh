@@ -1,0 +1,42 @@
+#!/bin/busybox sh
+# The first process of a guest with cgroup v2. It prints a line for each thing it tries.
+if [ "$1" != moved ]; then
+	# No sandbox can be built on the initial file system.
+	/bin/busybox mount -t tmpfs -o mode=755 tmpfs /new
+	/bin/busybox cp -a /bin /init /hogs /new
+	exec /bin/busybox switch_root /new /init moved
+fi
+export PATH=/bin
+/bin/busybox --install -s /bin
+mkdir -p /proc /sys /dev /etc /tmp /user
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+mount -t devtmpfs dev /dev
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+ip link set lo up
+echo user:x:1000:1000::/user:/bin/sh >/etc/passwd
+chown 1000 /user
+
+cat >/try <<'END'
+cd "$HOME"
+for hog in /hogs/*; do
+	read -r _ flag limit <"$hog"
+	echo "$1 ${hog##*/}" $(playpen run --local --lang sh --json "$flag" "$limit" "$hog" | grep -E "\"(state|error|${flag#--})\"")
+done
+echo 'echo up; sleep 3' >nap.sh
+playpen run --local --lang sh --cpus 0.5 nap.sh | { read -r _; echo "$1 quota $(cat "$2"/playpen-job-*/cpu.max)"; }
+END
+cd /sys/fs/cgroup
+HOME=/tmp sh /try root "$PWD"
+
+# As systemd delegates to a service, which is alone in its cgroup, and to a user's session.
+mkdir -p service session/shell
+echo +memory +pids +cpu >session/cgroup.subtree_control
+chown -R 1000 service session
+as_user() { sh -c 'echo $$ >"$1/cgroup.procs"; exec su user -c "$2"' sh "$@"; }
+as_user service 'exec playpen-runner doctor' | sed 's/  */ /g; s/^/service /'
+as_user session/shell "sh /try user $PWD/session"
+su user -c 'playpen-runner doctor' | sed 's/  */ /g; s/^/undelegated /'
+sleep 1
+echo "left $(find . -name 'playpen-job-*' | wc -l)"
+poweroff -f

@@ -1,0 +1,64 @@
+package egress
+
+import (
+	"context"
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// receive hands each packet on a socket to handle, and sends back what that returns.
+func (g *Gate) receive(socket *os.File, handle func(packet []byte) (reply []byte)) error {
+	fd, err := unix.FcntlInt(socket.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_ = unix.SetNonblock(fd, true)
+	own := os.NewFile(uintptr(fd), "packets")
+	raw, err := own.SyscallConn()
+	if err != nil {
+		own.Close()
+		return err
+	}
+	buf := make([]byte, 1500)
+	next := func(fd uintptr) bool {
+		n, from, err := unix.Recvfrom(int(fd), buf, 0)
+		if err != nil {
+			return false
+		}
+		if reply := handle(buf[:n]); reply != nil {
+			_ = unix.Sendto(int(fd), reply, 0, from)
+		}
+		return true
+	}
+	context.AfterFunc(g.ctx, func() { _ = own.SetReadDeadline(time.Now()) })
+	g.work.Go(func() {
+		defer own.Close()
+		for raw.Read(next) == nil {
+		}
+		// A job may end as soon as it is refused, with the packet that tells of it still unread.
+		_ = raw.Control(func(fd uintptr) {
+			for left := 1000; left > 0 && next(fd); left-- {
+			}
+		})
+	})
+	return nil
+}
+
+// attempted explains a connection that the kernel has refused, for want of a door.
+func (g *Gate) attempted(packet []byte) (noReply []byte) {
+	if len(packet) < 20 || len(packet) < int(packet[0]&15)*4+4 {
+		return nil
+	}
+	to := netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[16:20])), binary.BigEndian.Uint16(packet[(packet[0]&15)*4+2:]))
+	t := g.names.target(to)
+	if d := g.screen(t); d != nil {
+		g.report(d)
+	} else if !g.hasDoor(to) {
+		g.report(deny(t, ", as the program ignores $https_proxy and the port is not a usual one; to allow it, add %s", t.flag()))
+	}
+	return nil
+}

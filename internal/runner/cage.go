@@ -1,0 +1,146 @@
+//go:build linux
+
+package runner
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/internal/egress"
+	"playpen/internal/job"
+	"playpen/internal/runner/site"
+	"playpen/internal/sandbox"
+	"playpen/internal/sandbox/limit"
+)
+
+// A cage is a sandbox with the guard of its limits and the gate to its network.
+type cage struct {
+	box   *sandbox.Sandbox
+	guard *limit.Guard
+	// gate is nil for an unconfined job. notices is its way into the job's stderr.
+	gate    *egress.Gate
+	notices *os.File
+	logf    func(format string, args ...any)
+}
+
+// newCage completes spec with o's limits, network and variables, and builds it. Input
+// is how much of the disk the job's own files take.
+func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err error) {
+	c := &cage{logf: r.Logf}
+	if c.guard, err = r.machine.NewGuard(o.Limits.Resources, !o.Unconfined); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	if err := c.guard.Measure([]string{spec.Work, spec.Home, spec.Temp}, input); err != nil {
+		return nil, err
+	}
+	build := sandbox.NewUnconfined
+	if !o.Unconfined {
+		if c.gate, err = egress.New(o.Network, egress.Machine(r.Identity.Addresses)); err != nil {
+			return nil, err
+		}
+		build, spec.Listen = sandbox.New, c.gate.Addresses()
+	}
+	spec.Terms, spec.Hide, spec.Env = c.guard.Terms, r.hidden(), c.variables(spec, o)
+	if c.box, err = build(spec); err != nil {
+		return nil, err
+	}
+	if c.gate != nil {
+		if err := c.serveNetwork(spec.Stderr); err != nil {
+			return nil, err
+		}
+	}
+	return c, c.guard.Arm(c.box.Job())
+}
+
+// variables returns the image's, then Playpen's over those, then the job's own.
+func (c *cage) variables(spec sandbox.Spec, o order) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, spec.Env)
+	wheels := spec.Wheels
+	if c.gate != nil {
+		maps.Copy(env, c.gate.Env())
+		wheels = sandbox.WheelsDir
+	}
+	if spec.Wheels != "" {
+		env["PIP_FIND_LINKS"] = (&url.URL{Scheme: "file", Path: wheels + "/" + site.Wheels}).String()
+	}
+	if offline := c.gate != nil && o.Network.IsZero(); offline && spec.Wheels != "" {
+		env["PIP_NO_INDEX"] = "1"
+	} else if offline {
+		env["PIP_RETRIES"] = "0"
+	}
+	maps.Copy(env, o.Env)
+	if spec.Wheels != "" {
+		env["PYTHONPATH"] = strings.TrimSuffix(wheels+"/"+site.Hook+":"+env["PYTHONPATH"], ":")
+	}
+	return env
+}
+
+func (c *cage) serveNetwork(stderr *os.File) error {
+	sockets, err := c.box.Sockets()
+	if err != nil {
+		return err
+	}
+	if stderr == nil {
+		return c.gate.Serve(sockets, io.Discard)
+	}
+	fd, err := unix.FcntlInt(stderr.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	c.notices = os.NewFile(uintptr(fd), "stderr")
+	return c.gate.Serve(sockets, c.notices)
+}
+
+// run executes the job until it ends, or ctx does. If it passed a limit, the error is a *limit.Breach.
+func (c *cage) run(ctx context.Context) (sandbox.Exit, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	if ctx.Err() != nil {
+		c.box.Kill()
+	}
+	context.AfterFunc(ctx, c.box.Kill)
+	watching.Go(func() { c.guard.Watch(ctx, stop) })
+	exit, err := c.box.Run(func() {
+		if ctx.Err() == nil {
+			if breach := c.guard.Check(); breach != nil {
+				stop(breach)
+			}
+		}
+	})
+	stop(nil)
+	watching.Wait()
+	c.box = nil
+	if cause := context.Cause(ctx); errors.As(cause, new(*limit.Breach)) {
+		return exit, cause
+	}
+	return exit, err
+}
+
+// close destroys the cage, and returns what its job was denied.
+func (c *cage) close() (denied []job.Denial) {
+	if c.box != nil {
+		c.box.Close()
+	}
+	if c.gate != nil {
+		denied = c.gate.Close()
+		c.notices.Close()
+	}
+	if err := c.guard.Close(); err != nil {
+		c.logf("cannot remove a cgroup: %v", err)
+	}
+	return denied
+}

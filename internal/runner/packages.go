@@ -1,0 +1,86 @@
+//go:build linux
+
+package runner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/runner/site"
+	"playpen/internal/sandbox"
+	"playpen/internal/uplink"
+	"playpen/storage"
+)
+
+const compileTimeout = 10 * time.Minute
+
+// addPackages gives spec the order's container and wheel set, unpacked and verified.
+func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
+	if t.order.Container != "" {
+		var image job.Container
+		image, spec.Root, err = use(t, link, t.order.Container, "", func(image job.Container, dir string, src storage.Source) error {
+			if image.Arch != runtime.GOARCH {
+				return fmt.Errorf("it is built for %.20s and this machine is %s; save the image with --platform linux/%[2]s", image.Arch, runtime.GOARCH)
+			}
+			if err := unpackFiles(t.ctx, image.Files, src, dir); err != nil {
+				return err
+			}
+			if err := sandbox.PrepareRoot(dir); err != nil {
+				return err
+			}
+			return lendTree(dir)
+		})
+		if err != nil {
+			return fmt.Errorf("container %w", err)
+		}
+		spec.Path, spec.Env = image.Env["PATH"], maps.Clone(image.Env)
+		for _, ours := range []string{"PATH", "HOME", "USER"} {
+			delete(spec.Env, ours)
+		}
+	}
+	if t.order.Wheels != "" {
+		// A container's Python may be hostile, so what it has compiled serves it alone.
+		_, spec.Wheels, err = use(t, link, t.order.Wheels, t.order.Container, func(set job.Wheels, dir string, src storage.Source) error {
+			if err := unpackFiles(t.ctx, set.Files, src, filepath.Join(dir, site.Wheels)); err != nil {
+				return err
+			}
+			if err := site.Install(t.ctx, dir, set, spec.Root != ""); err != nil {
+				return err
+			}
+			if err := lendTree(dir); err != nil {
+				return err
+			}
+			return t.compile(*spec, dir)
+		})
+		if err != nil {
+			return fmt.Errorf("wheel set %w", err)
+		}
+	}
+	return nil
+}
+
+// compile makes the bytecode of an installed set, which jobs cannot do on a read-only mount
+// and would otherwise pay for at each import. It needs a Python, but works without.
+func (t *task) compile(spec sandbox.Spec, dir string) error {
+	s, err := t.newScratch()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.remove() }()
+	s.lendTo(&spec)
+	spec.Work, spec.Command = dir, []string{"python3", "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests/", "."}
+	c, err := t.newCage(spec, order{}, 0)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	ctx, cancel := context.WithTimeout(t.ctx, compileTimeout)
+	defer cancel()
+	_, _ = c.run(ctx)
+	return t.ctx.Err()
+}

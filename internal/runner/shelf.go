@@ -1,0 +1,164 @@
+//go:build linux
+
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/internal/job"
+	"playpen/internal/sandbox"
+	"playpen/internal/uplink"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+	"playpen/storage/tree"
+)
+
+// keptVersions is how many versions of one name stay unpacked.
+const keptVersions = 3
+
+// use returns the statement of a pinned package, and the folder that fill has made of it.
+// That is done once for each variant, and the folder stays as it is until t closes.
+func use[T job.Package](t *task, link *uplink.Link, pinned, variant string, fill func(T, string, storage.Source) error) (p T, files string, err error) {
+	name, err := share.ParseName(pinned)
+	if err != nil {
+		return p, "", err
+	}
+	dir := filepath.Join(t.Dir, "packages", string(p.Kind()), name.Base, storage.RefOf([]byte(pinned+variant)).Digest.String())
+	turn, _ := t.installing.LoadOrStore(dir, make(chan struct{}, 1))
+	select {
+	case turn.(chan struct{}) <- struct{}{}:
+		defer func() { <-turn.(chan struct{}) }()
+	case <-t.ctx.Done():
+		return p, "", t.ctx.Err()
+	}
+	if p, err = open[T](t, name, dir); err != nil {
+		t.discard(dir)
+		for err = install(t, link, name, dir, fill); t.evictDamaged(err); {
+			err = install(t, link, name, dir, fill)
+		}
+		if err == nil {
+			p, err = open[T](t, name, dir)
+			t.discardOld(filepath.Dir(dir))
+		}
+	}
+	if err != nil {
+		return p, "", fmt.Errorf("%s: %w", name.Base, explainFetch(err))
+	}
+	return p, filepath.Join(dir, "files"), nil
+}
+
+// open marks an installed package as in use, and verifies its statement.
+func open[T job.Package](t *task, name share.Name, dir string) (p T, _ error) {
+	lock, err := os.Open(dir)
+	if err != nil {
+		return p, err
+	}
+	var v signing.Verified[T]
+	var bundle []byte
+	if err = unix.Flock(int(lock.Fd()), unix.LOCK_SH); err == nil {
+		bundle, err = storage.ReadFile(filepath.Join(dir, "bundle.json"), signing.MaxBundleSize)
+	}
+	if err == nil {
+		v, err = job.VerifyPackage[T](bundle, name, t.Identity.Signers...)
+	}
+	if err != nil {
+		lock.Close()
+		return p, err
+	}
+	t.inUse = append(t.inUse, lock)
+	return v.Predicate(), nil
+}
+
+// install makes dir whole and durable, or not at all, since its files are not checked again.
+func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir string, fill func(T, string, storage.Source) error) error {
+	bundle, remote, err := link.Package((*new(T)).Kind(), name)
+	if err != nil {
+		return err
+	}
+	v, err := job.VerifyPackage[T](bundle, name, t.Identity.Signers...)
+	if err != nil {
+		return err
+	}
+	s, err := t.newScratch()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.remove() }()
+	t.Logf("unpacking %s/%s", v.Predicate().Kind(), name.Base)
+	draft := s.path("package")
+	if err := fill(v.Predicate(), filepath.Join(draft, "files"), &cached{blobs: t.cache(), remote: remote}); err != nil {
+		return err
+	}
+	f, err := os.Open(draft)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := errors.Join(os.WriteFile(filepath.Join(draft, "bundle.json"), bundle, 0o600), unix.Syncfs(int(f.Fd())), storage.MakeDir(filepath.Dir(dir))); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, dir); !errors.Is(err, fs.ErrExist) { // Another runner here may have been quicker.
+		return err
+	}
+	return nil
+}
+
+// discard removes an installed package, unless a job is using it.
+func (r *runner) discard(dir string) {
+	lock, err := storage.TryLock(dir)
+	if err != nil {
+		return
+	}
+	defer lock.Close()
+	s, err := r.newScratch()
+	if err == nil {
+		err = errors.Join(os.Rename(dir, s.path("package")), s.remove())
+	}
+	if err != nil {
+		r.Logf("cannot remove an old package: %v", err)
+	}
+}
+
+func (r *runner) discardOld(parent string) {
+	entries, _ := os.ReadDir(parent)
+	var versions []fs.FileInfo
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil {
+			versions = append(versions, info)
+		}
+	}
+	slices.SortFunc(versions, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, old := range versions[min(len(versions), keptVersions):] {
+		r.discard(filepath.Join(parent, old.Name()))
+	}
+}
+
+func unpackFiles(ctx context.Context, files job.Files, src storage.Source, dir string) error {
+	index, err := tree.Read(ctx, src, files.Index)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o755)
+	}
+	if err != nil {
+		return err
+	}
+	return index.Unpack(ctx, dir, src)
+}
+
+// lendTree gives a tree to the jobs' user, so that they can read it whatever our umask is.
+func lendTree(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return sandbox.Lend(path)
+	})
+}

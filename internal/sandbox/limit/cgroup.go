@@ -1,0 +1,147 @@
+//go:build linux
+
+package limit
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/storage"
+)
+
+const (
+	cgroupRoot  = "/sys/fs/cgroup"
+	groupPrefix = "playpen-job-"
+)
+
+// The controllers that are used.
+const (
+	memory = "memory"
+	pids   = "pids"
+	cpu    = "cpu"
+)
+
+var controllers = []string{memory, pids, cpu}
+
+// A Machine is what this process may ask of the kernel.
+type Machine struct {
+	v2 bool
+	// parents has, for each controller that can be used, the cgroup in which jobs get theirs.
+	parents map[string]string
+}
+
+// Detect finds the cgroups that this process may make. Under v2, if it has one to
+// itself, it moves one level down, since a cgroup holds either processes or others.
+func Detect() Machine {
+	m := Machine{parents: map[string]string{}}
+	var fs unix.Statfs_t
+	m.v2 = unix.Statfs(cgroupRoot, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC
+	for line := range strings.Lines(read("/proc/self/cgroup")) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) < 3 || strings.Contains(fields[2], "/..") {
+			continue
+		}
+		if m.v2 && fields[0] == "0" {
+			m.findV2(filepath.Join(cgroupRoot, fields[2]))
+		}
+		for _, name := range strings.Split(fields[1], ",") {
+			if dir := filepath.Join(cgroupRoot, name, fields[2]); !m.v2 && slices.Contains(controllers, name) && mayUse(dir) {
+				m.parents[name] = dir
+			}
+		}
+	}
+	return m
+}
+
+// findV2 takes the nearest cgroup that hands down memory, and that is ours to write.
+func (m Machine) findV2(own string) {
+	alone := read(own, "cgroup.procs") == strconv.Itoa(os.Getpid())
+	if leaf := filepath.Join(own, "runner"); alone && mayUse(own) {
+		_ = os.Mkdir(leaf, 0o755)
+		alone = write(leaf, "cgroup.procs", 0) == nil
+	}
+	if alone || own == cgroupRoot {
+		for _, name := range controllers {
+			_ = write(own, "cgroup.subtree_control", "+"+name)
+		}
+	}
+	for dir := own; strings.HasPrefix(dir, cgroupRoot); dir = filepath.Dir(dir) {
+		if handed := strings.Fields(read(dir, "cgroup.subtree_control")); slices.Contains(handed, memory) && mayUse(dir) {
+			for _, name := range handed {
+				if slices.Contains(controllers, name) {
+					m.parents[name] = dir
+				}
+			}
+			return
+		}
+	}
+}
+
+func mayUse(dir string) bool {
+	return unix.Access(dir, unix.W_OK) == nil && unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil
+}
+
+// Sweep removes the cgroups that a killed runner left, with any process in them.
+func (m Machine) Sweep() error {
+	var errs []error
+	for _, parent := range m.parents {
+		entries, _ := os.ReadDir(parent)
+		for _, e := range entries {
+			if dir := filepath.Join(parent, e.Name()); strings.HasPrefix(e.Name(), groupPrefix) {
+				if lock, err := storage.TryLock(dir); err == nil {
+					errs = append(errs, group{dir, lock}.remove())
+				}
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// A group is one job's cgroup in one hierarchy. Its lock tells it from an abandoned one.
+type group struct {
+	dir  string
+	lock io.Closer
+}
+
+func newGroup(parent string) (g group, err error) {
+	for range 3 { // Another process's sweep may take it before we lock it.
+		g.dir = filepath.Join(parent, groupPrefix+rand.Text())
+		if err = os.Mkdir(g.dir, 0o755); err != nil {
+			break
+		}
+		if g.lock, err = storage.TryLock(g.dir); err != nil {
+			continue
+		}
+		if _, err = os.Stat(g.dir); err == nil {
+			break
+		}
+		g.lock.Close()
+	}
+	return g, err
+}
+
+func (g group) remove() error {
+	defer g.lock.Close()
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+		err := os.Remove(g.dir)
+		if errors.Is(err, os.ErrNotExist) {
+			return nil
+		} else if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+			return err
+		}
+		for _, field := range strings.Fields(read(g.dir, "cgroup.procs")) {
+			if pid, _ := strconv.Atoi(field); pid > 0 { // 0 is one in another PID namespace.
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
+		}
+	}
+}
