@@ -21,6 +21,7 @@ func main() {
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
+				mcpCommand(),
 			},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen},

@@ -1,0 +1,155 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"playpen/internal/text"
+	"playpen/storage/tree"
+)
+
+// folders are where files may come from. They stay open, and every read goes through
+// them, so no link leads out whenever it is made.
+type folders []*os.Root
+
+func openFolders(dirs, secret []string) (f folders, err error) {
+	for _, dir := range dirs {
+		root, err := openFolder(dir, secret)
+		if err != nil {
+			f.close()
+			return nil, err
+		}
+		f = append(f, root)
+	}
+	return f, nil
+}
+
+func openFolder(dir string, secret []string) (*os.Root, error) {
+	if err := keepApart("--files-from", dir, secret); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("--files-from: %w; name a folder that exists", err)
+	}
+	return root, nil
+}
+
+func (f folders) close() {
+	for _, root := range f {
+		root.Close()
+	}
+}
+
+func (f folders) String() string {
+	names := make([]string, len(f))
+	for i, root := range f {
+		names[i] = root.Name()
+	}
+	return strings.Join(names, ", ")
+}
+
+// find returns the first folder that has name, and the path in it.
+func (f folders) find(name string) (*os.Root, string, error) {
+	if len(f) == 0 {
+		return nil, "", errors.New("no files may be sent; ask the user to start `playpen mcp` with --files-from DIR")
+	}
+	for _, root := range f {
+		inside := name
+		if filepath.IsAbs(name) {
+			inside, _ = filepath.Rel(root.Name(), name)
+		}
+		if !filepath.IsLocal(inside) {
+			continue
+		}
+		if inside = path.Clean(inside); inside != "." && strings.Contains("/"+inside, "/.") {
+			return nil, "", fmt.Errorf("%.200q is hidden, and hidden files are not sent; ask the user for a copy under another name", name)
+		}
+		if _, err := root.Stat(inside); err == nil {
+			return root, inside, nil
+		}
+	}
+	return nil, "", fmt.Errorf("%.200q is not in a folder that files may come from (%s); check its name, or ask the user to put it there", name, f)
+}
+
+// stage copies the named files and folders into dest, each at its path in its permitted folder.
+func (f folders) stage(ctx context.Context, names []string, dest *os.Root) error {
+	c := copier{dest: dest, files: tree.MaxFiles, bytes: tree.MaxBytes}
+	for _, name := range names {
+		root, top, err := f.find(name)
+		if err != nil {
+			return err
+		}
+		err = fs.WalkDir(root.FS(), top, func(file string, e fs.DirEntry, err error) error {
+			hidden := file != top && strings.HasPrefix(path.Base(file), ".")
+			switch {
+			case err != nil || ctx.Err() != nil:
+				return errors.Join(err, ctx.Err())
+			case e.IsDir() && hidden:
+				return fs.SkipDir
+			case e.IsDir() || hidden || file != top && !e.Type().IsRegular():
+				return nil
+			}
+			return c.copy(root, file)
+		})
+		if err != nil {
+			return fmt.Errorf("cannot send %.200q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// A copier counts down what a job may still hold.
+type copier struct {
+	dest         *os.Root
+	files, bytes int64
+}
+
+func (c *copier) copy(from *os.Root, name string) error {
+	source, info, err := openRegular(from, name)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if c.files, c.bytes = c.files-1, c.bytes-info.Size(); c.files < 0 || c.bytes < 0 {
+		return fmt.Errorf("over the limit of %d files and %s; name fewer", tree.MaxFiles, text.Size(tree.MaxBytes))
+	}
+	if err := c.dest.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	file, err := c.dest.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600|info.Mode()&0o100)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, io.LimitReader(source, info.Size()))
+	return errors.Join(err, file.Close())
+}
+
+// openRegular never waits on a pipe, and judges the file that it opened rather than the name.
+func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("it is not a regular file; name one that is")
+	}
+	if err != nil {
+		f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
