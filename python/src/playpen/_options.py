@@ -1,0 +1,62 @@
+"""The operator's policy, and the flags that it becomes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypedDict
+
+DEFAULT_TIMEOUT = 600
+DEFAULT_PATIENCE = 900
+
+
+class Options(TypedDict, total=False):
+    """Each is the flag of `playpen run` of that name, with times in seconds. None is the default."""
+
+    on: str | None
+    local: bool
+    timeout: float | None
+    wait: float | None
+    allow: Sequence[str] | None
+    net: Literal["none", "internet"] | None
+    wheels: str | None
+    container: str | None
+    memory: str | int | None
+    cpus: float | None
+    pids: int | None
+    disk: str | int | None
+    env: Mapping[str, str] | None
+    # Not a flag: the time beyond `timeout` that queueing and transfers may take.
+    patience: float | None
+
+
+def check(options: Options) -> None:
+    """Raises TypeError or ValueError for what needs no host to be found wrong."""
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        raise TypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(Options.__annotations__)}")
+    if options.get("local") and options.get("on") is not None:
+        raise ValueError("local= and on= do not go together; give one")
+    for name in ("timeout", "wait", "patience"):
+        value = options.get(name)
+        if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+            raise ValueError(f"{name}={value!r} is not a length of time; give a number of seconds")
+    if options.get("timeout") == 0:
+        raise ValueError("timeout= must be more than 0")
+    if isinstance(options.get("allow"), str):
+        raise TypeError(f"allow= takes a list; write allow=[{options['allow']!r}]")
+
+
+def flags(options: Options) -> list[str]:
+    """Returns a flag for each option that is set. A value is joined to its flag, so it cannot become another."""
+    words = ["--local"] if options.get("local") else []
+    for name in ("on", "timeout", "wait", "net", "wheels", "container", "memory", "cpus", "pids", "disk"):
+        if (value := options.get(name)) is not None:
+            words.append(f"--{name}={value}")
+    words += [f"--allow={host}" for host in options.get("allow") or ()]
+    return words + [f"--env={name}={value}" for name, value in (options.get("env") or {}).items()]
+
+
+def time_limit(options: Options) -> float:
+    """Returns the longest that one run may take, from end to end."""
+    patience = options.get("patience")
+    return (options.get("timeout") or DEFAULT_TIMEOUT) + (DEFAULT_PATIENCE if patience is None else patience)

@@ -1,0 +1,77 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+EXIT_PLAYPEN = 125
+EXIT_CANCELLED = 130
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that the job created or changed, and that is now at `path` in `Result.out_dir`."""
+
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file that was not brought back."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Denial:
+    """A connection that the network policy stopped."""
+
+    target: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run as `playpen run --json` reports it. `exit_code` is the job's own, even if a file could not land."""
+
+    id: str
+    state: str
+    exit_code: int
+    machine: str = ""
+    error: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+    out_dir: Path | None = None
+    outputs: tuple[Output, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    denied: tuple[Denial, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the job succeeded and Playpen had no error in delivering its outputs."""
+        return self.state == "succeeded" and not self.error
+
+
+def from_report(report: dict[str, Any]) -> Result:
+    skipped = tuple(Skipped(s["path"], s["reason"]) for s in report["skipped"])
+    missing = {s.path for s in skipped}
+    return Result(
+        id=report["id"],
+        state=report["state"],
+        exit_code=report["exit_code"],
+        machine=report["machine"],
+        error=report["error"],
+        stdout=report["stdout"],
+        stderr=report["stderr"],
+        truncated=report["truncated"],
+        out_dir=Path(report["out_dir"]) if report["out_dir"] else None,
+        outputs=tuple(Output(o["path"], o["size"], o["sha256"]) for o in report["outputs"] if o["path"] not in missing),
+        skipped=skipped,
+        denied=tuple(Denial(d["target"], d["message"]) for d in report.get("denied") or ()),
+    )
