@@ -35,3 +35,5 @@ $(LINT):
 
 clean:
 	rm -rf bin .demo
+
+include python/python.mk

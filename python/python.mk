@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV = $(CURDIR)/.tools/python
+IN_PYTHON = cd python && PATH="$(CURDIR)/bin:$$PATH" PYTHONPYCACHEPREFIX="$(VENV)/cache"
+
+.PHONY: lint-python test-python bench-agents
+
+lint: lint-python
+test-all: test-python
+
+lint-python: .tools/python/ready
+	"$(VENV)/bin/ruff" check --no-cache --config python/pyproject.toml python examples
+	"$(VENV)/bin/ruff" format --no-cache --config python/pyproject.toml --diff python examples
+	cd python && "$(VENV)/bin/mypy" --strict --cache-dir "$(VENV)/cache/mypy"
+
+test-python: build .tools/python/ready ## The Python package and `playpen mcp`, with the real frameworks.
+	$(IN_PYTHON) "$(VENV)/bin/python" -m pytest -q -p no:cacheprovider $(PYTESTFLAGS)
+
+bench-agents: build .tools/python/ready ## What an adapter adds to `playpen run`.
+	$(IN_PYTHON) PYTHONPATH=src:tests "$(VENV)/bin/python" bench.py
+
+.tools/python/ready: python/requirements.txt
+	$(PYTHON) -m venv --clear "$(VENV)"
+	"$(VENV)/bin/python" -m pip install -q --no-deps --no-compile -r $<
+	touch $@
