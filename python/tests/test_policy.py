@@ -7,6 +7,7 @@ from threading import Thread
 
 import pytest
 
+import rig
 from mcp_client import call, connect, refusal
 
 HOG = "print('before'); hog = [b'x' * (1 << 20) for _ in range(512)]"
@@ -71,3 +72,12 @@ def test_an_installed_package_lasts_as_long_as_the_workspace(session):
     assert s.execute(use) == (0, "42\n")
     s.close()
     assert "No module named 'tiny'" in s.execute(use).output
+
+
+def test_wheels_and_container_reach_the_program(session):
+    rig.playpen_cli("wheels", "add", "--name=tiny", "--for=laptop", str(wheel(".")))
+    blocks = [("pip install -q tiny", "sh"), ("import tiny; print(tiny.ANSWER)", "python")]
+    assert session(wheels="tiny").execute(blocks) == (0, "42\n")
+    exit_code, output = session(container="absent").execute(blocks)
+    assert exit_code == 125
+    assert "absent" in output

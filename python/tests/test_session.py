@@ -29,7 +29,7 @@ def newest():
         (" \r\n", "python", "empty"),
         ("print('\ud800')", "python", "not valid UTF-8"),
         *((f"# filename: {n}\n1", "py", "not in the workspace") for n in ("../a", "a/../../a", "", "a/", "a\0")),
-        ("# filename: /dev/null\n1", "py", "not in the workspace"),
+        ("# filename: /work/../a\n1", "py", "not in the workspace"),
         (f"# filename: {'a' * 300}\n1", "py", "choose another name"),
     ],
 )
