@@ -17,7 +17,7 @@ from autogen_core.code_executor import CodeBlock
 import rig
 from playpen import ag2, ag2classic, autogen
 
-ROUNDS, WARM_UP = 200, 10
+ROUNDS, WARM_UP = int(os.environ.get("ROUNDS", "100")), 5
 CODE = "print(1)"
 
 

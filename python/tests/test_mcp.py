@@ -122,6 +122,7 @@ async def test_no_argument_widens_the_policy():
         for name in ("--unconfined", "a:b", ".env"):
             assert await sh(c, f'# filename: {name}\ntest -f "/work/{name}" && echo ok') == "ok\n"
         await sh(c, "touch out")
+        assert "has no run" in await refusal(c, "read_output", run=other, stream="stdout")
         for path in (os.path.abspath("file"), "../" * 20 + os.path.abspath("file"), "."):
             assert "brought back no file" in await refusal(c, "read_output", path=path)
         assert "between 0 and 0" in await refusal(c, "read_output", path="out", offset=-1)

@@ -49,6 +49,13 @@ class Executor(Adapter, CodeExecutor, Component[ExecutorConfig]):
     async def restart(self) -> None:
         await self._session.aclose()
 
+    # The first releases of 0.4 have neither of these in the base class.
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object, **__: object) -> None:
+        await self.stop()
+
     def _to_config(self) -> ExecutorConfig:
         settings: dict[str, Any] = dict(self._settings)
         for name in ("approve", "mock"):
