@@ -19,9 +19,9 @@ const (
 	few      = 5
 
 	wordsCut  = "\n[playpen: output cut here; read_output has more]\n"
-	wordsGone = "The code did not run, as the workspace was destroyed: its machine was reset, or it was idle too long. " +
-		"The next run starts in a new one. Install your packages and write your files again."
-	wordsFailure = "Playpen could not run the code: %w. Changing the code will not help; tell the user."
+	wordsGone = "the code did not run, as the workspace was destroyed: its machine was reset, or it was idle too long. " +
+		"The next run starts in a new one. Install your packages and write your files again"
+	wordsFailure = "the code could not be run: %w. Changing the code will not help; tell the user"
 	wordsImage   = "a PNG or JPEG of at most 3 MiB and 8000 pixels a side"
 )
 
