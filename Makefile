@@ -47,3 +47,5 @@ bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
 
 clean:
 	rm -rf bin .demo
+
+include python/python.mk
