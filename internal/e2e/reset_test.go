@@ -20,7 +20,8 @@ type resettable struct {
 	resets int
 }
 
-func (r *rig) resettable(name string, setup ...string) *resettable {
+func (r *rig) resettable(setup ...string) *resettable {
+	const name = "box"
 	m := &resettable{machine: r.join(name), flags: []string{"--allow-unconfined", "--jobs", "2"}}
 	script := r.write("reset "+name+"; x", `#!/bin/sh
 echo "$# $1 $PLAYPEN_MACHINE" >> "$1.calls"
@@ -67,9 +68,9 @@ func (m *resettable) wipe() {
 	m.boot()
 }
 
-func (r *rig) awaitState(name, state string) {
+func (r *rig) awaitIdle(name string) {
 	r.t.Helper()
-	eventually(r.t, name+" is "+state, func() bool { return r.stateOf(name) == state })
+	eventually(r.t, name+" is idle", func() bool { return r.stateOf(name) == "idle" })
 }
 
 type history struct {
@@ -85,7 +86,7 @@ func (r *rig) history(id string) history {
 func TestEveryRunGetsAFreshMachine(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	m := r.resettable("box", "--when", "every-run").boot()
+	m := r.resettable("--when", "every-run").boot()
 	first := r.sh(held).shows("one\n")
 	second := r.sh("true", "--wait", "0").says("queued behind the reset of box, which is waiting for its runs to end")
 	if m.calls() != 0 {
@@ -121,7 +122,7 @@ func TestEveryRunGetsAFreshMachine(t *testing.T) {
 func TestDirtyMachineIsReset(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	m := r.resettable("box", "--when", "dirty").boot()
+	m := r.resettable("--when", "dirty").boot()
 	r.sh("touch f", "--workspace", "w").exits(0)
 	r.sh("exit 1").exits(1)
 	if r.stateOf("box") != "idle" {
@@ -136,13 +137,13 @@ func TestDirtyMachineIsReset(t *testing.T) {
 	m.boot()
 	run.exits(125)
 	m.called().wipe()
-	r.awaitState("box", "idle")
+	r.awaitIdle("box")
 }
 
 func TestIdleMachineIsReset(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	m := r.resettable("box", "--when", "idle", "--idle-after", "0").boot()
+	m := r.resettable("--when", "idle", "--idle-after", "0").boot()
 	r.sh("true", "--workspace", "w").exits(0)
 	r.sh("true").exits(0)
 	if r.stateOf("box") != "idle" || m.calls() != 0 {
@@ -152,7 +153,7 @@ func TestIdleMachineIsReset(t *testing.T) {
 	r.start("playpen-reimage", append(setup, "--when", "every-run")...).fails().says("open workspace w")
 	r.playpen("workspaces", "remove", "w").exits(0)
 	m.called().wipe()
-	r.awaitState("box", "idle")
+	r.awaitIdle("box")
 	r.start("playpen-reimage", setup...).exits(0).shows("policy idle")
 	if r.start("playpen-reimage", "reset", "--cancel", "box").fails().says("is not being reset"); m.calls() != 1 {
 		t.Error("a clean machine was reset")
@@ -162,7 +163,7 @@ func TestIdleMachineIsReset(t *testing.T) {
 func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 	t.Parallel()
 	r, serve := served(t)
-	m := r.resettable("box", "--timeout", "4").boot()
+	m := r.resettable("--timeout", "4").boot()
 	r.join("other").start()
 	fails := func(answer, words string) {
 		t.Helper()
@@ -206,7 +207,7 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 func TestResetOutlivesTheHost(t *testing.T) {
 	t.Parallel()
 	r, serve := served(t)
-	m := r.resettable("box", "--when", "every-run").boot()
+	m := r.resettable("--when", "every-run").boot()
 	r.sh("true").exits(0)
 	m.called()
 	serve.kill()
@@ -225,7 +226,7 @@ func TestMachineCannotPutOffItsReset(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := served(t)
-			m := r.resettable("box", "--when", "every-run", "--drain", "2")
+			m := r.resettable("--when", "every-run", "--drain", "2")
 			p := m.puppet()
 			run := r.sh("true", "--timeout", "1")
 			stall(p.started())

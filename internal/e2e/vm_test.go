@@ -54,7 +54,7 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 		t.Error("setup left a VM running")
 	}
 	serve := r.serve()
-	r.awaitState("vm", "idle")
+	r.awaitIdle("vm")
 	keyOf := func() string { return decode[[]struct{ Key string }](r.playpen("machines", "--json"))[0].Key }
 	oldKey := keyOf()
 
@@ -76,7 +76,7 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 	if got := r.history(next.ID); !strings.HasPrefix(got.To, "image clean@sha256:") || got.RunsSince != 0 {
 		t.Errorf("the receipt says %+v", got)
 	}
-	r.awaitState("vm", "idle")
+	r.awaitIdle("vm")
 	thief := r.machine("thief")
 	r.write(thief.home.Identity(), r.read(filepath.Join(wreck.OutDir, "identity.json")))
 	if thief.do("list", "--host", r.address()).fails().says("revoked"); keyOf() == oldKey {
@@ -99,8 +99,8 @@ for host in "10.0.2.100", "10.0.2.2":
 	if said := setup("--count", "2", "--when", "manual", "--sandboxed-only").exits(0).stderr.String(); strings.Contains(said, "booting") {
 		t.Error(said)
 	}
-	r.awaitState("vm-1", "idle")
-	r.awaitState("vm-2", "idle")
+	r.awaitIdle("vm-1")
+	r.awaitIdle("vm-2")
 	a, b := r.sh(draw, "--on", "vm", "--json"), r.sh(draw, "--on", "vm", "--json")
 	if a, b := decode[report](a.exits(0)), decode[report](b.exits(0)); a.Machine == b.Machine || a.Stdout == b.Stdout || r.stateOf("vm") != "" || r.qemus() != 2 {
 		t.Errorf("%d QEMUs\n%+v\n%+v", r.qemus(), a, b)
@@ -169,7 +169,7 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 		Version: guest.Version, Invitation: r.playpen("invite", "--token", "box").line(), Seed: make([]byte, 32), Unconfined: true,
 		UnixMilli: time.Now().Add(-75 * time.Hour).UnixMilli(),
 	}))
-	r.awaitState("box", "idle")
+	r.awaitIdle("box")
 	check(t, human("savevm golden"))
 	pve := pvetest.New(t, pvetest.Hooks{Rollback: func(name string) error { return human("loadvm " + name) }})
 	r.setUpProxmox(pve, "--when", "dirty").exits(0)
