@@ -49,7 +49,13 @@ func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j j
 	if err := p.store(ctx, c.Share); err != nil {
 		return err
 	}
-	return c.withHost(ctx, func() error { return c.Socket.Submit(ctx, bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize) })
+	return c.withHost(ctx, func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// Not cut short, or the caller could not know that there is a run to cancel.
+		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize)
+	})
 }
 
 // Place has the host choose the machine for a job that must be signed for one.
