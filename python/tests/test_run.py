@@ -96,7 +96,11 @@ async def test_cancelling_the_task_kills_the_job():
 
 
 def test_ctrl_c_kills_the_job():
-    program = "import playpen; playpen.run(code='echo child is up; sleep 300', language='sh')"
+    # A shell starts background jobs with SIGINT ignored, and Python would keep it so.
+    program = (
+        "import playpen, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "playpen.run(code='echo child is up; sleep 300', language='sh')"
+    )
     with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, start_new_session=True) as child:
         rig.eventually(lambda: rig.has_printed("child is up"))
         os.killpg(child.pid, signal.SIGINT)
