@@ -27,10 +27,10 @@ func attend(c *cli.Context, o operator, id string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // `| head` must cancel the job, not orphan it.
 	f, closeLogs := newFollower(c, o, id)
 	var stdout, stderr client.Excerpt
-	if c.Bool("json") {
-		f.Logs = [...]io.Writer{&stdout, &stderr}
-	}
 	ctx, status := c.Context, -1
+	if c.Bool("json") {
+		f.Logs, ctx = [...]io.Writer{&stdout, &stderr}, console.WhileRead(ctx, os.Stdout)
+	}
 	run, err := f.Wait(ctx)
 	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) {
 		if status = job.ExitCancelled; ctx.Err() == nil {

@@ -18,11 +18,11 @@ const defaultWait = 30 * time.Second
 
 // readNeed returns what the flags ask of a machine, with its name spelled as it knows it.
 func readNeed(c *cli.Context, o operator, wait time.Duration) (need job.Need, err error) {
-	need = job.Need{On: c.String("on"), Workspace: c.String("workspace"), Unconfined: c.Bool("unconfined"), Wait: wait}
+	need = job.Need{On: c.String("on"), Workspace: c.String("workspace"), Resume: c.Bool("resume"), Unconfined: c.Bool("unconfined"), Wait: wait}
 	if wait == job.NoWait { // A machine must be chosen before we can return.
 		need.Wait = defaultWait
 	}
-	if err := share.CheckName(need.Workspace); c.IsSet("workspace") && err != nil {
+	if err := share.CheckName(need.Workspace); (c.IsSet("workspace") || need.Resume) && err != nil {
 		return need, fmt.Errorf("--workspace: %w", err)
 	}
 	switch {

@@ -29,6 +29,7 @@ func runCommand() *cli.Command {
 			&cli.BoolFlag{Name: "local", Usage: "use a sandbox on this computer, starting what is not running"},
 			&cli.StringFlag{Name: "on", Usage: "which `MACHINE`", DefaultText: "any free one"},
 			&cli.StringFlag{Name: "workspace", Usage: "keep files and installed packages between the runs that name `NAME`", DefaultText: "scratch"},
+			&cli.BoolFlag{Name: "resume", Usage: "refuse to make the workspace if it is not there"},
 			&cli.BoolFlag{Name: "unconfined", Usage: "use no sandbox, where the machine's runner permits it"},
 			&cli.BoolFlag{Name: "published", Usage: "TARGET is a published NAME[@sha256:HEX]"},
 		}, programFlags(), []cli.Flag{

@@ -29,6 +29,8 @@ type Client struct {
 	Bucket Bucket
 	// Ledger opens the ledger, which a plain run never needs.
 	Ledger func() (*ledger.Ledger, error)
+	// Home is the host's folder, into which no output may lead.
+	Home string
 	// Landed is a folder for the record of which files were put where.
 	Landed string
 	// StartHost, if set, starts playpen-serve when it is found not to be running.

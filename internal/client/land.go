@@ -36,7 +36,7 @@ func (c Client) Land(ctx context.Context, id string, results job.Results, dir st
 	if len(results.Outputs) == 0 {
 		return landing, nil
 	}
-	l := &lander{dir: dir, made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
+	l := &lander{dir: dir, home: c.Home, made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
 	if dir == "" {
 		l.dir = DefaultDir(id)
 	}
@@ -101,8 +101,8 @@ func (b blocked) Error() string { return string(b) }
 
 // A lander fills one folder. Its exported fields are the record that is kept of it.
 type lander struct {
-	dir  string
-	made map[string]bool
+	dir, home string
+	made      map[string]bool
 
 	Version int                    `json:"version"`
 	Files   map[string]storage.Ref `json:"files"`
@@ -169,6 +169,9 @@ func (l *lander) makeFolder(dir string) error {
 	if err := os.Mkdir(path, 0o777); errors.Is(err, fs.ErrExist) {
 		if info, err := os.Lstat(path); err != nil || !info.IsDir() {
 			return blocked("a link or a file named " + dir + " is in the way")
+		}
+		if same(path, l.home) {
+			return blocked(dir + " is the host's own folder")
 		}
 	} else if err != nil {
 		return err

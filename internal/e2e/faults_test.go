@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -297,5 +298,29 @@ func TestKeyboardRunStopsAtAClosedPipe(t *testing.T) {
 	r.start("env", "PLAYPEN_RUNNER_HOME="+string(m.home), "sh", "-c", `"$0" run y.sh | head -n 1`, filepath.Join(bin, "playpen-runner")).prints("y\n")
 	if got := r.show("last").State; got != "cancelled" {
 		t.Errorf("the run is %s", got)
+	}
+}
+
+func TestReportThatNobodyWillReadCancelsTheJob(t *testing.T) {
+	t.Parallel()
+	r, _ := connected(t)
+	reader, writer, err := os.Pipe()
+	check(t, err)
+	cmd := r.command("playpen", "run", "--json", r.write("s.sh", "#!/bin/sh\nsleep 300"))
+	cmd.Stdout = writer
+	run := start(t, cmd)
+	eventually(t, "the job runs", func() bool { return r.stateOf("laptop") == "busy" })
+	check(t, errors.Join(writer.Close(), reader.Close()))
+	if run.fails(); r.show("last").State != "cancelled" {
+		t.Errorf("%+v", r.show("last"))
+	}
+}
+
+func TestOutputsNeverLandInTheHostsFolder(t *testing.T) {
+	t.Parallel()
+	r, _ := connected(t)
+	r.sh("mkdir -p host/keys; echo x > host/keys/planted; echo x > fine", "--out", ".").exits(125).says("the host's own folder")
+	if _, err := os.Stat(filepath.Join(r.home.Keys(), "planted")); err == nil || r.read("fine") != "x\n" {
+		t.Error("it was planted")
 	}
 }

@@ -71,12 +71,15 @@ func TestInputsFollowNoLinkThatAJobLeft(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	r.write("outside/f", "mine")
-	r.sh(`ln -s "$OUT" dir; ln -s "$OUT/f" file; mkdir -p was-dir/x closed; chmod 0 closed was-dir`, "--workspace", "w", "--env", "OUT="+r.path("outside")).exits(0)
+	r.sh(`ln -s "$OUT" dir; ln -s "$OUT/f" file; mkdir -p was-dir full/x closed; chmod 0 closed was-dir`, "--workspace", "w", "--env", "OUT="+r.path("outside")).exits(0)
 	in := r.write("in", "x")
 	r.sh("cat dir/f file was-dir closed/f", "--workspace", "w", "--file", in+":dir/f", "--file", in+":file", "--file", in+":was-dir", "--file", in+":closed/f").exits(0).prints("xxxx")
 	if r.read("outside/f") != "mine" {
 		t.Error("a file outside the workspace was replaced")
 	}
+	r.sh("true", "--workspace", "w", "--file", in+":full").exits(125).says("full is a folder there")
+	r.sh("test -d full/x", "--workspace", "w", "--resume").exits(0)
+	r.sh("true", "--workspace", "other", "--resume").exits(125).says("was removed, or has never been used")
 }
 
 func TestDestroyedWorkspaceIsNeverSilentlyEmpty(t *testing.T) {

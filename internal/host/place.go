@@ -55,7 +55,11 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 	}
 	h.expire()
 	place.Unconfined = need.Unconfined
-	if w, ok := h.workspaces[strings.ToLower(need.Workspace)]; ok {
+	w, ok := h.workspaces[strings.ToLower(need.Workspace)]
+	if need.Resume && w.Runs == 0 {
+		return place, wire.Final("the workspace %s was removed, or has never been used; leave out --resume to start it afresh", need.Workspace)
+	}
+	if ok {
 		switch fits, empty := h.answersTo(w.Machine, need.On), w.Runs == 0 && !h.inUse(w.Workspace, false); {
 		case empty && (!fits || w.Destroyed != "" || need.On == "" && !h.expected(w.Machine)):
 			// Nothing is in it, so it may begin again elsewhere.

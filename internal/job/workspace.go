@@ -26,7 +26,9 @@ type Need struct {
 	// On is a machine, a pool, or empty for any.
 	On string `json:"on,omitempty"`
 	// Workspace is the name of one to use, or to make if there is none.
-	Workspace  string        `json:"workspace,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
+	// Resume forbids making it.
+	Resume     bool          `json:"resume,omitempty"`
 	Unconfined bool          `json:"unconfined,omitempty"`
 	Wait       time.Duration `json:"wait"`
 }

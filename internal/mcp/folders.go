@@ -77,9 +77,15 @@ func (f folders) find(name string) (*os.Root, string, error) {
 		if inside = path.Clean(inside); inside != "." && strings.Contains("/"+inside, "/.") {
 			return nil, "", fmt.Errorf("%.200q is hidden, and hidden files are not sent; ask the user for a copy under another name", name)
 		}
-		if _, err := root.Stat(inside); err == nil {
-			return root, inside, nil
+		if _, err := root.Stat(inside); err != nil {
+			continue
 		}
+		for p := inside; p != "."; p = path.Dir(p) { // A link may lead to what is hidden.
+			if _, err := root.Readlink(p); err == nil {
+				return nil, "", fmt.Errorf("%.200q is or lies behind a link, and links are not followed; name the file itself", name)
+			}
+		}
+		return root, inside, nil
 	}
 	return nil, "", fmt.Errorf("%.200q is not in a folder that files may come from (%s); check its name, or ask the user to put it there", name, f)
 }

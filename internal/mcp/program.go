@@ -98,6 +98,6 @@ func (s *server) removeWorkspace(ctx context.Context) error {
 			return fmt.Errorf("cannot remove the workspace %s: %w", s.workspace, err)
 		}
 	}
-	s.used = false
+	s.used, s.begun = false, false
 	return nil
 }

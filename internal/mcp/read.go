@@ -44,7 +44,7 @@ func (s *server) readOutput(ctx context.Context, _ *sdk.CallToolRequest, in read
 	case in.Path != "" && in.Stream != "":
 		return nil, nil, errors.New("path and stream do not go together; give one")
 	case in.Path != "":
-		result, err := s.readFile(id, in.Path, in.Offset)
+		result, err := s.readFile(id, strings.TrimPrefix(in.Path, "/work/"), in.Offset)
 		return result, nil, err
 	}
 	var r report

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -54,7 +55,8 @@ func (s *server) run(ctx context.Context, b block, files []string) (r report, _ 
 		return r, err
 	}
 	s.used = true
-	err = s.call(ctx, s.Timeout+runPatience, temp, &r, slices.Concat([]string{"run", "--json", "--workspace=" + s.workspace}, s.runFlags(), target)...)
+	err = s.call(ctx, s.Timeout+runPatience, temp, &r, slices.Concat([]string{"run", "--json", "--workspace=" + s.workspace, "--resume=" + strconv.FormatBool(s.begun)}, s.runFlags(), target)...)
+	s.begun = s.begun || r.Machine != ""
 	if job.IsID(r.ID) {
 		s.record(r.Summary)
 	}
@@ -64,7 +66,7 @@ func (s *server) run(ctx context.Context, b block, files []string) (r report, _ 
 		}
 	}
 	if r.State == job.Refused {
-		if state, _ := s.workspaceState(ctx); state == "destroyed" {
+		if state, listErr := s.workspaceState(ctx); state == "destroyed" || state == "" && s.begun && listErr == nil {
 			return r, errors.Join(errors.New(wordsGone), s.removeWorkspace(ctx))
 		}
 		err = errors.New(r.Error)

@@ -43,6 +43,8 @@ type server struct {
 	turn chan struct{}
 	// used says that the workspace may exist.
 	used bool
+	// begun says that code has run in it, so that it must be there.
+	begun bool
 
 	mu   sync.Mutex
 	runs []client.Summary

@@ -19,7 +19,7 @@ const (
 	few      = 5
 
 	wordsCut  = "\n[playpen: output cut here; read_output has more]\n"
-	wordsGone = "the code did not run, as the workspace was destroyed: its machine was reset, or it was idle too long. " +
+	wordsGone = "the code did not run, as the workspace was destroyed: it was removed or idle, or its machine reset. " +
 		"The next run starts in a new one. Install your packages and write your files again"
 	wordsFailure = "the code could not be run: %w. Changing the code will not help; tell the user"
 	wordsImage   = "a PNG or JPEG of at most 3 MiB and 8000 pixels a side"

@@ -78,7 +78,7 @@ func (s *scratch) enter(dir string, first bool) error {
 		if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir), os.Rename(s.home, home), os.Rename(s.work, work)); err != nil {
 			return err
 		}
-	} else if err := s.merge(s.work, work); err != nil {
+	} else if err := merge(s.work, work); err != nil {
 		return fmt.Errorf("cannot add the files to the workspace: %w", err)
 	}
 	s.work, s.home = work, home
@@ -86,7 +86,7 @@ func (s *scratch) enter(dir string, first bool) error {
 }
 
 // merge follows no link in to: earlier jobs made what is there. None is running now.
-func (s *scratch) merge(from, to string) error {
+func merge(from, to string) error {
 	entries, err := os.ReadDir(from)
 	if err := errors.Join(err, openUp(to)); err != nil {
 		return err
@@ -96,9 +96,12 @@ func (s *scratch) merge(from, to string) error {
 		there, err := os.Lstat(dest)
 		switch {
 		case err == nil && there.IsDir() && e.IsDir():
-			err = s.merge(source, dest)
+			err = merge(source, dest)
 		case err == nil && (there.IsDir() || e.IsDir()):
-			err = errors.Join(openUp(dest), os.Rename(dest, s.path("replaced-"+job.NewID())), os.Rename(source, dest))
+			if os.Remove(dest) != nil {
+				return fmt.Errorf("%s is a folder there that holds files; give the file another name", e.Name())
+			}
+			err = os.Rename(source, dest)
 		default:
 			err = os.Rename(source, dest)
 		}

@@ -135,11 +135,23 @@ async def test_files_come_only_from_the_permitted_folders(fleet):
         Path(name).write_text(name)
     Path("data/link").symlink_to("../data2/secret")
     Path("data/host").symlink_to(fleet / "host")
+    Path("data/shown").symlink_to(".ssh")
     os.mkfifo("data/pipe")
     async with connect("--files-from=data", "--files-from=more") as c:
         for name in ("../data2/secret", os.path.abspath("data2/secret"), "link", "host", "host/config.toml", "", "-"):
             assert "not in a folder that files may come from" in await refusal(c, "run_code", code="1", files=[name])
         assert "hidden" in await refusal(c, "run_code", code="1", files=[".ssh/key"])
+        assert "links are not followed" in await refusal(c, "run_code", code="1", files=["shown/key"])
         assert "not a regular file" in await refusal(c, "run_code", code="1", files=["pipe"])
         assert await sh(c, "cat sub/a:b m", files=["sub/a:b", os.path.abspath("more/m")]) == "data/sub/a:bmore/m\n"
         assert await sh(c, "ls -A", files=["."]) == "-x\n.block.sh\nm\nsub\n"
+
+
+async def test_a_workspace_that_the_operator_removed_is_not_silently_empty():
+    before = set(rig.workspaces())
+    async with connect() as c:
+        await sh(c, "touch f")
+        (name,) = set(rig.workspaces()) - before
+        rig.ask("workspaces", "remove", name)
+        assert "workspace was destroyed" in await refusal(c, "run_code", code="1")
+        assert await sh(c, "test -e f || echo new") == "new\n"

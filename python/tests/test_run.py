@@ -118,6 +118,16 @@ async def test_a_temporary_workspace_lasts_until_it_is_closed():
     assert w.name not in rig.workspaces()
 
 
+def test_a_workspace_that_the_operator_removed_is_gone():
+    with playpen.Workspace() as w:
+        w.run(code="1", out=None, stdin=None, files=None)
+        rig.ask("workspaces", "remove", w.name)
+        with pytest.raises(playpen.WorkspaceGone, match="removed"):
+            w.run(code="1")
+        with pytest.raises(playpen.Error):
+            w.run(code="")
+
+
 def test_a_named_workspace_lasts_and_is_never_silently_empty(wipe):
     with playpen.Workspace("named") as w:
         w.run(code="touch f", language="sh")

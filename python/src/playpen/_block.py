@@ -7,11 +7,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ._errors import Error
+
 _LANGUAGES = {"python": "python", "py": "python", "python3": "python", "bash": "bash", "shell": "bash", "sh": "sh"}
 _FILENAME = re.compile(r"\ufeff?#[ \t]*filename:([^\r\n]*)")
 
 
-class BadBlock(ValueError):
+class BadBlock(Error, ValueError):
     """Its message is written for the model."""
 
 

@@ -14,4 +14,4 @@ class Refused(Error):
 
 
 class WorkspaceGone(Refused):
-    """The workspace expired or went with its machine. `Workspace.remove` starts it afresh."""
+    """The workspace expired, was removed, or went with its machine. `Workspace.remove` starts it afresh."""

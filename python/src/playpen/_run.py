@@ -49,6 +49,7 @@ async def arun(script: StrPath | None = None, *args: str, **call: Unpack[Call]) 
 
 
 def submit(script: StrPath | None, args: Sequence[str], call: Call, flags: Sequence[str], cancel: Event) -> Result:
+    call = cast(Call, {k: v for k, v in call.items() if v is not None or k not in Job.__annotations__})
     options = cast(Options, {name: value for name, value in call.items() if name not in Job.__annotations__})
     _options.check(options)
     if (script is None) == ("code" not in call):

@@ -168,12 +168,13 @@ class Session:
 
     def _approved(self, block: Block, turn: _Turn) -> bool:
         verdict = True if self._approve is None else self._approve(block)
-        if not inspect.iscoroutine(verdict):
+        if not inspect.isawaitable(verdict):
             return verdict is True
         if turn.loop is None:
-            verdict.close()
+            if inspect.iscoroutine(verdict):
+                verdict.close()
             raise TypeError("this executor is synchronous, so approve= cannot be an async function")
-        asked = asyncio.run_coroutine_threadsafe(verdict, turn.loop)
+        asked = asyncio.run_coroutine_threadsafe(asyncio.wait_for(verdict, None), turn.loop)
         while not wait([asked], _program.POLL).done:
             if turn.cancel.is_set():
                 asked.cancel()
@@ -182,10 +183,10 @@ class Session:
 
     def _run(self, block: Block, cancel: Event) -> Result:
         try:
-            with TemporaryDirectory(prefix="playpen-") as temp, self.workspace._use() as flag:
+            with TemporaryDirectory(prefix="playpen-") as temp:
                 staged = self._inputs.stage(Path(temp)) if self._inputs else {}
-                words = [flag, f"--out={self.work_dir}", *block.stage(Path(temp))]
-                result = execute(words, self.workspace.options, cancel)
+                words = [f"--out={self.work_dir}", *block.stage(Path(temp))]
+                result = self.workspace._use(lambda flags: execute([*flags, *words], self.workspace.options, cancel))
         except WorkspaceGone:
             self._discard()
             raise

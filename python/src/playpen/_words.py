@@ -29,7 +29,7 @@ _ADVICE = {
 
 NOT_APPROVED = "The user did not approve this block, so it did not run. Ask what to change."
 GONE = (
-    "This block did not run, as the workspace was destroyed: its machine was reset, or it was idle too long. "
+    "This block did not run, as the workspace was destroyed: it was removed or idle, or its machine reset. "
     "The next block starts in a new one. Install your packages and write your files again."
 )
 

@@ -6,8 +6,7 @@ import os
 import secrets
 import warnings
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -36,6 +35,7 @@ class Workspace:
         self.name = "py-" + secrets.token_hex(8) if name is None else name
         self.options = options
         self._temporary = name is None
+        self._begun = False
         self._cleanup: weakref.finalize[[str, int], Workspace] | None = None
 
     def run(self, script: StrPath | None = None, *args: str, **call: Unpack[Call]) -> Result:
@@ -49,6 +49,7 @@ class Workspace:
     def remove(self) -> None:
         """Destroys it, if it exists, and stops its runs. The next run starts in an empty one."""
         _remove(self.name)
+        self._begun = False
         if self._cleanup:
             self._cleanup.detach()
             self._cleanup = None
@@ -74,21 +75,21 @@ class Workspace:
         await self.aclose()
 
     def _submit(self, script: StrPath | None, args: tuple[str, ...], call: Call, cancel: Event) -> Result:
-        with self._use() as flag:
-            return submit(script, args, {**self.options, **call}, [flag], cancel)
+        return self._use(lambda flags: submit(script, args, {**self.options, **call}, flags, cancel))
 
-    @contextmanager
-    def _use(self) -> Iterator[str]:
-        """Surrounds a run, and yields the flag that puts it in this workspace."""
+    def _use(self, run: Callable[[list[str]], Result]) -> Result:
+        """Gives run the flags that put it in this workspace, and not in a later one of its name."""
         if self._temporary and not self._cleanup:
             _program.find()
             self._cleanup = weakref.finalize(self, _abandon, self.name, os.getpid())
         try:
-            yield f"--workspace={self.name}"
+            result = run([f"--workspace={self.name}", *(["--resume"] if self._begun else [])])
         except Refused as e:
-            if _state(self.name) == "destroyed":
+            if (state := _state(self.name)) == "destroyed" or (self._begun and state is None):
                 raise WorkspaceGone(*e.args) from None
             raise
+        self._begun = self._begun or bool(result.machine)
+        return result
 
 
 def _state(name: str) -> str | None:
