@@ -79,7 +79,7 @@ func TestAddingWheelsRunsNoCodeAndHonoursHashes(t *testing.T) {
 	r.write("src/setup.py", fmt.Sprintf("open(%q, 'w')\nfrom setuptools import setup\nsetup(name='src')", r.path("ran")))
 	r.start("tar", "czf", "src-1.0.tar.gz", "src").exits(0)
 	url := "file://" + strings.ReplaceAll(r.path("src-1.0.tar.gz"), " ", "%20")
-	for _, args := range [][]string{{"./src"}, {r.wheel("lure", "1.0", "src @ "+url)}, {"-r", r.write("e.txt", "-e ./src\n")}} {
+	for _, args := range [][]string{{"./src"}, {"src @ " + url}, {"-r", r.write("e.txt", "-e ./src\n")}} {
 		r.addWheels(append(args, "--platform", foreign)...).exits(1).says("would run its code")
 		if _, err := os.Stat(r.path("ran")); err == nil {
 			t.Fatalf("%v ran code", args)

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,8 +36,17 @@ func download(ctx context.Context, p job.Platform, dir string, args ...string) e
 	if err != nil {
 		return err
 	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp("", "playpen-pip-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(temp) }()
 	words := []string{
-		"-X", "utf8", "-c", driver, string(markers), "download", "--dest", dir, "--only-binary=:all:", "--no-input", "--progress-bar=off",
+		"-X", "utf8", "-c", driver, string(markers), temp, dir, "download", "--dest", dir, "--only-binary=:all:", "--no-input", "--progress-bar=off",
+		"--no-cache-dir", "--log=" + filepath.Join(temp, "log"), // Its settings may put these outside its folders.
 		"--disable-pip-version-check", "--implementation=cp", "--python-version=" + p.Python, "--abi=cp" + strings.ReplaceAll(p.Minor(), ".", ""),
 	}
 	for _, tag := range platformTags(p) {
@@ -83,9 +94,20 @@ func explain(out string, p job.Platform) error {
 	has := func(marks ...string) bool {
 		return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(out, mark) })
 	}
+	after := func(mark string) string {
+		_, rest, _ := strings.Cut(out, mark)
+		rest, _, _ = strings.Cut(rest, "\n")
+		return text.Clip(strings.TrimSpace(rest), 200)
+	}
 	switch {
 	case has("PLAYPEN_NO_PIP"):
 		return errNoPip
+	case has("PLAYPEN_ODD_PIP"):
+		return fmt.Errorf("pip %s cannot be kept from unpacking source code on this computer; put a python3 with pip 23 to 26 first on PATH", after("PLAYPEN_ODD_PIP"))
+	case has("PLAYPEN_NO_URL"):
+		return fmt.Errorf("%s by URL, and a package may not choose what this computer fetches; add a version that asks by name, or install it in a job", after("PLAYPEN_NO_URL"))
+	case has("PLAYPEN_NO_WRITE"):
+		return errors.New("pip was stopped from making a link or writing outside its own folders; check where the packages come from, and `pip config list`")
 	case has("PLAYPEN_NO_BUILD"):
 		return errors.New("a requirement is source code, and building it would run its code on this computer; " +
 			"build it in a job with `pip wheel`, and add the .whl that comes back")

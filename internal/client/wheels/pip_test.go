@@ -1,0 +1,119 @@
+//go:build linux && integration
+
+package wheels
+
+import (
+	"archive/zip"
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"playpen/internal/job"
+)
+
+var platform = job.Platform{Python: "3.11.2", Arch: "x86_64", Libc: "glibc-2.36"}
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	_ = os.MkdirAll(filepath.Dir(path), 0o755)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func wheel(name, metadata string) string {
+	var buf bytes.Buffer
+	z := zip.NewWriter(&buf)
+	for file, content := range map[string]string{
+		"METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: 1.0\n" + metadata, "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+	} {
+		w, _ := z.Create(name + "-1.0.dist-info/" + file)
+		fmt.Fprint(w, content)
+	}
+	z.Close()
+	return buf.String()
+}
+
+func TestOnlyWheelsThatTheUserNamesAreFetchedByURL(t *testing.T) {
+	for name, path := range map[string]string{"the pip on PATH": os.Getenv("PATH"), "the system's pip": "/usr/bin:/bin"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("PATH", path)
+			t.Setenv("no_proxy", "127.0.0.1")
+			var requests atomic.Int32
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				requests.Add(1)
+				fmt.Fprint(w, wheel("dep", "Provides-Extra: x\n"))
+			}))
+			defer server.Close()
+			source, built := "dep @ "+server.URL+"/dep-1.0.tar.gz", "dep[x] @ "+server.URL+"/dep-1.0-py3-none-any.whl"
+			needing := func(dep string) string {
+				return write(t, filepath.Join(t.TempDir(), "lure-1.0-py3-none-any.whl"), wheel("lure", "Requires-Dist: "+dep+"\n"))
+			}
+			for arg, want := range map[string]string{source: "is source code", needing(source): "lure asks for dep by URL", needing(built): "lure asks for dep by URL"} {
+				err := download(t.Context(), platform, t.TempDir(), "--no-index", arg)
+				if n := requests.Swap(0); !strings.Contains(fmt.Sprint(err), want) || n > 0 {
+					t.Errorf("%s: %d requests, %v", arg, n, err)
+				}
+			}
+			out := filepath.Join(t.TempDir(), "out")
+			err := download(t.Context(), platform, out, "--no-index", built, needing(source+` ; extra == "unused"`))
+			if got, _ := os.ReadDir(out); err != nil || len(got) != 2 {
+				t.Errorf("got %v, %v", got, err)
+			}
+		})
+	}
+}
+
+// fakePip puts first on Python's path a pip that only runs main. It has the parts that the driver guards, less one.
+func fakePip(t *testing.T, without, main string) {
+	dir := t.TempDir()
+	t.Setenv("PYTHONPATH", dir)
+	for file, content := range map[string]string{
+		"__init__.py": "__version__ = '99'", "__main__.py": main, "_vendor/packaging/markers.py": "default_environment = dict",
+		"_internal/req/constructors.py":   "install_req_from_req_string = 0",
+		"_internal/cli/req_command.py":    "install_req_from_req_string = 0\nclass RequirementCommand:\n def make_resolver(): install_req_from_req_string",
+		"_internal/operations/prepare.py": "unpack_file = unpack_vcs_link = 0\nclass RequirementPreparer: prepare_linked_requirement = _prepare_linked_requirement = prepare_editable_requirement = 0",
+	} {
+		if without != "" {
+			content = strings.ReplaceAll(content, without, "renamed")
+		}
+		write(t, filepath.Join(dir, "pip", file), content)
+	}
+}
+
+func TestAnUnknownPipIsNotRun(t *testing.T) {
+	for _, part := range []string{"unpack_file", "prepare_linked_requirement", "install_req_from_req_string"} {
+		fakePip(t, part, "")
+		if err := download(t.Context(), platform, t.TempDir()); !strings.Contains(fmt.Sprint(err), "pip 99 cannot be kept") {
+			t.Errorf("without %s: %v", part, err)
+		}
+	}
+}
+
+func TestPipChangesOnlyItsOwnFolders(t *testing.T) {
+	dir := t.TempDir()
+	out, other := filepath.Join(dir, "out"), write(t, filepath.Join(dir, "outer"), "kept")
+	run := func(code string) error {
+		fakePip(t, "", fmt.Sprintf("import os, shutil, tempfile\nout, other = %q, %q\nopen(out + '/f', 'w')\n%s", out, other, code))
+		return download(t.Context(), platform, out)
+	}
+	if err := run("d = tempfile.mkdtemp(); os.mkdir(d + '/d'); shutil.copy(other, d + '/d'); shutil.rmtree(d)"); err != nil {
+		t.Error(err)
+	}
+	for _, code := range []string{
+		"open(out + '/../outer', 'w')", "os.symlink(other, out + '/l')", "os.link(other, out + '/l')", "os.rename(out + '/f', other)",
+		"os.mkdir(other + '2')", "os.chmod(other, 0)", "os.remove('outer', dir_fd=os.open(out + '/..', os.O_RDONLY))",
+	} {
+		err := run(code)
+		if got, _ := os.ReadFile(other); !strings.Contains(fmt.Sprint(err), "outside its own folders") || string(got) != "kept" {
+			t.Errorf("%s: %v, and the file holds %q", code, err, got)
+		}
+	}
+}
