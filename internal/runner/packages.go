@@ -55,7 +55,10 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 			if err := lendTree(dir); err != nil {
 				return err
 			}
-			return t.compile(*spec, dir)
+			if err := t.compile(*spec, dir); err != nil {
+				return err
+			}
+			return lendTree(dir)
 		})
 		if err != nil {
 			return fmt.Errorf("wheel set %w", err)
@@ -66,21 +69,34 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 
 // compile makes the bytecode of an installed set, which jobs cannot do on a read-only mount
 // and would otherwise pay for at each import. It needs a Python, but works without.
+// That Python may be hostile, so it sees the set as a job does, and writes elsewhere.
 func (t *task) compile(spec sandbox.Spec, dir string) error {
+	room, err := site.BytecodeRoom(dir)
+	if err != nil {
+		return err
+	}
 	s, err := t.newScratch()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = s.remove() }()
 	s.lendTo(&spec)
-	spec.Work, spec.Command = dir, []string{"python3", "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests/", "."}
-	c, err := t.newCage(spec, order{}, 0)
+	spec.Wheels, spec.Command = dir, []string{
+		"python3", "-I", "-S", "-X", "pycache_prefix=" + sandbox.WorkDir,
+		"-m", "compileall", "-qq", fmt.Sprint("-j", min(runtime.NumCPU(), 4)), "-x", "/tests/", sandbox.WheelsDir,
+	}
+	var bounded order
+	bounded.Limits.Resources = job.Resources{Memory: 2 << 30, Pids: 64, Disk: room}
+	c, err := t.newCage(spec, bounded, 0)
 	if err != nil {
 		return err
 	}
 	defer c.close()
 	ctx, cancel := context.WithTimeout(t.ctx, compileTimeout)
 	defer cancel()
-	_, _ = c.run(ctx)
-	return t.ctx.Err()
+	if _, err := c.run(ctx); err != nil {
+		t.Logf("the wheel set gets no bytecode, so its imports are slower: %v", err)
+		return t.ctx.Err()
+	}
+	return site.KeepBytecode(dir, s.work, sandbox.WheelsDir, room)
 }
