@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"playpen/internal/job"
+	"playpen/storage"
 )
 
 var platform = job.Platform{Python: "3.11.2", Arch: "x86_64", Libc: "glibc-2.36"}
@@ -28,7 +29,7 @@ func write(t *testing.T, path, content string) string {
 	return path
 }
 
-func wheel(name, metadata string) string {
+func wheel(name, metadata string, members ...string) string {
 	var buf bytes.Buffer
 	z := zip.NewWriter(&buf)
 	for file, content := range map[string]string{
@@ -36,6 +37,9 @@ func wheel(name, metadata string) string {
 	} {
 		w, _ := z.Create(name + "-1.0.dist-info/" + file)
 		fmt.Fprint(w, content)
+	}
+	for _, member := range members {
+		_, _ = z.Create(member)
 	}
 	z.Close()
 	return buf.String()
@@ -114,6 +118,17 @@ func TestPipChangesOnlyItsOwnFolders(t *testing.T) {
 		err := run(code)
 		if got, _ := os.ReadFile(other); !strings.Contains(fmt.Sprint(err), "outside its own folders") || string(got) != "kept" {
 			t.Errorf("%s: %v, and the file holds %q", code, err, got)
+		}
+	}
+}
+
+func TestAWheelThatCannotBeUnpackedIsNotAdded(t *testing.T) {
+	t.Setenv("PIP_NO_INDEX", "1")
+	for _, members := range []string{"../x", "a a-1.0.data/purelib/a/b", "a-1.0.data/scripts", strings.Repeat("x", 256)} {
+		file := write(t, filepath.Join(t.TempDir(), "a-1.0-py3-none-any.whl"), wheel("a", "", strings.Fields(members)...))
+		_, err := Gather(t.Context(), Request{Platform: platform, Packages: []string{file}}, storage.Blobs(t.TempDir()))
+		if !strings.Contains(fmt.Sprint(err), "a-1.0-py3-none-any.whl cannot be unpacked") {
+			t.Errorf("%s: %v", members, err)
 		}
 	}
 }

@@ -53,6 +53,9 @@ func Gather(ctx context.Context, r Request, blobs storage.Blobs) ([]tree.Entry, 
 	if err == nil && replaced { // Those that stay may have needed the versions that went.
 		err = download(ctx, r.Platform, filepath.Join(temp, "check"), slices.Concat([]string{"--no-index", "--find-links", had, "--find-links", fresh}, files)...)
 	}
+	if err == nil {
+		err = checkMembers(files)
+	}
 	if err != nil {
 		return nil, err
 	}
