@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"playpen/internal/version"
 )
 
 // Exit statuses that mean the same in every command.
@@ -100,9 +102,12 @@ func (p Program) prepare() {
 	app.OnUsageError = func(c *cli.Context, err error, _ bool) error {
 		return Usage(c, "%s", strings.NewReplacer("provided but not defined: -", "not known: --", "argument: -", "argument: --", "flag -", "flag --").Replace(err.Error()))
 	}
+	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Usage: "print the version"})
 	action := app.Action
 	app.Action = func(c *cli.Context) error {
 		switch {
+		case c.Bool("version"):
+			return Print(c, "%s %s", app.Name, version.String())
 		case c.Args().Present():
 			return Usage(c, "unknown command %q", c.Args().First())
 		case action == nil:
