@@ -6,8 +6,11 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
+	"io/fs"
+	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,4 +50,43 @@ func TestCompilingAddsOnlyBytecodeToASet(t *testing.T) {
 	r.sh(look, "--container", "meddler").exits(0).prints(signed + "app.cpython-39.pyc\n")
 	r.sh(look, "--container", "filler").exits(0).prints(signed)
 	r.sh("python3 -v -c 'import app'").exits(0).says("code object from '/playpen/wheels/site-packages/__pycache__/app.")
+}
+
+func TestPackagesInUseStayUnpacked(t *testing.T) {
+	t.Parallel()
+	r, m := connected(t)
+	copies := func() []string {
+		return must(fs.Glob(os.DirFS(string(m.home)), "packages/wheels/default/*"))(t)
+	}
+	first := r.addWheels("--platform", foreign, r.wheel("app", "1.0")).line()
+	for _, container := range []string{"a", "b", "c", "d"} {
+		r.addBusybox(container, "")
+		r.sh("true", "--container", container).exits(0)
+	}
+	wanted := copies()
+	if len(wanted) != 4 {
+		t.Fatalf("four containers have the copies %v", wanted)
+	}
+	for _, version := range []string{"2.0", "3.0", "4.0"} {
+		r.sh("true", "--container", "a", "--wheels", first).exits(0)
+		r.addWheels(r.wheel("app", version)).exits(0)
+		r.sh("true", "--container", "a").exits(0)
+	}
+	got := copies()
+	if others := slices.DeleteFunc(slices.Clone(got), func(c string) bool { return slices.Contains(wanted, c) }); len(got) != 6 || len(others) != 2 {
+		t.Errorf("the copies are %v; want %v and two more", got, wanted)
+	}
+}
+
+func TestSetForAnotherCLibraryIsLeftOut(t *testing.T) {
+	t.Parallel()
+	r, _ := connected(t)
+	ours := r.sh(`python3 -c 'import platform as p; print(p.python_version(), p.machine())'`).line()
+	python, arch, _ := strings.Cut(ours, " ")
+	for libc, tag := range map[string]string{"musl-1.2": "musllinux_1_2_", "glibc-2.17": "manylinux_2_17_"} {
+		wheel := r.write(libc+"/app-1.0-py3-none-"+tag+arch+".whl", r.read(r.wheel("app", "1.0")))
+		r.addWheels("--name", libc, "--platform", python+"/"+arch+"/"+libc, wheel).exits(0)
+	}
+	r.sh("python3 -c 'import app'", "--wheels", "glibc-2.17").exits(0)
+	r.sh("python3 -c 'import app'", "--wheels", "musl-1.2").exits(1).says("with musl and was left out")
 }

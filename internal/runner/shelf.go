@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,13 +28,16 @@ import (
 const keptVersions = 3
 
 // use returns the statement of a pinned package, and the folder that fill has made of it.
-// That is done once for each variant, and the folder stays as it is until t closes.
-func use[T job.Package](t *task, link *uplink.Link, pinned, variant string, fill func(T, string, storage.Source) error) (p T, files string, err error) {
+// That is done once for each pinned container, or none, and the folder stays as it is until t closes.
+func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fill func(T, string, storage.Source) error) (p T, files string, err error) {
 	name, err := share.ParseName(pinned)
 	if err != nil {
 		return p, "", err
 	}
-	dir := filepath.Join(t.Dir, "packages", string(p.Kind()), name.Base, storage.RefOf([]byte(pinned+variant)).Digest.String())
+	dir := filepath.Join(t.shelf(p.Kind()), name.Base, folderOf(pinned))
+	if container != "" {
+		dir += "+" + folderOf(container)
+	}
 	turn, _ := t.installing.LoadOrStore(dir, make(chan struct{}, 1))
 	select {
 	case turn.(chan struct{}) <- struct{}{}:
@@ -74,6 +79,7 @@ func open[T job.Package](t *task, name share.Name, dir string) (p T, _ error) {
 		lock.Close()
 		return p, err
 	}
+	_ = os.Chtimes(dir, time.Time{}, time.Now()) // Its last use, for discardOld.
 	t.inUse = append(t.inUse, lock)
 	return v.Predicate(), nil
 }
@@ -128,19 +134,37 @@ func (r *runner) discard(dir string) {
 	}
 }
 
+// discardOld keeps the versions in parent that were used last, each with its copies for
+// the containers that are still unpacked.
 func (r *runner) discardOld(parent string) {
 	entries, _ := os.ReadDir(parent)
-	var versions []fs.FileInfo
+	var copies []fs.FileInfo
 	for _, e := range entries {
 		if info, err := e.Info(); err == nil {
-			versions = append(versions, info)
+			copies = append(copies, info)
 		}
 	}
-	slices.SortFunc(versions, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, old := range versions[min(len(versions), keptVersions):] {
-		r.discard(filepath.Join(parent, old.Name()))
+	slices.SortFunc(copies, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var kept []string
+	for _, c := range copies {
+		version, container, _ := strings.Cut(c.Name(), "+")
+		if len(kept) < keptVersions && !slices.Contains(kept, version) {
+			kept = append(kept, version)
+		}
+		if !slices.Contains(kept, version) || container != "" && !r.hasContainer(container) {
+			r.discard(filepath.Join(parent, c.Name()))
+		}
 	}
 }
+
+func (r *runner) hasContainer(folder string) bool {
+	found, _ := fs.Glob(os.DirFS(r.shelf(share.Containers)), "*/"+folder)
+	return len(found) > 0
+}
+
+func (r *runner) shelf(kind share.Kind) string { return filepath.Join(r.Dir, "packages", string(kind)) }
+
+func folderOf(pinned string) string { return storage.RefOf([]byte(pinned)).Digest.String() }
 
 func unpackFiles(ctx context.Context, files job.Files, src storage.Source, dir string) error {
 	index, err := tree.Read(ctx, src, files.Index)

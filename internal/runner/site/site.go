@@ -57,6 +57,9 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 		}
 		if names = append(names, w.String()); !w.Pure {
 			builtFor = fmt.Sprintf("Python %s on %s", set.Platform.Minor(), set.Platform.Arch)
+			if strings.HasPrefix(set.Platform.Libc, "musl") {
+				builtFor += " with musl"
+			}
 		}
 	}
 	// JSON's lists, strings and numbers are Python's too.

@@ -8,6 +8,10 @@ import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 RUNNING_ON = "Python %d.%d on %s" % (sys.version_info[0], sys.version_info[1], os.uname()[4])
+try:
+    os.confstr("CS_GNU_LIBC_VERSION")
+except (OSError, ValueError):
+    RUNNING_ON += " with musl"
 FITS = BUILT_FOR in ("", RUNNING_ON)
 
 
