@@ -110,6 +110,7 @@ func TestNetwork(t *testing.T) {
 			"a plain client by name":         {"--allow lan.test:8080", plain("lan.test", 8080), "", ""},
 			"a plain client over IPv6":       {"--allow [fd77::7]:8080", plain("fd77::7", 8080), "", ""},
 			"the machine's loopback":         {"--allow localhost:8080", curl("localhost:8080"), "", ""},
+			"the proxy's own port allowed":   {"--allow localhost:888 --allow web.test", curl("web.test"), "", ""},
 			"a plain client to another host": {"--allow 192.168.77.7:8080", plain("203.0.113.7", 8080), "203.0.113.7:8080", "203.0.113.7:8080"},
 			"the internet":                   {"--net internet", curl("web.test:8080"), "", ""},
 			"the internet with no proxy":     {"--net internet", curl("--noproxy '*' https://web.test"), "", ""},

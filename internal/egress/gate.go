@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"playpen/internal/job"
 	"playpen/internal/text"
@@ -20,7 +21,8 @@ const maxConnections = 256
 
 // Where a job finds the Gate. It cannot listen on a port below 1024 itself, so they are never in its way.
 const (
-	proxyAddress = "127.0.0.1:888"
+	// usualProxyPort gives way to a port that the job is allowed.
+	usualProxyPort = 888
 	// NameServer is the UDP address at which Sockets.Names must be bound.
 	NameServer = "127.0.0.1:53"
 )
@@ -39,7 +41,8 @@ type Gate struct {
 	policy
 	names names
 	// doors are where a program that ignores the proxy is let through.
-	doors []netip.AddrPort
+	doors   []netip.AddrPort
+	proxyAt netip.AddrPort
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -78,6 +81,9 @@ func New(n job.Network, outside Outside) (*Gate, error) {
 			g.addDoors(g.names.standIn(r.Host), r.Ports()...)
 		}
 	}
+	for port := uint16(usualProxyPort); !g.proxyAt.IsValid() || g.hasDoor(g.proxyAt); port-- {
+		g.proxyAt = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
+	}
 	return g, nil
 }
 
@@ -95,12 +101,12 @@ func (g *Gate) hasDoor(to netip.AddrPort) bool {
 
 // Addresses returns where the Gate needs to listen for TCP.
 func (g *Gate) Addresses() []netip.AddrPort {
-	return append([]netip.AddrPort{netip.MustParseAddrPort(proxyAddress)}, g.doors...)
+	return append([]netip.AddrPort{g.proxyAt}, g.doors...)
 }
 
 // Env returns the variables that point programs at the proxy.
 func (g *Gate) Env() map[string]string {
-	const proxy, direct = "http://" + proxyAddress, "localhost,127.0.0.1,::1,0.0.0.0,playpen"
+	proxy, direct := "http://"+g.proxyAt.String(), "localhost,127.0.0.1,::1,0.0.0.0,playpen"
 	return map[string]string{
 		"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct,
 		"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": direct,
@@ -136,8 +142,11 @@ func (g *Gate) Close() []job.Denial {
 func (g *Gate) accept(l net.Listener, serve func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
 			return
+		} else if err != nil {
+			time.Sleep(50 * time.Millisecond) // Out of descriptors, for now.
+			continue
 		}
 		select {
 		case g.slots <- struct{}{}:

@@ -48,7 +48,7 @@ func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err 
 	}
 	build := sandbox.NewUnconfined
 	if !o.Unconfined {
-		if c.gate, err = egress.New(o.Network, egress.Machine(r.Identity.Addresses)); err != nil {
+		if c.gate, err = egress.New(o.Network, egress.Machine(r.hostAddresses())); err != nil {
 			return nil, err
 		}
 		build, spec.Listen = sandbox.New, c.gate.Addresses()
@@ -143,4 +143,14 @@ func (c *cage) close() (denied []job.Denial) {
 		c.logf("cannot remove a cgroup: %v", err)
 	}
 	return denied
+}
+
+// hostAddresses includes the one in use, as the host's names may not resolve when a job asks.
+func (r *runner) hostAddresses() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.control == nil {
+		return r.Identity.Addresses
+	}
+	return append([]string{r.control.HostAddress()}, r.Identity.Addresses...)
 }

@@ -51,6 +51,6 @@ func Diagnose(ctx context.Context, o Options) ([]Finding, error) {
 		{"memory", means.Memory, cmp.Or(cgroup("memory"), "measured 50 times a second"+remedy)},
 		{"cpus", means.CPUs, cmp.Or(cgroup("cpu"), "whole processors only, by affinity"+remedy)},
 		{"pids", means.Pids, cmp.Or(cgroup("pids"), "counted 50 times a second"+remedy)},
-		{"disk", means.Disk, "measured 10 times a second; no single file can pass the limit"},
+		{"disk", means.Disk, "measured 10 times a second; no single file can be written past the limit"},
 	}, ctx.Err()
 }

@@ -66,6 +66,9 @@ func (l *Link) every(interval time.Duration, do func()) {
 // Close cuts the connection, and so ends every call that is waiting on it.
 func (l *Link) Close() { _ = l.client.Close() }
 
+// HostAddress returns the IP address and port at which the host was reached.
+func (l *Link) HostAddress() string { return l.client.RemoteAddr().String() }
+
 // Done is closed once the connection has ended.
 func (l *Link) Done() <-chan struct{} { return l.done }
 
