@@ -39,16 +39,16 @@ linters:
           allow: [playpen/storage, playpen/signing, playpen/provisioning, playpen/internal/pvetest]
           deny: *module
         vocabulary:
-          files: ["${base-path}/internal/{text,version,job,wire}/**"]
+          files: ["${base-path}/internal/{text,version,meter,job,wire}/**"]
           list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/job, playpen/internal/wire]
+          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire]
           deny: *module
         machine:
           files: ["${base-path}/internal/{runner,uplink,sandbox,egress,rescue}/**"]
           list-mode: lax
           allow:
             [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
              playpen/internal/runner, playpen/internal/uplink, playpen/internal/sandbox,
              playpen/internal/egress, playpen/internal/rescue]
           deny: *module
@@ -57,7 +57,7 @@ linters:
           list-mode: lax
           allow:
             [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
              playpen/internal/host, playpen/internal/gateway, playpen/internal/fleet, playpen/internal/ledger,
              playpen/internal/pvetest]
           deny: *module
@@ -66,13 +66,13 @@ linters:
           list-mode: lax
           allow:
             [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/job, playpen/internal/wire,
+             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
              playpen/internal/client, playpen/internal/api, playpen/internal/mcp, playpen/internal/ledger]
           deny: *module
         commands-only:
           files: ["${base-path}/internal/{console,home}/**"]
           list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/job]
+          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job]
           deny: *module
         doubles:
           files: ["!$test"]

@@ -37,6 +37,7 @@ func containersCommand() *cli.Command {
 			Usage:     "sign what `docker save` or `podman save` wrote",
 			ArgsUsage: "NAME FILE.tar",
 			Flags:     []cli.Flag{console.JSONFlag()},
+			Before:    console.ShowTransfers,
 			Action:    addContainer,
 		}, {
 			Name:  "list",

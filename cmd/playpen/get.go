@@ -17,6 +17,7 @@ func getCommand() *cli.Command {
 		ArgsUsage:   "ID [DIR]",
 		Description: "DIR is playpen-out/ID unless given. No file of yours is replaced.\n\n  playpen get last results",
 		Flags:       []cli.Flag{console.JSONFlag()},
+		Before:      console.ShowTransfers,
 		Action: withRun(2, func(c *cli.Context, o operator, run job.Run) error {
 			if !run.State.Final() {
 				return fmt.Errorf("run %s is still %s; wait for it with `playpen logs -f %[1]s`", run.ID, run.State)

@@ -17,6 +17,7 @@ func logsCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "  playpen logs -f last",
 		Flags:       []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends"}, console.JSONFlag()},
+		Before:      console.ShowTransfers,
 		Action: withRun(1, func(c *cli.Context, o operator, run job.Run) error {
 			f, done := newFollower(c, o, run.ID)
 			defer done()

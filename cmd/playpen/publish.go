@@ -21,6 +21,7 @@ func publishCommand() *cli.Command {
 			&cli.StringFlag{Name: "name", Usage: "the `NAME` to publish under", DefaultText: "that of PATH"},
 			console.JSONFlag(),
 		}, programFlags()...),
+		Before: console.ShowTransfers,
 		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
 			name := c.String("name")
 			if !c.IsSet("name") {

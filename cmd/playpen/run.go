@@ -42,6 +42,7 @@ func runCommand() *cli.Command {
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be signed, and run nothing"},
 			console.JSONFlag(),
 		}),
+		Before: console.ShowTransfers,
 		Action: func(c *cli.Context) error {
 			o, id, err := submit(c)
 			switch {

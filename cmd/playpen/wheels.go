@@ -34,6 +34,7 @@ func wheelsCommand() *cli.Command {
 				&cli.StringFlag{Name: "platform", Usage: "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36"},
 				console.JSONFlag(),
 			},
+			Before: console.ShowTransfers,
 			Action: addWheels,
 		}, {
 			Name:      "list",

@@ -17,6 +17,7 @@ func fetchCommand() *cli.Command {
 		ArgsUsage:   "NAME[@sha256:HEX] DIR",
 		Description: "  playpen-runner fetch report ./report",
 		Flags:       []cli.Flag{hostFlag(), console.JSONFlag()},
+		Before:      console.ShowTransfers,
 		Action: func(c *cli.Context) error {
 			args, err := console.Args(c, 2, 2)
 			if err != nil {

@@ -26,7 +26,8 @@ func runCommand() *cli.Command {
 		ArgsUsage: "NAME[@sha256:HEX] [ARG…]",
 		Description: "Arguments typed here are not signed, and the receipt says so. Exit statuses are those of `playpen run`.\n\n" +
 			"  playpen-runner run report 2026",
-		Flags: []cli.Flag{hostFlag(), console.JSONFlag()},
+		Flags:  []cli.Flag{hostFlag(), console.JSONFlag()},
+		Before: console.ShowTransfers,
 		Action: func(c *cli.Context) error {
 			args, err := console.Args(c, 1, math.MaxInt)
 			if err != nil {

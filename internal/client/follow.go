@@ -9,6 +9,7 @@ import (
 
 	"playpen/internal/api"
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/storage"
 )
 
@@ -68,12 +69,14 @@ func (f *Follower) say(note string) {
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 	run, err := f.Socket.Follow(ctx, f.ID, f.at, wait, func(u job.Update) error {
 		if f.say(u.Note); len(u.Data) == 0 {
+			meter.Report(ctx, u.Progress)
 			return nil
 		}
 		n, err := f.Logs[u.Stream].Write(u.Data)
 		f.at[u.Stream] += int64(n)
 		return err
 	})
+	meter.Report(ctx, meter.Progress{})
 	if errors.Is(err, api.ErrDown) { // What has ended can be read without it.
 		if stored, findErr := f.Find(f.ID); findErr == nil && stored.State.Final() {
 			run, err = stored, nil

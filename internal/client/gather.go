@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"playpen/internal/meter"
 	"playpen/internal/text"
 	"playpen/storage"
 	"playpen/storage/tree"
@@ -127,13 +128,15 @@ func (g *gatherer) addPath(source, dest string, extra bool) error {
 	return g.add(f)
 }
 
-func (g *gatherer) addStdin() error {
+func (g *gatherer) addStdin(ctx context.Context) error {
 	if g.StdinFile == "" {
 		return nil
 	}
 	f, err := g.open(g.StdinFile, "")
 	if err == nil {
-		err = f.measure(context.Background())
+		m := meter.Start(ctx, "signing stdin", f.Content.Size)
+		defer m.End()
+		err = f.measure(ctx, m)
 	}
 	if err == nil && f.Content.Size > 0 {
 		g.stdin, g.content[f.Content] = f.Content, f.from

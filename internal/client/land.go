@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/internal/text"
 	"playpen/storage"
 )
@@ -54,7 +55,9 @@ func (c Client) Land(ctx context.Context, id string, results job.Results, dir st
 	if err != nil {
 		return landing, err
 	}
-	err = storage.Split(ctx, objects, results.Pieces, len(results.Outputs), func(i int, from storage.Source) error {
+	m := meter.Start(ctx, "saving outputs", results.Size())
+	defer m.End()
+	err = storage.Split(ctx, m.Source(objects), results.Pieces, len(results.Outputs), func(i int, from storage.Source) error {
 		output := results.Outputs[i]
 		err := l.land(ctx, output, from)
 		if reason := blocked(""); errors.As(err, &reason) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
@@ -106,14 +107,16 @@ func (c Client) PackScript(ctx context.Context, script signing.Verified[job.Scri
 
 // finish hashes the files, and completes the Program from the Input.
 func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
-	if err := g.addStdin(); err != nil {
+	if err := g.addStdin(ctx); err != nil {
 		return nil, err
 	}
+	m := meter.Start(ctx, "signing", g.bytes)
+	defer m.End()
 	var hashing errgroup.Group
 	hashing.SetLimit(4)
 	for _, f := range g.files {
 		if f.from.Source != nil {
-			hashing.Go(func() error { return errors.Join(ctx.Err(), f.measure(ctx)) })
+			hashing.Go(func() error { return errors.Join(ctx.Err(), f.measure(ctx, m)) })
 		}
 	}
 	if err := hashing.Wait(); err != nil {
@@ -147,9 +150,9 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	return &g.Pack, nil
 }
 
-func (f *file) measure(ctx context.Context) error {
+func (f *file) measure(ctx context.Context, m *meter.Meter) error {
 	h := storage.NewHasher()
-	err := f.from.CopyTo(ctx, h, f.Content)
+	err := m.Source(f.from).CopyTo(ctx, h, f.Content)
 	f.Content = h.Ref()
 	return err
 }
@@ -191,11 +194,17 @@ func (p *Pack) store(ctx context.Context, s share.Share) error {
 		return err
 	}
 	defer batch.Discard()
+	var total int64
+	for ref := range p.content {
+		total += ref.Size
+	}
+	m := meter.Start(ctx, "storing", total)
+	defer m.End()
 	var copying errgroup.Group
 	copying.SetLimit(4)
 	for ref, from := range p.content {
 		copying.Go(func() error {
-			err := batch.Add(ctx, from, ref)
+			err := m.Store(ctx, batch, from, ref)
 			if errors.As(err, new(*storage.CorruptError)) {
 				return fmt.Errorf("%s changed while it was being read; try again", from.name)
 			}

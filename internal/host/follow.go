@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/internal/text"
 )
 
@@ -15,7 +16,7 @@ import (
 // been given of a run that has ended is in the bucket.
 func (h *Host) Follow(ctx context.Context, id string, at job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error) {
 	buf := make([]byte, 64<<10)
-	said := ""
+	said, shown := "", meter.Progress{}
 	for {
 		h.mu.Lock()
 		l := h.runs[id]
@@ -23,14 +24,14 @@ func (h *Host) Follow(ctx context.Context, id string, at job.Offsets, wait bool,
 			defer h.mu.Unlock()
 			return h.settled(id)
 		}
-		run, note, changed := l.Run, h.note(l), l.changed.next()
+		run, note, progress, changed := l.Run, h.note(l), l.progress, l.changed.next()
 		h.mu.Unlock()
 
-		if note != said {
-			if err := emit(job.Update{Note: note}); err != nil {
+		if note != said || progress != shown {
+			if err := emit(job.Update{Note: note, Progress: progress}); err != nil {
 				return run, err
 			}
-			said = note
+			said, shown = note, progress
 		}
 		before := at
 		for _, stream := range job.Streams {

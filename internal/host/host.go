@@ -15,6 +15,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/meter"
 	"playpen/internal/wire"
 	"playpen/signing"
 	"playpen/storage"
@@ -95,6 +96,8 @@ type live struct {
 	declined []string
 	// trouble is why its machine says that it cannot deliver.
 	trouble string
+	// progress is how far its machine says that a transfer has come.
+	progress meter.Progress
 	// sealing is set while results are being stored. Nothing may change them then.
 	sealing bool
 

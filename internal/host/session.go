@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/internal/wire"
 )
 
@@ -199,6 +200,8 @@ func (h *Host) handle(s *session, m wire.Message) {
 	var err error
 	switch m.Op {
 	case wire.OpPing:
+	case wire.OpProgress:
+		reply, err = decoded(m, func(b meter.Progress) (any, error) { s.progress(m.Run, b); return nil, nil })
 	case wire.OpStart, wire.OpAttach:
 		reply, err = decoded(m, func(b wire.Start) (any, error) { return h.start(s, m.Run, b, m.Op == wire.OpStart) })
 	case wire.OpRefuse:

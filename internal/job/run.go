@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"playpen/internal/meter"
 	"playpen/internal/text"
 	"playpen/storage"
 )
@@ -148,11 +149,13 @@ type Run struct {
 // Open reports whether the run has started and its machine may still send results.
 func (r Run) Open() bool { return r.Machine != "" && !r.Closed }
 
-// An Update is news of an unfinished run: more of a log, or a Note for the user.
+// An Update is news of an unfinished run: more of a log, or else a Note and Progress for the user.
 type Update struct {
 	Note   string `json:"note,omitempty"`
 	Stream Stream `json:"stream"`
 	Data   []byte `json:"-"`
+
+	Progress meter.Progress `json:"progress,omitzero"`
 }
 
 // A MachineState is what a machine is doing.

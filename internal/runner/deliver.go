@@ -118,6 +118,8 @@ func (t *task) streamLogs(c *uplink.Control, at job.Offsets) error {
 // upload puts the pieces that have not gone yet, starting with the grants in hand.
 func (t *task) upload(c *uplink.Control, grants wire.Grants) error {
 	pieces, offset := t.outputs.pieces, int64(0)
+	m := t.startUploadMeter()
+	defer m.End()
 	for next := 0; next < len(pieces); {
 		if next > 0 {
 			grants = wire.Grants{}
@@ -134,13 +136,14 @@ func (t *task) upload(c *uplink.Control, grants wire.Grants) error {
 		for i, grant := range grants.Grants {
 			piece, from := pieces[next+i].Ref, offset
 			if offset += piece.Size; t.uploaded[piece] {
+				m.Add(piece.Size)
 				continue
 			}
 			t.uploaded[piece] = true // Equal pieces are one object.
 			g.Go(func() error {
 				body := t.outputs.open(from, piece.Size)
 				defer body.Close()
-				err := c.Put(t.links, grant, piece.Size, body)
+				err := c.Put(t.links, grant, piece.Size, m.Reader(body))
 				failed[i] = err != nil
 				return err
 			})

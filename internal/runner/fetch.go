@@ -77,7 +77,7 @@ func unpack(ctx context.Context, p job.Program, src storage.Source, dir string) 
 	if entry, _ := index.Find(p.Entry.Path); !entry.IsFile() || entry.Content.Digest != p.Entry.Digest {
 		return nil, fmt.Errorf("the index does not hold the signed entry %s", p.Entry.Path)
 	}
-	return index, index.Unpack(ctx, dir, src)
+	return index, unpackMetered(ctx, index, dir, src)
 }
 
 // cached is a Source that asks the host only for what this machine does not have.

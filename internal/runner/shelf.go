@@ -174,7 +174,7 @@ func unpackFiles(ctx context.Context, files job.Files, src storage.Source, dir s
 	if err != nil {
 		return err
 	}
-	return index.Unpack(ctx, dir, src)
+	return unpackMetered(ctx, index, dir, src)
 }
 
 // lendTree gives a tree to the jobs' user, so that they can read it whatever our umask is.

@@ -80,7 +80,7 @@ type task struct {
 
 func (r *runner) newTask(id string) *task {
 	t := &task{runner: r, id: id, claim: rand.Text(), wrote: make(chan struct{}, 1), over: make(chan struct{})}
-	t.ctx, t.stop = context.WithCancelCause(r.jobs)
+	t.ctx, t.stop = context.WithCancelCause(t.metered(r.jobs))
 	return t
 }
 

@@ -36,6 +36,8 @@ const (
 	OpReport  Op = "report"  // Report, Grants.
 	OpGrant   Op = "grant"   // GrantRequest, Grants.
 	OpFinish  Op = "finish"  // No body. A yes means that the host has everything.
+
+	OpProgress Op = "progress" // meter.Progress of a long fetch or upload. Not answered.
 )
 
 // Messages from the host.

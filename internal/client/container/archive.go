@@ -68,7 +68,7 @@ func openArchive(f, spare *os.File) (*archive, error) {
 	return nil, errors.New("it has too many members to be a saved image")
 }
 
-func (a *archive) open(name string) (io.Reader, error) {
+func (a *archive) open(name string) (*io.SectionReader, error) {
 	if name = path.Clean(name); a.links[name] != "" {
 		name = a.links[name]
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"playpen/internal/job"
+	"playpen/internal/meter"
 	"playpen/storage"
 	"playpen/storage/tree"
 )
@@ -49,16 +50,19 @@ func Import(ctx context.Context, file string, blobs storage.Blobs) (c job.Contai
 	if err == nil {
 		c, err = flatten(ctx, a, root)
 	}
+	var index *tree.Index
 	if err == nil {
 		entries = root.entries()
-		_, err = tree.New(entries)
+		index, err = tree.New(entries)
 	}
 	if err != nil {
 		return c, nil, fmt.Errorf("cannot use %s: %w; write one image with `docker save -o FILE IMAGE` or `podman save -o FILE IMAGE`", file, err)
 	}
+	m := meter.Start(ctx, "storing", index.Size())
+	defer m.End()
 	for _, e := range entries {
 		if e.IsFile() {
-			if err := batch.Add(ctx, root, e.Content); err != nil {
+			if err := m.Store(ctx, batch, root, e.Content); err != nil {
 				return c, nil, err
 			}
 		}
@@ -90,7 +94,9 @@ func flatten(ctx context.Context, a *archive, root *root) (c job.Container, _ er
 	for i, name := range layers {
 		layer, err := a.open(name)
 		if err == nil {
-			err = applyChecked(ctx, root, layer, config.RootFS.DiffIDs[i])
+			m := meter.Start(ctx, fmt.Sprintf("layer %d of %d", i+1, len(layers)), layer.Size())
+			err = applyChecked(ctx, root, m.Reader(layer), config.RootFS.DiffIDs[i])
+			m.End()
 		}
 		if err != nil {
 			return c, fmt.Errorf("layer %d: %w", i+1, err)

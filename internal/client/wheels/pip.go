@@ -54,6 +54,7 @@ func download(ctx context.Context, p job.Platform, dir string, args ...string) e
 	}
 	pip := exec.CommandContext(ctx, "python3", append(words, args...)...)
 	pip.WaitDelay = time.Second
+	defer meterDownloads(ctx, temp)()
 	out, err := pip.CombinedOutput()
 	switch {
 	case err == nil || ctx.Err() != nil:
