@@ -23,9 +23,24 @@ type operator struct {
 
 func newOperator(h home.Host) operator {
 	return operator{home: h, Client: client.Client{
-		Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: bucket.Dir(h.Bucket()), Home: string(h), Landed: h.Landed(),
+		Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: resultsOf(h), Home: string(h), Landed: h.Landed(),
 		Ledger: sync.OnceValues(func() (*ledger.Ledger, error) { return ledger.Open(h.Ledger()) }),
 	}}
+}
+
+// resultsOf returns the host's results, in whichever bucket they are.
+func resultsOf(h home.Host) bucket.Store {
+	return bucket.Store{Dir: bucket.Dir(h.Bucket()), Outside: sync.OnceValues(func() (*bucket.Service, error) {
+		config, err := h.Config()
+		if err != nil {
+			return nil, err
+		}
+		settings, err := h.OutsideBucket(config)
+		if err != nil {
+			return nil, err
+		}
+		return bucket.NewService(bucket.Settings(settings))
+	})}
 }
 
 func (o operator) fleet() (fleet.Fleet, error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"net"
 	"os"
 	"sync"
 	"time"
@@ -13,8 +12,6 @@ import (
 	"playpen/internal/home"
 	"playpen/internal/host"
 	"playpen/internal/ledger"
-	"playpen/internal/wire"
-	"playpen/storage/bucket"
 )
 
 // linger is how long a server that was started on demand waits for another run.
@@ -61,16 +58,11 @@ func (s server) run(ctx context.Context) error {
 		return err
 	}
 	defer options.Ledger.Close()
-	results, err := bucket.NewServer(bucket.Dir(s.home.Bucket()))
+	results, err := s.openBuckets(config, l.bucket, &options)
 	if err != nil {
 		return err
 	}
-	options.Bucket = results
-	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: l.bucket.Addr().(*net.TCPAddr).Port, Certificate: results.Certificate()}
 	captures := &host.Captures{Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.logf}
-	if err := results.DropAll(host.CapturePrefix); err != nil {
-		return err
-	}
 	members := fleet.Fleet{Ledger: options.Ledger}
 	card := fleet.Card{Endpoints: []string{ownAddress(l.share).String()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }

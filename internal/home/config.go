@@ -22,6 +22,8 @@ type HostConfig struct {
 	LostAfter     Duration `toml:"lost_after"`
 	MachineBudget Size     `toml:"machine_budget"`
 	WorkspaceIdle Duration `toml:"workspace_idle"`
+
+	Bucket BucketConfig `toml:"bucket"`
 }
 
 const loopback = "127.0.0.1"
@@ -68,7 +70,7 @@ func (c HostConfig) check() error {
 			return fmt.Errorf("%q is not an address; give a host name or IP address alone, with no port", address)
 		}
 	}
-	return nil
+	return c.Bucket.check()
 }
 
 func isHost(s string) bool {

@@ -47,7 +47,7 @@ func (h Host) Init(n Network) (HostConfig, error) {
 	old, err := readSettings(h.ConfigFile())
 	fresh := errors.Is(err, fs.ErrNotExist)
 	if fresh {
-		old = []byte(configTemplate)
+		old = []byte(configTemplate + bucketTemplate)
 	} else if err != nil {
 		return HostConfig{}, err
 	}

@@ -138,7 +138,7 @@ func (h *Host) grant(l *live, from int) (any, error) {
 	}
 	var grants wire.Grants
 	for _, piece := range pieces[from:min(len(pieces), from+grantsAtOnce)] {
-		url, header, err := h.Bucket.Grant(h.ctx, l.ID, piece.Ref, piece.MD5)
+		url, header, err := h.bucketFor(l).Grant(h.ctx, l.ID, piece.Ref, piece.MD5)
 		if err != nil {
 			return nil, err
 		}

@@ -38,7 +38,10 @@ type Options struct {
 	Ledger *ledger.Ledger
 	Share  share.Share
 	Bucket Bucket
-	// BucketRoute tells machines how to reach an embedded Bucket.
+	// Embedded is the bucket on the host's own disk, which may be Bucket itself. It takes
+	// what cannot reach Bucket or wait for it, and Bucket must find that there.
+	Embedded Bucket
+	// BucketRoute tells machines how to reach the two.
 	BucketRoute wire.Bucket
 	// Spool is a folder for the logs of unfinished runs.
 	Spool string

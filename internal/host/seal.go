@@ -126,5 +126,9 @@ func (h *Host) store(run job.Run, spools [len(job.Streams)]*spool, end ending) (
 	if err != nil {
 		return nil, now, err
 	}
-	return event, now, h.Bucket.Seal(h.ctx, run.ID, append(objects, more...), receipt)
+	to := h.Bucket
+	if _, lost := event.(job.Lose); lost { // No bucket that is down may hold up a reset or a cancel.
+		to = h.Embedded
+	}
+	return event, now, to.Seal(h.ctx, run.ID, append(objects, more...), receipt)
 }

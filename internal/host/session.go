@@ -83,7 +83,7 @@ func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
 	case hello.Version != wire.Version:
 		err = wire.Final("the runner speaks protocol %d and the host %d; upgrade the older of the two", hello.Version, wire.Version)
 	}
-	welcome := wire.Welcome{Version: wire.Version, PingMS: h.pingInterval().Milliseconds(), Bucket: h.BucketRoute}
+	welcome := wire.Welcome{Version: wire.Version, PingMS: h.pingInterval().Milliseconds(), Bucket: h.BucketRoute, Now: time.Now()}
 	sent := s.conn.Send(m.Reply(welcome, err))
 	if err != nil {
 		h.Logf("%s: %v", s.machine, err)

@@ -61,7 +61,7 @@ func (l *Link) Control(hello wire.Hello, handle func(*Control, wire.Message)) (_
 	if err != nil {
 		return nil, fmt.Errorf("the host did not accept this runner: %w", err)
 	}
-	c.uploads = newUploader(l.client.RemoteAddr(), welcome.Bucket)
+	c.uploads = newUploader(l.client.RemoteAddr(), welcome)
 	go c.receive(handle)
 	go l.every(max(time.Duration(welcome.PingMS)*time.Millisecond, 100*time.Millisecond), func() {
 		_ = c.Send(wire.New(wire.OpPing, "", nil))

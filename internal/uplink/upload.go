@@ -1,8 +1,11 @@
 package uplink
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"playpen/internal/wire"
@@ -21,8 +25,9 @@ const uploadTimeout = 30 * time.Minute
 
 // newUploader returns a client that reaches the embedded bucket at the host's
 // address under its pinned certificate, and any other bucket in the usual way.
-func newUploader(host net.Addr, bucket wire.Bucket) *http.Client {
-	dialer := &net.Dialer{Timeout: connectTimeout}
+func newUploader(host net.Addr, welcome wire.Welcome) *http.Client {
+	bucket, dialer := welcome.Bucket, &net.Dialer{Timeout: connectTimeout}
+	outside := outsideTrust(welcome)
 	pinned := &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		// The pin replaces the usual check, and does not depend on this machine's clock.
@@ -40,7 +45,7 @@ func newUploader(host net.Addr, bucket wire.Bucket) *http.Client {
 		Transport: &http.Transport{
 			DialContext: dialer.DialContext,
 			DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-				secure := &tls.Dialer{NetDialer: dialer}
+				secure := &tls.Dialer{NetDialer: dialer, Config: outside}
 				if address == net.JoinHostPort(bucket.Host, "443") {
 					ip, _, _ := net.SplitHostPort(host.String())
 					address, secure.Config = net.JoinHostPort(ip, strconv.Itoa(bucket.Port)), pinned
@@ -53,6 +58,20 @@ func newUploader(host net.Addr, bucket wire.Bucket) *http.Client {
 			WriteBufferSize:       128 << 10,
 		},
 	}
+}
+
+// outsideTrust judges a certificate by the host's time, since a snapshot leaves this
+// machine's clock wrong by days, and by the host's authority if it named one.
+func outsideTrust(welcome wire.Welcome) *tls.Config {
+	config, since := &tls.Config{MinVersion: tls.VersionTLS12}, time.Now()
+	if !welcome.Now.IsZero() {
+		config.Time = func() time.Time { return welcome.Now.Add(time.Since(since)) }
+	}
+	if len(welcome.Bucket.Authority) > 0 {
+		config.RootCAs = x509.NewCertPool()
+		config.RootCAs.AppendCertsFromPEM(welcome.Bucket.Authority)
+	}
+	return config
 }
 
 // Put uploads size bytes under a grant. An object that is there already counts as
@@ -75,14 +94,19 @@ func (c *Control) Put(ctx context.Context, grant wire.Grant, size int64, body io
 	response, err := c.uploads.Do(request)
 	if urlErr := (*url.Error)(nil); errors.As(err, &urlErr) {
 		// The URL is the grant itself, and does not belong in a log.
-		return fmt.Errorf("cannot reach the bucket (%w); check that the host's firewall lets its port through", urlErr.Err)
+		if strings.HasSuffix(request.URL.Host, ".invalid") {
+			return fmt.Errorf("cannot reach the bucket (%w); check that the host's firewall lets its port through", urlErr.Err)
+		}
+		return fmt.Errorf("cannot reach the bucket (%w); run `playpen doctor`, and if the host can reach it, set via_host = true under [bucket]", urlErr.Err)
 	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+	// The rest of an answer repeats the grant, and differs each time.
+	var answer struct{ Code, Message string }
+	_ = xml.NewDecoder(io.LimitReader(response.Body, 4096)).Decode(&answer)
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPreconditionFailed {
-		return fmt.Errorf("the bucket answered %d: %s", response.StatusCode, answer)
+		return fmt.Errorf("the bucket answered %d: %.200s", response.StatusCode, cmp.Or(answer.Message, answer.Code, http.StatusText(response.StatusCode)))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/http"
+	"time"
 
 	"playpen/internal/job"
 	"playpen/storage"
@@ -69,6 +70,8 @@ type Welcome struct {
 	// PingMS is how often the host wants to hear from the runner.
 	PingMS int64  `json:"ping_ms"`
 	Bucket Bucket `json:"bucket,omitzero"`
+	// Now is the host's time, by which the runner judges an outside bucket's certificate.
+	Now time.Time `json:"now,omitzero"`
 }
 
 // Bucket says how to reach a bucket that is part of the host: grants whose URL
@@ -77,6 +80,8 @@ type Bucket struct {
 	Host        string         `json:"host"`
 	Port        int            `json:"port"`
 	Certificate storage.Digest `json:"certificate"`
+	// Authority, if set, holds the PEM certificates to trust for any other grant.
+	Authority []byte `json:"authority,omitempty"`
 }
 
 // An Offer is what the host adds to a signed job.

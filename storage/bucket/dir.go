@@ -1,5 +1,5 @@
-// Package bucket is where results go: a folder of objects, and a small S3 server
-// that takes presigned PUTs into it and answers nothing else.
+// Package bucket is where results go: a folder of objects with a small S3 server that
+// takes presigned PUTs into it and answers nothing else, or a bucket of any S3 service.
 package bucket
 
 import (
@@ -23,11 +23,20 @@ type Object struct {
 	From storage.Source
 }
 
-func (d Dir) run(id string) (storage.Blobs, error) {
+// folderOf returns what the keys of a run's objects start with.
+func folderOf(id string) (string, error) {
 	if share.CheckName(id) != nil {
 		return "", fmt.Errorf("%.40q cannot be part of an object's key", id)
 	}
-	return storage.Blobs(filepath.Join(string(d), "runs", id)), nil
+	return "runs/" + id + "/", nil
+}
+
+func (d Dir) run(id string) (storage.Blobs, error) {
+	folder, err := folderOf(id)
+	if err != nil {
+		return "", err
+	}
+	return storage.Blobs(filepath.Join(string(d), folder)), nil
 }
 
 // Objects returns the objects of a run.

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"playpen/storage"
@@ -34,7 +35,12 @@ const (
 // Grant returns the URL and headers of a PUT that can store those bytes as
 // runs/ID/SHA256, if nothing is there yet, and can do nothing else.
 func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
-	if _, err := s.run(id); err != nil {
+	return presign(ctx, s.presigner, name, id, ref, md5sum, grantLifetime)
+}
+
+func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref storage.Ref, md5sum []byte, lifetime time.Duration) (string, http.Header, error) {
+	folder, err := folderOf(id)
+	if err != nil {
 		return "", nil, err
 	}
 	if len(md5sum) != md5.Size || ref.Size <= 0 {
@@ -45,7 +51,7 @@ func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum [
 	header.Set("Content-MD5", base64.StdEncoding.EncodeToString(md5sum))
 	header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
 	header.Set("If-None-Match", "*")
-	u, err := s.presigner.PresignHeader(ctx, http.MethodPut, name, "runs/"+id+"/"+ref.Digest.String(), grantLifetime, nil, header)
+	u, err := signer.PresignHeader(ctx, http.MethodPut, bucket, folder+ref.Digest.String(), lifetime, nil, header)
 	if err != nil {
 		return "", nil, err
 	}
@@ -71,7 +77,8 @@ func (s *Server) checkGrant(r *http.Request, now time.Time) error {
 		return errors.New("the request does not match its grant")
 	}
 	issued, err := time.Parse("20060102T150405Z", query.Get("X-Amz-Date"))
-	if err != nil || now.After(issued.Add(grantLifetime)) {
+	seconds, _ := strconv.Atoi(query.Get("X-Amz-Expires"))
+	if err != nil || now.After(issued.Add(time.Duration(seconds)*time.Second)) {
 		return errors.New("the grant has expired")
 	}
 	return nil

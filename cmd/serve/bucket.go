@@ -1,0 +1,36 @@
+package main
+
+import (
+	"net"
+
+	"playpen/internal/home"
+	"playpen/internal/host"
+	"playpen/internal/wire"
+	"playpen/storage/bucket"
+)
+
+// openBuckets puts the buckets into options, and returns the embedded one, which is to
+// be served at port. That one also takes captures, since they end up on this disk anyway.
+func (s server) openBuckets(config home.HostConfig, port net.Listener, options *host.Options) (*bucket.Server, error) {
+	embedded, err := bucket.NewServer(bucket.Dir(s.home.Bucket()))
+	if err != nil {
+		return nil, err
+	}
+	options.Bucket, options.Embedded = embedded, embedded
+	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: port.Addr().(*net.TCPAddr).Port, Certificate: embedded.Certificate()}
+	if err := embedded.DropAll(host.CapturePrefix); err != nil {
+		return nil, err
+	}
+	settings, err := s.home.OutsideBucket(config)
+	if err != nil {
+		return nil, err
+	}
+	outside, err := bucket.NewService(bucket.Settings(settings))
+	if outside == nil || err != nil {
+		return embedded, err
+	}
+	s.logf("results go to the bucket %s", outside)
+	options.BucketRoute.Authority = settings.Authority
+	options.Bucket, err = bucket.NewForwarder(embedded, outside)
+	return embedded, err
+}

@@ -1,0 +1,99 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+
+	"playpen/storage"
+)
+
+// A Store is every result of a host, as its operator sees them: those in the embedded
+// bucket's folder, and those in the outside bucket. It needs no running server.
+type Store struct {
+	Dir Dir
+	// Outside returns the outside bucket, or nil if there is none. Reads call it
+	// only for what Dir lacks, so earlier results open whatever state it is in.
+	Outside func() (*Service, error)
+}
+
+// Objects returns the objects of a run.
+func (s Store) Objects(id string) (storage.Source, error) {
+	near, err := s.Dir.Objects(id)
+	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+		err := either(near, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+			outside, err := s.Outside()
+			if err != nil {
+				return err
+			} else if outside == nil {
+				return &storage.MissingError{Ref: ref}
+			}
+			far, _ := outside.Objects(id)
+			return far.CopyTo(ctx, w, ref)
+		})).CopyTo(ctx, w, ref)
+		if errors.As(err, new(*storage.MissingError)) {
+			// With its receipt at hand, the run is damaged and not elsewhere.
+			if _, why := s.Receipt(ctx, id, maxReceipt); errors.As(why, new(elsewhereError)) {
+				return why
+			}
+		}
+		return err
+	}), err
+}
+
+// either asks second for what first does not hold.
+func either(first, second storage.Source) storage.Source {
+	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+		if err := first.CopyTo(ctx, w, ref); !errors.As(err, new(*storage.MissingError)) {
+			return err
+		}
+		return second.CopyTo(ctx, w, ref)
+	})
+}
+
+// Receipt returns a run's receipt, unchecked, reading at most limit bytes.
+func (s Store) Receipt(ctx context.Context, id string, limit int64) ([]byte, error) {
+	receipt, err := s.Dir.Receipt(ctx, id, limit)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return receipt, err
+	}
+	others, _ := s.Dir.history()
+	if outside, openErr := s.Outside(); openErr != nil {
+		return nil, openErr
+	} else if outside != nil {
+		receipt, err = outside.Receipt(ctx, id, limit)
+		others = slices.DeleteFunc(others, func(b string) bool { return b == outside.String() })
+	}
+	if errors.Is(err, fs.ErrNotExist) && len(others) > 0 {
+		err = elsewhereError(others)
+	}
+	return receipt, err
+}
+
+// Drop removes a run's objects from both places.
+func (s Store) Drop(id string) error {
+	return s.both(func(b dropper) error { return b.Drop(id) })
+}
+
+// DropAll is Drop for every ID with that prefix, which cannot be empty.
+func (s Store) DropAll(prefix string) error {
+	return s.both(func(b dropper) error { return b.DropAll(prefix) })
+}
+
+type dropper interface {
+	Drop(id string) error
+	DropAll(prefix string) error
+}
+
+func (s Store) both(drop func(dropper) error) error {
+	outside, err := s.Outside()
+	if err == nil && outside != nil {
+		err = drop(outside)
+	}
+	if err != nil {
+		return err
+	}
+	return drop(s.Dir)
+}
