@@ -65,6 +65,11 @@ func addContainer(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	release, err := holdShare(c, o.home)
+	if err != nil {
+		return err
+	}
+	defer release()
 	file := args[1]
 	if file == "-" {
 		file = "/dev/stdin"

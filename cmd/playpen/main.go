@@ -21,7 +21,7 @@ func main() {
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
-				mcpCommand(),
+				gcCommand(), mcpCommand(),
 			},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen},

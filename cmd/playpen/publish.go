@@ -30,6 +30,11 @@ func publishCommand() *cli.Command {
 					return console.Usage(c, "%s gives no name to publish under; add --name NAME", args[0])
 				}
 			}
+			release, err := holdShare(c, o.home)
+			if err != nil {
+				return err
+			}
+			defer release()
 			in, err := readInput(c, o.home)
 			if err != nil {
 				return err

@@ -71,6 +71,11 @@ func submit(c *cli.Context) (o operator, id string, err error) {
 		return o, "", err
 	}
 	o = newOperator(h)
+	release, err := holdShare(c, h)
+	if err != nil {
+		return o, "", err
+	}
+	defer release()
 	p, err := pack(c, o)
 	if err != nil {
 		return o, "", err
@@ -97,6 +102,9 @@ func submit(c *cli.Context) (o operator, id string, err error) {
 		_, err = home.OpenHost()
 	}
 	if err != nil {
+		return o, "", err
+	}
+	if err := o.checkSpace(); err != nil {
 		return o, "", err
 	}
 	signer, err := h.Signer(home.SigningKey)

@@ -92,6 +92,11 @@ func addWheels(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	release, err := holdShare(c, o.home)
+	if err != nil {
+		return err
+	}
+	defer release()
 	var before wheels.Set
 	if v, err := findPackage[job.Wheels](c, o, name); err == nil {
 		if before, request.Have, err = o.describeWheels(c, v); err != nil {

@@ -15,6 +15,7 @@ import (
 	"playpen/internal/home"
 	"playpen/internal/text"
 	"playpen/provisioning/debian"
+	"playpen/storage"
 )
 
 // debianFlags are those that build and rescue share.
@@ -101,14 +102,28 @@ func wifiPassword(c *cli.Context) (string, error) {
 
 // withDisk builds a disk in a private folder of the host, and removes it after use.
 func withDisk(ctx context.Context, host home.Host, o debian.Options, use func(path string) error) error {
-	dir, err := os.MkdirTemp(string(host), "build-")
+	dir, lock, err := newBuildDir(ctx, host)
 	if err != nil {
 		return err
 	}
+	defer lock.Close()
 	defer func() { _ = os.RemoveAll(dir) }()
 	path, err := debian.Build(ctx, dir, o)
 	if err != nil {
 		return err
 	}
 	return use(path)
+}
+
+// newBuildDir returns a folder whose lock tells gc that it is in use.
+func newBuildDir(ctx context.Context, host home.Host) (dir string, lock io.Closer, _ error) {
+	release, err := host.Share().Hold(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	defer release()
+	if dir, err = os.MkdirTemp(string(host), "build-"); err == nil {
+		lock, err = storage.TryLock(dir)
+	}
+	return dir, lock, err
 }

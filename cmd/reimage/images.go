@@ -43,7 +43,11 @@ func hostFlag() cli.Flag {
 func openCatalogue(c *cli.Context) (catalogue, error) {
 	host, err := home.FindHost()
 	if !c.IsSet("host") && (err == nil && host.Exists() || !hasJoined()) {
-		return ownShare{host}, err
+		own := ownShare{host: host, release: func() {}}
+		if err == nil && host.Exists() { // So that an image that is removed meanwhile is read to its end.
+			own.release, err = host.Share().Hold(c.Context)
+		}
+		return own, err
 	}
 	id, err := identity(c)
 	if err != nil {
@@ -82,9 +86,12 @@ func openImage(from catalogue, arg string) (image signing.Verified[provisioning.
 	return from.Image(name)
 }
 
-type ownShare struct{ host home.Host }
+type ownShare struct {
+	host    home.Host
+	release func()
+}
 
-func (ownShare) Close() {}
+func (s ownShare) Close() { s.release() }
 
 func (s ownShare) Images(context.Context) ([]string, error) {
 	return s.host.Share().Names(share.Images)

@@ -13,7 +13,7 @@ func removeCommand() *cli.Command {
 		Name:        "remove",
 		Usage:       "withdraw a golden image, with all its versions",
 		ArgsUsage:   "IMAGE",
-		Description: "Its chunks stay in the share, where other images may use them.\n\nExample:\n  playpen-reimage remove clean",
+		Description: "`playpen gc` then frees the chunks that no other image uses.\n\nExample:\n  playpen-reimage remove clean",
 		Flags:       []cli.Flag{console.JSONFlag()},
 		Action:      remove,
 	}

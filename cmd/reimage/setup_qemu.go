@@ -57,7 +57,7 @@ func checkQEMU(c *cli.Context, host home.Host, plan ledger.Plan) (_ any, err err
 			take()
 		}
 	}
-	if o.Golden, o.Content, err = openImage(ownShare{host}, o.Image); err != nil {
+	if o.Golden, o.Content, err = openImage(ownShare{host: host}, o.Image); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(c.Context, plan.Timeout, fmt.Errorf("no VM within the --timeout of %s", text.Duration(plan.Timeout)))

@@ -26,6 +26,11 @@ func hostFor(name string) (home.Host, error) {
 // store signs what fill adds to the host's share, as an image for machine, which may
 // be empty. The name moves only once all is durable.
 func store(ctx context.Context, host home.Host, name, machine string, fill func(provisioning.Sink) (*provisioning.Index, error)) (summary, error) {
+	release, err := host.Share().Hold(ctx)
+	if err != nil {
+		return summary{}, err
+	}
+	defer release()
 	signer, err := host.Signer(home.SigningKey)
 	if err != nil {
 		return summary{}, err

@@ -66,7 +66,7 @@ func settings(c *cli.Context) (o runner.Options, config home.RunnerConfig, _ err
 		return o, config, err
 	}
 	id, err := uplink.LoadIdentity(dir.Identity())
-	o = runner.Options{Identity: id.At(hostAddress(c, config.Host)), Dir: string(dir), Logf: console.Sayer(c)}
+	o = runner.Options{Identity: id.At(hostAddress(c, config.Host)), Dir: string(dir), CacheSize: config.CacheSize.Bytes, Logf: console.Sayer(c)}
 	if host, err := home.FindHost(); err == nil { // In case this computer is a host too.
 		o.Hide = []string{string(host)}
 	}

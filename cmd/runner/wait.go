@@ -67,6 +67,10 @@ func waitLocally(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	o := runner.Options{Identity: id, Dir: string(dir), Hide: []string{c.String("local-to")}, Logf: console.Logger(c), Shared: true}
+	config, err := dir.Config()
+	if err != nil {
+		return err
+	}
+	o := runner.Options{Identity: id, Dir: string(dir), CacheSize: config.CacheSize.Bytes, Hide: []string{c.String("local-to")}, Logf: console.Logger(c), Shared: true}
 	return runner.Serve(ctx, o, min(max(runtime.NumCPU(), 4), wire.MaxSlots))
 }

@@ -43,6 +43,7 @@ func (s server) run(ctx context.Context) error {
 	options := host.Options{
 		Share: s.home.Share(), Spool: s.home.Spool(), LocalOnly: s.onDemand, Logf: s.logf,
 		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes, WorkspaceIdle: config.WorkspaceIdle.Duration,
+		CheckSpace: func() error { return s.home.CheckSpace(config.MinFree.Bytes) },
 	}
 	if options.Trusted, err = s.home.PublicKey(home.SigningKey); err != nil {
 		return err

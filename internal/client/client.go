@@ -48,6 +48,14 @@ func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j j
 	if err != nil {
 		return err
 	}
+	release, err := c.Share.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := c.attend(j.ID); err != nil {
+		return err
+	}
 	if err := p.store(ctx, c.Share); err != nil {
 		return err
 	}

@@ -108,6 +108,7 @@ type lander struct {
 	made      map[string]bool
 
 	Version int                    `json:"version"`
+	Folder  string                 `json:"folder"`
 	Files   map[string]storage.Ref `json:"files"`
 }
 
@@ -123,7 +124,7 @@ func (l *lander) remember(records string) (save func()) {
 		l.Files = map[string]storage.Ref{}
 	}
 	return func() {
-		l.Version = landedVersion
+		l.Version, l.Folder = landedVersion, real
 		if data, err := json.Marshal(l); err == nil && storage.MakeDir(records) == nil {
 			_ = storage.WriteFile(path, data, 0o600)
 		}

@@ -21,6 +21,7 @@ type HostConfig struct {
 	Port          int      `toml:"port"`
 	LostAfter     Duration `toml:"lost_after"`
 	MachineBudget Size     `toml:"machine_budget"`
+	MinFree       Size     `toml:"min_free"`
 	WorkspaceIdle Duration `toml:"workspace_idle"`
 
 	Bucket BucketConfig `toml:"bucket"`
@@ -41,6 +42,7 @@ func parseHostConfig(path string, data []byte) (HostConfig, error) {
 	c := HostConfig{
 		Version: configVersion, Addresses: []string{loopback}, Listen: loopback, Port: 7022,
 		LostAfter: Duration{5 * time.Minute}, MachineBudget: Size{50 << 30}, WorkspaceIdle: Duration{24 * time.Hour},
+		MinFree: Size{512 << 20},
 	}
 	if err := decodeSettings(path, data, &c); err != nil {
 		return c, err
@@ -103,11 +105,12 @@ type RunnerConfig struct {
 	Jobs            int    `toml:"jobs"`
 	Host            string `toml:"host"`
 	AllowUnconfined bool   `toml:"allow_unconfined"`
+	CacheSize       Size   `toml:"cache_size"`
 }
 
 // Config reads the runner's settings, or returns the defaults if it has none.
 func (r Runner) Config() (RunnerConfig, error) {
-	c := RunnerConfig{Jobs: 1}
+	c := RunnerConfig{Jobs: 1, CacheSize: Size{10 << 30}}
 	data, err := readSettings(r.ConfigFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil

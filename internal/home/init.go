@@ -30,6 +30,9 @@ lost_after = "5m"
 # How much one machine's results may take up in the bucket.
 machine_budget = "50GiB"
 
+# With less free space than this, the host takes no new work.
+min_free = "512MiB"
+
 # How long a workspace may be idle before it is destroyed.
 workspace_idle = "24h"
 `

@@ -52,6 +52,8 @@ type Options struct {
 	LostAfter     time.Duration
 	MachineBudget int64
 	WorkspaceIdle time.Duration
+	// CheckSpace, if set, says why the disk is too full for new work.
+	CheckSpace func() error
 
 	// Drive carries out a plan, and returns once the machine's old state is erased.
 	Drive func(context.Context, ledger.Plan) (Fresh, error)

@@ -51,6 +51,9 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 	if _, ok := h.open(run.Workspace); run.Workspace.IsSet() && !ok {
 		return wire.Final("%s", h.whyClosed(run.Workspace))
 	}
+	if err := h.checkSpace(); err != nil {
+		return err
+	}
 	if err := h.Ledger.Add(run, bundle); err != nil {
 		return wire.Final("cannot record the run: %v", err)
 	}

@@ -159,7 +159,7 @@ func (h *Host) startOwn(s *session, own wire.Own) (any, error) {
 	if size > maxUnsigned || len(own.Claim) > maxClaim || job.CheckWords(own.Args) != nil {
 		return nil, wire.Final("the arguments must be UTF-8 text of at most %s", text.Size(maxUnsigned))
 	}
-	if err := errors.Join(h.checkRoom(s.machine), h.checkBudget(s.machine)); err != nil {
+	if err := errors.Join(h.checkRoom(s.machine), h.checkBudget(s.machine), h.checkSpace()); err != nil {
 		return nil, err
 	}
 	m := h.machine(s.machine)

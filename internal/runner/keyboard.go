@@ -31,6 +31,7 @@ func RunScript(ctx context.Context, o Options, name share.Name, args []string, s
 		return Result{}, err
 	}
 	defer stop()
+	defer (&trimmer{runner: r}).trim()
 	c, err := r.connect()
 	if err != nil {
 		return Result{}, err

@@ -17,6 +17,7 @@ import (
 
 // takeOffer sees a job that the host offered through to its end.
 func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
+	defer t.trimSoon()
 	defer t.close()
 	select {
 	case t.slots <- struct{}{}:

@@ -30,6 +30,8 @@ type Options struct {
 	Identity uplink.Identity
 	// Dir holds the cache and the jobs' scratch folders.
 	Dir string
+	// CacheSize bounds the cache and the unpacked packages, beyond what jobs are using.
+	CacheSize int64
 	// Hide lists more folders that jobs must not see, wherever they are.
 	Hide []string
 	// Unconfined permits jobs that are signed to run with no sandbox.
@@ -45,6 +47,8 @@ type runner struct {
 	machine limit.Machine
 	// installing has a turn for each package, so that it is unpacked once.
 	installing sync.Map
+	// cacheUsed wakes boundCache.
+	cacheUsed chan struct{}
 	// jobs ends when the runner is told to stop, and links a little later.
 	jobs, links context.Context
 	work        sync.WaitGroup
@@ -100,6 +104,8 @@ func Serve(ctx context.Context, o Options, slots int) error {
 		return err
 	}
 	defer stop()
+	r.cacheUsed = make(chan struct{}, 1)
+	r.work.Go(r.boundCache)
 	go r.stayConnected(nil)
 	<-ctx.Done()
 	return nil

@@ -45,15 +45,17 @@ func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fi
 	case <-t.ctx.Done():
 		return p, "", t.ctx.Err()
 	}
-	if p, err = open[T](t, name, dir); err != nil {
+	p, err = open[T](t, name, dir)
+	for tries := 0; err != nil && tries < 3; tries++ { // A trim may take it before it is opened.
 		t.discard(dir)
 		for err = install(t, link, name, dir, fill); t.evictDamaged(err); {
 			err = install(t, link, name, dir, fill)
 		}
-		if err == nil {
-			p, err = open[T](t, name, dir)
-			t.discardOld(filepath.Dir(dir))
+		if err != nil {
+			break
 		}
+		p, err = open[T](t, name, dir)
+		t.discardOld(filepath.Dir(dir))
 	}
 	if err != nil {
 		return p, "", fmt.Errorf("%s: %w", name.Base, explainFetch(err))

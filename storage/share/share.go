@@ -24,6 +24,8 @@ const (
 	Images     Kind = "images"
 	Wheels     Kind = "wheels"
 	Containers Kind = "containers"
+	// Rotations are named by the signing key that each retires, and have no index.
+	Rotations Kind = "rotations"
 )
 
 // ErrNotFound says that the share has no such name, or no such version of it.
@@ -59,11 +61,16 @@ func (s Share) dir(kind Kind, name string) string {
 }
 
 // Publish durably stores bundle and then points pinned at it. The index and all
-// that it names must be committed to Blobs first. Earlier versions keep their pins.
+// that it names must be committed to Blobs first, under the same Hold. Earlier versions
+// keep their pins.
 func (s Share) Publish(ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref) error {
 	if err := s.CheckNew(kind, pinned.Base); err != nil {
 		return err
 	}
+	return s.record(ctx, kind, pinned, bundle, index, true)
+}
+
+func (s Share) record(ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref, isCurrent bool) error {
 	batch, err := s.Blobs().Begin()
 	if err != nil {
 		return err
@@ -84,7 +91,7 @@ func (s Share) Publish(ctx context.Context, kind Kind, pinned Name, bundle []byt
 	if err := storage.MakeDir(dir); err != nil {
 		return err
 	}
-	if err := storage.WriteFile(filepath.Join(dir, pinned.Pin.String()), data, 0o600); err != nil {
+	if err := storage.WriteFile(filepath.Join(dir, pinned.Pin.String()), data, 0o600); err != nil || !isCurrent {
 		return err
 	}
 	return storage.WriteFile(filepath.Join(dir, current), data, 0o600)
@@ -144,7 +151,7 @@ func (s Share) Names(kind Kind) ([]string, error) {
 	return names, nil
 }
 
-// Remove durably withdraws every version of name. Its content stays in Blobs.
+// Remove durably withdraws every version of name. Its content stays in Blobs, as Garbage.
 func (s Share) Remove(kind Kind, name string) error {
 	if err := CheckName(name); err != nil {
 		return err

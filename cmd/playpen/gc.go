@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/api"
+	"playpen/internal/client/gc"
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/internal/text"
+	"playpen/storage"
+	"playpen/storage/bucket"
+)
+
+func gcCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "gc",
+		Usage: "reclaim space: unused content, and results only when told an age",
+		Description: "It is safe beside any other command. All that is published stays, and so do the\n" +
+			"inputs of every run that is kept.\n\n  playpen gc --older-than 30d --dry-run",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "older-than", Usage: "also remove the runs that ended more than `D` ago, such as 30d", DefaultText: "none"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be removed, and remove nothing"},
+			console.JSONFlag(),
+		},
+		Action: withHost(0, 0, collectGarbage),
+	}
+}
+
+func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
+	h := o.home
+	options := gc.Options{
+		Share: o.Share, Home: o.Home, Spool: h.Spool(), Landed: o.Landed, Drafts: []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")},
+		InUse: func(run job.Run) (bool, error) { return o.inUse(c.Context, run) }, DryRun: c.Bool("dry-run"),
+		Drop: func(_ context.Context, id string) error {
+			return (&bucket.Server{Dir: bucket.Dir(h.Bucket())}).Drop(id)
+		},
+		Waiting: func() { console.Say(c, "waiting for a command that is adding to the share, or restoring from it") },
+	}
+	if c.IsSet("older-than") {
+		age, err := text.ParseDuration(c.String("older-than"))
+		if err != nil {
+			return console.Usage(c, "--older-than: %v", err)
+		}
+		options.Before = time.Now().Add(-age)
+	}
+	if _, err := h.Config(); err != nil { // A newer folder may hold what we would take for garbage.
+		return err
+	}
+	if options.Ledger, err = o.Ledger(); err != nil {
+		return err
+	}
+	unlock, err := o.takeTurn(c)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	report, err := gc.Collect(c.Context, options)
+	total := report.Runs.Bytes + report.Content.Bytes + report.Leftovers.Bytes
+	if err == nil && !c.IsSet("older-than") && report.Kept.Count > 0 && !c.Bool("json") {
+		defer console.Say(c, "kept %s with %s of results; --older-than 30d removes old ones", text.Count(report.Kept.Count, "run"), text.Size(report.Kept.Bytes))
+	}
+	return errors.Join(err, console.Report(c, struct {
+		DryRun bool  `json:"dry_run"`
+		Bytes  int64 `json:"bytes"`
+		gc.Report
+	}{options.DryRun, total, report}, "%s", describeGarbage(report, total, options.DryRun)))
+}
+
+// takeTurn waits for any other gc to end.
+func (o operator) takeTurn(c *cli.Context) (unlock func(), _ error) {
+	if err := storage.MakeDir(string(o.Share.Blobs())); err != nil {
+		return nil, err
+	}
+	for said := false; c.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		switch lock, err := storage.TryLock(string(o.Share.Blobs())); {
+		case err == nil:
+			return func() { lock.Close() }, nil
+		case !errors.Is(err, storage.ErrLocked):
+			return nil, err
+		case !said:
+			said = true
+			console.Say(c, "waiting for another `playpen gc`")
+		}
+	}
+	return nil, c.Err()
+}
+
+// inUse reports whether a run is yet to be landed, or was lost and its machine may be delivering it now.
+func (o operator) inUse(ctx context.Context, run job.Run) (bool, error) {
+	if run.Open() {
+		status, err := o.Socket.Status(ctx)
+		if err != nil && !errors.Is(err, api.ErrDown) || status.Machines[run.Machine] == job.Busy {
+			return true, err
+		}
+	}
+	return o.Attended(run.ID)
+}
+
+func describeGarbage(r gc.Report, total int64, dryRun bool) string {
+	var parts []string
+	for i, t := range []gc.Tally{r.Runs, r.Content, r.Leftovers} {
+		if t.Count > 0 {
+			parts = append(parts, fmt.Sprintf("%s (%s)", text.Count(t.Count, [...]string{"run", "unused file", "leftover"}[i]), text.Size(t.Bytes)))
+		}
+	}
+	switch {
+	case len(parts) == 0:
+		return "nothing to remove"
+	case dryRun:
+		return fmt.Sprintf("would free %s: %s", text.Size(total), strings.Join(parts, ", "))
+	}
+	return fmt.Sprintf("freed %s: %s", text.Size(total), strings.Join(parts, ", "))
+}
+
+// holdShare keeps gc and a change of keys away while a command looks things up in the share
+// and builds on them. A host that is not set up has nothing to lose.
+func holdShare(c *cli.Context, h home.Host) (release func(), _ error) {
+	if !h.Exists() {
+		return func() {}, nil
+	}
+	return h.Share().Hold(c.Context)
+}
+
+// checkSpace refuses as playpen-serve would, but before the input is copied to the share.
+func (o operator) checkSpace() error {
+	if config, err := o.home.Config(); err == nil {
+		return o.home.CheckSpace(config.MinFree.Bytes)
+	}
+	return nil // A running playpen-serve goes by the settings that it started with.
+}

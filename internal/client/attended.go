@@ -1,0 +1,43 @@
+package client
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// A process that waits for a run locks one byte of this file, at the offset that the ID spells.
+const attendedName = "attended.lock"
+
+// attend keeps gc from removing a run until this process ends, so that it can land the outputs.
+func (c Client) attend(id string) error {
+	path := filepath.Join(c.Home, attendedName)
+	// Never closed, and so no os.File: closing any descriptor of it ends all of our locks.
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	if err == nil {
+		err = syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, byteOf(id, syscall.F_RDLCK))
+	}
+	if err != nil {
+		return &fs.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return nil
+}
+
+// Attended reports whether the process that submitted a run is still there. It must not be this one.
+func (c Client) Attended(id string) (bool, error) {
+	f, err := os.OpenFile(filepath.Join(c.Home, attendedName), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	lock := byteOf(id, syscall.F_WRLCK)
+	err = syscall.FcntlFlock(f.Fd(), syscall.F_GETLK, lock)
+	return lock.Type != syscall.F_UNLCK, err
+}
+
+func byteOf(id string, kind int16) *syscall.Flock_t {
+	n, _ := strconv.ParseUint(id, 16, 64)
+	return &syscall.Flock_t{Type: kind, Start: int64(n >> 2), Len: 1}
+}

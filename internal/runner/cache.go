@@ -1,0 +1,134 @@
+//go:build linux
+
+package runner
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"playpen/storage"
+)
+
+// draftPatience is how long a draft in the cache may go unwritten before it counts as a killed runner's.
+const draftPatience = time.Hour
+
+// A stored is a file of the cache, or an unpacked package.
+type stored struct {
+	path     string
+	size     int64
+	used     time.Time
+	unpacked bool
+}
+
+// A trimmer holds the cache and the packages to CacheSize. It needs no lock for the cache:
+// a job reads a file that it has opened to the end, and fetches one that is gone.
+type trimmer struct {
+	*runner
+	// sizes remembers the packages, which never change.
+	sizes map[string]int64
+}
+
+// boundCache trims now and after each job, away from the jobs' own path, until the runner stops.
+func (r *runner) boundCache() {
+	for t := (trimmer{runner: r}); ; {
+		began := time.Now()
+		t.trim()
+		select { // However large the cache, this takes a small part of the time.
+		case <-time.After(time.Second + min(50*time.Since(began), time.Minute)):
+		case <-r.jobs.Done():
+			return
+		}
+		select {
+		case <-r.cacheUsed:
+		case <-r.jobs.Done():
+			return
+		}
+	}
+}
+
+func (r *runner) trimSoon() {
+	select {
+	case r.cacheUsed <- struct{}{}:
+	default:
+	}
+}
+
+// trim removes what was used longest ago, but no package that a job is using.
+func (t *trimmer) trim() {
+	all, over := append(t.files(), t.packages()...), -t.CacheSize
+	for _, s := range all {
+		over += s.size
+	}
+	if over <= 0 {
+		return
+	}
+	slices.SortFunc(all, func(a, b stored) int { return a.used.Compare(b.used) })
+	for _, s := range all {
+		if over <= 0 {
+			return
+		}
+		if s.unpacked {
+			t.discard(s.path)
+		} else {
+			_ = os.Remove(s.path)
+		}
+		if _, err := os.Lstat(s.path); err != nil {
+			over -= s.size
+		}
+	}
+}
+
+// files also removes abandoned drafts.
+func (t *trimmer) files() (all []stored) {
+	entries, _ := os.ReadDir(string(t.cache()))
+	for _, e := range entries {
+		path := filepath.Join(string(t.cache()), e.Name())
+		switch info, err := e.Info(); {
+		case err != nil:
+		case !storage.IsDraft(e.Name()):
+			all = append(all, stored{path: path, size: spaceOf(info), used: lastUse(info)})
+		case time.Since(info.ModTime()) > draftPatience:
+			_ = os.Remove(path)
+		}
+	}
+	return all
+}
+
+func (t *trimmer) packages() (all []stored) {
+	top, sizes := filepath.Join(t.Dir, "packages"), map[string]int64{}
+	bundles, _ := fs.Glob(os.DirFS(top), "*/*/*/bundle.json")
+	for _, bundle := range bundles {
+		info, err := os.Lstat(filepath.Join(top, bundle))
+		if err != nil {
+			continue
+		}
+		dir := filepath.Join(top, filepath.Dir(bundle))
+		if sizes[dir] = t.sizes[dir]; sizes[dir] == 0 {
+			_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, _ error) error {
+				if info != nil {
+					sizes[dir] += spaceOf(info)
+				}
+				return nil
+			})
+		}
+		all = append(all, stored{path: dir, size: sizes[dir], used: lastUse(info), unpacked: true})
+	}
+	t.sizes = sizes
+	return all
+}
+
+func spaceOf(info fs.FileInfo) int64 {
+	return max(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512)
+}
+
+// lastUse is as exact as the file system's access times, which is usually to a day.
+func lastUse(info fs.FileInfo) time.Time {
+	if read := time.Unix(info.Sys().(*syscall.Stat_t).Atim.Unix()); read.After(info.ModTime()) {
+		return read
+	}
+	return info.ModTime()
+}

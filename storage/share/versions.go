@@ -1,0 +1,118 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"playpen/storage"
+)
+
+var kinds = []Kind{Scripts, Images, Wheels, Containers, Rotations}
+
+// A Version is an Item with its Kind.
+type Version struct {
+	Kind Kind
+	Item
+}
+
+// Versions returns every version of every name. It fails rather than leave one out.
+func (s Share) Versions() ([]Version, error) {
+	entries, err := os.ReadDir(string(s))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var versions []Version
+	for _, e := range entries {
+		kind := Kind(e.Name())
+		if e.Type().IsRegular() || s.dir(kind, "") == string(s.Blobs()) {
+			continue
+		}
+		names, err := s.Names(kind)
+		if err != nil {
+			return nil, err
+		} else if len(names) > 0 && !slices.Contains(kinds, kind) {
+			return nil, fmt.Errorf("the share holds %.40q, which a newer Playpen made; upgrade Playpen here", kind)
+		}
+		for _, name := range names {
+			items, err := s.versionsOf(kind, name)
+			if err != nil {
+				return nil, err
+			}
+			for _, item := range items {
+				versions = append(versions, Version{kind, item})
+			}
+		}
+	}
+	return versions, nil
+}
+
+// versionsOf returns none for a name that is withdrawn meanwhile.
+func (s Share) versionsOf(kind Kind, name string) (items []Item, _ error) {
+	entries, err := os.ReadDir(s.dir(kind, name))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, e := range entries {
+		pin, err := storage.ParseDigest(e.Name())
+		if err != nil && e.Name() != current {
+			continue
+		}
+		switch item, err := s.Lookup(kind, Name{Base: name, Pin: pin}); {
+		case errors.Is(err, ErrNotFound):
+		case err != nil:
+			return nil, err
+		case !slices.Contains(items, item):
+			items = append(items, item)
+		}
+	}
+	return items, nil
+}
+
+// Rebundle durably gives a version another bundle of the same statement. No name moves.
+func (s Share) Rebundle(ctx context.Context, v Version, bundle []byte) error {
+	now, err := s.Lookup(v.Kind, Name{Base: v.Pinned.Base})
+	if err != nil {
+		return err
+	}
+	return s.record(ctx, v.Kind, v.Pinned, bundle, v.Index, now.Pinned == v.Pinned)
+}
+
+// Garbage returns the paths of the blobs that are not needed, and of what interrupted
+// commands left. It holds true only while the share is seized.
+func (s Share) Garbage(needed func(storage.Digest) bool) (blobs, leftovers []string, _ error) {
+	entries, err := os.ReadDir(string(s.Blobs()))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	for _, e := range entries {
+		path := filepath.Join(string(s.Blobs()), e.Name())
+		if digest, err := storage.ParseDigest(e.Name()); err == nil && !needed(digest) {
+			blobs = append(blobs, path)
+		} else if storage.IsDraft(e.Name()) {
+			leftovers = append(leftovers, path)
+		}
+	}
+	for _, kind := range kinds {
+		names, _ := os.ReadDir(s.dir(kind, ""))
+		for _, name := range names {
+			dir := s.dir(kind, name.Name())
+			// Its pins would otherwise come back with the name, and without their content.
+			if _, err := os.Lstat(filepath.Join(dir, current)); name.IsDir() && errors.Is(err, fs.ErrNotExist) {
+				leftovers = append(leftovers, dir)
+				continue
+			}
+			records, _ := os.ReadDir(dir)
+			for _, e := range records {
+				if storage.IsDraft(e.Name()) {
+					leftovers = append(leftovers, filepath.Join(dir, e.Name()))
+				}
+			}
+		}
+	}
+	return blobs, leftovers, nil
+}
