@@ -3,12 +3,14 @@
 package signing
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -41,6 +43,26 @@ func NewSigner(pem []byte) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a usable private key: %w", err)
 	}
+	return newSigner(parsed)
+}
+
+// ErrPassword says that a password does not open a key, or that the key is damaged.
+var ErrPassword = errors.New("the password does not open the key")
+
+// IsEncrypted reports whether PEM holds a key for NewEncryptedSigner.
+func IsEncrypted(pem []byte) bool { return bytes.Contains(pem, []byte("-----BEGIN ENCRYPTED ")) }
+
+// NewEncryptedSigner reads a private key from PEM that cosign or OpenSSL has encrypted.
+func NewEncryptedSigner(pem, password []byte) (*Signer, error) {
+	// The library takes a nil password to mean that the key has none.
+	parsed, err := cryptoutils.UnmarshalPEMToPrivateKey(pem, cryptoutils.StaticPasswordFunc(append([]byte{}, password...)))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrPassword, err)
+	}
+	return newSigner(parsed)
+}
+
+func newSigner(parsed crypto.PrivateKey) (*Signer, error) {
 	key, ok := parsed.(*ecdsa.PrivateKey)
 	if !ok {
 		return nil, errCurve
@@ -104,3 +126,12 @@ func (k PublicKey) Fingerprint() string {
 	sum := sha256.Sum256(k.der)
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
+
+// ID is the digest of Fingerprint in hex, which suits a file's name.
+func (k PublicKey) ID() string {
+	sum := sha256.Sum256(k.der)
+	return hex.EncodeToString(sum[:])
+}
+
+// Equal reports whether two keys are the same.
+func (k PublicKey) Equal(other PublicKey) bool { return bytes.Equal(k.der, other.der) }

@@ -84,21 +84,27 @@ func (s *Signer) Sign(p Predicate) (_ []byte, pin storage.Digest, err error) {
 	if err != nil {
 		return nil, pin, err
 	}
+	data, err := s.seal(payload)
+	return data, storage.RefOf(payload).Digest, err
+}
+
+// seal returns a bundle for an encoded statement.
+func (s *Signer) seal(payload []byte) ([]byte, error) {
 	signer, err := signature.LoadECDSASigner(s.key, crypto.SHA256)
 	if err != nil {
-		return nil, pin, err
+		return nil, err
 	}
 	b := bundle{MediaType: mediaType}
 	b.Material.PublicKey.Hint = s.public.Fingerprint()
 	if b.Envelope, err = dsse.WrapSigner(signer, payloadType).SignMessage(bytes.NewReader(payload)); err != nil {
-		return nil, pin, err
+		return nil, err
 	}
 	data, err := json.Marshal(b)
 	if err != nil {
-		return nil, pin, err
+		return nil, err
 	}
 	if len(data) > MaxBundleSize {
-		return nil, pin, fmt.Errorf("the signed bundle would be %d bytes, over the limit of 1 MiB; pass long arguments and values in a file", len(data))
+		return nil, fmt.Errorf("the signed bundle would be %d bytes, over the limit of 1 MiB; pass long arguments and values in a file", len(data))
 	}
-	return data, storage.RefOf(payload).Digest, nil
+	return data, nil
 }

@@ -42,7 +42,7 @@ func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
 		Drop: func(_ context.Context, id string) error {
 			return (&bucket.Server{Dir: bucket.Dir(h.Bucket())}).Drop(id)
 		},
-		Waiting: func() { console.Say(c, "waiting for a command that is adding to the share, or restoring from it") },
+		Waiting: func() { sayWaiting(c) },
 	}
 	if c.IsSet("older-than") {
 		age, err := text.ParseDuration(c.String("older-than"))
@@ -74,7 +74,11 @@ func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
 	}{options.DryRun, total, report}, "%s", describeGarbage(report, total, options.DryRun)))
 }
 
-// takeTurn waits for any other gc to end.
+func sayWaiting(c *cli.Context) {
+	console.Say(c, "waiting for a command that is adding to the share, or restoring from it")
+}
+
+// takeTurn waits for any other gc or rotation to end.
 func (o operator) takeTurn(c *cli.Context) (unlock func(), _ error) {
 	if err := storage.MakeDir(string(o.Share.Blobs())); err != nil {
 		return nil, err
@@ -87,7 +91,7 @@ func (o operator) takeTurn(c *cli.Context) (unlock func(), _ error) {
 			return nil, err
 		case !said:
 			said = true
-			console.Say(c, "waiting for another `playpen gc`")
+			console.Say(c, "waiting for another `playpen gc` or `playpen keys rotate`")
 		}
 	}
 	return nil, c.Err()

@@ -46,7 +46,7 @@ func (o operator) startHost(ctx context.Context) error {
 	}
 	defer ready.Close()
 	serve := exec.Command(program, "--on-demand")
-	serve.Dir, serve.Env = "/", append(os.Environ(), "PLAYPEN_HOME="+string(o.home))
+	serve.Dir, serve.Env = "/", append(os.Environ(), "PLAYPEN_HOME="+string(o.home), home.PasswordVariable+"=")
 	serve.Stdout, serve.Stderr, serve.SysProcAttr = stdout, log, &syscall.SysProcAttr{Setsid: true}
 	err = serve.Start()
 	stdout.Close()

@@ -18,13 +18,13 @@ func main() {
 			Description: "Try it on this computer:  playpen run --local script.py\n" +
 				"State is kept in $PLAYPEN_HOME.",
 			Commands: []*cli.Command{
-				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), workspacesCommand(),
+				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), reproduceCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
-				gcCommand(), mcpCommand(),
+				gcCommand(), keysCommand(), mcpCommand(),
 			},
 		},
-		Failure:     map[string]int{"run": job.ExitPlaypen},
+		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": exitCannotTell},
 		PassThrough: []string{"run"},
 	}.Run(os.Args))
 }

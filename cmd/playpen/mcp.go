@@ -51,6 +51,9 @@ func mcpCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			if err := h.CheckUnattended(); err != nil {
+				return err
+			}
 			o := mcp.Options{
 				Home: string(h), Secret: []string{string(h), h.Keys()},
 				Flags: spell(c, policy), Folders: c.StringSlice("files-from"), Out: c.String("out"),

@@ -25,7 +25,7 @@ func verifyCommand() *cli.Command {
 		},
 		Action: withRun(1, func(c *cli.Context, o operator, run job.Run) (err error) {
 			var keys client.Keys
-			if keys.Signing, err = o.home.PublicKey(home.SigningKey); err != nil {
+			if keys.Signing, err = o.home.SigningKeys(); err != nil {
 				return err
 			}
 			if keys.Receipt, err = o.home.PublicKey(home.ReceiptKey); err != nil {

@@ -15,7 +15,11 @@ import (
 )
 
 // Keys are the public keys that a run is checked against.
-type Keys struct{ Signing, Receipt signing.PublicKey }
+type Keys struct {
+	// Signing has every key that may have signed the job.
+	Signing []signing.PublicKey
+	Receipt signing.PublicKey
+}
 
 // A Proof is a run's receipt that has been checked against all that it names.
 type Proof struct {
@@ -70,7 +74,7 @@ func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, er
 	return p, nil
 }
 
-func (c Client) checkStatement(run job.Run, key signing.PublicKey) ([]byte, error) {
+func (c Client) checkStatement(run job.Run, keys []signing.PublicKey) ([]byte, error) {
 	l, err := c.Ledger()
 	if err != nil {
 		return nil, err
@@ -83,15 +87,15 @@ func (c Client) checkStatement(run job.Run, key signing.PublicKey) ([]byte, erro
 	if run.Keyboard {
 		verify = pinOf[job.Script]
 	}
-	pin, err := verify(bundle, key)
+	pin, err := verify(bundle, keys)
 	if err == nil && pin != run.Statement {
 		err = errors.New("it is not the statement that the receipt names")
 	}
 	return bundle, err
 }
 
-func pinOf[T signing.Predicate](bundle []byte, key signing.PublicKey) (storage.Digest, error) {
-	v, err := signing.Verify[T](bundle, key)
+func pinOf[T signing.Predicate](bundle []byte, keys []signing.PublicKey) (storage.Digest, error) {
+	v, err := signing.Verify[T](bundle, keys...)
 	return v.Pin(), err
 }
 

@@ -45,8 +45,9 @@ func folder(name string, modified time.Time, children func() ([]node, error)) no
 //	/{wheels,containers}/…     only for machines; see resolvePackage
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
 //	/images/…                  see resolveImage
+//	/rotations/KEY/bundle.json
 //
-// Pinned names, sha256/, jobs/ and images/ are not listed.
+// Pinned names, sha256/, jobs/, images/ and rotations/ are not listed.
 func (p *peer) resolve(name string) (node, error) {
 	top, rest, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+name), "/"), "/")
 	name, rest, _ = strings.Cut(rest, "/")
@@ -60,6 +61,8 @@ func (p *peer) resolve(name string) (node, error) {
 		return p.gateway.resolveScript(name, rest)
 	case (top == string(share.Wheels) || top == string(share.Containers)) && !p.Reader:
 		return p.gateway.resolvePackage(share.Kind(top), name, rest)
+	case top == string(share.Rotations):
+		return p.gateway.resolveRotation(name, rest)
 	case top == "images" && !p.Reader:
 		return p.resolveImage(name, rest)
 	case top == "jobs" && !p.Reader:

@@ -28,6 +28,8 @@ const (
 	sshKey KeyName = "ssh"
 )
 
+const maxKeySize = 64 << 10
+
 // PublicKeyFile is the path of a key's public half.
 func (h Host) PublicKeyFile(name KeyName) string { return filepath.Join(h.Keys(), string(name)+".pub") }
 
@@ -35,13 +37,31 @@ func (h Host) privateKeyFile(name KeyName) string {
 	return filepath.Join(h.Keys(), string(name)+".key")
 }
 
-// Signer opens a private key.
+// Signer opens a private key. If it has a password, that is in $COSIGN_PASSWORD or is asked for.
 func (h Host) Signer(name KeyName) (*signing.Signer, error) {
-	return readKey(h.privateKeyFile(name), signing.NewSigner)
+	if err := h.checkSettled(name); err != nil {
+		return nil, err
+	}
+	return h.openSigner(name)
+}
+
+func (h Host) openSigner(name KeyName) (*signing.Signer, error) {
+	path := h.privateKeyFile(name)
+	signer, err := readKey(path, func(pem []byte) (*signing.Signer, error) { return unlock(path, pem, PasswordVariable) })
+	if err != nil {
+		return nil, err
+	}
+	if public, err := readKey(h.PublicKeyFile(name), signing.ParsePublicKey); err == nil && !public.Equal(signer.Public()) {
+		return nil, fmt.Errorf("%s is not the private half of %s; put the right one back, and change keys with `playpen keys rotate --key FILE`", path, h.PublicKeyFile(name))
+	}
+	return signer, nil
 }
 
 // PublicKey opens a public key.
 func (h Host) PublicKey(name KeyName) (signing.PublicKey, error) {
+	if err := h.checkSettled(name); err != nil {
+		return signing.PublicKey{}, err
+	}
 	return readKey(h.PublicKeyFile(name), signing.ParsePublicKey)
 }
 
@@ -51,14 +71,16 @@ func (h Host) SSHKey() (ssh.Signer, error) {
 }
 
 func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err error) {
-	data, err := storage.ReadFile(path, 64<<10)
+	data, err := storage.ReadFile(path, maxKeySize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return key, fmt.Errorf("the key %s is missing; put it back from a backup, or run `playpen init`", path)
 	} else if err != nil {
 		return key, err
 	}
 	data, _ = text.Mend(data)
-	if key, err = parse(data); err != nil {
+	if key, err = parse(data); errors.As(err, new(passwordError)) {
+		return key, err
+	} else if err != nil {
 		return key, fmt.Errorf("%s: %w; put it back from a backup", path, err)
 	}
 	return key, nil

@@ -50,8 +50,10 @@ func (t *task) accept(c *uplink.Control, m wire.Message) error {
 	if err := m.Decode(&t.offer); err != nil {
 		return err
 	}
-	verified, err := signing.Verify[job.Job](m.Data, t.Identity.Signers...)
-	if err != nil {
+	verified, err := signing.Verify[job.Job](m.Data, c.Signers()...)
+	if errors.Is(err, signing.ErrUnknownSigner) {
+		return fmt.Errorf("%w; if the host has lost its old key, revoke this machine and invite it again", err)
+	} else if err != nil {
 		return err
 	}
 	switch j := verified.Predicate(); {

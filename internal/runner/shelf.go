@@ -45,7 +45,7 @@ func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fi
 	case <-t.ctx.Done():
 		return p, "", t.ctx.Err()
 	}
-	p, err = open[T](t, name, dir)
+	p, err = open[T](t, link, name, dir)
 	for tries := 0; err != nil && tries < 3; tries++ { // A trim may take it before it is opened.
 		t.discard(dir)
 		for err = install(t, link, name, dir, fill); t.evictDamaged(err); {
@@ -54,7 +54,7 @@ func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fi
 		if err != nil {
 			break
 		}
-		p, err = open[T](t, name, dir)
+		p, err = open[T](t, link, name, dir)
 		t.discardOld(filepath.Dir(dir))
 	}
 	if err != nil {
@@ -64,7 +64,7 @@ func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fi
 }
 
 // open marks an installed package as in use, and verifies its statement.
-func open[T job.Package](t *task, name share.Name, dir string) (p T, _ error) {
+func open[T job.Package](t *task, link *uplink.Link, name share.Name, dir string) (p T, _ error) {
 	lock, err := os.Open(dir)
 	if err != nil {
 		return p, err
@@ -75,7 +75,7 @@ func open[T job.Package](t *task, name share.Name, dir string) (p T, _ error) {
 		bundle, err = storage.ReadFile(filepath.Join(dir, "bundle.json"), signing.MaxBundleSize)
 	}
 	if err == nil {
-		v, err = job.VerifyPackage[T](bundle, name, t.Identity.Signers...)
+		v, err = job.VerifyPackage[T](bundle, name, link.Signers()...)
 	}
 	if err != nil {
 		lock.Close()
@@ -92,7 +92,7 @@ func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir str
 	if err != nil {
 		return err
 	}
-	v, err := job.VerifyPackage[T](bundle, name, t.Identity.Signers...)
+	v, err := job.VerifyPackage[T](bundle, name, link.Signers()...)
 	if err != nil {
 		return err
 	}
@@ -114,10 +114,11 @@ func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir str
 	if err := errors.Join(os.WriteFile(filepath.Join(draft, "bundle.json"), bundle, 0o600), unix.Syncfs(int(f.Fd())), storage.MakeDir(filepath.Dir(dir))); err != nil {
 		return err
 	}
-	if err := os.Rename(draft, dir); !errors.Is(err, fs.ErrExist) { // Another runner here may have been quicker.
+	if err := os.Rename(draft, dir); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return nil
+	// Another runner here was quicker, or a job is still using the same files under a retired key.
+	return storage.WriteFile(filepath.Join(dir, "bundle.json"), bundle, 0o600)
 }
 
 // discard removes an installed package, unless a job is using it.

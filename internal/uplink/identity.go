@@ -33,11 +33,14 @@ type Identity struct {
 	Signers []signing.PublicKey `json:"signers"`
 	// Seed is the machine's private Ed25519 key.
 	Seed []byte `json:"seed"`
+
+	// path is where it is kept, if anywhere.
+	path string
 }
 
 // LoadIdentity reads what Join wrote.
 func LoadIdentity(path string) (Identity, error) {
-	var id Identity
+	id := Identity{path: path}
 	data, err := storage.ReadFile(path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
 		return id, fmt.Errorf("this machine has not joined a host (no %s); run `playpen invite NAME` on the host, then `playpen-runner join TOKEN` here", path)
@@ -76,7 +79,7 @@ func Join(ctx context.Context, invitation, host, path string) (Identity, error) 
 	}
 	id := Identity{
 		Version: identityVersion, Name: token.Name, Addresses: token.Addresses,
-		HostKey: token.HostKey, Signers: []signing.PublicKey{signer}, Seed: key.Seed(),
+		HostKey: token.HostKey, Signers: []signing.PublicKey{signer}, Seed: key.Seed(), path: path,
 	}
 	try := id.At(host)
 	if host != "" {

@@ -47,6 +47,11 @@ func Dial(ctx context.Context, id Identity) (*Link, error) {
 		return nil, fmt.Errorf("cannot open the host's share: %w", err)
 	}
 	go l.every(keepAlive, func() { _, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) })
+	defer time.AfterFunc(handshakeTimeout, l.Close).Stop()
+	if err := l.followRotations(); err != nil {
+		l.Close()
+		return nil, err
+	}
 	return l, nil
 }
 
