@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"github.com/dustin/go-humanize"
 )
 
 // A Source holds content. It need not be honest: read it through Copy.
@@ -70,7 +72,7 @@ func Copy(ctx context.Context, w io.Writer, src Source, ref Ref) error {
 // ReadAll returns ref's content, checked. It refuses a Ref above limit bytes unread.
 func ReadAll(ctx context.Context, src Source, ref Ref, limit int64) ([]byte, error) {
 	if ref.Size < 0 || ref.Size > limit {
-		return nil, fmt.Errorf("its size of %d bytes is outside the limit of %d", ref.Size, limit)
+		return nil, fmt.Errorf("its size of %d bytes is outside the limit of %s", ref.Size, humanize.IBytes(uint64(limit)))
 	}
 	buf := bytes.NewBuffer(make([]byte, 0, ref.Size))
 	if err := Copy(ctx, buf, src, ref); err != nil {

@@ -16,7 +16,6 @@ import (
 	"playpen/internal/job"
 	"playpen/internal/text"
 	"playpen/storage"
-	"playpen/storage/bucket"
 )
 
 func gcCommand() *cli.Command {
@@ -39,9 +38,7 @@ func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
 	options := gc.Options{
 		Share: o.Share, Home: o.Home, Spool: h.Spool(), Landed: o.Landed, Drafts: []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")},
 		InUse: func(run job.Run) (bool, error) { return o.inUse(c.Context, run) }, DryRun: c.Bool("dry-run"),
-		Drop: func(_ context.Context, id string) error {
-			return (&bucket.Server{Dir: bucket.Dir(h.Bucket())}).Drop(id)
-		},
+		Drop:    resultsOf(h).Drop,
 		Waiting: func() { sayWaiting(c) },
 	}
 	if c.IsSet("older-than") {

@@ -82,7 +82,7 @@ func (p Program) Run(args []string) int {
 		return 0
 	case errors.As(err, &exit):
 		status, err = exit.status, exit.err
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || errors.Is(err, context.Canceled): // A prompt may hear the signal first.
 		status, err = ExitInterrupted, errors.New("interrupted")
 	case p.Failure[verb] != 0:
 		status = p.Failure[verb]

@@ -43,6 +43,8 @@ func unlock(path string, pem []byte, variables ...string) (*signing.Signer, erro
 // A passwordError is no fault of the key's file.
 type passwordError struct{ error }
 
+func (e passwordError) Unwrap() error { return e.error }
+
 func decrypt(path string, pem []byte, variables []string) (*signing.Signer, error) {
 	for _, variable := range variables {
 		if password, ok := os.LookupEnv(variable); ok {
@@ -102,7 +104,7 @@ func ask(tty *os.File, prompt string) ([]byte, error) {
 	case err := <-done:
 		return password, err
 	case <-ctx.Done():
-		return nil, errors.New("interrupted")
+		return nil, ctx.Err()
 	}
 }
 

@@ -62,7 +62,7 @@ func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 		}
 	case l.holder == nil && l.aloneSince.Add(h.LostAfter).Before(l.stageEnd):
 		return l.aloneSince.Add(h.LostAfter), func() {
-			h.lose(l, false, "%s was silent for %s; if it returns, what it sends is still kept", l.Machine, text.Duration(h.LostAfter))
+			h.lose(l, false, "%s was silent for %s, the limit that lost_after sets; if it returns, what it sends is still kept", l.Machine, text.Duration(h.LostAfter))
 		}
 	default:
 		// One that stalls again after coming back late would hold its slot for ever.

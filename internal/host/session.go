@@ -60,7 +60,7 @@ func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
 	h.join(s, hello)
 	defer h.leave(s)
 	for {
-		m, err := s.conn.Receive()
+		m, err := h.receive(s)
 		if err != nil {
 			return
 		}
@@ -70,8 +70,16 @@ func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
 	}
 }
 
-func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
+func (h *Host) receive(s *session) (wire.Message, error) {
 	m, err := s.conn.Receive()
+	if errors.Is(err, wire.ErrTooLong) {
+		h.Logf("%s is cut off: %v", s.machine, err)
+	}
+	return m, err
+}
+
+func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
+	m, err := h.receive(s)
 	if err != nil {
 		return hello, false
 	}

@@ -98,7 +98,7 @@ func (h *Host) checkBudget(machine string) error {
 }
 
 func (h *Host) overBudget(machine string) error {
-	return wire.Final("the results of %s have reached their limit of %s; raise machine_budget in the host's config.toml", machine, text.Size(h.MachineBudget))
+	return wire.Final("the results of %s have reached their limit of %s; raise machine_budget in the host's config.toml, or remove old ones with `playpen gc --older-than 30d`", machine, text.Size(h.MachineBudget))
 }
 
 // checkRoom says why a machine may not bring up one more run by itself.

@@ -100,13 +100,13 @@ func (t *trimmer) files() (all []stored) {
 
 func (t *trimmer) packages() (all []stored) {
 	top, sizes := filepath.Join(t.Dir, "packages"), map[string]int64{}
-	bundles, _ := fs.Glob(os.DirFS(top), "*/*/*/bundle.json")
-	for _, bundle := range bundles {
-		info, err := os.Lstat(filepath.Join(top, bundle))
+	dirs, _ := fs.Glob(os.DirFS(top), "*/*/*")
+	for _, dir := range dirs {
+		dir = filepath.Join(top, dir)
+		info, err := os.Lstat(dir)
 		if err != nil {
 			continue
 		}
-		dir := filepath.Join(top, filepath.Dir(bundle))
 		if sizes[dir] = t.sizes[dir]; sizes[dir] == 0 {
 			_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, _ error) error {
 				if info != nil {
@@ -115,7 +115,7 @@ func (t *trimmer) packages() (all []stored) {
 				return nil
 			})
 		}
-		all = append(all, stored{path: dir, size: sizes[dir], used: lastUse(info), unpacked: true})
+		all = append(all, stored{path: dir, size: sizes[dir], used: info.ModTime(), unpacked: true})
 	}
 	t.sizes = sizes
 	return all

@@ -15,6 +15,9 @@ import (
 // MaxMessageSize caps the JSON of a message, and also the data attached to it.
 const MaxMessageSize = 1 << 20
 
+// ErrTooLong says that the peer announced a message over MaxMessageSize.
+var ErrTooLong = errors.New("a message is over the limit of 1 MiB")
+
 // A Message is one frame. One with a Seq is a call, answered by a Reply with that Seq.
 type Message struct {
 	Op    Op              `json:"op"`
@@ -119,7 +122,7 @@ func (c *Conn) Receive() (Message, error) {
 	}
 	header, data := binary.BigEndian.Uint32(lengths[:]), binary.BigEndian.Uint32(lengths[4:])
 	if header > MaxMessageSize || data > MaxMessageSize {
-		return Message{}, errors.New("a message is over the limit of 1 MiB")
+		return Message{}, ErrTooLong
 	}
 	frame := make([]byte, header+data)
 	if _, err := io.ReadFull(c.r, frame); err != nil {

@@ -18,7 +18,7 @@ type Options struct {
 	Ledger *ledger.Ledger
 	Share  share.Share
 	// Drop removes a run's objects from the bucket.
-	Drop func(ctx context.Context, id string) error
+	Drop func(id string) error
 	// InUse says whether someone is still reading or adding to a run that has ended.
 	InUse func(job.Run) (bool, error)
 
@@ -86,7 +86,7 @@ func (c *collector) expire(ctx context.Context) error {
 		}
 		if c.DryRun {
 			c.expired[run.ID] = true
-		} else if err := c.Drop(ctx, run.ID); err != nil {
+		} else if err := c.Drop(run.ID); err != nil {
 			return fmt.Errorf("cannot remove the results of run %s: %w", run.ID, err)
 		} else {
 			dropped = append(dropped, run.ID)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -84,8 +85,8 @@ func (d *Disk) Zero(off, length int64) error {
 	if d.zeroInPlace(off, length) == nil {
 		return nil
 	}
-	for end := off + length; off < end; off += int64(len(zeros)) {
-		if _, err := d.WriteAt(zeros[:min(end-off, int64(len(zeros)))], off); err != nil {
+	for end := off + length; off < end; off += int64(len(zeros())) {
+		if _, err := d.WriteAt(zeros()[:min(end-off, int64(len(zeros())))], off); err != nil {
 			return err
 		}
 	}
@@ -117,7 +118,8 @@ func (d *Disk) NextData(off int64) int64 {
 
 const alignment = 4096
 
-var zeros = Buffer(256 << 10)
+// zeros is made at first use, as every program that reads an image's index would pay for it at its start.
+var zeros = sync.OnceValue(func() []byte { return Buffer(256 << 10) })
 
 // Buffer returns n zero bytes at an address that suits direct I/O.
 func Buffer(n int64) []byte {
@@ -132,7 +134,7 @@ func aligned(p []byte) bool { return uintptr(unsafe.Pointer(unsafe.SliceData(p))
 func IsZero(p []byte) bool {
 	for len(p) > 0 {
 		n := min(len(p), 16<<10)
-		if !bytes.Equal(p[:n], zeros[:n]) {
+		if !bytes.Equal(p[:n], zeros()[:n]) {
 			return false
 		}
 		p = p[n:]
