@@ -43,7 +43,7 @@ func NewSigner(pem []byte) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("not a usable private key: %w", err)
 	}
-	return newSigner(parsed)
+	return signerOf(parsed)
 }
 
 // ErrPassword says that a password does not open a key, or that the key is damaged.
@@ -59,10 +59,10 @@ func NewEncryptedSigner(pem, password []byte) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrPassword, err)
 	}
-	return newSigner(parsed)
+	return signerOf(parsed)
 }
 
-func newSigner(parsed crypto.PrivateKey) (*Signer, error) {
+func signerOf(parsed crypto.PrivateKey) (*Signer, error) {
 	key, ok := parsed.(*ecdsa.PrivateKey)
 	if !ok {
 		return nil, errCurve
