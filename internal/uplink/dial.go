@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net"
 	"strings"
 	"time"
@@ -36,10 +37,29 @@ type refusal struct{ reason string }
 
 func (r refusal) Error() string { return "the host refused: " + r.reason }
 
+// candidates yields the addresses, and ahead of a .local name those that are claimed
+// for it. The network is asked only once all before it have failed.
+func (id Identity) candidates(ctx context.Context) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, address := range id.Addresses {
+			if host, port, _ := net.SplitHostPort(address); isLocalName(host) {
+				for _, ip := range askNeighbours(ctx, host) {
+					if !yield(net.JoinHostPort(ip.String(), port)) {
+						return
+					}
+				}
+			}
+			if !yield(address) {
+				return
+			}
+		}
+	}
+}
+
 // connect tries each address in turn.
 func (id Identity) connect(ctx context.Context, user string) (*ssh.Client, error) {
 	var causes []string
-	for _, address := range id.Addresses {
+	for address := range id.candidates(ctx) {
 		client, err := id.handshake(ctx, address, user)
 		if err == nil || errors.As(err, new(refusal)) || ctx.Err() != nil {
 			return client, err

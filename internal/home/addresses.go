@@ -1,0 +1,73 @@
+package home
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxSpares bounds the addresses that are added, as a machine waits for each in turn.
+const maxSpares = 3
+
+// WithSpares adds the ways to this computer that may still work when its addresses
+// have changed: its other addresses on private networks, and its .local name. A host
+// that listens on one address has none.
+func (c HostConfig) WithSpares() HostConfig {
+	if ip, err := netip.ParseAddr(c.Listen); err != nil || !ip.IsUnspecified() {
+		return c
+	}
+	c.Addresses = slices.Clone(c.Addresses)
+	for _, spare := range append(privateAddresses(), localName(hostname())) {
+		if isHost(spare) && !slices.ContainsFunc(c.Addresses, func(a string) bool { return strings.EqualFold(a, spare) }) {
+			c.Addresses = append(c.Addresses, spare)
+		}
+	}
+	return c
+}
+
+// inward starts the names of interfaces that lead only to this computer's containers and VMs.
+var inward = []string{"docker", "br-", "veth", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr", "vmnet", "vboxnet", "bridge"}
+
+func privateAddresses() (found []string) {
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		const lan = net.FlagUp | net.FlagBroadcast // Which a VPN's is not.
+		if i.Flags&lan != lan || slices.ContainsFunc(inward, func(start string) bool { return strings.HasPrefix(i.Name, start) }) {
+			continue
+		}
+		assigned, _ := i.Addrs()
+		for _, a := range assigned {
+			if p, err := netip.ParsePrefix(a.String()); err == nil && p.Addr().Is4() && p.Addr().IsPrivate() {
+				found = append(found, p.Addr().String())
+			}
+		}
+	}
+	return found[:min(len(found), maxSpares)]
+}
+
+func hostname() string {
+	if runtime.GOOS == "darwin" { // There the kernel's name may be one that DHCP gave.
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		if name, err := exec.CommandContext(ctx, "/usr/sbin/scutil", "--get", "LocalHostName").Output(); err == nil {
+			return strings.TrimSpace(string(name))
+		}
+	}
+	name, _ := os.Hostname()
+	return name
+}
+
+// localName returns the name that Avahi and Bonjour announce for hostname, or "".
+func localName(hostname string) string {
+	label, _, _ := strings.Cut(strings.ToLower(hostname), ".")
+	if label == "" || label == "localhost" {
+		return ""
+	}
+	return label + ".local"
+}
