@@ -74,6 +74,11 @@ linters:
           list-mode: lax
           allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job]
           deny: *module
+        service:
+          files: ["${base-path}/internal/service/**"]
+          list-mode: lax
+          allow: [playpen/storage, playpen/internal/text]
+          deny: *module
         doubles:
           files: ["!$test"]
           list-mode: lax

@@ -38,11 +38,11 @@ func initCommand() *cli.Command {
 			}
 			switch status, err := newOperator(h).Socket.Status(c.Context); {
 			case err == nil && !status.OnDemand:
-				defer console.Say(c, "restart `playpen-serve` for a change to take effect")
+				defer console.Say(c, "restart `playpen-serve` for a change to take effect; if it is a service, `playpen-serve install` does that")
 			case config.LoopbackOnly():
 				defer console.Say(c, "only this computer can connect; for other machines, run `playpen init --address HOST`")
 			default:
-				defer console.Say(c, "next, start `playpen-serve` and run `playpen invite NAME`")
+				defer console.Say(c, "next, run `playpen-serve install`, and then `playpen invite NAME`")
 			}
 			return console.Report(c, map[string]any{"home": h, "addresses": config.Addresses, "listen": config.Listen, "port": config.Port},
 				"%s is set up; machines connect to %s", h, strings.Join(config.Endpoints(), " or "))

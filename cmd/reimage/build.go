@@ -1,10 +1,13 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/console"
 	"playpen/internal/console/progress"
+	"playpen/internal/service"
 	"playpen/internal/text"
 	"playpen/provisioning"
 	"playpen/provisioning/debian"
@@ -37,6 +40,11 @@ func build(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	unit, err := service.Runner{Program: o.Files[0].Path, Dir: runnerDir}.Unit()
+	if err != nil {
+		return err
+	}
+	o.Files = slices.Insert(o.Files, 0, debian.File{Path: service.RunnerUnitFile, Data: unit, Mode: 0o644})
 	if o.Size, err = text.ParseSize(c.String("size")); err != nil {
 		return err
 	}

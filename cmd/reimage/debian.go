@@ -43,7 +43,7 @@ func debianOptions(c *cli.Context, program string) (debian.Options, error) {
 	for _, names := range c.StringSlice("package") {
 		o.Packages = append(o.Packages, strings.Split(names, ",")...)
 	}
-	path, err := home.Program(program)
+	path, err := home.LinuxProgram(program, "amd64")
 	if err != nil {
 		return o, err
 	}

@@ -15,6 +15,9 @@ import (
 	"playpen/provisioning/debian"
 )
 
+// runnerDir is the runner's folder on a disk.
+const runnerDir = "/var/lib/playpen-runner"
+
 func withFleet(host home.Host, use func(fleet.Fleet) error) error {
 	l, err := ledger.Open(host.Ledger())
 	if err != nil {
@@ -61,10 +64,10 @@ func issueKey(host home.Host, machine string) (k newKey, err error) {
 		return k, err
 	}
 	var id uplink.Identity
-	if id, k.public, err = uplink.NewIdentity(k.machine, config.Endpoints(), hostKey.PublicKey(), signer); err != nil {
+	if id, k.public, err = uplink.NewIdentity(k.machine, config.WithSpares().Endpoints(), hostKey.PublicKey(), signer); err != nil {
 		return k, err
 	}
-	k.file = debian.File{Path: home.Runner("/var/lib/playpen-runner").Identity(), Mode: 0o600}
+	k.file = debian.File{Path: home.Runner(runnerDir).Identity(), Mode: 0o600}
 	k.file.Data, err = json.MarshalIndent(id, "", "  ")
 	return k, err
 }

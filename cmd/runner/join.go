@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 
 	"playpen/internal/console"
 	"playpen/internal/home"
+	"playpen/internal/service"
 	"playpen/internal/uplink"
 )
 
@@ -18,8 +20,8 @@ func joinCommand() *cli.Command {
 		Name:        "join",
 		Usage:       "make a key, enrol it with the host, and pin the host and its signer",
 		ArgsUsage:   "TOKEN",
-		Description: "Get the token with `playpen invite NAME` on the host.\n\n  playpen-runner join playpen_AXsibiI6…",
-		Flags:       []cli.Flag{hostFlag(), console.JSONFlag()},
+		Description: "Get the token with `playpen invite --token NAME` on the host.\n\n  playpen-runner join playpen_AXsibiI6…",
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "install", Usage: "also do what install does; needs root"}, hostFlag(), console.JSONFlag()},
 		Action: func(c *cli.Context) error {
 			words, err := console.Args(c, 1, math.MaxInt) // A token that was wrapped arrives in parts.
 			if err != nil {
@@ -29,12 +31,24 @@ func joinCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			var r service.Runner
+			if c.Bool("install") {
+				if r, err = planService(c, dir); err != nil {
+					return err
+				}
+				if r.UID != 0 { // The key would be root's, and the service could not read it.
+					return fmt.Errorf("%s is another user's; join as that user, and then run `sudo playpen-runner install`", dir)
+				}
+			}
 			id, err := uplink.Join(c.Context, strings.Join(words, ""), hostAddress(c, ""), dir.Identity())
 			if err != nil {
 				return err
 			}
+			if c.Bool("install") {
+				return install(c, r, id)
+			}
 			return console.Report(c, map[string]any{"name": id.Name, "addresses": id.Addresses, "host_key": id.HostKey},
-				"joined as %s; start `playpen-runner` to take jobs, or restart it if it is running", id.Name)
+				"joined as %s; to take jobs, start or restart `playpen-runner`, or run `sudo playpen-runner install`", id.Name)
 		},
 	}
 }

@@ -35,7 +35,7 @@ func main() {
 				&cli.StringFlag{Name: "local-to", Hidden: true},
 			},
 			Action:   wait,
-			Commands: []*cli.Command{joinCommand(), runCommand(), listCommand(), fetchCommand(), doctorCommand()},
+			Commands: []*cli.Command{joinCommand(), installCommand(), uninstallCommand(), runCommand(), listCommand(), fetchCommand(), doctorCommand()},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen},
 		PassThrough: []string{"run"},

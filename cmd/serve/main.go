@@ -20,6 +20,7 @@ func main() {
 		Description: "Runs in the foreground and logs to stderr. Run `playpen init` first.\n" +
 			"Settings are in config.toml in $PLAYPEN_HOME.",
 		HideHelpCommand: true,
+		Commands:        []*cli.Command{installCommand(), uninstallCommand()},
 		Flags: []cli.Flag{
 			// What `playpen run --local` starts: only for the local runner, on ports of
 			// the system's choosing, until it has been idle for a while. It closes stdout

@@ -86,6 +86,11 @@ func FindRunner() (Runner, error) {
 	return Runner(dir), err
 }
 
+// RunnerOf returns the usual place on Linux for the user with that home folder.
+func RunnerOf(userHome string) Runner {
+	return Runner(filepath.Join(userHome, ".local", "share", "playpen-runner"))
+}
+
 // Identity is the path of the machine's key and pins.
 func (r Runner) Identity() string { return filepath.Join(string(r), "identity.json") }
 

@@ -4,6 +4,7 @@
 // The folder guest holds what Playpen adds to Debian, laid out as on the disk:
 // bootstrap is in place while packages are installed, common goes on every disk,
 // and machine or rescue on that kind. A file that starts with #! is executable.
+// Playpen's program, and a machine's playpen-runner.service, come from the caller.
 package debian
 
 import (

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/api"
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/service"
+)
+
+func installCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "install",
+		Usage: "run in the background from now on, as a systemd or launchd service of this user",
+		Description: "The service has today's $PLAYPEN_HOME and $PATH, and starts this very file.\n" +
+			"Run it again to restart it, as after a change of settings.\n\n  playpen-serve install",
+		Flags:  []cli.Flag{console.JSONFlag()},
+		Action: withManager(install),
+	}
+}
+
+func uninstallCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "uninstall",
+		Usage:       "stop and remove the service; keys, settings and results stay",
+		Description: "  playpen-serve uninstall",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action: withManager(func(c *cli.Context, m service.Manager) error {
+			removed, err := m.Uninstall(c.Context)
+			switch {
+			case err != nil:
+				return err
+			case len(removed) == 0:
+				return console.Report(c, map[string]any{"removed": []string{}}, "playpen-serve is not installed")
+			}
+			return console.Report(c, map[string]any{"removed": removed}, "playpen-serve is stopped, and %s is removed", removed[0])
+		}),
+	}
+}
+
+func withManager(action func(*cli.Context, service.Manager) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if _, err := console.Args(c, 0, 0); err != nil {
+			return err
+		}
+		m, err := service.This().UserManager()
+		if err != nil {
+			return fmt.Errorf("%w; run `playpen-serve` in a terminal instead", err)
+		}
+		return action(c, m)
+	}
+}
+
+func install(c *cli.Context, m service.Manager) error {
+	h, err := home.OpenHost()
+	if err != nil {
+		return err
+	}
+	if _, err := h.Config(); err != nil { // Told here, and not in a log.
+		return err
+	}
+	if isServing(c.Context, h) && !m.Running(c.Context) {
+		return fmt.Errorf("playpen-serve is already running for %s, and not as a service; stop it, and install again", h)
+	}
+	host := service.Host{Dir: string(h), Path: os.Getenv("PATH")}
+	if host.Program, err = home.Self(); err != nil {
+		return err
+	}
+	file, err := m.Install(c.Context, host)
+	if err != nil {
+		return err
+	}
+	for start := time.Now(); !isServing(c.Context, h); time.Sleep(100 * time.Millisecond) {
+		if c.Err() != nil || time.Since(start) > 30*time.Second {
+			return fmt.Errorf("the service is installed, but does not answer; `%s` says why", m.Log(host))
+		}
+	}
+	if u, err := user.Current(); err == nil && service.This().StopsAtLogout(u.Username) {
+		defer console.Say(c, "it runs while you are logged in; `loginctl enable-linger` has it run from boot")
+	}
+	return console.Report(c, map[string]any{"files": []string{file}, "log": m.Log(host)},
+		"playpen-serve is running as a service; `%s` shows its log, and `playpen-serve uninstall` removes it", m.Log(host))
+}
+
+func isServing(ctx context.Context, h home.Host) bool {
+	status, err := api.Socket(h.Socket()).Status(ctx)
+	return err == nil && !status.OnDemand
+}
