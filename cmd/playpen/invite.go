@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/client/invitation"
 	"playpen/internal/console"
 	"playpen/internal/fleet"
 	"playpen/internal/home"
@@ -18,10 +19,11 @@ func inviteCommand() *cli.Command {
 		Name:      "invite",
 		Usage:     "let a machine join, or an SSH key read the published scripts",
 		ArgsUsage: "NAME",
-		Description: "An invitation works once, and carries the host's addresses and both pins.\n\n" +
+		Description: "Prints a line to paste on the machine, and waits until that is ready. The line fetches the runner\n" +
+			"from here, checks it, joins, and installs the service. An invitation works once.\n\n" +
 			"  playpen invite laptop\n  playpen invite --key ~/.ssh/id_ed25519.pub me",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "token", Usage: "print only the token"},
+			&cli.BoolFlag{Name: "token", Usage: "print only the token, for playpen-runner join, and do not wait"},
 			&cli.StringFlag{Name: "expires", Usage: "the invitation lasts for `D`", DefaultText: "1h"},
 			&cli.StringFlag{Name: "key", Usage: "admit the key in `FILE.pub` as a reader of /scripts"},
 			console.JSONFlag(),
@@ -48,6 +50,7 @@ func invite(c *cli.Context, o operator, f fleet.Fleet, config home.HostConfig, n
 	if err != nil {
 		return err
 	}
+	config = config.WithSpares()
 	card := fleet.Card{Endpoints: config.Endpoints()}
 	if card.Signer, err = o.home.PublicKey(home.SigningKey); err != nil {
 		return err
@@ -57,19 +60,35 @@ func invite(c *cli.Context, o operator, f fleet.Fleet, config home.HostConfig, n
 		return err
 	}
 	card.HostKey = hostKey.PublicKey()
+	if err := f.CheckFree(name); err != nil {
+		return err
+	}
+	var download *invitation.Download
+	if !c.Bool("token") {
+		if download, err = offerRunners(c, o, config); err != nil {
+			return err
+		}
+		defer download.Close()
+	}
 	token, err := f.Invite(name, card, valid)
 	if err != nil {
 		return err
 	}
 	report := map[string]any{"name": name, "token": token, "expires": time.Now().Add(valid).Truncate(time.Second)}
-	if c.Bool("token") {
+	if download == nil {
 		return console.Report(c, report, "%s", token)
 	}
-	if config.LoopbackOnly() {
-		console.Say(c, "only this computer can connect; for another machine, run `playpen init --address HOST` and invite it again")
+	defer func() { _ = f.Withdraw(token) }()
+	report["line"] = download.Line(config.Addresses, token)
+	console.Say(c, "paste this line into a terminal on %s within %s:", name, text.Duration(valid))
+	if err := console.Report(c, report, "%s", report["line"]); err != nil {
+		return err
 	}
-	console.Say(c, "run this on %s within %s, and then `playpen-runner`:", name, text.Duration(valid))
-	return console.Report(c, report, "playpen-runner join %s", token)
+	if config.LoopbackOnly() {
+		console.Say(c, "only this computer can connect; for another machine, run `playpen init --address HOST`, restart `playpen-serve` and invite it again")
+	}
+	console.Say(c, "waiting for %s, which must reach ports %d, %d and %d here; Ctrl-C withdraws the invitation", name, config.Port, config.Port+1, download.Port())
+	return awaitMachine(c, o, f, download, name, token)
 }
 
 func admitReader(c *cli.Context, f fleet.Fleet, config home.HostConfig, name string) error {

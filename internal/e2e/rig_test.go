@@ -60,11 +60,11 @@ func stopOnDemand(t *testing.T, h home.Host) {
 
 var portsTaken atomic.Int32
 
-// freePorts returns the first of two free ports, below those that the kernel hands out.
+// freePorts returns the first of three free ports, below those that the kernel hands out.
 func freePorts(t *testing.T) int {
 	for range 1000 {
-		port := 10000 + 2*((os.Getpid()*101+int(portsTaken.Add(1)))%10000)
-		if isFree(port) && isFree(port+1) {
+		port := 10000 + 3*((os.Getpid()*101+int(portsTaken.Add(1)))%7000)
+		if isFree(port) && isFree(port+1) && isFree(port+2) {
 			return port
 		}
 	}

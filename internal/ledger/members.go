@@ -87,6 +87,12 @@ func (l *Ledger) Invite(name string, secret storage.Digest, expires time.Time) e
 	return err
 }
 
+// Uninvite forgets the invitation with that secret, if there is one.
+func (l *Ledger) Uninvite(secret storage.Digest) error {
+	_, err := l.db.Exec("DELETE FROM invitations WHERE secret = ?", secret[:])
+	return err
+}
+
 const selectInvited = "SELECT name FROM invitations WHERE secret = ? AND expires > ?"
 
 // Invited returns the name in an open invitation, or ErrNotFound.

@@ -43,7 +43,7 @@ func LoadIdentity(path string) (Identity, error) {
 	id := Identity{path: path}
 	data, err := storage.ReadFile(path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
-		return id, fmt.Errorf("this machine has not joined a host (no %s); run `playpen invite NAME` on the host, then `playpen-runner join TOKEN` here", path)
+		return id, fmt.Errorf("this machine has not joined a host (no %s); run `playpen invite NAME` on the host and paste its line here, or run `playpen-runner join TOKEN`", path)
 	} else if err != nil {
 		return id, err
 	}
