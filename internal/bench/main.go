@@ -1,0 +1,78 @@
+//go:build linux
+
+// Command bench times Playpen's built programs beside the tools that they replace, on
+// loopback, and prints the ratios. docs/performance.md has the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A bench is one run of the benchmarks, in a folder of its own.
+type bench struct {
+	rig
+	rounds, files int
+	size          int64
+}
+
+func main() {
+	var b bench
+	flag.StringVar(&b.bin, "bin", "bin", "the folder of the programs")
+	flag.IntVar(&b.rounds, "rounds", 5, "how often to time each case; ten times that for the quick ones")
+	flag.IntVar(&b.files, "files", 10_000, "how many small files")
+	mebibytes := flag.Int64("size", 1024, "the large file's size in MiB")
+	only := flag.String("only", "", "the rows to run, with commas between")
+	flag.Parse()
+	b.size = *mebibytes << 20
+	if err := b.run(*only); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// failure carries the first error out of a benchmark, whose figures are then worthless.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func (b *bench) run(only string) (err error) {
+	defer func() {
+		b.close()
+		if cause := recover(); cause != nil {
+			f, ok := cause.(failure)
+			if err = f.error; !ok {
+				panic(cause)
+			}
+		}
+	}()
+	b.bin = must(filepath.Abs(b.bin))
+	b.open()
+	fmt.Print("| Work | Playpen | Peer | Its time | Ratio | Target |\n|---|---|---|---|---|---|\n")
+	for _, row := range []struct {
+		name string
+		run  func()
+	}{
+		{"script", b.script}, {"fetch", b.fetch}, {"return", b.giveBack}, {"in", b.filesIn}, {"out", b.filesOut},
+		{"changed", b.oneChanged}, {"delay", b.delayed}, {"idle", b.idle},
+	} {
+		if only == "" || slices.Contains(strings.Split(only, ","), row.name) {
+			row.run()
+		}
+	}
+	fmt.Printf("\n%s\n", strings.Join(b.notes, "\n"))
+	return nil
+}

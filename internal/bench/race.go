@@ -1,0 +1,76 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// A racer is one way to do a piece of work.
+type racer struct {
+	name string
+	// target is the most that Playpen may take of this peer's time, if there is one.
+	target float64
+	// before and after are not timed. After checks that the work was done.
+	before, do, after func()
+}
+
+// race returns the median time of each racer. They take turns in a shuffled order,
+// each after a pause in which the one before can clear up, and a first round is not counted.
+func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
+	times := make([][]time.Duration, len(racers))
+	order := rand.New(rand.NewPCG(1, 1))
+	for range 1 + rounds {
+		for _, i := range order.Perm(len(racers)) {
+			if racers[i].before != nil {
+				racers[i].before()
+			}
+			syscall.Sync()
+			time.Sleep(pause)
+			began := time.Now()
+			racers[i].do()
+			times[i] = append(times[i], time.Since(began))
+			if racers[i].after != nil {
+				racers[i].after()
+			}
+		}
+	}
+	medians := make([]time.Duration, len(racers))
+	for i, all := range times {
+		medians[i] = slices.Sorted(slices.Values(all[1:]))[rounds/2]
+	}
+	return medians
+}
+
+// compare races Playpen against its peers, and prints a line for each.
+func compare(work string, rounds int, pause time.Duration, playpen racer, peers ...racer) {
+	medians := race(rounds, pause, append(peers, playpen)...)
+	ours := medians[len(peers)]
+	shown := show(ours)
+	for i, peer := range peers {
+		ratio, verdict := float64(ours)/float64(medians[i]), ""
+		if peer.target > 0 {
+			verdict = judge(ratio, peer.target)
+		}
+		fmt.Printf("| %s | %s | %s | %s | %.2f | %s |\n", work, shown, peer.name, show(medians[i]), ratio, verdict)
+		work, shown = "", ""
+	}
+}
+
+func judge(got, most float64) string {
+	if got > most {
+		return fmt.Sprintf("%g, missed", most)
+	}
+	return fmt.Sprintf("%g, met", most)
+}
+
+func show(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%.1f ms", 1000*d.Seconds())
+	}
+	return fmt.Sprintf("%.2f s", d.Seconds())
+}
