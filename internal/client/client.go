@@ -33,6 +33,8 @@ type Client struct {
 	Home string
 	// Landed is a folder for the record of which files were put where.
 	Landed string
+	// Digests is as in Input.
+	Digests string
 	// StartHost, if set, starts playpen-serve when it is found not to be running.
 	StartHost func(context.Context) error
 }

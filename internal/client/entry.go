@@ -83,7 +83,7 @@ func (g *gatherer) mend(entry string) ([]byte, error) {
 		if script, changes = text.Mend(script); len(changes) > 0 {
 			g.note("mended %s in the copy of %s that is signed", strings.Join(changes, " and "), f.from.name)
 		}
-		f.from, f.Content.Size = inMemory(f.from.name, script), int64(len(script))
+		f.from, f.Content.Size, f.stamp = inMemory(f.from.name, script), int64(len(script)), stamp{}
 	}
 	if isProgram(script) {
 		f.Kind = tree.Executable

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"playpen/internal/api"
@@ -86,6 +87,9 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 		return run, err
 	}
 	f.say("")
+	if run.State == job.Refused && f.Digests != "" {
+		_ = os.RemoveAll(f.Digests) // In case the share has decayed, which the next run then mends.
+	}
 	for stream, ref := range run.Logs {
 		if f.at[stream] < ref.Size {
 			if err := f.copyObject(ctx, &skipper{f.Logs[stream], f.at[stream]}, run.ID, ref); err != nil {

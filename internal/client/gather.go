@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"playpen/internal/meter"
 	"playpen/internal/text"
@@ -24,17 +25,20 @@ type gatherer struct {
 	Pack
 	files map[string]*file
 	bytes int64
+	began time.Time
 }
 
 type file struct {
 	tree.Entry
 	from origin
+	// stamp is zero unless it is sent as it is on disk.
+	stamp stamp
 	// extra says that it came from --file.
 	extra bool
 }
 
 func newGatherer(in Input) *gatherer {
-	return &gatherer{Input: in, Pack: Pack{content: map[storage.Ref]origin{}}, files: map[string]*file{}}
+	return &gatherer{Input: in, Pack: Pack{content: map[storage.Ref]origin{}}, files: map[string]*file{}, began: time.Now()}
 }
 
 func (g *gatherer) note(format string, args ...any) {
@@ -57,7 +61,7 @@ func (g *gatherer) add(f *file) error {
 }
 
 func regular(source, dest string, info fs.FileInfo) *file {
-	f := &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: info.Size()}}, from: onDisk(source)}
+	f := &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: info.Size()}}, from: onDisk(source), stamp: stampOf(info)}
 	if info.Mode()&0o100 != 0 {
 		f.Kind = tree.Executable
 	}

@@ -41,6 +41,8 @@ type Input struct {
 
 	// Home is left out of any folder that holds it, and nothing under Keys is ever sent.
 	Home, Keys string
+	// Digests, if set, is the folder in which those of unchanged files are remembered.
+	Digests string
 }
 
 // A Pack is a program that is ready to sign, and knows where its content is.
@@ -57,6 +59,7 @@ type Pack struct {
 	script  string
 	stdin   storage.Ref
 	content map[storage.Ref]origin
+	digests *digests
 }
 
 // An origin is where content comes from, and what to call that place.
@@ -114,8 +117,11 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	defer m.End()
 	var hashing errgroup.Group
 	hashing.SetLimit(4)
+	g.digests = g.loadDigests()
 	for _, f := range g.files {
-		if f.from.Source != nil {
+		if g.digests.recall(f) {
+			m.Add(f.Content.Size)
+		} else if f.from.Source != nil {
 			hashing.Go(func() error { return errors.Join(ctx.Err(), f.measure(ctx, m)) })
 		}
 	}
@@ -185,34 +191,4 @@ func unreadable(path string, err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("cannot read %s: %w; check its permissions, or leave it out with --exclude", path, err)
-}
-
-// store durably puts the content in the share.
-func (p *Pack) store(ctx context.Context, s share.Share) error {
-	batch, err := s.Blobs().Begin()
-	if err != nil {
-		return err
-	}
-	defer batch.Discard()
-	var total int64
-	for ref := range p.content {
-		total += ref.Size
-	}
-	m := meter.Start(ctx, "storing", total)
-	defer m.End()
-	var copying errgroup.Group
-	copying.SetLimit(4)
-	for ref, from := range p.content {
-		copying.Go(func() error {
-			err := m.Store(ctx, batch, from, ref)
-			if errors.As(err, new(*storage.CorruptError)) {
-				return fmt.Errorf("%s changed while it was being read; try again", from.name)
-			}
-			return err
-		})
-	}
-	if err := copying.Wait(); err != nil {
-		return err
-	}
-	return batch.Commit()
 }

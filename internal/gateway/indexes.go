@@ -19,6 +19,8 @@ type indexCache struct {
 type parsedIndex struct {
 	*tree.Index
 	digests map[storage.Digest]bool
+	// ends is where each entry ends, with all of them end to end.
+	ends []int64
 }
 
 func (c *indexCache) get(s share.Share, ref storage.Ref) (*parsedIndex, error) {
@@ -32,7 +34,10 @@ func (c *indexCache) get(s share.Share, ref storage.Ref) (*parsedIndex, error) {
 		return nil, err
 	}
 	x := &parsedIndex{Index: index, digests: map[storage.Digest]bool{}}
+	var end int64
 	for _, e := range index.Entries() {
+		end += e.Content.Size
+		x.ends = append(x.ends, end)
 		x.digests[e.Content.Digest] = e.IsFile()
 	}
 	// Starting afresh bounds the memory, and those in use are soon back.

@@ -47,6 +47,9 @@ func (h handlers) Fileread(r *sftp.Request) (io.ReaderAt, error) {
 	if !n.mode.IsRegular() {
 		return nil, errors.New("not a file")
 	}
+	if n.joined != nil {
+		return n.joined, nil
+	}
 	if n.content.Size == 0 && n.content == storage.RefOf(nil) {
 		return io.NewSectionReader(nil, 0, 0), nil // Empty content need not be stored.
 	}

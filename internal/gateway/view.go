@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"playpen/internal/wire"
 	"playpen/storage"
 	"playpen/storage/share"
 	"playpen/storage/tree"
@@ -21,6 +22,7 @@ type node struct {
 	modified time.Time
 	content  storage.Ref
 	target   string
+	joined   *joined
 	children func() ([]node, error)
 }
 
@@ -119,6 +121,9 @@ func (g *Gateway) resolveScript(text, rest string) (node, error) {
 
 // resolveDigest finds sha256/HEX if that is the index, something in it, or an extra.
 func (g *Gateway) resolveDigest(rest string, index storage.Ref, extra ...storage.Ref) (node, error) {
+	if rest == wire.Joined {
+		return g.resolveJoined(index)
+	}
 	digits, ok := strings.CutPrefix(rest, "sha256/")
 	digest, err := storage.ParseDigest(digits)
 	if !ok || err != nil {

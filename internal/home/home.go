@@ -56,6 +56,9 @@ func (h Host) Ledger() string { return h.path("ledger.db") }
 // Spool is the folder for the logs of unfinished runs.
 func (h Host) Spool() string { return h.path("spool") }
 
+// Digests is the folder that remembers the digests of unchanged input files.
+func (h Host) Digests() string { return h.path("digests") }
+
 // Landed is the folder that records which files Playpen put in which output folder.
 func (h Host) Landed() string { return h.path("landed") }
 

@@ -104,7 +104,7 @@ func (h *Host) report(l *live, r wire.Report) (any, error) {
 		return nil, err
 	}
 	for _, piece := range r.Pieces {
-		if len(piece.MD5) != md5.Size {
+		if len(piece.MD5) != md5.Size && (piece.MD5 != nil || h.bucketFor(l) != h.Embedded) {
 			return nil, wire.Final("a piece has no MD5 digest")
 		}
 		u.results.Pieces = append(u.results.Pieces, piece.Ref)

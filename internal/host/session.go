@@ -109,7 +109,7 @@ func (h *Host) write(s *session, done <-chan struct{}) {
 		case m := <-s.outbox:
 			var err error
 			if m.Op == wire.OpOffer { // Read only now, so that a full outbox holds little.
-				if m.Data, err = h.Ledger.Bundle(m.Run); err != nil {
+				if m, err = h.completeOffer(s, m); err != nil {
 					h.Logf("run %s: %v", m.Run, err)
 				}
 			}

@@ -82,6 +82,7 @@ func (h *Host) attach(s *session, l *live) (any, error) {
 	l.upload = nil
 	used, err := h.Ledger.Usage(s.machine)
 	resume := wire.Resume{Run: l.ID, Cancel: l.CancelAsked, Room: max(0, min(job.MaxOutputBytes, h.MachineBudget-used))}
+	resume.NoMD5 = h.bucketFor(l) == h.Embedded
 	l.room = max(l.room, resume.Room)
 	for stream, log := range l.logs {
 		resume.Offsets[stream] = log.size()

@@ -23,17 +23,17 @@ import (
 
 // A cage is a sandbox with the guard of its limits and the gate to its network.
 type cage struct {
-	box   *sandbox.Sandbox
-	guard *limit.Guard
+	box    *sandbox.Sandbox
+	guard  *limit.Guard
+	launch sandbox.Launch
 	// gate is nil for an unconfined job. notices is its way into the job's stderr.
 	gate    *egress.Gate
 	notices *os.File
 	logf    func(format string, args ...any)
 }
 
-// newCage completes spec with o's limits, network and variables, and builds it. Input
-// is how much of the disk the job's own files take.
-func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err error) {
+// newCage completes spec with o's limits and network, and builds it.
+func (r *runner) newCage(spec sandbox.Spec, o order) (_ *cage, err error) {
 	c := &cage{logf: r.Logf}
 	if c.guard, err = r.machine.NewGuard(o.Limits.Resources, !o.Unconfined); err != nil {
 		return nil, err
@@ -43,9 +43,6 @@ func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err 
 			c.close()
 		}
 	}()
-	if err := c.guard.Measure([]string{spec.Work, spec.Home, spec.Temp}, input); err != nil {
-		return nil, err
-	}
 	build := sandbox.NewUnconfined
 	if !o.Unconfined {
 		if c.gate, err = egress.New(o.Network, egress.Machine(r.hostAddresses())); err != nil {
@@ -53,7 +50,7 @@ func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err 
 		}
 		build, spec.Listen = sandbox.New, c.gate.Addresses()
 	}
-	spec.Terms, spec.Hide, spec.Env = c.guard.Terms, r.hidden(), c.variables(spec, o)
+	spec.Terms, spec.Hide = c.guard.Terms, r.hidden()
 	if c.box, err = build(spec); err != nil {
 		return nil, err
 	}
@@ -65,10 +62,17 @@ func (r *runner) newCage(spec sandbox.Spec, o order, input int64) (_ *cage, err 
 	return c, c.guard.Arm(c.box.Job())
 }
 
+// assign gives the cage o's command and variables. Input is how much of the disk the job's own files take.
+func (c *cage) assign(spec sandbox.Spec, o order, input int64) error {
+	fileSize, err := c.guard.Measure([]string{spec.Work, spec.Home, spec.Temp}, input)
+	c.launch = sandbox.Launch{Command: o.Command, Env: c.variables(spec, o), FileSize: fileSize}
+	return err
+}
+
 // variables returns the image's, then Playpen's over those, then the job's own.
 func (c *cage) variables(spec sandbox.Spec, o order) map[string]string {
 	env := map[string]string{}
-	maps.Copy(env, spec.Env)
+	maps.Copy(env, spec.ImageEnv)
 	wheels := spec.Wheels
 	if c.gate != nil {
 		maps.Copy(env, c.gate.Env())
@@ -114,7 +118,7 @@ func (c *cage) run(ctx context.Context) (sandbox.Exit, error) {
 	}
 	context.AfterFunc(ctx, c.box.Kill)
 	watching.Go(func() { c.guard.Watch(ctx, stop) })
-	exit, err := c.box.Run(func() {
+	exit, err := c.box.Run(c.launch, func() {
 		if ctx.Err() == nil {
 			if breach := c.guard.Check(); breach != nil {
 				stop(breach)

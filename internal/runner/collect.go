@@ -37,8 +37,8 @@ type collector struct {
 }
 
 // collect returns the outputs that match globs, if there are any, and fit in room bytes.
-func (s *scratch) collect(globs []string, room int64) *outputs {
-	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.work}}
+func (s *scratch) collect(globs []string, room int64, withMD5 bool) *outputs {
+	c := &collector{scratch: s, globs: globs, room: room, found: &outputs{dir: s.work, withMD5: withMD5}}
 	c.overRoom = "over the limit of " + text.Size(job.MaxOutputBytes) + " of outputs"
 	if room < job.MaxOutputBytes {
 		c.overRoom = "over what is left of this machine's machine_budget"

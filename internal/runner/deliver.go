@@ -47,7 +47,10 @@ func (t *task) deliverOn(c *uplink.Control, resume wire.Resume) error {
 		return err
 	}
 	if t.outputs == nil {
-		t.outputs = t.scratch.collect(t.order.Collect, resume.Room)
+		t.outputs = t.scratch.collect(t.order.Collect, resume.Room, !resume.NoMD5)
+	} else if !t.outputs.withMD5 && !resume.NoMD5 { // The host has another bucket now.
+		t.outputs.withMD5 = true
+		t.outputs.cut(func(string, error) {}) // The host notices if the list is no longer the same.
 	}
 	report := wire.Report{Outcome: t.outcome, Pieces: t.outputs.pieces, Denied: t.denied}
 	for stream, log := range t.logs {

@@ -34,7 +34,7 @@ func Diagnose(ctx context.Context, o Options) ([]Finding, error) {
 	s.lendTo(&spec)
 	var limited order
 	limited.Limits.MilliCPUs = 1000
-	c, err := r.newCage(spec, limited, 0)
+	c, err := r.newCage(spec, limited)
 	if err != nil {
 		return nil, err
 	}

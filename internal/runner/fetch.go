@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"playpen/internal/job"
 	"playpen/internal/sandbox"
@@ -22,13 +21,13 @@ import (
 func (r *runner) cache() storage.Blobs { return storage.Blobs(filepath.Join(r.Dir, "cache")) }
 
 // fetch returns a scratch folder that holds exactly the order's files.
-func (r *runner) fetch(ctx context.Context, o order, remote storage.Source) (*scratch, error) {
+func (r *runner) fetch(ctx context.Context, o order, from *supply) (*scratch, error) {
 	for {
 		s, err := r.newScratch()
 		if err != nil {
 			return nil, err
 		}
-		if err = s.fill(ctx, o, &cached{blobs: r.cache(), remote: remote}); err == nil {
+		if err = s.fill(ctx, o, from); err == nil {
 			return s, nil
 		}
 		_ = s.remove()
@@ -52,7 +51,7 @@ func explainFetch(err error) error {
 	return err
 }
 
-func (s *scratch) fill(ctx context.Context, o order, src storage.Source) (err error) {
+func (s *scratch) fill(ctx context.Context, o order, src *supply) (err error) {
 	if s.inputs, err = unpack(ctx, o.Program, src, s.work); err != nil {
 		return err
 	}
@@ -68,7 +67,15 @@ func (s *scratch) fill(ctx context.Context, o order, src storage.Source) (err er
 	return nil
 }
 
-func unpack(ctx context.Context, p job.Program, src storage.Source, dir string) (*tree.Index, error) {
+func unpack(ctx context.Context, p job.Program, src *supply, dir string) (*tree.Index, error) {
+	index, err := readIndex(ctx, p, src)
+	if err != nil {
+		return nil, err
+	}
+	return index, src.unpack(ctx, index, index, dir)
+}
+
+func readIndex(ctx context.Context, p job.Program, src storage.Source) (*tree.Index, error) {
 	index, err := tree.Read(ctx, src, p.Index)
 	if err != nil {
 		return nil, err
@@ -77,32 +84,7 @@ func unpack(ctx context.Context, p job.Program, src storage.Source, dir string) 
 	if entry, _ := index.Find(p.Entry.Path); !entry.IsFile() || entry.Content.Digest != p.Entry.Digest {
 		return nil, fmt.Errorf("the index does not hold the signed entry %s", p.Entry.Path)
 	}
-	return index, unpackMetered(ctx, index, dir, src)
-}
-
-// cached is a Source that asks the host only for what this machine does not have.
-type cached struct {
-	blobs  storage.Blobs
-	remote storage.Source
-	// turns has a mutex for each digest, so that equal files are sent once.
-	turns sync.Map
-}
-
-func (c *cached) CopyTo(ctx context.Context, w io.Writer, ref storage.Ref) error {
-	turn, _ := c.turns.LoadOrStore(ref.Digest, new(sync.Mutex))
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
-	if err := c.blobs.CopyTo(ctx, w, ref); !errors.As(err, new(*storage.MissingError)) {
-		return err
-	}
-	draft, err := storage.NewDraft(c.blobs.Path(ref.Digest), 0o600, func(file io.Writer) error {
-		return storage.Copy(ctx, io.MultiWriter(file, w), c.remote, ref)
-	})
-	if err != nil {
-		return err
-	}
-	draft.Replace = true
-	return draft.Publish()
+	return index, nil
 }
 
 // Fetch puts a verified copy of a published script in dir, which must be empty or
@@ -133,7 +115,7 @@ func Fetch(ctx context.Context, link *uplink.Link, name share.Name, dir string) 
 		return name, err
 	}
 	defer func() { _ = os.RemoveAll(unchecked) }()
-	if _, err := unpack(ctx, verified.Predicate().Program, src, unchecked); err != nil {
+	if _, err := unpack(ctx, verified.Predicate().Program, &supply{remote: src}, unchecked); err != nil {
 		return name, explainFetch(err)
 	}
 	entries, err := os.ReadDir(unchecked)

@@ -21,28 +21,36 @@ func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
 	defer t.close()
 	select {
 	case t.slots <- struct{}{}:
-		defer func() { <-t.slots }()
 	case <-c.Done():
 		return
 	case <-t.ctx.Done():
 		return
 	}
+	delivered := t.runOffer(c, m)
+	<-t.slots
+	if delivered {
+		t.leaveSpare()
+	}
+}
+
+func (t *task) runOffer(c *uplink.Control, m wire.Message) (delivered bool) {
 	if err := t.accept(c, m); err != nil {
 		t.refuse(c, err)
-		return
+		return false
 	}
 	c, resume, err := t.askToStart(c)
 	if err != nil {
 		t.Logf("run %s was not started: %v", t.id, err)
-		return
+		return false
 	}
 	t.Logf("run %s: started", t.id)
 	_ = os.WriteFile(t.lastRunFile(), []byte(t.id), 0o600) // A check on resets, which no run depends on.
 	if err := t.execute(c, resume); err != nil {
 		t.Logf("run %s: not delivered: %v", t.id, err)
-		return
+		return false
 	}
 	t.Logf("run %s: %s", t.id, t.outcome.State)
+	return true
 }
 
 // accept verifies the job, fetches its files and builds its sandbox.

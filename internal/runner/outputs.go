@@ -4,9 +4,11 @@ package runner
 
 import (
 	"crypto/md5"
+	"errors"
 	"hash"
 	"io"
 	"path/filepath"
+	"sync"
 
 	"playpen/internal/job"
 	"playpen/internal/wire"
@@ -22,6 +24,7 @@ type outputs struct {
 	dir            string
 	files, skipped []wire.File
 	pieces         []wire.Piece
+	withMD5        bool
 }
 
 func (o *outputs) path(f wire.File) string { return filepath.Join(o.dir, string(f.Name)) }
@@ -29,11 +32,11 @@ func (o *outputs) path(f wire.File) string { return filepath.Join(o.dir, string(
 // cut reads the files once to hash them and their pieces. One that cannot be read
 // goes to skip, and the work starts over without it.
 func (o *outputs) cut(skip func(name string, reason error)) {
-	for i, c := 0, new(cutter); i < len(o.files); {
+	for i, c := 0, o.newCutter(); i < len(o.files); {
 		if err := c.add(o.path(o.files[i]), &o.files[i].Content); err != nil {
 			skip(string(o.files[i].Name), err)
 			o.files, o.pieces = append(o.files[:i], o.files[i+1:]...), nil
-			i, c = 0, new(cutter)
+			i, c = 0, o.newCutter()
 			continue
 		}
 		if i++; len(o.files) <= fewFiles || i == len(o.files) {
@@ -43,12 +46,22 @@ func (o *outputs) cut(skip func(name string, reason error)) {
 	}
 }
 
-// A cutter is a writer that makes pieces of what it is given.
+// A cutter makes pieces of the files that it is given.
 type cutter struct {
-	pieces []wire.Piece
-	sha    *storage.Hasher
-	md5    hash.Hash
-	size   int64
+	withMD5 bool
+	buf     []byte
+	pieces  []wire.Piece
+	sha     *storage.Hasher
+	md5     hash.Hash
+	size    int64
+}
+
+func (o *outputs) newCutter() *cutter {
+	var largest int64
+	for _, f := range o.files {
+		largest = max(largest, f.Content.Size)
+	}
+	return &cutter{withMD5: o.withMD5, buf: make([]byte, min(largest+1, 2<<20))}
 }
 
 func (c *cutter) add(path string, content *storage.Ref) error {
@@ -57,29 +70,52 @@ func (c *cutter) add(path string, content *storage.Ref) error {
 		return err
 	}
 	defer f.Close()
-	*content, err = storage.Measure(io.TeeReader(io.LimitReader(f, content.Size), c))
-	return err
-}
-
-func (c *cutter) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
+	whole := storage.NewHasher()
+	for r := io.LimitReader(f, content.Size); ; {
+		n, err := r.Read(c.buf[:min(int64(len(c.buf)), job.MaxPieceSize-c.size)])
+		if errors.Is(err, io.EOF) {
+			*content = whole.Ref()
+			return nil
+		} else if err != nil {
+			return err
+		}
 		if c.size == 0 {
 			c.sha, c.md5 = storage.NewHasher(), md5.New()
 		}
-		part := rest[:min(int64(len(rest)), job.MaxPieceSize-c.size)]
-		_, _ = c.sha.Write(part)
-		c.md5.Write(part)
-		if rest, c.size = rest[len(part):], c.size+int64(len(part)); c.size == job.MaxPieceSize {
+		if c.withMD5 {
+			hashAll(c.buf[:n], c.md5, whole, c.sha)
+		} else {
+			hashAll(c.buf[:n], whole, c.sha)
+		}
+		if c.size += int64(n); c.size == job.MaxPieceSize {
 			c.end()
 		}
 	}
-	return len(p), nil
+}
+
+// hashAll gives p to each hash, side by side if it is long enough to be worth that.
+func hashAll(p []byte, hashes ...io.Writer) {
+	var others sync.WaitGroup
+	for _, h := range hashes[1:] {
+		if write := func() { _, _ = h.Write(p) }; len(p) < 256<<10 {
+			write()
+		} else {
+			others.Go(write)
+		}
+	}
+	_, _ = hashes[0].Write(p)
+	others.Wait()
 }
 
 func (c *cutter) end() {
-	if c.size > 0 {
-		c.pieces, c.size = append(c.pieces, wire.Piece{Ref: c.sha.Ref(), MD5: c.md5.Sum(nil)}), 0
+	if c.size == 0 {
+		return
 	}
+	piece := wire.Piece{Ref: c.sha.Ref()}
+	if c.withMD5 {
+		piece.MD5 = c.md5.Sum(nil)
+	}
+	c.pieces, c.size = append(c.pieces, piece), 0
 }
 
 // open returns size bytes of the files, one after the other, from offset on.

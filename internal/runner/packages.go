@@ -14,7 +14,6 @@ import (
 	"playpen/internal/runner/site"
 	"playpen/internal/sandbox"
 	"playpen/internal/uplink"
-	"playpen/storage"
 )
 
 const compileTimeout = 10 * time.Minute
@@ -23,7 +22,7 @@ const compileTimeout = 10 * time.Minute
 func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 	if t.order.Container != "" {
 		var image job.Container
-		image, spec.Root, err = use(t, link, t.order.Container, "", func(image job.Container, dir string, src storage.Source) error {
+		image, spec.Root, err = use(t, link, t.order.Container, "", func(image job.Container, dir string, src *supply) error {
 			if image.Arch != runtime.GOARCH {
 				return fmt.Errorf("it is built for %.20s and this machine is %s; save the image with --platform linux/%[2]s", image.Arch, runtime.GOARCH)
 			}
@@ -38,14 +37,14 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 		if err != nil {
 			return fmt.Errorf("container %w", err)
 		}
-		spec.Path, spec.Env = image.Env["PATH"], maps.Clone(image.Env)
+		spec.Path, spec.ImageEnv = image.Env["PATH"], maps.Clone(image.Env)
 		for _, ours := range []string{"PATH", "HOME", "USER"} {
-			delete(spec.Env, ours)
+			delete(spec.ImageEnv, ours)
 		}
 	}
 	if t.order.Wheels != "" {
 		// A container's Python may be hostile, so what it has compiled serves it alone.
-		_, spec.Wheels, err = use(t, link, t.order.Wheels, t.order.Container, func(set job.Wheels, dir string, src storage.Source) error {
+		_, spec.Wheels, err = use(t, link, t.order.Wheels, t.order.Container, func(set job.Wheels, dir string, src *supply) error {
 			if err := unpackFiles(t.ctx, set.Files, src, filepath.Join(dir, site.Wheels)); err != nil {
 				return err
 			}
@@ -81,17 +80,20 @@ func (t *task) compile(spec sandbox.Spec, dir string) error {
 	}
 	defer func() { _ = s.remove() }()
 	s.lendTo(&spec)
-	spec.Wheels, spec.Command = dir, []string{
+	var bounded order
+	spec.Wheels, bounded.Command = dir, []string{
 		"python3", "-I", "-S", "-X", "pycache_prefix=" + sandbox.WorkDir,
 		"-m", "compileall", "-qq", fmt.Sprint("-j", min(runtime.NumCPU(), 4)), "-x", "/tests/", sandbox.WheelsDir,
 	}
-	var bounded order
 	bounded.Limits.Resources = job.Resources{Memory: 2 << 30, Pids: 64, Disk: room}
-	c, err := t.newCage(spec, bounded, 0)
+	c, err := t.newCage(spec, bounded)
 	if err != nil {
 		return err
 	}
 	defer c.close()
+	if err := c.assign(spec, bounded, 0); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(t.ctx, compileTimeout)
 	defer cancel()
 	if _, err := c.run(ctx); err != nil {

@@ -56,6 +56,7 @@ type runner struct {
 	mu       sync.Mutex
 	tasks    map[*task]bool
 	stopping bool
+	spare    *spare
 	// keep is the host's last list of workspaces, and held has those in use by ID.
 	keep *wire.Workspaces
 	held map[string]chan struct{}

@@ -29,7 +29,7 @@ const keptVersions = 3
 
 // use returns the statement of a pinned package, and the folder that fill has made of it.
 // That is done once for each pinned container, or none, and the folder stays as it is until t closes.
-func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fill func(T, string, storage.Source) error) (p T, files string, err error) {
+func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fill func(T, string, *supply) error) (p T, files string, err error) {
 	name, err := share.ParseName(pinned)
 	if err != nil {
 		return p, "", err
@@ -87,7 +87,7 @@ func open[T job.Package](t *task, link *uplink.Link, name share.Name, dir string
 }
 
 // install makes dir whole and durable, or not at all, since its files are not checked again.
-func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir string, fill func(T, string, storage.Source) error) error {
+func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir string, fill func(T, string, *supply) error) error {
 	bundle, remote, err := link.Package((*new(T)).Kind(), name)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir str
 	defer func() { _ = s.remove() }()
 	t.Logf("unpacking %s/%s", v.Predicate().Kind(), name.Base)
 	draft := s.path("package")
-	if err := fill(v.Predicate(), filepath.Join(draft, "files"), &cached{blobs: t.cache(), remote: remote}); err != nil {
+	if err := fill(v.Predicate(), filepath.Join(draft, "files"), t.newSupply(remote, nil)); err != nil {
 		return err
 	}
 	f, err := os.Open(draft)
@@ -169,7 +169,7 @@ func (r *runner) shelf(kind share.Kind) string { return filepath.Join(r.Dir, "pa
 
 func folderOf(pinned string) string { return storage.RefOf([]byte(pinned)).Digest.String() }
 
-func unpackFiles(ctx context.Context, files job.Files, src storage.Source, dir string) error {
+func unpackFiles(ctx context.Context, files job.Files, src *supply, dir string) error {
 	index, err := tree.Read(ctx, src, files.Index)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
@@ -177,7 +177,7 @@ func unpackFiles(ctx context.Context, files job.Files, src storage.Source, dir s
 	if err != nil {
 		return err
 	}
-	return unpackMetered(ctx, index, dir, src)
+	return src.unpack(ctx, index, index, dir)
 }
 
 // lendTree gives a tree to the jobs' user, so that they can read it whatever our umask is.

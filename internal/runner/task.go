@@ -8,10 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"playpen/internal/job"
@@ -59,15 +56,11 @@ type task struct {
 	offer wire.Offer
 	order order
 	// holds is the ID of the workspace that the task is in.
-	holds   string
-	pipes   []*os.File
-	scratch *scratch
-	cage    *cage
-	// inUse keeps the job's wheel set and container from being removed.
-	inUse   []io.Closer
-	logs    [len(job.Streams)]*logFile
-	reading sync.WaitGroup
-	wrote   chan struct{}
+	holds string
+	// spec has the job's wheel set and container, and inUse keeps them from being removed.
+	spec  sandbox.Spec
+	inUse []io.Closer
+	*stage
 
 	// over is closed once every process is dead, the logs are whole, and outcome is set.
 	over    chan struct{}
@@ -79,90 +72,9 @@ type task struct {
 }
 
 func (r *runner) newTask(id string) *task {
-	t := &task{runner: r, id: id, claim: rand.Text(), wrote: make(chan struct{}, 1), over: make(chan struct{})}
+	t := &task{runner: r, id: id, claim: rand.Text(), stage: &stage{wrote: make(chan struct{}, 1)}, over: make(chan struct{})}
 	t.ctx, t.stop = context.WithCancelCause(t.metered(r.jobs))
 	return t
-}
-
-// prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
-func (t *task) prepare(o order, link *uplink.Link, remote storage.Source) (err error) {
-	t.order = o
-	if t.scratch, err = t.fetch(t.ctx, o, remote); err != nil {
-		return err
-	}
-	var spec sandbox.Spec
-	if err := t.addPackages(&spec, link); err != nil {
-		return err
-	}
-	if o.Workspace.IsSet() {
-		if err := t.hold(o.Workspace); err != nil {
-			return err
-		}
-		if err := t.scratch.enter(filepath.Join(t.workspaceDir(), o.Workspace.ID), t.offer.NewWorkspace); err != nil {
-			return err
-		}
-	}
-	if err := t.scratch.handOver(); err != nil {
-		return err
-	}
-	t.scratch.lendTo(&spec)
-	spec.Command = o.Command
-	if o.stdin.Size > 0 {
-		if spec.Stdin, err = os.Open(t.scratch.stdin()); err != nil {
-			return err
-		}
-		defer spec.Stdin.Close()
-	}
-	for stream, end := range []**os.File{&spec.Stdout, &spec.Stderr} {
-		if *end, err = t.capture(job.Stream(stream)); err != nil {
-			return err
-		}
-		defer (*end).Close()
-	}
-	t.cage, err = t.newCage(spec, o, t.scratch.inputs.Size()+4096*int64(len(t.scratch.inputs.Entries())))
-	return err
-}
-
-// capture returns the job's end of a pipe into the stream's log.
-func (t *task) capture(stream job.Stream) (*os.File, error) {
-	log, err := newLogFile(t.scratch.path(stream.String()), t.wrote)
-	if err != nil {
-		return nil, err
-	}
-	t.logs[stream] = log
-	r, w, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	t.pipes = append(t.pipes, r)
-	t.reading.Go(func() {
-		defer r.Close()
-		var from io.Reader = r
-		if t.echo[stream] != nil {
-			from = io.TeeReader(r, echo{t.echo[stream], t.stop})
-		}
-		_, _ = io.Copy(log, from)
-		log.finish()
-	})
-	// Or the job could not open /dev/stdout.
-	if err := w.Chown(sandbox.Owner()); err != nil {
-		w.Close()
-		return nil, err
-	}
-	return w, nil
-}
-
-// An echo never fails, so that the log is whole. A closed pipe cancels the job.
-type echo struct {
-	to   io.Writer
-	stop context.CancelCauseFunc
-}
-
-func (e echo) Write(p []byte) (int, error) {
-	if _, err := e.to.Write(p); err != nil {
-		e.stop(errCancelled)
-	}
-	return len(p), nil
 }
 
 // execute runs the job and delivers it, over as many connections as that takes.

@@ -34,7 +34,7 @@ func (s Spec) commands(wheels string) string {
 	return wheels + "/bin:" + systemPath
 }
 
-func environment(spec Spec) map[string]string {
+func environment(spec Spec, launch Launch) map[string]string {
 	path := HomeDir + "/.local/bin:" + spec.commands(WheelsDir)
 	if spec.Root != "" {
 		path = spec.commands(WheelsDir) + ":" + HomeDir + "/.local/bin"
@@ -47,23 +47,23 @@ func environment(spec Spec) map[string]string {
 		// The system's packages are read-only, so pip installs under HOME and can break nothing.
 		"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 	}
-	maps.Copy(env, spec.Env)
+	maps.Copy(env, launch.Env)
 	return env
 }
 
 // execute starts the command in dir, calls started, and reaps orphans until the command has ended.
-func execute(spec Spec, dir string, started func()) Exit {
-	env := environment(spec)
+func execute(spec Spec, launch Launch, dir string, started func()) Exit {
+	env := environment(spec, launch)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
 	}
 	syscall.Umask(0o022)
-	path, err := find(spec.Command[0], env["PATH"])
+	path, err := find(launch.Command[0], env["PATH"])
 	var pid int
 	if err == nil {
 		// Python finds its libraries from argv[0], so that must be what is really run.
-		pid, err = syscall.ForkExec(path, append([]string{path}, spec.Command[1:]...), &syscall.ProcAttr{
+		pid, err = syscall.ForkExec(path, append([]string{path}, launch.Command[1:]...), &syscall.ProcAttr{
 			Dir: dir, Env: list, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
 		})
 	}
@@ -72,9 +72,9 @@ func execute(spec Spec, dir string, started func()) Exit {
 		if spec.Root != "" {
 			where = "in the container's image"
 		}
-		return Exit{127, fmt.Sprintf("%s was not found; install it %s, or choose another with --lang", spec.Command[0], where)}
+		return Exit{127, fmt.Sprintf("%s was not found; install it %s, or choose another with --lang", launch.Command[0], where)}
 	} else if err != nil {
-		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", spec.Command[0], err)}
+		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", launch.Command[0], err)}
 	}
 	started()
 	for {

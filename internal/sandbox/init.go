@@ -39,7 +39,11 @@ func Init() {
 		_ = reports.Encode(report{Error: err.Error()})
 		os.Exit(1)
 	}
-	if reports.Encode(report{}) != nil || runner.Decode(new(bool)) != nil {
+	var launch Launch
+	if reports.Encode(report{}) != nil || runner.Decode(&launch) != nil {
+		os.Exit(1)
+	}
+	if launch.FileSize > 0 && lower(unix.RLIMIT_FSIZE, launch.FileSize, launch.FileSize) != nil {
 		os.Exit(1)
 	}
 	go func() {
@@ -47,7 +51,7 @@ func Init() {
 		_ = runner.Decode(new(bool))
 		os.Exit(1)
 	}()
-	_ = reports.Encode(report{Exit: execute(spec, WorkDir, func() { allowOwnThreads(spec.Terms) })})
+	_ = reports.Encode(report{Exit: execute(spec, launch, WorkDir, func() { allowOwnThreads(spec.Terms) })})
 	select {} // The runner measures what the job has left, and then kills us.
 }
 

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -43,8 +44,9 @@ type Spec struct {
 	Hide []string
 	// Root, if set, is the job's root in place of the machine's system. See PrepareRoot.
 	Root string
-	// Path is the PATH of that root.
-	Path string
+	// Path is the PATH of that root, and ImageEnv its other variables, for the caller to put in a Launch.
+	Path     string
+	ImageEnv map[string]string `json:"-"`
 	// Wheels, if set, is shown read-only as WheelsDir.
 	Wheels string
 	// Terms hold the job to its limits.
@@ -52,12 +54,17 @@ type Spec struct {
 	// Listen, if set, asks for Sockets with listeners at those addresses.
 	Listen []netip.AddrPort
 
+	// Stdin is nil for none.
+	Stdin, Stdout, Stderr *os.File `json:"-"`
+}
+
+// A Launch is what a sandbox learns only when its job starts, so that it can be built before there is one.
+type Launch struct {
 	Command []string
 	// Env is added to a small fixed environment. Nothing is inherited.
 	Env map[string]string
-
-	// Stdin is nil for none.
-	Stdin, Stdout, Stderr *os.File `json:"-"`
+	// FileSize, if set, is the most that a file may be written up to.
+	FileSize int64
 }
 
 // An Exit is how the command ended.
@@ -94,7 +101,9 @@ type Sandbox struct {
 	reports *json.Decoder
 	// supervised is set for an unconfined job, whose processes do not die with init.
 	supervised bool
-	sockets    []*os.File
+	// env is what an unconfined job has beneath its own variables.
+	env     map[string]string
+	sockets []*os.File
 }
 
 // New builds a sandbox and executes nothing in it yet. It dies with this process.
@@ -189,11 +198,15 @@ func (s *Sandbox) Sockets() (egress.Sockets, error) {
 
 // Run executes the command, waits, and calls ended while what the command left is still
 // there. When it returns, every process of the sandbox is dead. After Kill, the error is not nil.
-func (s *Sandbox) Run(ended func()) (Exit, error) {
+func (s *Sandbox) Run(launch Launch, ended func()) (Exit, error) {
 	defer s.Close()
 	defer ended()
 	var end report
-	err := json.NewEncoder(s.control).Encode(true)
+	if s.env != nil {
+		maps.Copy(s.env, launch.Env)
+		launch.Env = s.env
+	}
+	err := json.NewEncoder(s.control).Encode(launch)
 	if err == nil {
 		err = s.reports.Decode(&end)
 	}

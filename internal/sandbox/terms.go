@@ -36,9 +36,6 @@ func takeOrders(runner *json.Decoder) (Spec, error) {
 func accept(terms limit.Terms) error {
 	// A core file would be an output, or go to a handler outside the sandbox.
 	errs := []error{lower(unix.RLIMIT_CORE, 0, 0)}
-	if terms.FileSize > 0 {
-		errs = append(errs, lower(unix.RLIMIT_FSIZE, terms.FileSize, terms.FileSize))
-	}
 	if terms.Processes > 0 {
 		errs = append(errs, lower(unix.RLIMIT_NPROC, terms.Processes, terms.Processes+ownThreads))
 	}

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"os/user"
@@ -31,13 +30,11 @@ func NewUnconfined(spec Spec) (*Sandbox, error) {
 	if me, err := user.Current(); err == nil {
 		env["USER"] = me.Username
 	}
-	maps.Copy(env, spec.Env)
-	spec.Env = env
 	s, err := start(supervisorName, spec, &syscall.SysProcAttr{Setsid: true})
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the job: %w", err)
 	}
-	s.supervised = true
+	s.supervised, s.env = true, env
 	return s, nil
 }
 
@@ -51,7 +48,8 @@ func supervise() {
 	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
 	spec, err := takeOrders(runner)
 	err = errors.Join(err, unix.Close(parcelFile), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-	if err != nil || reports.Encode(report{}) != nil || runner.Decode(new(bool)) != nil {
+	var launch Launch
+	if err != nil || reports.Encode(report{}) != nil || runner.Decode(&launch) != nil {
 		os.Exit(1)
 	}
 	var ending sync.Mutex // Never unlocked: whoever gets it exits.
@@ -61,7 +59,7 @@ func supervise() {
 		say()
 		os.Exit(0)
 	}
-	exit := execute(spec, spec.Work, func() {
+	exit := execute(spec, launch, spec.Work, func() {
 		go func() {
 			_ = runner.Decode(new(bool))
 			end(func() {})

@@ -19,6 +19,10 @@ const (
 	// PacketSize is the SFTP packet size. A client that asks for larger packets
 	// than the server sends would skip data, so both take it from here.
 	PacketSize = 128 << 10
+	// Joined is the file beside sha256/ that holds all of an index's files end to end.
+	// One read of it covers MaxJoined entries at most.
+	Joined    = "joined"
+	MaxJoined = 256
 )
 
 // An Op says what a Message is.
@@ -89,6 +93,8 @@ type Offer struct {
 	// NewWorkspace says that no run has started in the job's workspace. Otherwise
 	// a runner that lacks it must refuse, and not make it anew.
 	NewWorkspace bool `json:"new_workspace,omitempty"`
+	// Content is some of the job's, to save asking for it. It is trusted no more than the share.
+	Content [][]byte `json:"content,omitempty"`
 }
 
 // Workspaces lists all that the machine is to keep.
@@ -125,6 +131,8 @@ type Resume struct {
 	Done bool `json:"done,omitempty"`
 	// Room is how many bytes of outputs the host will take.
 	Room int64 `json:"room"`
+	// NoMD5 says that the bucket checks SHA-256, so that pieces need no other digest.
+	NoMD5 bool `json:"no_md5,omitempty"`
 }
 
 // Log carries part of a log.
@@ -162,7 +170,7 @@ type Report struct {
 // A Piece is one upload; see job.Results.
 type Piece struct {
 	storage.Ref
-	MD5 []byte `json:"md5"`
+	MD5 []byte `json:"md5,omitempty"`
 }
 
 // GrantRequest asks for grants for the pieces from that index on.

@@ -29,11 +29,10 @@ const (
 	name          = "playpen"
 	region        = "us-east-1"
 	grantLifetime = 15 * time.Minute
-	signedHeaders = "content-length;content-md5;host;if-none-match;x-amz-checksum-sha256"
 )
 
 // Grant returns the URL and headers of a PUT that can store those bytes as
-// runs/ID/SHA256, if nothing is there yet, and can do nothing else.
+// runs/ID/SHA256, if nothing is there yet, and can do nothing else. The MD5 may be nil.
 func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
 	return presign(ctx, s.presigner, name, id, ref, md5sum, grantLifetime)
 }
@@ -43,12 +42,15 @@ func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref s
 	if err != nil {
 		return "", nil, err
 	}
-	if len(md5sum) != md5.Size || ref.Size <= 0 {
+	// Only the embedded bucket is sure to check SHA-256.
+	if len(md5sum) != md5.Size && (md5sum != nil || signer.EndpointURL().Host != Host) || ref.Size <= 0 {
 		return "", nil, errors.New("a grant needs a size and an MD5 digest")
 	}
 	header := http.Header{}
 	header.Set("Content-Length", strconv.FormatInt(ref.Size, 10))
-	header.Set("Content-MD5", base64.StdEncoding.EncodeToString(md5sum))
+	if md5sum != nil {
+		header.Set("Content-MD5", base64.StdEncoding.EncodeToString(md5sum))
+	}
 	header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
 	header.Set("If-None-Match", "*")
 	u, err := signer.PresignHeader(ctx, http.MethodPut, bucket, folder+ref.Digest.String(), lifetime, nil, header)
@@ -62,7 +64,7 @@ func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref s
 // minio-go makes these but cannot check them.
 func (s *Server) checkGrant(r *http.Request, now time.Time) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil || r.Method != http.MethodPut || query.Get("X-Amz-SignedHeaders") != signedHeaders {
+	if err != nil || r.Method != http.MethodPut || query.Get("X-Amz-SignedHeaders") != signedHeaders(r) {
 		return errors.New("this bucket takes a presigned PUT and nothing else")
 	}
 	for header := range r.Header {
@@ -84,10 +86,18 @@ func (s *Server) checkGrant(r *http.Request, now time.Time) error {
 	return nil
 }
 
+// signedHeaders returns those that r's grant must cover.
+func signedHeaders(r *http.Request) string {
+	if r.Header.Values("Content-MD5") == nil {
+		return "content-length;host;if-none-match;x-amz-checksum-sha256"
+	}
+	return "content-length;content-md5;host;if-none-match;x-amz-checksum-sha256"
+}
+
 func (s *Server) sign(r *http.Request, query url.Values) string {
 	request := sha256.New()
 	fmt.Fprintf(request, "%s\n%s\n%s\n", r.Method, s3utils.EncodePath(r.URL.Path), strings.ReplaceAll(query.Encode(), "+", "%20"))
-	for header := range strings.SplitSeq(signedHeaders, ";") {
+	for header := range strings.SplitSeq(signedHeaders(r), ";") {
 		value := strings.Join(r.Header.Values(header), ",")
 		switch header {
 		case "host":
@@ -97,7 +107,7 @@ func (s *Server) sign(r *http.Request, query url.Values) string {
 		}
 		fmt.Fprintf(request, "%s:%s\n", header, value)
 	}
-	fmt.Fprintf(request, "\n%s\nUNSIGNED-PAYLOAD", signedHeaders)
+	fmt.Fprintf(request, "\n%s\nUNSIGNED-PAYLOAD", signedHeaders(r))
 
 	date := query.Get("X-Amz-Date")
 	day, _, _ := strings.Cut(date, "T")

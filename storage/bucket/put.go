@@ -105,5 +105,10 @@ func (p *patientReader) Read(b []byte) (int, error) {
 	if err := p.control.SetReadDeadline(time.Now().Add(min(stallTimeout, time.Until(p.end)))); err != nil {
 		return 0, err
 	}
-	return p.body.Read(b)
+	// TLS gives 16 KiB at a time, which is little for a write to disk.
+	n, err := io.ReadAtLeast(p.body, b, min(len(b), 64<<10))
+	if n > 0 && errors.Is(err, io.ErrUnexpectedEOF) {
+		err = nil // The next read says how the body ended.
+	}
+	return n, err
 }

@@ -24,7 +24,7 @@ for hog in /hogs/*; do
 	echo "$1 ${hog##*/}" $(playpen run --local --lang sh --json "$flag" "$limit" "$hog" | grep -E "\"(state|error|${flag#--})\"")
 done
 echo 'echo up; sleep 3' >nap.sh
-playpen run --local --lang sh --cpus 0.5 nap.sh | { read -r _; echo "$1 quota $(cat "$2"/playpen-job-*/cpu.max)"; }
+playpen run --local --lang sh --cpus 0.5 nap.sh | { read -r _; echo "$1 quota $(grep -hv ^max "$2"/playpen-job-*/cpu.max)"; }
 END
 cd /sys/fs/cgroup
 HOME=/tmp sh /try root "$PWD"
@@ -37,6 +37,7 @@ as_user() { sh -c 'echo $$ >"$1/cgroup.procs"; exec su user -c "$2"' sh "$@"; }
 as_user service 'exec playpen-runner doctor' | sed 's/  */ /g; s/^/service /'
 as_user session/shell "sh /try user $PWD/session"
 su user -c 'playpen-runner doctor' | sed 's/  */ /g; s/^/undelegated /'
-sleep 1
+killall playpen-serve
+while pidof playpen-serve >/dev/null; do sleep 1; done
 echo "left $(find . -name 'playpen-job-*' | wc -l)"
 poweroff -f

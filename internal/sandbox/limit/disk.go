@@ -32,21 +32,21 @@ type disk struct {
 }
 
 // Measure notes how the job's folders look before it starts. The job's own input, of
-// that size, does not count against it. Call it before Terms are used.
-func (g *Guard) Measure(folders []string, input int64) error {
+// that size, does not count against it. It returns the most that one file may grow to, or 0.
+func (g *Guard) Measure(folders []string, input int64) (fileSize int64, _ error) {
 	if g.Means.Disk == job.Unlimited {
-		return nil
+		return 0, nil
 	}
 	var stat unix.Stat_t
 	if err := unix.Stat(folders[0], &stat); err != nil {
-		return err
+		return 0, err
 	}
 	d := disk{folders: folders, device: stat.Dev}
 	d.held, _ = d.measure()
 	// In a workspace that is over the limit already, a job must be able to clear up.
 	d.allowed, d.free = max(g.limits.Disk+min(input, d.held), d.held+16<<10), d.available()
-	g.disk, g.Terms.FileSize = d, d.allowed+1
-	return nil
+	g.disk = d
+	return d.allowed + 1, nil
 }
 
 func (g *Guard) checkDisk() *Breach {

@@ -49,8 +49,8 @@ type Terms struct {
 	Tasks []*os.File `json:"-"`
 	// Processors, if any, are the only ones to run on.
 	Processors []int
-	// FileSize and Processes bound how far a job gets between two measurements. Memory is the size for /dev/shm.
-	FileSize, Processes, Memory int64
+	// Processes bounds how far a job gets between two measurements. Memory is the size for /dev/shm.
+	Processes, Memory int64
 }
 
 // A Guard holds one job to its limits.

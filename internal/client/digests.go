@@ -1,0 +1,164 @@
+package client
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"playpen/storage"
+)
+
+const (
+	digestsMagic = "playpen-digests 1\n"
+	// An input is remembered if it has so many files or bytes, and so many inputs are.
+	leastRememberedFiles, leastRememberedBytes, mostRemembered = 64, 1 << 20, 32
+	// A file that changed this lately may change again within one tick of a coarse clock.
+	settleTime = 2 * time.Second
+)
+
+// A stamp changes whenever its file does. Nothing but the kernel can set Changed.
+type stamp struct {
+	Device, Inode           uint64
+	Size, Modified, Changed int64
+}
+
+// A sighting is a file's digest, and how the share's copy looked when it was last known whole.
+type sighting struct {
+	Digest storage.Digest
+	Copy   stamp
+}
+
+// digests is what the last run of an input learned of its files, so that those which
+// have not changed need not be read. It may be lost at any time.
+type digests struct {
+	path  string
+	began time.Time
+	known map[stamp]sighting
+	// files are those of this run.
+	files []*file
+}
+
+// loadDigests returns nil, which remembers nothing, if the input is too small to gain by it.
+func (g *gatherer) loadDigests() *digests {
+	if g.Digests == "" || len(g.files) < leastRememberedFiles && g.bytes < leastRememberedBytes {
+		return nil
+	}
+	here, _ := os.Getwd()
+	name := storage.RefOf([]byte(here + "\x00" + g.Target)).Digest.String()
+	d := &digests{path: filepath.Join(g.Digests, name), began: g.began, known: map[stamp]sighting{}}
+	data, _ := storage.ReadFile(d.path, 32<<20)
+	body, ok := bytes.CutPrefix(data, []byte(digestsMagic))
+	if !ok || len(body) < 4 || binary.BigEndian.Uint32(body) != crc32.ChecksumIEEE(body[4:]) {
+		return d
+	}
+	for record := range slices.Chunk(body[4:], recordSize) {
+		if len(record) == recordSize {
+			d.known[decodeStamp(record)] = sighting{storage.Digest(record[2*stampSize:]), decodeStamp(record[stampSize:])}
+		}
+	}
+	return d
+}
+
+const stampSize, recordSize = 40, 2*40 + len(storage.Digest{})
+
+func decodeStamp(b []byte) stamp {
+	word := func(i int) uint64 { return binary.BigEndian.Uint64(b[8*i:]) }
+	return stamp{word(0), word(1), int64(word(2)), int64(word(3)), int64(word(4))}
+}
+
+func (s stamp) append(b []byte) []byte {
+	for _, word := range []uint64{s.Device, s.Inode, uint64(s.Size), uint64(s.Modified), uint64(s.Changed)} {
+		b = binary.BigEndian.AppendUint64(b, word)
+	}
+	return b
+}
+
+// recall fills in the digest of a file that still has its stamp, and reports whether it could.
+func (d *digests) recall(f *file) bool {
+	if d == nil || f.stamp == (stamp{}) {
+		return false
+	}
+	d.files = append(d.files, f)
+	s, ok := d.known[f.stamp]
+	f.Content.Digest = s.Digest
+	return ok
+}
+
+// wholeIn returns the content whose copies have not been touched since they were known to be whole.
+func (d *digests) wholeIn(blobs storage.Blobs) map[storage.Ref]stamp {
+	if d == nil {
+		return nil
+	}
+	whole := make(map[storage.Ref]stamp, len(d.files))
+	for _, f := range d.files {
+		if s, ok := d.known[f.stamp]; ok && s.Copy == stampOfCopy(blobs, f.Content) {
+			whole[f.Content] = s.Copy
+		}
+	}
+	return whole
+}
+
+// stampOfCopy returns one that fits no file if the share has no such content.
+func stampOfCopy(blobs storage.Blobs, ref storage.Ref) stamp {
+	if info, err := os.Lstat(blobs.Path(ref.Digest)); err == nil {
+		return stampOf(info)
+	}
+	return stamp{Changed: time.Now().UnixNano()}
+}
+
+func (d *digests) forget() {
+	if d != nil {
+		_ = os.Remove(d.path)
+	}
+}
+
+// save notes the files, whose copies are now whole and durable. Whole is from wholeIn.
+func (d *digests) save(blobs storage.Blobs, whole map[storage.Ref]stamp) {
+	if d == nil {
+		return
+	}
+	body := make([]byte, 0, len(d.files)*recordSize)
+	for _, f := range d.files {
+		if max(f.stamp.Modified, f.stamp.Changed) > d.began.Add(-settleTime).UnixNano() || f.stamp.Size != f.Content.Size {
+			continue
+		}
+		stored, ok := whole[f.Content]
+		if !ok {
+			stored = stampOfCopy(blobs, f.Content)
+		}
+		body = append(stored.append(f.stamp.append(body)), f.Content.Digest[:]...)
+	}
+	dir := filepath.Dir(d.path)
+	if os.MkdirAll(dir, 0o700) != nil {
+		return
+	}
+	draft, err := storage.NewDraft(d.path, 0o600, func(w io.Writer) error {
+		_, err := w.Write(append(binary.BigEndian.AppendUint32([]byte(digestsMagic), crc32.ChecksumIEEE(body)), body...))
+		return err
+	})
+	if err == nil {
+		draft.Replace = true
+		_ = draft.Publish()
+	}
+	keepNewest(dir)
+}
+
+func keepNewest(dir string) {
+	entries, _ := os.ReadDir(dir)
+	var all []fs.FileInfo
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil {
+			all = append(all, info)
+		}
+	}
+	slices.SortFunc(all, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, old := range all[min(len(all), mostRemembered):] {
+		_ = os.Remove(filepath.Join(dir, old.Name()))
+	}
+}

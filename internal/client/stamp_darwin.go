@@ -1,0 +1,11 @@
+package client
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+func stampOf(info fs.FileInfo) stamp {
+	s := info.Sys().(*syscall.Stat_t)
+	return stamp{uint64(s.Dev), s.Ino, s.Size, info.ModTime().UnixNano(), s.Ctimespec.Nano()}
+}

@@ -1,0 +1,35 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// View describes what a sandbox for spec would take from the machine. One that was built
+// under another View shows files that have been replaced since, or lacks new ones.
+func View(spec Spec) string {
+	var view strings.Builder
+	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	view.Write(mounts)
+	// The time of /etc stands for the allow list's wildcards, and those on the path for the shim.
+	for _, path := range slices.Concat(allowed, []string{"/etc", spec.Root, spec.Wheels}, filepath.SplitList(systemPath)) {
+		var stat unix.Stat_t
+		_ = unix.Stat(path, &stat)
+		fmt.Fprintln(&view, stat.Dev, stat.Ino, stat.Mtim)
+	}
+	return view.String()
+}
+
+// Waiting reports whether the sandbox is still there to be run.
+func (s *Sandbox) Waiting() bool {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, s.init.Process.Pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return err == nil && info.Signo == 0
+}
