@@ -54,4 +54,5 @@ bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
 clean:
 	rm -rf bin .demo
 
+include internal/bench/bench.mk
 include python/python.mk
