@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -36,7 +38,7 @@ func decodeSettings(path string, data []byte, v any) error {
 	case errors.As(err, &unknown):
 		first := unknown.Errors[0]
 		line, _ := first.Position()
-		return fmt.Errorf("%s, line %d: unknown setting %q; the settings are %s", path, line, strings.Join(first.Key(), "."), settingsOf(v))
+		return fmt.Errorf("%s, line %d: unknown setting %q; %s", path, line, strings.Join(first.Key(), "."), settingHint(reflect.TypeOf(v), first.Key()))
 	case errors.As(err, &wrong):
 		line, _ := wrong.Position()
 		cause := strings.TrimPrefix(wrong.Error(), "toml: ")
@@ -52,10 +54,33 @@ func decodeSettings(path string, data []byte, v any) error {
 	return fmt.Errorf("%s: %s; correct the file", path, strings.TrimPrefix(err.Error(), "toml: "))
 }
 
-func settingsOf(v any) string {
-	var names []string
-	for field := range reflect.TypeOf(v).Elem().Fields() {
-		names = append(names, field.Tag.Get("toml"))
+// settingHint says what was probably meant by a key that the struct top does not have.
+func settingHint(top reflect.Type, key []string) string {
+	settings, depth := settingsOf(top), 0
+	for ; depth < len(key)-1 && settings[strings.ToLower(key[depth])] != nil; depth++ {
+		settings = settingsOf(settings[strings.ToLower(key[depth])])
 	}
-	return strings.Join(names, ", ")
+	if depth > 0 && settingsOf(top)[strings.ToLower(key[depth])] != nil {
+		return fmt.Sprintf("move that line above [%s]", key[0])
+	}
+	names := slices.Sorted(maps.Keys(settings))
+	if meant := text.Nearest(key[depth], names); meant != "" {
+		return "did you mean " + meant + "?"
+	}
+	return "the settings there are " + strings.Join(names, ", ")
+}
+
+func settingsOf(table reflect.Type) map[string]reflect.Type {
+	settings := map[string]reflect.Type{}
+	if table.Kind() == reflect.Pointer {
+		table = table.Elem()
+	}
+	if table.Kind() == reflect.Struct {
+		for field := range table.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" && name != "-" {
+				settings[name] = field.Type
+			}
+		}
+	}
+	return settings
 }
