@@ -24,31 +24,56 @@ const cancelPatience = 5 * time.Second
 
 // attend follows a run to its end, lands its outputs, and exits as the job did.
 func attend(c *cli.Context, o operator, id string) error {
+	return follow(c.Context, c, o, id).deliver(c, o)
+}
+
+// An ending is how a run ended, or why that is not known.
+type ending struct {
+	run job.Run
+	err error
+	// status is our exit status. Until delivery it is -1, unless we cut the run short.
+	status         int
+	stdout, stderr client.Excerpt
+
+	results job.Results
+	landing client.Landing
+}
+
+// follow shows a run's output until it ends. It cancels the run when ctx ends, or no one reads.
+func follow(ctx context.Context, c *cli.Context, o operator, id string) *ending {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // `| head` must cancel the job, not orphan it.
 	f, closeLogs := newFollower(c, o, id)
-	var stdout, stderr client.Excerpt
-	ctx, status := c.Context, -1
+	defer closeLogs()
+	e := &ending{status: -1}
 	if c.Bool("json") {
-		f.Logs, ctx = [...]io.Writer{&stdout, &stderr}, console.WhileRead(ctx, os.Stdout)
-	}
-	run, err := f.Wait(ctx)
-	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) {
-		if status = job.ExitCancelled; ctx.Err() == nil {
-			status, f.Logs = 128+int(syscall.SIGPIPE), [...]io.Writer{io.Discard, io.Discard}
+		f.Logs = [...]io.Writer{&e.stdout, &e.stderr}
+		if !c.Bool("watch") { // Which minds the pipe all along.
+			ctx = console.WhileRead(ctx, os.Stdout)
 		}
-		ctx = context.WithoutCancel(ctx)
-		run, err = cancelAndWait(ctx, f)
 	}
-	closeLogs()
+	e.run, e.err = f.Wait(ctx)
+	if ctx.Err() != nil || errors.Is(e.err, syscall.EPIPE) {
+		if e.status = job.ExitCancelled; ctx.Err() == nil {
+			e.status, f.Logs = 128+int(syscall.SIGPIPE), [...]io.Writer{io.Discard, io.Discard}
+		}
+		e.run, e.err = cancelAndWait(context.WithoutCancel(ctx), f)
+	}
+	e.run.ID = id
+	return e
+}
 
-	var results job.Results
-	var landing client.Landing
+// deliver lands the outputs and reports. Its error carries the exit status.
+func (e *ending) deliver(c *cli.Context, o operator) error {
+	ctx, run, err := c.Context, e.run, e.err
+	if e.status >= 0 {
+		ctx = context.WithoutCancel(ctx)
+	}
 	if err == nil {
-		if results, err = o.Results(ctx, run); err == nil {
-			landing, err = o.Land(ctx, id, results, c.String("out"))
+		if e.results, err = o.Results(ctx, run); err == nil {
+			e.landing, err = o.Land(ctx, run.ID, e.results, c.String("out"))
 		}
 	}
-	if err == nil && len(results.Outputs) == 0 {
+	if err == nil && len(e.results.Outputs) == 0 {
 		if !c.IsSet("out") {
 			client.UnlinkLast()
 		}
@@ -57,29 +82,28 @@ func attend(c *cli.Context, o operator, id string) error {
 		}
 	}
 	switch {
-	case status >= 0:
+	case e.status >= 0:
 	case err != nil:
-		status = job.ExitPlaypen
+		e.status = job.ExitPlaypen
 	default:
-		status = run.Outcome.ExitCode
+		e.status = run.Outcome.ExitCode
 	}
 	if c.Bool("json") {
-		run.ID = id
-		report := client.NewReport(run, results, &stdout, &stderr)
-		report.OutDir, report.Skipped = landing.Dir, append(report.Skipped, landing.Blocked...)
+		report := client.NewReport(run, e.results, &e.stdout, &e.stderr)
+		report.OutDir, report.Skipped = e.landing.Dir, append(report.Skipped, e.landing.Blocked...)
 		if err != nil {
 			report.Error = err.Error()
 		}
-		return console.Exit(status, errors.Join(err, console.JSON(c, report)))
+		return console.Exit(e.status, errors.Join(err, console.JSON(c, report)))
 	}
-	sayLanding(c, id, results, landing)
+	sayLanding(c, run.ID, e.results, e.landing)
 	if run.Outcome.Truncated {
 		console.Say(c, "the middle of a log was cut, past the limit of %s; write long output to a file", text.Size(job.MaxLogSize))
 	}
 	if run.Outcome.Error != "" {
 		console.Say(c, "%s", run.Outcome.Error)
 	}
-	return console.Exit(status, err)
+	return console.Exit(e.status, err)
 }
 
 func cancelAndWait(ctx context.Context, f *client.Follower) (job.Run, error) {
@@ -132,12 +156,16 @@ func sayLanding(c *cli.Context, id string, results job.Results, landing client.L
 	}
 	sayFew(c, lines, "see `playpen show "+id+"`")
 	if n := len(results.Outputs) - len(landing.Blocked); n > 0 && landing.Dir != "" {
-		dir := landing.Dir
-		if here, err := os.Getwd(); err == nil {
-			if near, err := filepath.Rel(here, dir); err == nil && filepath.IsLocal(near) {
-				dir = near
-			}
-		}
-		console.Say(c, "%s (%s) in %s", text.Count(n, "file"), text.Size(results.Size()), dir)
+		console.Say(c, "%s (%s) in %s", text.Count(n, "file"), text.Size(results.Size()), nearPath(landing.Dir))
 	}
+}
+
+// nearPath shortens a path that is under the working folder.
+func nearPath(path string) string {
+	if here, err := os.Getwd(); err == nil {
+		if near, err := filepath.Rel(here, path); err == nil && filepath.IsLocal(near) {
+			return near
+		}
+	}
+	return path
 }

@@ -33,16 +33,18 @@ func containersCommand() *cli.Command {
 		Usage:       "use Docker and Podman images as roots for jobs",
 		Description: "  docker save -o sci.tar sci\n  playpen containers add sci sci.tar\n  playpen run --container sci plot.py",
 		Subcommands: []*cli.Command{{
-			Name:      "add",
-			Usage:     "sign what `docker save` or `podman save` wrote",
-			ArgsUsage: "NAME FILE.tar",
-			Flags:     []cli.Flag{console.JSONFlag()},
-			Before:    console.ShowTransfers,
-			Action:    addContainer,
+			Name:        "add",
+			Usage:       "sign what `docker save` or `podman save` wrote",
+			ArgsUsage:   "NAME FILE.tar",
+			Description: "  playpen containers add sci sci.tar",
+			Flags:       []cli.Flag{console.JSONFlag()},
+			Before:      console.ShowTransfers,
+			Action:      addContainer,
 		}, {
-			Name:  "list",
-			Usage: "list the containers",
-			Flags: []cli.Flag{console.JSONFlag()},
+			Name:        "list",
+			Usage:       "list the containers",
+			Description: "  playpen containers list --json",
+			Flags:       []cli.Flag{console.JSONFlag()},
 			Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
 				rows, err := listPackages(c, o, nil, describeContainer)
 				if err != nil {

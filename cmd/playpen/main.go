@@ -15,16 +15,21 @@ func main() {
 		App: &cli.App{
 			Name:  "playpen",
 			Usage: "run code that you do not trust on a machine that you can afford to lose",
-			Description: "Try it on this computer:  playpen run --local script.py\n" +
-				"State is kept in $PLAYPEN_HOME.",
+			Description: "State is kept in $PLAYPEN_HOME.\n\n" +
+				"  playpen run --local script.py\n  playpen invite laptop\n  playpen run --on laptop script.py",
 			Commands: []*cli.Command{
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), reproduceCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
-				gcCommand(), keysCommand(), mcpCommand(),
+				gcCommand(), keysCommand(), mcpCommand(), console.CompletionCommand(),
 			},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": exitCannotTell},
 		PassThrough: []string{"run"},
+		Instead: map[string]string{
+			"serve": "playpen-serve", "runner": "playpen-runner", "join": "playpen-runner join", "reimage": "playpen-reimage", "reset": "playpen-reimage reset",
+			"list": "playpen runs", "ls": "playpen runs", "ps": "playpen runs", "status": "playpen machines", "kill": "playpen cancel", "stop": "playpen cancel",
+		},
+		Complete: completions(),
 	}.Run(os.Args))
 }

@@ -70,10 +70,11 @@ func newPackageHost(kind share.Kind, name string) (operator, error) {
 
 func removePackageCommand(kind share.Kind) *cli.Command {
 	return &cli.Command{
-		Name:      "remove",
-		Usage:     "withdraw every version of one",
-		ArgsUsage: "NAME",
-		Flags:     []cli.Flag{console.JSONFlag()},
+		Name:        "remove",
+		Usage:       "withdraw every version of one",
+		ArgsUsage:   "NAME",
+		Description: "  playpen " + string(kind) + " remove sci",
+		Flags:       []cli.Flag{console.JSONFlag()},
 		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
 			if err := o.Share.Remove(kind, args[0]); errors.Is(err, share.ErrNotFound) {
 				return fmt.Errorf("%w; `playpen %s list` shows what is", err, kind)

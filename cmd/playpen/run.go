@@ -2,19 +2,16 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
 	"playpen/internal/client"
 	"playpen/internal/console"
 	"playpen/internal/home"
 	"playpen/internal/job"
-	"playpen/storage/share"
 )
 
 func runCommand() *cli.Command {
@@ -24,7 +21,7 @@ func runCommand() *cli.Command {
 		ArgsUsage: "TARGET [ARG…]",
 		Description: "TARGET is a file, a folder, or - for a script on stdin. All after it goes to the script.\n" +
 			"The exit status is the script's own; 124 timed out, 125 Playpen failed, 130 cancelled.\n\n" +
-			"  playpen run --file sales.csv --timeout 2m analyse.py sales.csv",
+			"  playpen run --file sales.csv --timeout 2m analyse.py sales.csv\n  playpen run --watch --local project/",
 		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "local", Usage: "use a sandbox on this computer, starting what is not running"},
 			&cli.StringFlag{Name: "on", Usage: "which `MACHINE`", DefaultText: "any free one"},
@@ -39,104 +36,69 @@ func runCommand() *cli.Command {
 			repeated("collect", "bring back only the outputs that match `GLOB`"),
 			&cli.BoolFlag{Name: "detach", Usage: "print the run's ID and return"},
 			&cli.StringFlag{Name: "wait", Usage: "give up after `D` with no machine connected", DefaultText: "30s; never with --detach"},
+			&cli.BoolFlag{Name: "watch", Usage: "run again at each save; a save cancels the run under way"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "show what would be signed, and run nothing"},
 			console.JSONFlag(),
 		}),
 		Before: console.ShowTransfers,
-		Action: func(c *cli.Context) error {
-			o, id, err := submit(c)
-			switch {
-			case err != nil && c.Bool("json") && c.Context.Err() == nil:
-				refused := job.Run{State: job.Refused, Outcome: job.Ended(job.Refused, err.Error())}
-				return errors.Join(err, console.JSON(c, client.NewReport(refused, job.Results{}, &client.Excerpt{}, &client.Excerpt{})))
-			case err != nil || c.Bool("dry-run"):
-				return err
-			case c.Bool("detach"):
-				queued := job.Run{ID: id, State: job.Queued}
-				return console.Report(c, client.NewReport(queued, job.Results{}, &client.Excerpt{}, &client.Excerpt{}), "%s", id)
+		Action: runAction,
+		OnUsageError: func(c *cli.Context, err error, _ bool) error {
+			// The parser gave up, and what it had not reached yet may be the script's or ours.
+			if slices.Contains(c.Lineage()[1].Args().Slice(), "--json") {
+				return errors.Join(err, printRefusal(c, err))
 			}
-			return attend(c, o, id)
+			return err
 		},
 	}
 }
 
-// submit does all up to the moment that the run is queued, and returns its ID.
-func submit(c *cli.Context) (o operator, id string, err error) {
+func runAction(c *cli.Context) error {
 	wait, err := checkRunFlags(c)
 	if err != nil {
-		return o, "", err
+		return refuse(c, err)
 	}
 	h, err := home.FindHost()
 	if err != nil {
-		return o, "", err
+		return refuse(c, err)
 	}
-	o = newOperator(h)
-	release, err := holdShare(c, h)
-	if err != nil {
-		return o, "", err
+	o := newOperator(h)
+	if c.Bool("watch") {
+		return watch(c, o, wait)
 	}
-	defer release()
-	p, err := pack(c, o)
-	if err != nil {
-		return o, "", err
+	id, err := submit(c, &o, wait)
+	switch {
+	case err != nil:
+		return refuse(c, err)
+	case c.Bool("dry-run"):
+		return nil
+	case c.Bool("detach"):
+		queued := job.Run{ID: id, State: job.Queued}
+		return console.Report(c, client.NewReport(queued, job.Results{}, &client.Excerpt{}, &client.Excerpt{}), "%s", id)
 	}
-	if err := readSandbox(c, o, p); err != nil {
-		return o, "", err
-	}
-	need, err := readNeed(c, o, wait)
-	if err != nil {
-		return o, "", err
-	}
-	j := p.Job(job.Place{Machine: need.On})
-	if err := j.Validate(); err != nil {
-		return o, "", err
-	}
-	sayNotes(c, p)
-	if c.Bool("dry-run") {
-		j.Workspace.Name, j.Unconfined = need.Workspace, need.Unconfined
-		return o, "", showPlan(c, p, j)
-	}
-	if need.On == job.LocalMachine {
-		wait, err = job.NoWait, o.prepareLocal()
-	} else {
-		_, err = home.OpenHost()
-	}
-	if err != nil {
-		return o, "", err
-	}
-	if err := o.checkSpace(); err != nil {
-		return o, "", err
-	}
-	signer, err := h.Signer(home.SigningKey)
-	if err != nil {
-		return o, "", err
-	}
-	if need.On != job.LocalMachine && need.On != "" || need.Workspace != "" || need.Unconfined {
-		j.Place, err = o.Place(c.Context, need)
-	}
-	if err == nil {
-		err = o.Submit(c.Context, signer, p, j, wait)
-	}
-	return o, j.ID, o.explainDown(err)
+	return attend(c, o, id)
 }
 
-// explainDown adds what else to do about a server that is not running.
-func (o operator) explainDown(err error) error {
-	if !errors.Is(err, api.ErrDown) || o.StartHost != nil {
-		return err
+// refuse returns err, and under --json also reports it as a run that was refused.
+func refuse(c *cli.Context, err error) error {
+	if c.Bool("json") && c.Context.Err() == nil {
+		return errors.Join(err, printRefusal(c, err))
 	}
-	// A mistyped setting is why it would not start, if that is so.
-	if _, err := o.home.Config(); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w, or add --local to run on this computer", err)
+	return err
+}
+
+func printRefusal(c *cli.Context, err error) error {
+	refused := job.Run{State: job.Refused, Outcome: job.Ended(job.Refused, err.Error())}
+	return console.JSON(c, client.NewReport(refused, job.Results{}, &client.Excerpt{}, &client.Excerpt{}))
 }
 
 func checkRunFlags(c *cli.Context) (wait time.Duration, _ error) {
 	if !c.Args().Present() {
 		return 0, console.Usage(c, "run needs a script: a file, a folder, or - for stdin")
 	}
-	for _, pair := range [][2]string{{"local", "on"}, {"local", "unconfined"}, {"net", "unconfined"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"}} {
+	for _, pair := range [][2]string{
+		{"local", "on"}, {"local", "unconfined"}, {"net", "unconfined"}, {"detach", "out"}, {"published", "entry"}, {"published", "lang"},
+		{"watch", "detach"}, {"watch", "dry-run"}, {"watch", "published"},
+	} {
 		if c.IsSet(pair[0]) && c.IsSet(pair[1]) {
 			return 0, console.Usage(c, "--%s and --%s do not go together", pair[0], pair[1])
 		}
@@ -151,30 +113,4 @@ func checkRunFlags(c *cli.Context) (wait time.Duration, _ error) {
 		return duration(c, "wait", job.NoWait)
 	}
 	return duration(c, "wait", defaultWait)
-}
-
-func pack(c *cli.Context, o operator) (*client.Pack, error) {
-	in, err := readInput(c, o.home)
-	if err != nil {
-		return nil, err
-	}
-	if !c.Bool("published") {
-		return client.NewPack(c.Context, in)
-	}
-	name, err := share.ParseName(in.Target)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := home.OpenHost(); err != nil {
-		return nil, err
-	}
-	key, err := o.home.PublicKey(home.SigningKey)
-	if err != nil {
-		return nil, err
-	}
-	script, err := o.Script(c.Context, name, key)
-	if err != nil {
-		return nil, err
-	}
-	return o.PackScript(c.Context, script, in)
 }

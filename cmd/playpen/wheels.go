@@ -23,9 +23,10 @@ func wheelsCommand() *cli.Command {
 		Usage:       "give jobs Python packages with no network",
 		Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
 		Subcommands: []*cli.Command{{
-			Name:      "add",
-			Usage:     "fetch wheels for a machine's Python, and sign them into a set",
-			ArgsUsage: "(-r FILE | PACKAGE | FILE.whl)…",
+			Name:        "add",
+			Usage:       "fetch wheels for a machine's Python, and sign them into a set",
+			ArgsUsage:   "(-r FILE | PACKAGE | FILE.whl)…",
+			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
 				&cli.StringSliceFlag{Name: "requirement", Aliases: []string{"r"}, Usage: "add what the requirements `FILE` lists", KeepSpace: true},
@@ -37,11 +38,12 @@ func wheelsCommand() *cli.Command {
 			Before: console.ShowTransfers,
 			Action: addWheels,
 		}, {
-			Name:      "list",
-			Usage:     "list the packages of every set, or of one",
-			ArgsUsage: "[SET]",
-			Flags:     []cli.Flag{&cli.BoolFlag{Name: "sbom", Usage: "print a CycloneDX document"}, console.JSONFlag()},
-			Action:    withHost(0, 1, listWheels),
+			Name:        "list",
+			Usage:       "list the packages of every set, or of one",
+			ArgsUsage:   "[SET]",
+			Description: "  playpen wheels list --sbom default",
+			Flags:       []cli.Flag{&cli.BoolFlag{Name: "sbom", Usage: "print a CycloneDX document"}, console.JSONFlag()},
+			Action:      withHost(0, 1, listWheels),
 		}, removePackageCommand(share.Wheels)},
 	}
 }

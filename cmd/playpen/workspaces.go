@@ -44,10 +44,11 @@ func workspacesCommand() *cli.Command {
 			})
 		}),
 		Subcommands: []*cli.Command{{
-			Name:      "remove",
-			Usage:     "destroy a workspace with its files and packages, and stop its runs",
-			ArgsUsage: "NAME",
-			Flags:     []cli.Flag{console.JSONFlag()},
+			Name:        "remove",
+			Usage:       "destroy a workspace with its files and packages, and stop its runs",
+			ArgsUsage:   "NAME",
+			Description: "  playpen workspaces remove chat",
+			Flags:       []cli.Flag{console.JSONFlag()},
 			Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
 				err := o.Socket.RemoveWorkspace(c.Context, args[0])
 				if errors.Is(err, api.ErrDown) { // Its machine is told when it next connects.

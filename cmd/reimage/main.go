@@ -31,6 +31,7 @@ func main() {
 				"  playpen-reimage restore clean laptop.img",
 			Commands: []*cli.Command{captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(), restoreCommand(), removeCommand(), setupCommand(), resetCommand()},
 		},
-		Failure: map[string]int{"verify": exitCannotTell},
+		Failure:  map[string]int{"verify": exitCannotTell},
+		Complete: completions(),
 	}.Run(os.Args))
 }

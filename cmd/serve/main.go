@@ -18,7 +18,7 @@ func main() {
 		Name:  "playpen-serve",
 		Usage: "serve signed scripts to machines, queue their runs, and take in the results",
 		Description: "Runs in the foreground and logs to stderr. Run `playpen init` first.\n" +
-			"Settings are in config.toml in $PLAYPEN_HOME.",
+			"Settings are in config.toml in $PLAYPEN_HOME.\n\n  playpen-serve",
 		HideHelpCommand: true,
 		Commands:        []*cli.Command{installCommand(), uninstallCommand()},
 		Flags: []cli.Flag{

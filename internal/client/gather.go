@@ -89,12 +89,7 @@ func (g *gatherer) addTarget() (string, error) {
 func (g *gatherer) addFiles(entry string) error {
 	script := g.files[entry]
 	for _, spec := range g.Files {
-		source, dest := spec, ""
-		if _, err := os.Stat(spec); err != nil { // A name may have a colon in it.
-			if i := strings.LastIndexByte(spec, ':'); i > 0 {
-				source, dest = spec[:i], spec[i+1:]
-			}
-		}
+		source, dest := splitFileSpec(spec)
 		if dest == "" || dest == "." && !isFolder(source) || strings.HasSuffix(dest, "/") {
 			whole, _ := filepath.Abs(source)
 			dest = path.Join(dest, filepath.Base(whole))
@@ -112,6 +107,15 @@ func (g *gatherer) addFiles(entry string) error {
 		}
 	}
 	return nil
+}
+
+func splitFileSpec(spec string) (source, dest string) {
+	if _, err := os.Stat(spec); err != nil { // A name may have a colon in it.
+		if i := strings.LastIndexByte(spec, ':'); i > 0 {
+			return spec[:i], spec[i+1:]
+		}
+	}
+	return spec, ""
 }
 
 func isFolder(path string) bool {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -60,6 +58,11 @@ type Program struct {
 	// PassThrough lists the verbs whose flags end at the first argument. Every
 	// other verb takes flags anywhere.
 	PassThrough []string
+	// Instead maps words that are no verb to the command that was probably meant.
+	Instead map[string]string
+	// Complete lists values for the shell. A key is what the help calls a value, such as
+	// "ID"; or, to be more exact, that after the verb or flag, such as "revoke NAME".
+	Complete map[string]func() []Candidate
 }
 
 // Run runs the program and returns its exit status. The first interrupt cancels
@@ -70,11 +73,12 @@ func (p Program) Run(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	p.prepare()
-	verb := ""
-	if len(args) > 1 && p.App.Command(args[1]) != nil {
-		verb = args[1]
+	if len(args) > 1 && args[1] == completeVerb {
+		p.complete(args[2:])
+		return 0
 	}
-	err := p.App.RunContext(ctx, p.flagsFirst(args))
+	verb, args := p.arrange(args)
+	err := p.App.RunContext(ctx, args)
 	status := exitFailed
 	var exit *exitError
 	switch {
@@ -97,78 +101,49 @@ func (p Program) Run(args []string) int {
 
 func (p Program) prepare() {
 	app := p.App
-	app.DisableSliceFlagSeparator = true
+	app.HelpName, app.HideHelpCommand, app.DisableSliceFlagSeparator = app.Name, true, true
 	app.ExitErrHandler = func(*cli.Context, error) {}
-	app.OnUsageError = func(c *cli.Context, err error, _ bool) error {
-		return Usage(c, "%s", strings.NewReplacer("provided but not defined: -", "not known: --", "argument: -", "argument: --", "flag -", "flag --").Replace(err.Error()))
-	}
+	app.CommandNotFound = func(c *cli.Context, _ string) { _ = cli.ShowSubcommandHelp(c) }
+	app.OnUsageError = flagMistake
 	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Usage: "print the version"})
-	action := app.Action
+	action := p.orVerb(app.Action)
 	app.Action = func(c *cli.Context) error {
-		switch {
-		case c.Bool("version"):
+		if c.Bool("version") {
 			return Print(c, "%s %s", app.Name, version.String())
-		case c.Args().Present():
-			return Usage(c, "unknown command %q", c.Args().First())
-		case action == nil:
-			return cli.ShowAppHelp(c)
 		}
 		return action(c)
 	}
 	var visit func([]*cli.Command)
 	visit = func(verbs []*cli.Command) {
 		for _, verb := range verbs {
-			verb.OnUsageError = app.OnUsageError
+			own := verb.OnUsageError // It is given the finished message.
+			verb.OnUsageError = func(c *cli.Context, err error, sub bool) error {
+				if err = flagMistake(c, err, sub); own != nil {
+					return own(c, err, sub)
+				}
+				return err
+			}
 			verb.HideHelpCommand = true // "help" may be a file or a name.
+			if len(verb.Subcommands) > 0 && verb.ArgsUsage == "" {
+				verb.Action = p.orVerb(verb.Action)
+			}
 			visit(verb.Subcommands)
 		}
 	}
 	visit(app.Commands)
-	app.HelpName = app.Name
+	cli.HelpPrinter = printHelp
 	app.Setup()
 }
 
-// flagsFirst moves a verb's flags ahead of its arguments, where the parser wants them.
-func (p Program) flagsFirst(args []string) []string {
-	if len(args) < 2 || slices.Contains(p.PassThrough, args[1]) || args[1] == "help" {
-		return args
-	}
-	verb, at := p.App.Command(args[1]), 2
-	if verb == nil {
-		return args
-	}
-	for ; at < len(args) && verb.Command(args[at]) != nil; at++ {
-		verb = verb.Command(args[at])
-	}
-	flags, rest := slices.Clone(args[:at]), []string{"--"}
-	for i := at; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "--":
-			return slices.Concat(flags, rest, args[i+1:])
-		case arg == "-" || !strings.HasPrefix(arg, "-"):
-			rest = append(rest, arg)
-		case arg == "-h" || arg == "--help":
-			return append(flags[:at], arg)
-		default:
-			flags = append(flags, arg)
-			if f, ok := FindFlag(verb, arg).(cli.DocGenerationFlag); ok && f.TakesValue() && !strings.Contains(arg, "=") {
-				if i++; i == len(args) {
-					return flags // The parser says that the value is missing.
-				}
-				flags = append(flags, args[i])
-			}
+// orVerb wraps the action, perhaps nil, of what has verbs and takes no other argument.
+func (p Program) orVerb(action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		switch {
+		case c.Args().Present():
+			return p.verbMistake(c)
+		case action == nil:
+			return cli.ShowSubcommandHelp(c)
 		}
+		return action(c)
 	}
-	return append(flags, rest...)
-}
-
-// FindFlag returns the flag of verb that arg spells, or nil.
-func FindFlag(verb *cli.Command, arg string) cli.Flag {
-	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-	for _, f := range verb.Flags {
-		if strings.HasPrefix(arg, "-") && slices.Contains(f.Names(), name) {
-			return f
-		}
-	}
-	return nil
 }

@@ -8,8 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"strings"
-	"text/tabwriter"
+	"os"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -73,38 +72,13 @@ func JSON(c *cli.Context, v any) error {
 	return err
 }
 
-// List prints items as a JSON array under --json, and otherwise as a table whose
-// column names header separates with tabs. With no items it says empty instead.
-func List[T any](c *cli.Context, items []T, empty, header string, row func(T) []string) error {
-	switch {
-	case c.Bool("json"):
-		return JSON(c, append([]T{}, items...))
-	case len(items) == 0:
-		Say(c, "%s", empty)
-		return nil
-	}
-	rows := [][]string{strings.Split(header, "\t")}
-	for _, item := range items {
-		rows = append(rows, row(item))
-	}
-	return Table(c, rows)
-}
-
-// Table prints rows on stdout in aligned columns.
-func Table(c *cli.Context, rows [][]string) error {
-	w := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = text.Line(cell)
-		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-	}
-	return w.Flush()
-}
-
 // IsTerminal reports whether w is a terminal.
 func IsTerminal(w io.Writer) bool {
 	f, ok := w.(interface{ Fd() uintptr })
 	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// colourful reports whether w takes colours. See no-color.org.
+func colourful(w io.Writer) bool {
+	return IsTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }

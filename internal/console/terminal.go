@@ -9,10 +9,11 @@ import (
 )
 
 // JobOutput returns a writer for a job's output. A pipe or a file gets the exact
-// bytes; a terminal gets text with only colour codes left in. Close it at the end.
+// bytes; a terminal gets text with only colour codes left in, or under NO_COLOR none.
+// Close it at the end.
 func JobOutput(w io.Writer) io.WriteCloser {
 	if IsTerminal(w) {
-		return &filter{w: w}
+		return &filter{w: w, plain: !colourful(w)}
 	}
 	return exact{w}
 }
@@ -32,6 +33,7 @@ const (
 type filter struct {
 	w        io.Writer
 	held     []byte // The start of a character or of a sequence.
+	plain    bool
 	coloured bool
 }
 
@@ -45,7 +47,7 @@ func (f *filter) Write(p []byte) (int, error) {
 			if n, colour = sequence(in); n == 0 {
 				break
 			}
-			if colour {
+			if colour && !f.plain {
 				out, f.coloured = append(out, in[:n]...), true
 			}
 		} else if r == '\n' || r == '\t' || r == '\r' || !text.Active(r) {

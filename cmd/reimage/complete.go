@@ -1,0 +1,37 @@
+package main
+
+import (
+	"playpen/internal/console"
+	"playpen/internal/home"
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/storage/share"
+)
+
+// completions read the host's folder. What cannot be read is not offered.
+func completions() map[string]func() []console.Candidate {
+	h, err := home.OpenHost()
+	if err != nil {
+		return nil
+	}
+	return map[string]func() []console.Candidate{
+		"IMAGE": func() []console.Candidate {
+			names, _ := h.Share().Names(share.Images)
+			return console.Words(names...)
+		},
+		"MACHINE": func() (found []console.Candidate) {
+			l, err := ledger.Open(h.Ledger())
+			if err != nil {
+				return nil
+			}
+			defer l.Close()
+			members, _ := l.Members()
+			for _, m := range members {
+				if !m.Reader && m.Name != job.LocalMachine {
+					found = append(found, console.Candidate{Word: m.Name})
+				}
+			}
+			return found
+		},
+	}
+}
