@@ -27,7 +27,7 @@ func keysCommand() *cli.Command {
 			Usage: "replace the signing key, and sign all that is published with the new one",
 			Description: "Stop playpen-serve first. The old key names the new one, so machines follow by themselves.\n" +
 				"A key's password is asked for, or read from $" + home.PasswordVariable + ", and for the new key\n" +
-				"from $" + home.NewPasswordVariable + " first.",
+				"from $" + home.NewPasswordVariable + " first.\n\n  playpen keys rotate --key cosign.key",
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "key", Usage: "use the private key in `FILE`, which may have a password", DefaultText: "a new one"},
 				&cli.BoolFlag{Name: "lost", Usage: "the old key or its password is lost; every machine must then join again"},
