@@ -7,20 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 // A Snapshot says how each file of an Input stands on disk, by its real path. Two differ
 // if a file was saved, replaced, added or removed between them.
 type Snapshot map[string]stamp
-
-// A stamp has the inode because editors save by renaming a new file over the old one.
-type stamp struct {
-	inode          uint64
-	size, modified int64
-	mode           fs.FileMode
-	trouble        string
-}
 
 // Snapshot looks at the files that NewPack would send, and reads none. It leaves out
 // editors' scratch files in folders, and the files in own, such as where our output goes.
@@ -36,7 +27,7 @@ func (in Input) Snapshot(own ...fs.FileInfo) Snapshot {
 		}
 		g := newGatherer(in)
 		if err := g.addFolder(source, ".", false); err != nil {
-			s[source] = stamp{trouble: err.Error()}
+			s[source] = stamp{Size: -1} // Mending it is a change.
 		}
 		for name := range g.files {
 			path := filepath.Join(source, name)
@@ -58,8 +49,8 @@ func (s Snapshot) Accept(path string, before, after Snapshot) {
 
 // Changed returns, in order, the paths that stand otherwise in now.
 func (s Snapshot) Changed(now Snapshot) (paths []string) {
-	for path, stamp := range now {
-		if s[path] != stamp {
+	for path := range now {
+		if s[path] != now[path] {
 			paths = append(paths, path)
 		}
 	}
@@ -91,10 +82,6 @@ func (in Input) sources() []string {
 		sources = append(sources, source)
 	}
 	return slices.DeleteFunc(append(sources, in.StdinFile), func(source string) bool { return source == "" })
-}
-
-func stampOf(info fs.FileInfo) stamp {
-	return stamp{inode: info.Sys().(*syscall.Stat_t).Ino, size: info.Size(), modified: info.ModTime().UnixNano(), mode: info.Mode()}
 }
 
 func realPath(path string) string {
