@@ -57,6 +57,8 @@ func (b Blobs) Draft(ctx context.Context, src Source, ref Ref) (*Draft, error) {
 	return NewDraft(b.Path(ref.Digest), 0o600, func(w io.Writer) error { return Copy(ctx, w, src, ref) })
 }
 
+const maxOpenDrafts = 32
+
 // A Batch adds content to a Blobs folder with one round of syncs for all of it.
 // Add and AddBytes are safe for concurrent use.
 type Batch struct {
@@ -92,7 +94,9 @@ func (b *Batch) Add(ctx context.Context, src Source, ref Ref) error {
 	d.Replace = true
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.drafts = append(b.drafts, d)
+	if b.drafts = append(b.drafts, d); len(b.drafts) > maxOpenDrafts {
+		return d.setAside()
+	}
 	return nil
 }
 

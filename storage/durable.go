@@ -20,11 +20,22 @@ type Draft struct {
 	Replace bool
 
 	path, temp string
+	// nameless is the file while it is in no folder. Then temp leads to it through /proc.
+	nameless *os.File
 }
 
-// NewDraft has write fill a temporary file beside path. If that fails, nothing is left.
+// NewDraft has write fill a temporary file beside path. If that fails, nothing is left;
+// on most of Linux's file systems, not even if the process is killed.
 func NewDraft(path string, perm fs.FileMode, write func(io.Writer) error) (*Draft, error) {
-	d := &Draft{path: path, temp: filepath.Join(filepath.Dir(path), ".draft-"+rand.Text())}
+	d := &Draft{path: path}
+	if d.nameless, d.temp = createNameless(path, perm); d.nameless != nil {
+		if err := write(d.nameless); err != nil {
+			d.Discard()
+			return nil, err
+		}
+		return d, nil
+	}
+	d.temp = draftName(path)
 	f, err := os.OpenFile(d.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return nil, &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
@@ -40,18 +51,44 @@ func NewDraft(path string, perm fs.FileMode, write func(io.Writer) error) (*Draf
 	return d, nil
 }
 
+func draftName(path string) string { return filepath.Join(filepath.Dir(path), ".draft-"+rand.Text()) }
+
 // Discard removes the draft, unless it has been published.
 func (d *Draft) Discard() {
-	if d.temp != "" {
+	if d.nameless != nil {
+		d.nameless.Close()
+	} else if d.temp != "" {
 		_ = os.Remove(d.temp)
-		d.temp = ""
 	}
+	d.nameless, d.temp = nil, ""
+}
+
+// setAside gives a nameless draft a temporary name, so that it need not stay open.
+func (d *Draft) setAside() error {
+	if d.nameless == nil {
+		return nil
+	}
+	name := draftName(d.path)
+	if err := linkNameless(d.temp, name); err != nil {
+		return &fs.PathError{Op: "create", Path: d.path, Err: err}
+	}
+	d.Discard()
+	d.temp = name
+	return nil
 }
 
 // Publish gives the draft its name in one step, but does not sync. It suits
 // files that can be had again; others go through Commit.
 func (d *Draft) Publish() error {
 	defer d.Discard()
+	if d.nameless != nil {
+		if linkNameless(d.temp, d.path) == nil {
+			return nil
+		}
+		if err := d.setAside(); err != nil {
+			return err
+		}
+	}
 	rename := renameExclusive
 	if d.Replace {
 		rename = os.Rename
@@ -76,11 +113,13 @@ func linkExclusive(from, to string) error {
 // The drafts must be on one file system.
 func Commit(drafts ...*Draft) error {
 	var temps []string
-	dirs := map[string]bool{}
+	linked := map[string]bool{}
 	for _, d := range drafts {
 		defer d.Discard()
 		temps = append(temps, d.temp)
-		dirs[filepath.Dir(d.path)] = true
+		if linked[filepath.Dir(d.path)] = true; d.nameless != nil {
+			linked[d.path] = true // Its count of links changes too.
+		}
 	}
 	if err := syncPaths(temps...); err != nil {
 		return err
@@ -90,7 +129,7 @@ func Commit(drafts ...*Draft) error {
 			return err
 		}
 	}
-	return syncPaths(slices.Collect(maps.Keys(dirs))...)
+	return syncPaths(slices.Collect(maps.Keys(linked))...)
 }
 
 // WriteFile durably puts data at path, in place of any file there.

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -9,6 +10,10 @@ import (
 
 // macOS has no call that waits for one file system to be written out.
 var syncFileSystem func(*os.File) error
+
+// Nor has it files without a name.
+func createNameless(string, fs.FileMode) (*os.File, string) { return nil, "" }
+func linkNameless(_, _ string) error                        { return errors.ErrUnsupported }
 
 func renameExclusive(from, to string) error {
 	err := unix.RenamexNp(from, to, unix.RENAME_EXCL)
