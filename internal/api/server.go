@@ -77,11 +77,15 @@ func (s Server) Serve(ctx context.Context, l net.Listener) {
 func (s Server) handle(ctx context.Context, socket net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, func() { socket.Close() })
+	defer socket.Close()
+	keepOpen := context.AfterFunc(ctx, func() { socket.Close() })
 	conn := wire.NewConn(socket)
 	_ = socket.SetReadDeadline(time.Now().Add(callTimeout))
 	m, err := conn.Receive()
 	if err != nil {
+		return
+	}
+	if m.Op == opSubmit && !keepOpen() { // A client that is cut off must find the run in the ledger, or never.
 		return
 	}
 	_ = socket.SetReadDeadline(time.Time{})

@@ -61,13 +61,19 @@ func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j j
 	if err := p.store(ctx, c.Share); err != nil {
 		return err
 	}
-	return c.withHost(ctx, func() error {
+	err = c.withHost(ctx, func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		// Not cut short, or the caller could not know that there is a run to cancel.
 		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize)
 	})
+	if errors.Is(err, api.ErrDown) { // It may have recorded the run, and ended before it could say so.
+		if _, findErr := c.Find(j.ID); findErr == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 // Place has the host choose the machine for a job that must be signed for one.
