@@ -20,13 +20,7 @@ import (
 	"playpen/storage/share"
 )
 
-const (
-	handshakeTimeout = 15 * time.Second
-	// maxHandshakes is for each address, so that one machine cannot keep the others out.
-	maxHandshakes = 64
-	// maxConnections is for each key. rclone opens a dozen.
-	maxConnections = 16
-)
+const handshakeTimeout = 15 * time.Second
 
 // Runs is the part of the host that machines talk to.
 type Runs interface {
@@ -57,14 +51,15 @@ type Gateway struct {
 	images  memo[provisioning.Image]
 	chunks  memo[*provisioning.Index]
 
-	mu         sync.Mutex
-	handshakes map[string]int
-	peers      map[string][]*peer // By key, oldest first.
+	lobby lobby
+
+	mu       sync.Mutex
+	accounts map[string]*account // By key.
 }
 
 // New returns a Gateway that is not yet serving.
 func New(o Options) *Gateway {
-	g := &Gateway{Options: o, handshakes: map[string]int{}, peers: map[string][]*peer{}}
+	g := &Gateway{Options: o, accounts: map[string]*account{}}
 	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
 	g.config = &ssh.ServerConfig{
 		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
@@ -111,6 +106,7 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
 			continue
 		}
 		wg.Go(func() {
+			conn := newValve(conn)
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { conn.Close() })()
 			g.handle(conn)
@@ -118,15 +114,13 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
 	}
 }
 
-func (g *Gateway) handle(conn net.Conn) {
-	address, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-	if g.countHandshakes(address, 1) > maxHandshakes {
-		g.countHandshakes(address, -1)
+func (g *Gateway) handle(conn *valve) {
+	if !g.lobby.enter(conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	server, channels, requests, err := ssh.NewServerConn(conn, g.config)
-	g.countHandshakes(address, -1)
+	g.lobby.leave(conn)
 	if err != nil {
 		return
 	}
@@ -142,16 +136,6 @@ func (g *Gateway) handle(conn net.Conn) {
 	p.serve(channels)
 }
 
-func (g *Gateway) countHandshakes(address string, change int) int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	n := g.handshakes[address] + change
-	if g.handshakes[address] = n; n == 0 {
-		delete(g.handshakes, address)
-	}
-	return n
-}
-
 func (g *Gateway) admitted(key []byte) bool {
 	_, err := g.Fleet.Ledger.MemberByKey(key)
 	return err == nil
@@ -161,9 +145,9 @@ func (g *Gateway) admitted(key []byte) bool {
 func (g *Gateway) Prune() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for key, peers := range g.peers {
+	for key, a := range g.accounts {
 		if !g.admitted([]byte(key)) {
-			for _, p := range peers {
+			for _, p := range a.peers {
 				p.conn.Close()
 			}
 		}

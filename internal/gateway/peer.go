@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"io"
-	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,29 +17,11 @@ const maxChannels = 4
 type peer struct {
 	ledger.Member
 	gateway *Gateway
-	conn    net.Conn
+	account *account
+	conn    *valve
 
 	channels, handles atomic.Int32
 	hasControl        atomic.Bool
-}
-
-// register counts p against its key. Past the limit the oldest connection goes,
-// since after a rollback or a sleep that one is dead without notice.
-func (g *Gateway) register(p *peer) (unregister func()) {
-	key := string(p.Key)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.peers[key] = append(g.peers[key], p); len(g.peers[key]) > maxConnections {
-		g.peers[key][0].conn.Close()
-		g.peers[key] = g.peers[key][1:]
-	}
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if g.peers[key] = slices.DeleteFunc(g.peers[key], func(q *peer) bool { return q == p }); len(g.peers[key]) == 0 {
-			delete(g.peers, key)
-		}
-	}
 }
 
 func (p *peer) serve(channels <-chan ssh.NewChannel) {
@@ -69,9 +49,15 @@ func (p *peer) serve(channels <-chan ssh.NewChannel) {
 func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	in := p.conn.receive(channel)
 	started := false
+	defer func() {
+		if !started {
+			in.Close()
+		}
+	}()
 	for request := range requests {
-		var serve func(ssh.Channel)
+		var serve func(io.Reader, io.Writer)
 		var subsystem struct{ Name string }
 		if !started && request.Type == "subsystem" && ssh.Unmarshal(request.Payload, &subsystem) == nil {
 			serve = p.subsystem(subsystem.Name)
@@ -81,7 +67,8 @@ func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
 			started = true
 			wg.Go(func() {
 				defer channel.Close()
-				serve(channel)
+				serve(in, channel)
+				in.Close()
 				// Without a status, OpenSSH's scp reports failure after a good transfer.
 				_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{}))
 			})
@@ -89,17 +76,18 @@ func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
 	}
 }
 
-func (p *peer) subsystem(name string) func(ssh.Channel) {
+func (p *peer) subsystem(name string) func(io.Reader, io.Writer) {
 	switch {
-	case name == "sftp":
+	case name == "sftp" && take(&p.account.sftp, 1, maxSFTP):
 		return p.serveSFTP
 	case name == wire.Subsystem && !p.Reader && !p.hasControl.Swap(true):
-		return func(channel ssh.Channel) {
+		return func(in io.Reader, out io.Writer) {
 			// Closing a channel waits on the network; closing the connection never does.
 			p.control().Serve(p.Name, struct {
-				io.ReadWriter
+				io.Reader
+				io.Writer
 				io.Closer
-			}{channel, p.conn})
+			}{in, out, p.conn})
 		}
 	}
 	return nil

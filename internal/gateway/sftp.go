@@ -1,14 +1,13 @@
 package gateway
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 
 	"github.com/pkg/sftp"
-	"golang.org/x/crypto/ssh"
 
 	"playpen/internal/wire"
 	"playpen/storage"
@@ -19,17 +18,13 @@ const maxHandles = 128
 
 var errTooManyHandles = errors.New("too many open files; close some")
 
-func (p *peer) serveSFTP(channel ssh.Channel) {
+func (p *peer) serveSFTP(in io.Reader, out io.Writer) {
+	defer p.account.sftp.Add(-1)
 	h := handlers{p}
-	server := sftp.NewRequestServer(keepOpen{channel}, sftp.Handlers{FileGet: h, FilePut: h, FileCmd: h, FileList: h},
+	server := sftp.NewRequestServer(newPacer(in, out), sftp.Handlers{FileGet: h, FilePut: h, FileCmd: h, FileList: h},
 		sftp.WithRSAllocator(), sftp.WithRSMaxTxPacket(wire.PacketSize))
 	_ = server.Serve()
 }
-
-// keepOpen leaves closing to the session, which has an exit status to send first.
-type keepOpen struct{ io.ReadWriter }
-
-func (keepOpen) Close() error { return nil }
 
 // handlers answer SFTP requests from a peer's view. No method can change anything.
 type handlers struct{ *peer }
@@ -47,14 +42,14 @@ func (h handlers) Fileread(r *sftp.Request) (io.ReaderAt, error) {
 	if !n.mode.IsRegular() {
 		return nil, errors.New("not a file")
 	}
+	if !take(&h.handles, 1, maxHandles) {
+		return nil, errTooManyHandles
+	}
 	if n.joined != nil {
-		return n.joined, nil
+		return openFile{n.joined, h.peer}, nil
 	}
 	if n.content.Size == 0 && n.content == storage.RefOf(nil) {
-		return io.NewSectionReader(nil, 0, 0), nil // Empty content need not be stored.
-	}
-	if !h.takeHandle() {
-		return nil, errTooManyHandles
+		return openFile{bytes.NewReader(nil), h.peer}, nil // Empty content need not be stored.
 	}
 	f, err := h.gateway.Share.Blobs().Open(n.content)
 	if err != nil {
@@ -74,11 +69,17 @@ func (h handlers) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	case !n.IsDir():
 		return nil, errors.New("not a folder")
 	}
+	h.account.listing.Lock()
+	defer h.account.listing.Unlock()
 	children, err := n.children()
 	if err != nil {
 		return nil, h.public(err)
 	}
-	if !h.takeHandle() {
+	if !take(&h.account.listed, len(children), maxListed) {
+		return nil, errTooManyHandles
+	}
+	if !take(&h.handles, 1, maxHandles) {
+		h.account.listed.Add(-int32(len(children)))
 		return nil, errTooManyHandles
 	}
 	return openFolder{children, h.peer}, nil
@@ -109,14 +110,6 @@ func (h handlers) follow(name string) (node, error) {
 	return node{}, fs.ErrNotExist
 }
 
-func (h handlers) takeHandle() bool {
-	if h.handles.Add(1) > maxHandles {
-		h.handles.Add(-1)
-		return false
-	}
-	return true
-}
-
 // public returns the error that the client may see. Others name the host's paths.
 func (h handlers) public(err error) error {
 	switch {
@@ -130,7 +123,7 @@ func (h handlers) public(err error) error {
 }
 
 type openFile struct {
-	file *os.File
+	file io.ReaderAt
 	peer *peer
 }
 
@@ -144,7 +137,10 @@ func (f openFile) ReadAt(p []byte, offset int64) (int, error) {
 
 func (f openFile) Close() error {
 	f.peer.handles.Add(-1)
-	return f.file.Close()
+	if file, ok := f.file.(io.Closer); ok {
+		return file.Close()
+	}
+	return nil
 }
 
 type listing []node
@@ -166,5 +162,6 @@ type openFolder struct {
 
 func (f openFolder) Close() error {
 	f.peer.handles.Add(-1)
+	f.peer.account.listed.Add(-int32(len(f.listing)))
 	return nil
 }

@@ -17,12 +17,9 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
-	"golang.org/x/net/netutil"
 
 	"playpen/storage"
 )
-
-const maxConnections = 1024
 
 // A Server is the embedded bucket. Its secret and its TLS key live only in memory,
 // so a restart voids every grant, and machines learn the certificate anew over SSH.
@@ -72,13 +69,14 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		ReadTimeout:       stallTimeout, // The body of a granted request keeps moving it.
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    8 << 10,
+		ConnState:         (&crowd{conns: map[string][]net.Conn{}}).track,
 		ErrorLog:          log.New(io.Discard, "", 0), // It would repeat what strangers send.
 
 		DisableGeneralOptionsHandler: true,
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	config := &tls.Config{Certificates: []tls.Certificate{s.certificate}, MinVersion: tls.VersionTLS13}
-	err := server.Serve(tls.NewListener(netutil.LimitListener(l, maxConnections), config))
+	err := server.Serve(tls.NewListener(l, config))
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
