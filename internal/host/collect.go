@@ -2,6 +2,7 @@ package host
 
 import (
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,6 +20,8 @@ const grantsAtOnce = 8
 type upload struct {
 	names   job.Names
 	results job.Results
+	// weight is about how much memory those two take.
+	weight int
 	// Set by the report.
 	encoded []byte
 	pieces  []wire.Piece
@@ -40,7 +43,7 @@ func (h *Host) collect(s *session, m wire.Message) (any, error) {
 	case m.Op == wire.OpLog && !reported:
 		reply, err = decoded(m, func(b wire.Log) (any, error) { return nil, l.appendLog(b, m.Data) })
 	case m.Op == wire.OpDeclare && !reported:
-		reply, err = decoded(m, func(b wire.Page) (any, error) { return nil, l.upload.add(b) })
+		reply, err = decoded(m, func(b wire.Page) (any, error) { return nil, h.declare(l, b) })
 	case m.Op == wire.OpReport && !reported:
 		reply, err = decoded(m, func(b wire.Report) (any, error) { return h.report(l, b) })
 	case m.Op == wire.OpGrant && reported:
@@ -68,39 +71,55 @@ func (l *live) appendLog(at wire.Log, data []byte) error {
 	return l.logs[at.Stream].append(at.Offset, data)
 }
 
+func (h *Host) declare(l *live, page wire.Page) error {
+	if err := l.upload.add(page); err != nil {
+		return err
+	}
+	return h.checkDeclared(l)
+}
+
 // add takes a page of files. From here on, only the safe names are used.
 func (u *upload) add(page wire.Page) error {
 	// A skipped file beyond MaxSkipped is the one that sums up the rest.
 	if len(u.results.Outputs)+len(page.Outputs) > job.MaxOutputs || len(u.results.Skipped)+len(page.Skipped) > job.MaxSkipped+1 {
 		return wire.Final("more than %d outputs or %d skipped files were declared", job.MaxOutputs, job.MaxSkipped)
 	}
-	for i, f := range page.Outputs {
+	for _, f := range page.Outputs {
 		output := job.Output{Ref: f.Content}
 		var err error
-		if output.Path, err = u.names.Safe(string(f.Name)); err != nil {
+		before, clip := u.names.Size(), tree.MaxPathBytes
+		if u.weight > maxNamed {
+			err, clip = errors.New("too many long names"), 40
+		} else {
+			output.Path, err = u.names.Safe(string(f.Name))
+		}
+		if err != nil {
 			if len(f.Name) > tree.MaxPathBytes {
 				return wire.Final("an output's path is over the limit of %d bytes", tree.MaxPathBytes)
 			}
 			// Escaping can take a fair name past the limits, and its bytes are still wanted.
-			if output.Path, err = u.names.Safe(fmt.Sprintf("unnamed-%d", len(u.results.Outputs)+i)); err != nil {
+			if output.Path, err = u.names.Safe(fmt.Sprintf("unnamed-%d", len(u.results.Outputs))); err != nil {
 				return wire.Final("%v", err)
 			}
 		}
 		if output.Path != string(f.Name) {
-			output.EscapedFrom = text.Clip(string(f.Name), tree.MaxPathBytes)
+			output.EscapedFrom = text.Clip(string(f.Name), clip)
 		}
+		u.weight += weigh(output.Path, output.EscapedFrom) + u.names.Size() - before
 		u.results.Outputs = append(u.results.Outputs, output)
 	}
 	for _, f := range page.Skipped {
 		u.results.Skipped = append(u.results.Skipped, job.Skipped{Path: text.Clip(string(f.Name), 200), Reason: text.Clip(f.Reason, 200)})
+		u.weight += 500
 	}
 	return nil
 }
 
 func (h *Host) report(l *live, r wire.Report) (any, error) {
 	u := l.upload
+	err := h.declare(l, r.Page)
 	l.upload = nil // Unless all goes well, the machine starts its lists again.
-	if err := u.add(r.Page); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	for _, piece := range r.Pieces {
@@ -127,7 +146,7 @@ func (h *Host) report(l *live, r wire.Report) (any, error) {
 	if err := h.advance(l, job.Report{Outcome: r.Outcome, Results: storage.RefOf(u.encoded), OutputBytes: u.results.Size()}, time.Now()); err != nil {
 		return nil, err
 	}
-	u.pieces, u.logs, l.upload = r.Pieces, r.Logs, u
+	u.names, u.pieces, u.logs, l.upload = job.Names{}, r.Pieces, r.Logs, u
 	return h.grant(l, 0)
 }
 

@@ -52,6 +52,8 @@ func (h *Host) deadline(l *live) (time.Time, func()) {
 func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 	switch {
 	case l.sealing:
+	case l.owed != nil:
+		return l.owedAt, l.owed
 	case l.State == job.Queued && l.holder != nil:
 		return l.stageEnd, func() {
 			_ = h.refuse(l, "%s took too long to fetch the job; check its network and its log", l.holder.machine)
@@ -113,9 +115,11 @@ func (h *Host) arm(l *live) {
 	}
 }
 
-func (h *Host) retryLater(l *live, err error) {
+// retryLater has the end of a run recorded once the disk allows, unless a machine takes the run up first.
+func (h *Host) retryLater(l *live, err error, end func()) {
 	h.Logf("run %s: %v; trying again", l.ID, err)
-	h.wake(l, retryDelay)
+	l.owed, l.owedAt = end, time.Now().Add(retryDelay)
+	h.arm(l)
 }
 
 func (h *Host) wake(l *live, after time.Duration) {

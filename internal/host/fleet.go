@@ -23,7 +23,7 @@ func (h *Host) Connected() map[string]job.MachineState {
 			states[name] = job.Resetting
 		}
 	}
-	for _, l := range h.runs {
+	for _, l := range h.active {
 		if l.holder != nil {
 			states[l.holder.machine] = job.Busy
 		}
@@ -43,12 +43,16 @@ func (h *Host) prune() error {
 	if err := h.loadMachines(); err != nil {
 		return err
 	}
+	revoked := map[string]bool{}
 	for _, l := range h.runs {
 		name := l.Machine
 		if name == "" {
 			name = l.On
 		}
-		if !h.revoked(name) {
+		if _, known := revoked[name]; !known {
+			revoked[name] = h.revoked(name)
+		}
+		if !revoked[name] {
 			continue
 		}
 		if l.State == job.Queued {

@@ -82,12 +82,15 @@ func (h *Host) note(l *live) string {
 
 // whyQueued names a reset or a workspace that is in l's way, unless other runs are too.
 func (h *Host) whyQueued(l *live) string {
+	for name, m := range h.machines { // The usual answer needs no order.
+		if job.MayRunOn(l.On, name) && h.expected(name) && m.takes(l.Workspace) {
+			return "queued behind other runs"
+		}
+	}
 	why := ""
 	for _, name := range slices.Sorted(maps.Keys(h.machines)) {
 		switch m := h.machines[name]; {
 		case !job.MayRunOn(l.On, name) || !h.expected(name):
-		case m.takes(l.Workspace):
-			return "queued behind other runs"
 		case m.reset != nil:
 			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.reset.stage)
 		case why == "":

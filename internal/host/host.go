@@ -71,10 +71,13 @@ type Host struct {
 	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
+	// restraints has a *restraint for each machine.
+	restraints sync.Map
 
 	mu        sync.Mutex
 	runs      map[string]*live
-	queue     []*live             // Queued and not on offer, oldest first.
+	queue     queue
+	active    map[string]*live    // The runs that are not in the queue, of which there are few.
 	waiting   map[string]*session // The session that takes work, by machine.
 	local     localState
 	idleSince time.Time
@@ -105,6 +108,9 @@ type live struct {
 	progress meter.Progress
 	// sealing is set while results are being stored. Nothing may change them then.
 	sealing bool
+	// owed gives the run up, where the host's own disk has failed that once.
+	owed   func()
+	owedAt time.Time
 
 	// aloneSince is when the run was last left with no machine to hear from.
 	aloneSince           time.Time
@@ -117,6 +123,7 @@ type live struct {
 // because their machines could not be heard while the host was down.
 func New(o Options) (*Host, error) {
 	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now(), chosen: map[string]time.Time{}, machines: map[string]*machine{}}
+	h.queue, h.active = queue{}, map[string]*live{}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	unfinished, err := o.Ledger.Unfinished()
 	if err == nil {
@@ -177,9 +184,9 @@ func (h *Host) track(run job.Run) *live {
 	for _, stream := range job.Streams {
 		l.logs[stream] = &spool{path: filepath.Join(h.Spool, run.ID+"."+stream.String())}
 	}
-	h.runs[run.ID] = l
+	h.runs[run.ID], h.active[run.ID] = l, l
 	if run.State == job.Queued {
-		h.queue = append(h.queue, l)
+		h.enqueue(l)
 	}
 	h.beginStage(l)
 	return l
@@ -200,6 +207,7 @@ func (h *Host) advance(l *live, e job.Event, now time.Time) error {
 	l.Run = next
 	l.changed.fire()
 	if next.State != before {
+		l.owed = nil
 		h.beginStage(l)
 		if next.State.Final() {
 			h.Logf("run %s: %s", l.ID, strings.TrimSuffix(string(next.State)+": "+next.Outcome.Error, ": "))
@@ -211,7 +219,8 @@ func (h *Host) advance(l *live, e job.Event, now time.Time) error {
 // drop ends the work on a run, and gives its place to the next.
 func (h *Host) drop(l *live) {
 	delete(h.runs, l.ID)
-	h.queue = slices.DeleteFunc(h.queue, func(q *live) bool { return q == l })
+	h.dequeue(l)
+	delete(h.active, l.ID)
 	l.hold(nil)
 	if l.timer != nil {
 		l.timer.Stop()
@@ -233,7 +242,7 @@ func (l *live) hold(s *session) {
 		delete(l.holder.runs, l.ID)
 	}
 	if l.holder = s; s != nil {
-		s.runs[l.ID] = l
+		s.runs[l.ID], l.owed = l, nil
 	}
 	l.changed.fire()
 }

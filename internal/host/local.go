@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"playpen/internal/job"
@@ -12,7 +13,7 @@ type localState struct{ running, connected bool }
 
 // startLocal starts the local runner if a run needs it.
 func (h *Host) startLocal() {
-	if h.local.running || h.RunLocal == nil || h.ctx.Err() != nil || len(h.localRuns()) == 0 {
+	if h.local.running || h.RunLocal == nil || h.ctx.Err() != nil || len(h.queue[job.LocalMachine]) == 0 && len(h.localRuns()) == 0 {
 		return
 	}
 	h.local = localState{running: true}
@@ -37,8 +38,9 @@ func (h *Host) startLocal() {
 	})
 }
 
-func (h *Host) localRuns() (runs []*live) {
-	for _, l := range h.runs {
+func (h *Host) localRuns() []*live {
+	runs := slices.Clone(h.queue[job.LocalMachine])
+	for _, l := range h.active {
 		if l.On == job.LocalMachine && !l.sealing {
 			runs = append(runs, l)
 		}

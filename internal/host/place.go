@@ -114,10 +114,8 @@ func (h *Host) choose(need job.Need) string {
 	if len(load) == 0 {
 		return ""
 	}
-	for _, l := range h.queue {
-		if _, ok := load[l.On]; ok {
-			load[l.On] += 2
-		}
+	for name := range load {
+		load[name] += 2 * len(h.queue[name])
 	}
 	name := slices.MinFunc(slices.Sorted(maps.Keys(load)), func(a, b string) int {
 		return cmp.Or(cmp.Compare(load[a], load[b]), h.chosen[a].Compare(h.chosen[b]))

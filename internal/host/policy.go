@@ -111,7 +111,10 @@ func (h *Host) review() {
 // wanted reports whether the operator has work for a machine. Its own runs do not
 // count, or it could put its reset off.
 func (h *Host) wanted(machine string) bool {
-	for _, l := range h.runs {
+	if h.available(machine) && len(h.queue[machine])+len(h.queue[""]) > 0 {
+		return true
+	}
+	for _, l := range h.active {
 		if !l.Keyboard && !l.State.Final() && (l.Machine == machine || l.State == job.Queued && h.available(machine) && job.MayRunOn(l.On, machine)) {
 			return true
 		}

@@ -45,7 +45,7 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 		return wire.Final("another job has the ID %s", run.ID)
 	case !errors.Is(err, ledger.ErrNotFound):
 		return wire.Final("%v", err)
-	case len(h.queue) >= job.MaxQueued:
+	case h.queue.length() >= job.MaxQueued:
 		return wire.Final("the limit of %d queued runs is reached; wait, or cancel some", job.MaxQueued)
 	}
 	if _, ok := h.open(run.Workspace); run.Workspace.IsSet() && !ok {
@@ -110,13 +110,12 @@ func (h *Host) dispatch() {
 	h.review()
 	h.fleetChanged.fire()
 	for _, s := range h.waiting {
-		for len(s.runs) < s.slots && h.machine(s.machine).inService() {
-			i := slices.IndexFunc(h.queue, func(l *live) bool { return h.mayOffer(l, s) })
-			if i < 0 {
+		for len(h.queue) > 0 && len(s.runs) < s.slots {
+			l := h.next(s)
+			if l == nil {
 				break
 			}
-			l := h.queue[i]
-			h.queue = slices.Delete(h.queue, i, i+1)
+			h.dequeue(l)
 			l.hold(s)
 			h.beginStage(l)
 			w, ok := h.open(l.Workspace)
@@ -126,30 +125,47 @@ func (h *Host) dispatch() {
 	h.startLocal()
 }
 
-func (h *Host) mayOffer(l *live, s *session) bool {
+// next returns the oldest queued run that s may be offered, if any.
+func (h *Host) next(s *session) (oldest *live) {
 	m := h.machine(s.machine)
-	if !job.MayRunOn(l.On, s.machine) || !m.takes(l.Workspace) || slices.Contains(l.declined, s.machine) && h.untried(l) {
-		return false
+	if !m.takes(m.wear.Holder) {
+		return nil
 	}
 	for _, other := range s.runs {
-		if m.solo(l) || m.solo(other) {
-			return false
+		if m.solo(other) {
+			return nil
 		}
 	}
-	return !l.Workspace.IsSet() || !h.inUse(l.Workspace, true)
+	lines := [][]*live{h.queue[s.machine]}
+	if job.MayRunOn("", s.machine) && m.takes(job.Workspace{}) {
+		lines = append(lines, h.queue[""])
+	}
+	var taken job.Workspace
+	for _, line := range lines {
+		i := slices.IndexFunc(line, func(l *live) bool {
+			if l.Workspace.IsSet() && (l.Workspace == taken || h.inUse(l.Workspace, true)) {
+				taken = l.Workspace
+				return false
+			}
+			return m.takes(l.Workspace) && (len(s.runs) == 0 || !m.solo(l)) && (!slices.Contains(l.declined, s.machine) || !h.untried(l))
+		})
+		if i >= 0 && (oldest == nil || line[i].Submitted.Before(oldest.Submitted)) {
+			oldest = line[i]
+		}
+	}
+	return oldest
 }
 
 // requeue takes back an offer. Nothing has executed, so any machine may have it.
 func (h *Host) requeue(l *live) {
 	l.hold(nil)
-	i, _ := slices.BinarySearchFunc(h.queue, l.Submitted, func(q *live, t time.Time) int { return q.Submitted.Compare(t) })
-	h.queue = slices.Insert(h.queue, i, l)
+	h.enqueue(l)
 }
 
 // refuse ends a queued run.
 func (h *Host) refuse(l *live, format string, args ...any) error {
 	if err := h.advance(l, job.Refuse{Reason: fmt.Sprintf(format, args...)}, time.Now()); err != nil {
-		h.retryLater(l, err)
+		h.retryLater(l, err, func() { _ = h.refuse(l, format, args...) })
 		return err
 	}
 	l.tellToStop()
@@ -159,6 +175,9 @@ func (h *Host) refuse(l *live, format string, args ...any) error {
 
 // anyoneFor reports whether a machine that is connected or being reset could take l, now or later.
 func (h *Host) anyoneFor(l *live) bool {
+	if l.On != "" {
+		return h.machines[l.On] != nil && h.expected(l.On)
+	}
 	for name := range h.machines {
 		if job.MayRunOn(l.On, name) && h.expected(name) {
 			return true

@@ -242,7 +242,7 @@ func (h *Host) await(ctx context.Context, holds func() bool) error {
 }
 
 func (h *Host) hasStarted(machine string) bool {
-	for _, l := range h.runs {
+	for _, l := range h.active {
 		if l.Machine == machine {
 			return true
 		}

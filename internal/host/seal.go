@@ -70,7 +70,7 @@ func (h *Host) lose(l *live, forGood bool, format string, args ...any) {
 		return job.Lose{Reason: reason, Logs: logs, ForGood: forGood}, nil, nil
 	}, func(err error) {
 		if err != nil {
-			h.retryLater(l, err)
+			h.retryLater(l, err, func() { h.lose(l, forGood, "%s", reason) })
 		}
 	})
 }

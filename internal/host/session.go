@@ -10,6 +10,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/meter"
+	"playpen/internal/text"
 	"playpen/internal/wire"
 )
 
@@ -43,7 +44,7 @@ func (h *Host) pingInterval() time.Duration { return min(15*time.Second, h.LostA
 // Serve speaks the control protocol with machine until stream ends. Closing stream
 // must not wait, and must end its reads and writes.
 func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
-	s := &session{machine: machine, opened: time.Now(), conn: wire.NewConn(stream), outbox: make(chan wire.Message, 8*wire.MaxSlots), runs: map[string]*live{}}
+	s := &session{machine: machine, opened: time.Now(), conn: wire.NewConn(stream), runs: map[string]*live{}}
 	var writer sync.WaitGroup
 	defer writer.Wait()
 	defer s.conn.Close()
@@ -54,6 +55,7 @@ func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
 	if !ok {
 		return
 	}
+	s.outbox = make(chan wire.Message, 64+8*hello.Slots)
 	done := make(chan struct{})
 	defer close(done)
 	writer.Go(func() { h.write(s, done) })
@@ -84,7 +86,7 @@ func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
 		return hello, false
 	}
 	s.heard.Store(new(time.Now()))
-	switch err = m.Decode(&hello); {
+	switch _, err = decoded(m, func(b wire.Hello) (any, error) { hello = b; return nil, nil }); {
 	case err != nil:
 	case m.Op != wire.OpHello || hello.Slots < 0 || hello.Slots > wire.MaxSlots:
 		err = wire.Final("expected a hello with at most %d slots", wire.MaxSlots)
@@ -94,7 +96,7 @@ func (h *Host) greet(s *session) (hello wire.Hello, ok bool) {
 	welcome := wire.Welcome{Version: wire.Version, PingMS: h.pingInterval().Milliseconds(), Bucket: h.BucketRoute, Now: time.Now()}
 	sent := s.conn.Send(m.Reply(welcome, err))
 	if err != nil {
-		h.Logf("%s: %v", s.machine, err)
+		h.logFor(s.machine, "%s: %v", s.machine, err)
 		_, _ = s.conn.Receive() // Let the answer arrive before the connection is cut.
 	}
 	return hello, err == nil && sent == nil
@@ -136,7 +138,7 @@ func (h *Host) join(s *session, hello wire.Hello) {
 		old.conn.Close()
 		h.release(old)
 	}
-	h.Logf("%s connected", s.machine)
+	h.logFor(s.machine, "%s connected", s.machine)
 	s.slots, s.unconfined, h.waiting[s.machine] = hello.Slots, hello.Unconfined, s
 	h.announce(s.machine)
 	h.local.connected = h.local.connected || s.machine == job.LocalMachine
@@ -146,10 +148,11 @@ func (h *Host) join(s *session, hello wire.Hello) {
 			h.track(run)
 		}
 	}
-	for _, l := range h.runs {
+	for _, l := range slices.Concat(h.queue[s.machine], h.queue[""]) {
+		l.changed.fire()
+	}
+	for _, l := range h.active {
 		switch {
-		case l.State == job.Queued:
-			l.changed.fire()
 		case l.Machine != s.machine || l.Keyboard:
 		case slices.Contains(hello.Held, l.ID):
 			l.hold(s)
@@ -188,9 +191,12 @@ func (h *Host) release(s *session) {
 		return
 	}
 	delete(h.waiting, s.machine)
-	h.Logf("%s disconnected", s.machine)
-	for _, l := range h.queue {
-		if job.MayRunOn(l.On, s.machine) {
+	h.logFor(s.machine, "%s disconnected", s.machine)
+	for _, on := range []string{s.machine, ""} {
+		if !job.MayRunOn(on, s.machine) || on == "" && h.anyoneFor(&live{}) {
+			continue
+		}
+		for _, l := range h.queue[on] {
 			l.aloneSince = time.Now()
 			l.changed.fire()
 			h.arm(l)
@@ -202,6 +208,9 @@ func (h *Host) release(s *session) {
 var errAnsweredLater = errors.New("answered later")
 
 func (h *Host) handle(s *session, m wire.Message) {
+	turn := &h.restraint(s.machine).turn
+	turn.Lock()
+	defer turn.Unlock()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var reply any
@@ -229,20 +238,15 @@ func (h *Host) handle(s *session, m wire.Message) {
 // reply answers m, if it is a call. The host's own troubles go to its log, not to the machine.
 func (h *Host) reply(s *session, m wire.Message, body any, err error) {
 	if err != nil && !errors.As(err, new(*wire.Error)) {
-		h.Logf("%s: %.20s: %v", s.machine, m.Op, err)
+		h.logFor(s.machine, "%s: %.20s: %v", s.machine, m.Op, err)
 		err = errors.New("the host could not do that; its log says why")
+	}
+	if e, ok := errors.AsType[*wire.Error](err); ok && len(err.Error()) > maxAnswer { // It may quote the machine.
+		err = &wire.Error{Text: text.Clip(err.Error(), maxAnswer), Retry: e.Retry}
 	}
 	if m.Seq != 0 {
 		s.send(m.Reply(body, err))
 	}
 }
 
-func decoded[T any](m wire.Message, use func(T) (any, error)) (any, error) {
-	var body T
-	if err := m.Decode(&body); err != nil {
-		return nil, err
-	}
-	return use(body)
-}
-
-func retry(text string) error { return &wire.Error{Text: text, Retry: true} }
+func retry(reason string) error { return &wire.Error{Text: reason, Retry: true} }

@@ -64,7 +64,7 @@ func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (an
 	}
 	if trouble := text.Clip(asked.Trouble, 300); trouble != l.trouble {
 		if l.trouble = trouble; trouble != "" {
-			h.Logf("run %s: %s cannot deliver: %s", id, s.machine, trouble)
+			h.logFor(s.machine, "run %s: %s cannot deliver: %s", id, s.machine, trouble)
 		}
 	}
 	return h.attach(s, l)
@@ -108,7 +108,7 @@ func (h *Host) checkRoom(machine string) error {
 		return retry(machine + " is being reset")
 	}
 	n := 0
-	for _, l := range h.runs {
+	for _, l := range h.active {
 		if l.Machine == machine {
 			n++
 		}

@@ -50,8 +50,12 @@ func (h *Host) openOn(machine string) (open []ledger.Workspace) {
 
 // inUse reports whether a run in that workspace is unfinished, or, with begun, has left the queue.
 func (h *Host) inUse(w job.Workspace, begun bool) bool {
-	for _, l := range h.runs {
-		if l.Workspace == w && (!begun || l.holder != nil || l.State != job.Queued) {
+	runs := h.runs
+	if begun {
+		runs = h.active
+	}
+	for _, l := range runs {
+		if l.Workspace == w {
 			return true
 		}
 	}

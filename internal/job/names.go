@@ -1,6 +1,7 @@
 package job
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"path"
 	"slices"
@@ -30,13 +31,22 @@ const maxNameBytes = 240
 // encoding. The zero value is ready for use.
 type Names struct {
 	folders map[string]string // From a job's name for a folder to the safe one.
-	twins   map[string]int    // How often each folded path was asked for.
+	twins   map[twin]int      // How often each folded path was asked for.
+	size    int
 }
+
+// A twin is the digest of a folded path, which takes less room.
+type twin [sha256.Size]byte
+
+func twinOf(path string) twin { return sha256.Sum256([]byte(fold(path))) }
+
+// Size returns about how many bytes the folders so far take in memory.
+func (n *Names) Size() int { return n.size }
 
 // Safe returns the path for the file that the job called raw.
 func (n *Names) Safe(raw string) (string, error) {
 	if n.folders == nil {
-		n.folders, n.twins = map[string]string{}, map[string]int{}
+		n.folders, n.twins = map[string]string{}, map[twin]int{}
 	}
 	parts := strings.Split(raw, "/")
 	if len(raw) > tree.MaxPathBytes || len(parts) > tree.MaxDepth || slices.Contains(parts, "") {
@@ -49,7 +59,8 @@ func (n *Names) Safe(raw string) (string, error) {
 			if len(n.folders) >= 2*MaxOutputs {
 				return "", fmt.Errorf("over the limit of %d folders", 2*MaxOutputs)
 			}
-			n.folders[raw[:end]] = n.claim(safe, part)
+			n.folders[strings.Clone(raw[:end])] = n.claim(safe, part)
+			n.size += 100 + end + len(n.folders[raw[:end]])
 		}
 		safe = n.folders[raw[:end]]
 	}
@@ -63,14 +74,14 @@ func (n *Names) claim(dir, name string) string {
 	first := path.Join(dir, name)
 	ext := path.Ext(name)
 	for safe := first; ; {
-		key := fold(safe)
+		key := twinOf(safe)
 		if n.twins[key]++; n.twins[key] == 1 {
 			return safe
 		}
 		if safe != first {
-			n.twins[fold(first)]++
+			n.twins[twinOf(first)]++
 		}
-		safe = fmt.Sprintf("%s~%d%s", strings.TrimSuffix(first, ext), n.twins[fold(first)], ext)
+		safe = fmt.Sprintf("%s~%d%s", strings.TrimSuffix(first, ext), n.twins[twinOf(first)], ext)
 	}
 }
 
