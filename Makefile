@@ -56,3 +56,4 @@ clean:
 
 include internal/bench/bench.mk
 include python/python.mk
+include internal/e2e/trust.mk

@@ -42,10 +42,10 @@ type puppet struct {
 	run    string
 }
 
-func (m *machine) puppet() *puppet {
+func (m *machine) puppet(held ...string) *puppet {
 	p := &puppet{t: m.rig.t, offers: make(chan string, 16)}
 	link := must(uplink.Dial(p.t.Context(), m.identity()))(p.t)
-	p.Control = must(link.Control(wire.Hello{Slots: 1}, func(_ *uplink.Control, m wire.Message) {
+	p.Control = must(link.Control(wire.Hello{Slots: 1, Held: held}, func(_ *uplink.Control, m wire.Message) {
 		if m.Op == wire.OpOffer {
 			p.offers <- m.Run
 		}
@@ -155,6 +155,8 @@ func TestGrantWritesItsOwnBytesAndNothingElse(t *testing.T) {
 	try(412, "PUT", grant.URL, "DECLARED")
 	abuse()
 	check(t, p.call(wire.OpFinish, nil, nil))
+	try(412, "PUT", grant.URL, content)
+	try(412, "PUT", grant.URL, "DECLARED")
 	if run.exits(0); r.read("playpen-out/last/out") != content || !maps.Equal(before, snapshot(t, filepath.Join(r.home.Bucket(), "runs", earlier.ID))) {
 		t.Error("the bucket does not hold what was declared, and only that")
 	}

@@ -20,6 +20,7 @@ import (
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
+	"playpen/storage/tree"
 )
 
 const honest = "#!/bin/sh\necho executed\n"
@@ -39,6 +40,12 @@ func (x *target) sign(key home.KeyName, p signing.Predicate) {
 	var err error
 	x.bundle, _, err = must(x.home.Signer(key))(x.t).Sign(p)
 	check(x.t, err)
+}
+
+// reindex puts another valid index in place of the signed one.
+func (x *target) reindex(change func([]tree.Entry) []tree.Entry) {
+	index := must(tree.Read(x.t.Context(), x.home.Share().Blobs(), x.program.Index))(x.t)
+	x.write(x.blob(x.program.Index.Digest), string(must(must(tree.New(change(index.Entries())))(x.t).Encode())(x.t)))
 }
 
 func editStatement(t *testing.T, bundle []byte, old, new string) []byte {
@@ -68,6 +75,17 @@ var tamperings = map[string]struct {
 	"missing content":   {func(x *target) { check(x.t, os.Remove(x.blob(x.program.Entry.Digest))) }, "is missing"},
 	"a changed byte of the index": {func(x *target) {
 		x.write(x.blob(x.program.Index.Digest), strings.Replace(x.read(x.blob(x.program.Index.Digest)), "data", "dato", 1))
+	}, "the index: content does not match its digest"},
+	"one more file in the index": {func(x *target) {
+		x.reindex(func(entries []tree.Entry) []tree.Entry {
+			return append(entries, tree.Entry{Path: "sitecustomize.py", Kind: tree.File, Content: entries[1].Content})
+		})
+	}, "the index: content is longer than its signed size"},
+	"an index that mixes signed files": {func(x *target) {
+		x.reindex(func(entries []tree.Entry) []tree.Entry {
+			entries[0].Content, entries[1].Content = entries[1].Content, entries[0].Content
+			return entries
+		})
 	}, "the index: content does not match its digest"},
 	"a changed byte of the statement": {func(x *target) {
 		x.bundle = editStatement(x.t, x.bundle, "600000", "900000")
@@ -174,6 +192,34 @@ func TestPinsHold(t *testing.T) {
 	substitute(current, other)
 	m.do("run", "s").exits(125).prints("").says("signed under the name other")
 	m.do("list").fails().shows("does not verify")
+}
+
+func TestEndlessBundleIsNotRead(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	r.publishSample()
+	item := must(r.home.Share().Lookup(share.Scripts, share.Name{Base: "sample"}))(t)
+	check(t, os.Truncate(r.home.Share().Blobs().Path(item.Bundle.Digest), 1<<40))
+	r.join("laptop").do("run", "sample").exits(125).prints("").says("limit of 1 MiB")
+}
+
+// No version number is kept that a share could raise, so its owner can always publish over what it served.
+func TestRolledBackNameShowsAndIsMended(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.join("laptop")
+	publish := func(word string) string {
+		return r.playpen("publish", "--name", "s", r.write("s.sh", "#!/bin/sh\necho "+word)).line()
+	}
+	old, record := publish("old"), filepath.Join(string(r.home.Share()), "scripts", "s", "current")
+	before := r.read(record)
+	current := publish("new")
+	r.write(record, before)
+	m.do("run", current).exits(0).prints("new\n")
+	m.do("run", "s").exits(0).prints("old\n")
+	r.playpen("show", "last", "--json").exits(0).shows(old)
+	publish("newer")
+	m.do("run", "s").exits(0).prints("newer\n")
 }
 
 func TestRunnerRefusesAnotherHost(t *testing.T) {
