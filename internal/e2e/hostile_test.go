@@ -245,3 +245,12 @@ func TestNewerConnectionReplacesTheWaitingOne(t *testing.T) {
 	eventually(t, "the older connection is cut", func() bool { return old.call(wire.OpPing, nil, nil) != nil })
 	r.sh("echo ok").exits(0)
 }
+
+func TestJobSeesNoOtherWorkspace(t *testing.T) {
+	t.Parallel()
+	r, _ := connected(t)
+	const search = `find / \( -path /proc -o -path /usr -o -path /opt \) -prune -o \( -name 'mark-*' -o -name identity.json -o -type s \) -print 2>/dev/null | sort`
+	r.sh("touch mark-work ~/mark-home; "+search, "--workspace", "theirs").exits(0).prints("/home/playpen/mark-home\n/work/mark-work\n")
+	r.sh(search, "--workspace", "mine").exits(0).prints("")
+	r.sh(search).exits(0).prints("")
+}

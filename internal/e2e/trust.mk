@@ -1,6 +1,21 @@
 FAULTS ?= 1000
 SEED ?= 1
+FUZZTIME ?= 30s
+RUNNERS ?= 200
+RUNS ?= 10000
+HISTORY ?= 100000
 
-.PHONY: chaos
+E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./internal/e2e
+
+.PHONY: chaos fuzz bench-scale
 chaos: ## FAULTS faults drawn from SEED, among real processes. Needs root; see docs/trust.md.
-	$(GO) test -trimpath -count=1 -timeout 0 -tags integration -v -run '^TestChaos$$' ./internal/e2e -args -faults $(FAULTS) -seed $(SEED)
+	$(E2E) -run '^TestChaos$$' -args -faults $(FAULTS) -seed $(SEED)
+
+fuzz: ## Every fuzz target, each for FUZZTIME.
+	@git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		echo "$$name"; \
+		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
+
+bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/trust.md.
+	$(E2E) -run '^TestScale' -args -runners $(RUNNERS) -runs $(RUNS) -history $(HISTORY) -timed

@@ -12,7 +12,7 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-func sample(t *testing.T) []byte {
+func sample(t testing.TB) []byte {
 	f, err := os.Open("../../testdata/disk.img.xz")
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,107 @@
+package host
+
+import (
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"playpen/internal/job"
+	"playpen/internal/ledger"
+	"playpen/internal/wire"
+	"playpen/signing"
+	"playpen/storage/bucket"
+	"playpen/storage/share"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newHost returns a host with the machines one and two. Its receipt key also signs its jobs.
+func newHost(t testing.TB) *Host {
+	dir := t.TempDir()
+	pem, _ := signing.GenerateKey()
+	signer, err := signing.NewSigner(pem)
+	check(t, err)
+	book, err := ledger.Open(filepath.Join(dir, "ledger"))
+	check(t, err)
+	t.Cleanup(func() { book.Close() })
+	for _, name := range []string{"one", "two"} {
+		check(t, book.AddMember(ledger.Member{Name: name, Key: []byte(name)}))
+	}
+	results, err := bucket.NewServer(bucket.Dir(dir))
+	check(t, err)
+	h, err := New(Options{
+		Ledger: book, Share: share.Share(dir), Bucket: results, Embedded: results, Spool: filepath.Join(dir, "spool"),
+		Trusted: signer.Public(), Receipts: signer, LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
+		Logf: func(string, ...any) {},
+	})
+	check(t, err)
+	t.Cleanup(h.Close)
+	return h
+}
+
+func submit(t testing.TB, h *Host, on string) string {
+	j := job.Job{ID: job.NewID(), Place: job.Place{Machine: on}, Program: job.Program{
+		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 60_000},
+	}}
+	bundle, _, err := h.Receipts.Sign(j)
+	check(t, err)
+	check(t, h.Submit(bundle, job.NoWait, 0))
+	return j.ID
+}
+
+// A caller is a machine's end of a control channel.
+type caller struct {
+	*wire.Conn
+	replies chan wire.Message
+	offers  chan string
+}
+
+func connect(t testing.TB, h *Host, machine string) *caller {
+	near, far := net.Pipe()
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		h.Serve(machine, far)
+	}()
+	c := &caller{Conn: wire.NewConn(near), replies: make(chan wire.Message, 1), offers: make(chan string, 16)}
+	t.Cleanup(func() {
+		c.Close()
+		<-served
+	})
+	go func() {
+		defer close(c.replies)
+		for m, err := c.Receive(); err == nil; m, err = c.Receive() {
+			if m.Op == wire.OpReply {
+				c.replies <- m
+			} else if m.Op == wire.OpOffer {
+				c.offers <- m.Run
+			}
+		}
+	}()
+	check(t, c.call(wire.New(wire.OpHello, "", wire.Hello{Version: wire.Version, Slots: 1})))
+	return c
+}
+
+func (c *caller) call(m wire.Message) error {
+	m.Seq = 1
+	if err := c.Send(m); err != nil {
+		return err
+	}
+	if reply, ok := <-c.replies; ok {
+		return reply.Decode(nil)
+	}
+	return net.ErrClosed
+}
+
+// start takes the next offer.
+func (c *caller) start(t testing.TB) string {
+	id := <-c.offers
+	check(t, c.call(wire.New(wire.OpStart, id, wire.Start{Claim: "mine"})))
+	return id
+}
