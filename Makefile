@@ -57,3 +57,4 @@ clean:
 include internal/bench/bench.mk
 include python/python.mk
 include internal/e2e/trust.mk
+include internal/e2e/fixtures.mk

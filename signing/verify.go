@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/dsse"
@@ -47,6 +49,11 @@ func Verify[T Predicate](data []byte, trusted ...PublicKey) (Verified[T], error)
 		return Verified[T]{}, fmt.Errorf("%w: %w", ErrBadStatement, err)
 	}
 	var p T
+	if kind, want := splitType(p.PredicateType()); st.Type == statementType {
+		if gotKind, got := splitType(st.PredicateType); gotKind == kind && got > want {
+			return Verified[T]{}, fmt.Errorf("%w: %w", ErrWrongKind, &storage.VersionError{Got: got, Want: want})
+		}
+	}
 	if st.Type != statementType || st.PredicateType != p.PredicateType() {
 		return Verified[T]{}, fmt.Errorf("%w: %.100s where %s is expected", ErrWrongKind, st.PredicateType, p.PredicateType())
 	}
@@ -61,6 +68,13 @@ func Verify[T Predicate](data []byte, trusted ...PublicKey) (Verified[T], error)
 		return Verified[T]{}, fmt.Errorf("%w: its subjects differ from its predicate", ErrBadStatement)
 	}
 	return Verified[T]{predicate: p, pin: storage.RefOf(payload).Digest}, nil
+}
+
+// splitType parts a predicate type from the version that it ends in, which is 0 if there is none.
+func splitType(uri string) (kind string, version int) {
+	kind = strings.TrimRight(uri, "0123456789")
+	version, _ = strconv.Atoi(uri[len(kind):])
+	return kind, version
 }
 
 // openBundle returns the signed payload, as decoded by the verifier itself.

@@ -51,7 +51,9 @@ func LoadIdentity(path string) (Identity, error) {
 	if err = storage.DecodeVersioned(data, identityVersion, &id); err == nil && len(id.Seed) != ed25519.SeedSize {
 		err = errors.New("it holds no key")
 	}
-	if err != nil {
+	if errors.As(err, new(*storage.VersionError)) {
+		return id, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil {
 		return id, fmt.Errorf("%s: %w; join again with a new invitation", path, err)
 	}
 	return id, nil
