@@ -106,7 +106,7 @@ func TestEarlierFoldersOpen(t *testing.T) {
 		f.laptop.start()
 		f.playpen("logs", "-f", f.Queued).exits(0).prints("out\n")
 		f.playpen("reproduce", f.Finished).exits(0)
-		f.sh("cat note", "--workspace", "w", "--resume").exits(0).prints("kept\n")
+		f.sh("cat note ~/note", "--workspace", "w", "--resume").exits(0).prints("kept\nkept\n")
 		f.laptop.do("run", f.Pinned).exits(0).prints("first\n")
 		f.playpen("run", "--published", "hello.sh", "again").exits(0).prints("hello again\n")
 		if f.laptop.reimage("restore", "--yes", "clean", "copy").exits(0); f.read("copy") != fixtureDisk {

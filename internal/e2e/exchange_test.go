@@ -61,7 +61,7 @@ func readFrame(r io.Reader) (f frame, _ error) {
 }
 
 // varying lists the fields whose values depend on the moment or the machine.
-var varying = []string{"seq", "claim", "port", "certificate", "url", "limits", "about", "ping_ms"}
+var varying = []string{"seq", "claim", "port", "certificate", "url", "limits", "about", "ping_ms", "now"}
 
 // stillSays checks that today's message has every field of a recorded one, with the same value. It may have more.
 func stillSays(t *testing.T, where string, was, is any) {

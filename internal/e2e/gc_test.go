@@ -153,6 +153,7 @@ func TestGCWaitsForThoseWhoBuildOnTheShare(t *testing.T) {
 		pipe.Close()
 		writer.wait()
 		gc.exits(0)
+		r.playpen("run", "--published", "s.sh").exits(0) // It was named only after gc began.
 	}
 
 	r.captureImage("clean", r.noisyDisk("disk", 1<<20))
@@ -182,6 +183,23 @@ func TestGCLeavesARunThatIsYetToLand(t *testing.T) {
 	if run.exits(0); early.Runs.Count != 0 || r.read("playpen-out/last/f") != "out\n" || r.gc("--older-than", "0").Runs.Count != 1 {
 		t.Errorf("%+v", early)
 	}
+}
+
+func TestGCLeavesALostRunThatMayStillDeliver(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t, `lost_after = "3s"`)
+	link := r.proxy()
+	m := r.join("laptop").start("--host", link.address)
+	run := r.sh("echo started; sleep 600").shows("started")
+	link.cut()
+	run.exits(125)
+	link.mend()
+	eventually(t, "it is back", func() bool { return r.stateOf("laptop") == "busy" })
+	if got := r.gc("--older-than", "0"); got.Runs.Count != 0 {
+		t.Errorf("while its machine has it: %+v", got)
+	}
+	m.runner.kill()
+	eventually(t, "it is removed", func() bool { return r.gc("--older-than", "0").Runs.Count == 1 })
 }
 
 // The same content is added again and again, so that writers find blobs that are garbage.

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"playpen/internal/ledger"
 	"playpen/storage"
 	"playpen/storage/share"
 )
@@ -37,7 +38,7 @@ func TestRecordFixture(t *testing.T) {
 	facts := fixtureFacts{Pinned: r.playpen("publish", r.write("hello.sh", "#!/bin/sh\necho first")).line()}
 	r.playpen("publish", r.write("hello.sh", "#!/bin/sh\necho hello $1")).exits(0)
 	facts.Finished = decode[report](r.sh("cat - data >f; echo $WORD", "--json", "--env", "WORD=word", "--file", r.write("data", "data"), "--stdin", r.write("in", "in ")).exits(0)).ID
-	r.sh("echo kept >note", "--workspace", "w").exits(0)
+	r.sh("echo kept | tee note >~/note", "--workspace", "w").exits(0)
 	m.do("run", "hello.sh", "typed").exits(0)
 	r.captureImage("--for", "laptop", "clean", r.write("disk", fixtureDisk))
 	r.addWheels("--name", "set", "--platform", foreign, r.wheel("app", "1.0")).exits(0)
@@ -50,7 +51,8 @@ func TestRecordFixture(t *testing.T) {
 	serve.stop()
 	r.playpen("keys", "rotate").exits(0)
 	r.gc()
-	for _, name := range []string{"attended.lock", "serve.sock", "ledger.db-shm"} {
+	check(t, must(ledger.Open(r.home.Ledger()))(t).Close()) // Which leaves it in one file.
+	for _, name := range []string{"attended.lock", "serve.sock"} {
 		check(t, os.RemoveAll(filepath.Join(string(r.home), name)))
 	}
 	check(t, os.CopyFS(filepath.Join(dir, "host"), os.DirFS(string(r.home))))
