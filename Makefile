@@ -52,9 +52,10 @@ bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
 	bash provisioning/qemu/bench.sh
 
 clean:
-	rm -rf bin .demo
+	rm -rf bin dist .demo
 
 include internal/bench/bench.mk
 include python/python.mk
 include internal/e2e/trust.mk
 include internal/e2e/fixtures.mk
+include packaging/packaging.mk

@@ -1,0 +1,103 @@
+#!/usr/bin/env bash
+# Installs the release in DIR as users do, from the tarball, the .deb and a clone, and runs
+# a job from each. All goes into a temporary folder, which is also dpkg's root.
+set -euo pipefail
+dist=$(realpath "$1")
+top=$(cd "$(dirname "$0")/.." && pwd)
+arch=$(dpkg --print-architecture)
+version=$(sed -n 's/^const release = "\(.*\)"$/\1/p' "$top/internal/version/version.go")
+work=$(mktemp -d)
+serving=()
+finish() {
+	[ ${#serving[@]} = 0 ] || kill "${serving[@]}"
+	wait
+	rm -rf "$work"
+}
+trap finish EXIT
+cd "$work"
+chmod 755 .
+
+fail() {
+	echo "packaging: $*" >&2
+	exit 1
+}
+
+# try PREFIX runs the main job with nothing of Playpen in reach but what is there.
+try() {
+	local as=(env -i "HOME=$work/home" "PATH=$1/bin:/usr/bin:/bin") program other=arm64
+	mkdir home
+	cd home
+	for program in playpen playpen-serve playpen-runner playpen-reimage; do
+		[ "$("${as[@]}" "$program" --version)" = "$program $version" ] || fail "$program is not of version $version"
+	done
+	[ "$arch" = amd64 ] || other=amd64
+	is_for "$1/lib/playpen/playpen-runner-linux-$other" "linux/$other"
+
+	"${as[@]}" playpen init --port $((20000 + $$ % 5000 * 2)) 2>/dev/null
+	"${as[@]}" playpen-serve 2>serve.log &
+	serving=($!)
+	timeout 60 sh -c 'until grep -q "serving the share" serve.log; do sleep 0.05; done' || fail "$(cat serve.log)"
+	"${as[@]}" playpen run --local "$top/examples/primes.sh" 5000 | grep '^669 primes below 5000'
+	[ "$(tail -n 1 playpen-out/last/primes.txt)" = 4999 ] || fail "the job's file did not arrive"
+	"${as[@]}" playpen verify last >/dev/null
+	kill "${serving[@]}"
+	wait
+	serving=()
+	cd "$work"
+	rm -r home
+}
+
+is_for() {
+	[ "$("${GO:-go}" version -m "$1" | awk -F= '/\tGOOS=/ { os = $2 } /\tGOARCH=/ { arch = $2 } END { print os "/" arch }')" = "$2" ] ||
+		fail "$1 is not built for $2"
+}
+
+left_nothing() {
+	[ -z "$(find "$1" ! -type d)" ] || fail "removing it left $(find "$1" ! -type d)"
+}
+
+echo "== checksums and platforms"
+(cd "$dist" && sha256sum --check --quiet SHA256SUMS)
+for tarball in "$dist"/playpen-*-darwin-*.tar.gz; do
+	name=$(basename "$tarball" .tar.gz)
+	tar -xzf "$tarball"
+	is_for "$name/bin/playpen" "darwin/${name##*-}"
+	is_for "$name/lib/playpen/playpen-runner-linux-amd64" linux/amd64
+	is_for "$name/lib/playpen/playpen-runner-linux-arm64" linux/arm64
+	rm -r "$name"
+done
+PYTHONPATH=$dist/playpen-$version-py3-none-any.whl "${PYTHON:-python3}" -S -B -c \
+	'import importlib.metadata as m, playpen; assert "the Playpen authors" in m.distribution("playpen").read_text("licenses/LICENSE")'
+
+echo "== from the tarball"
+mkdir "my tools"
+tar -xzf "$dist/playpen-$version-linux-$arch.tar.gz" --strip-components=1 -C "my tools"
+try "$work/my tools"
+
+echo "== from the .deb"
+mkdir -p root/var/lib/dpkg
+dpkg=(dpkg --root="$work/root" --log=/dev/null --force-not-root --force-bad-path)
+"${dpkg[@]}" --install "$dist/playpen_${version}_$arch.deb" >/dev/null
+try "$work/root/usr"
+"${dpkg[@]}" --purge playpen >/dev/null
+[ ! -e root/usr ] || left_nothing root/usr
+
+echo "== from a clone"
+# Of the files as they are now, committed or not.
+git init -q --bare origin.git
+snapshot=(git -C "$top" --git-dir="$work/origin.git" --work-tree="$top" -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false)
+"${snapshot[@]}" add -A
+GIT_COMMITTER_DATE="@${SOURCE_DATE_EPOCH:-$(git -C "$top" log -1 --format=%ct 2>/dev/null || echo 315532800)} +0000" "${snapshot[@]}" commit -qm "All"
+(umask 077 && git clone -q "file://$work/origin.git" "a clone")
+make -s -C "a clone" install SUDO_USER= DESTDIR="$work/staged" PREFIX=/opt/playpen
+rm -r "a clone/bin"
+try "$work/staged/opt/playpen"
+make -s -C "a clone" uninstall DESTDIR="$work/staged" PREFIX=/opt/playpen
+left_nothing staged
+
+echo "== built again: elsewhere, later, under another umask and time zone"
+mkdir "a clone/.tools"
+cp -r "$top"/.tools/flit-core==* "a clone/.tools"
+(umask 077 && TZ=Asia/Tokyo make -s -C "a clone" dist PLATFORMS="${AGAIN:-linux/$arch}")
+(cd "$dist" && sha256sum --check --quiet "$work/a clone/dist/SHA256SUMS") || fail "the second build differs"
+echo "ok  	packaging"
