@@ -26,7 +26,7 @@ linters:
         storage:
           files: ["${base-path}/storage/**"]
           list-mode: lax
-          allow: [playpen/storage]
+          allow: [playpen/storage, playpen/internal/s3test]
           deny: &module [{pkg: playpen/, desc: "imports point down the list in docs/design.md"}]
         signing:
           files: ["${base-path}/signing/**"]
@@ -82,7 +82,9 @@ linters:
         doubles:
           files: ["!$test"]
           list-mode: lax
-          deny: [{pkg: playpen/internal/pvetest, desc: "only tests may import a double"}]
+          deny:
+            - {pkg: playpen/internal/pvetest, desc: "only tests may import a double"}
+            - {pkg: playpen/internal/s3test, desc: "only tests may import a double"}
   exclusions:
     rules:
       # Where a Close can lose data, the code checks it.

@@ -21,7 +21,7 @@ func main() {
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), reproduceCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
-				gcCommand(), keysCommand(), mcpCommand(), console.CompletionCommand(),
+				gcCommand(), keysCommand(), mcpCommand(), doctorCommand(), console.CompletionCommand(),
 			},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": exitCannotTell},

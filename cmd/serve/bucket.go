@@ -31,6 +31,6 @@ func (s server) openBuckets(config home.HostConfig, port net.Listener, options *
 	}
 	s.logf("results go to the bucket %s", outside)
 	options.BucketRoute.Authority = settings.Authority
-	options.Bucket, err = bucket.NewForwarder(embedded, outside)
+	options.Bucket, err = bucket.NewForwarder(embedded, outside, s.logf)
 	return embedded, err
 }

@@ -92,6 +92,7 @@ func (s server) run(ctx context.Context) error {
 		defer resets.sweepPools()
 		return runs.Prune()
 	}}
+	socket.About = s.about(config, l, runs)
 	if s.onDemand {
 		stopAfter := func(idle time.Duration) {
 			runs.StopWhenIdle(ctx, idle)

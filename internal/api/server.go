@@ -34,6 +34,7 @@ type Server struct {
 	Places   Places
 	Prune    func() error
 	Captures Captures
+	About    func() About
 	// StepAside is set only on a server that was started on demand.
 	StepAside func()
 }
@@ -121,6 +122,8 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 		return nil, s.capture(ctx, conn, m.Run)
 	case m.Op == opStatus:
 		return Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
+	case m.Op == opAbout:
+		return s.About(), nil
 	case m.Op == opPrune:
 		if err := s.Prune(); err != nil {
 			return nil, wire.Final("%v", err)

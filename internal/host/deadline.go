@@ -66,6 +66,8 @@ func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 		return l.aloneSince.Add(h.LostAfter), func() {
 			h.lose(l, false, "%s was silent for %s, the limit that lost_after sets; if it returns, what it sends is still kept", l.Machine, text.Duration(h.LostAfter))
 		}
+	case l.Reported.State != "" && l.holdup.checks < 2:
+		return h.uploadDeadline(l)
 	default:
 		// One that stalls again after coming back late would hold its slot for ever.
 		return l.stageEnd, func() {

@@ -59,6 +59,8 @@ func (h *Host) Follow(ctx context.Context, id string, at job.Offsets, wait bool,
 // note says why l is not moving, if it is not.
 func (h *Host) note(l *live) string {
 	switch {
+	case l.holdup.fault != "" && l.trouble == "":
+		return "the results wait on " + l.Machine + " until they can be stored: " + l.holdup.fault
 	case l.holder != nil && l.trouble != "":
 		return l.Machine + " cannot deliver the results, and keeps trying: " + l.trouble
 	case l.holder != nil || l.sealing:

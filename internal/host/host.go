@@ -5,7 +5,6 @@ package host
 import (
 	"context"
 	"errors"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,24 +22,14 @@ import (
 	"playpen/storage/share"
 )
 
-// A Bucket stores the results of runs.
-type Bucket interface {
-	// Grant returns a request that can store those bytes for that run, and nothing else.
-	Grant(ctx context.Context, id string, ref storage.Ref, md5 []byte) (url string, _ http.Header, _ error)
-	// Objects returns what is stored for a run.
-	Objects(id string) (storage.Source, error)
-	// Seal durably stores objects, and then the receipt.
-	Seal(ctx context.Context, id string, objects []bucket.Object, receipt []byte) error
-}
-
 // Options are the parts and settings of a Host.
 type Options struct {
 	Ledger *ledger.Ledger
 	Share  share.Share
-	Bucket Bucket
+	Bucket bucket.Bucket
 	// Embedded is the bucket on the host's own disk, which may be Bucket itself. It takes
 	// what cannot reach Bucket or wait for it, and Bucket must find that there.
-	Embedded Bucket
+	Embedded bucket.Bucket
 	// BucketRoute tells machines how to reach the two.
 	BucketRoute wire.Bucket
 	// Spool is a folder for the logs of unfinished runs.
@@ -104,6 +93,7 @@ type live struct {
 	declined []string
 	// trouble is why its machine says that it cannot deliver.
 	trouble string
+	holdup  holdup
 	// progress is how far its machine says that a transfer has come.
 	progress meter.Progress
 	// sealing is set while results are being stored. Nothing may change them then.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -81,8 +82,8 @@ func (h *Host) Cancel(id string) error {
 	switch {
 	case l.State == job.Cancelled:
 		h.drop(l)
-	case l.trouble != "" && l.Reported.State != "":
-		h.lose(l, true, "cancelled while %s could not deliver the outputs: %s", l.Machine, l.trouble)
+	case (l.trouble != "" || l.holdup.fault != "") && l.Reported.State != "":
+		h.lose(l, true, "cancelled while %s could not deliver the outputs: %s", l.Machine, cmp.Or(l.trouble, l.holdup.fault))
 	}
 	return nil
 }

@@ -29,6 +29,8 @@ func (h *Host) finish(l *live, done func(error)) {
 	}, func(err error) {
 		if wire.IsFinal(err) {
 			h.lose(l, true, "the results from %s were rejected: %v", l.Machine, err)
+		} else if !errors.As(err, new(*wire.Error)) {
+			h.blameBucket(l, err)
 		}
 		done(err)
 	})
@@ -86,9 +88,9 @@ func (h *Host) seal(l *live, end ending, done func(error)) {
 		return
 	}
 	l.sealing = true
-	run := l.Run
+	run, detour := l.Run, l.holdup.detour
 	h.work.Go(func() {
-		event, now, err := h.store(run, l.logs, end)
+		event, now, err := h.store(run, l.logs, end, detour)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if err == nil {
@@ -105,7 +107,7 @@ func (h *Host) seal(l *live, end ending, done func(error)) {
 	})
 }
 
-func (h *Host) store(run job.Run, spools [len(job.Streams)]*spool, end ending) (_ job.Event, now time.Time, err error) {
+func (h *Host) store(run job.Run, spools [len(job.Streams)]*spool, end ending, detour bool) (_ job.Event, now time.Time, err error) {
 	var logs job.Logs
 	var objects []bucket.Object
 	for stream, log := range spools {
@@ -127,7 +129,7 @@ func (h *Host) store(run job.Run, spools [len(job.Streams)]*spool, end ending) (
 		return nil, now, err
 	}
 	to := h.Bucket
-	if _, lost := event.(job.Lose); lost { // No bucket that is down may hold up a reset or a cancel.
+	if _, lost := event.(job.Lose); lost || detour { // No bucket that is down may hold up a reset or a cancel.
 		to = h.Embedded
 	}
 	return event, now, to.Seal(h.ctx, run.ID, append(objects, more...), receipt)

@@ -25,8 +25,9 @@ type session struct {
 
 	slots      int
 	unconfined bool
-	// lastRun is from its hello.
+	// lastRun and about are from its hello.
 	lastRun string
+	about   wire.About
 	runs    map[string]*live
 }
 
@@ -133,7 +134,7 @@ func (h *Host) join(s *session, hello wire.Hello) {
 		s.conn.Close()
 		return
 	}
-	s.lastRun = hello.LastRun
+	s.lastRun, s.about = hello.LastRun, hello.Tamed()
 	if old := h.waiting[s.machine]; old != nil {
 		old.conn.Close()
 		h.release(old)

@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
 	"playpen/internal/job"
 	"playpen/internal/sandbox/limit"
 	"playpen/internal/uplink"
+	"playpen/internal/version"
 	"playpen/internal/wire"
 	"playpen/storage"
 )
@@ -157,6 +159,7 @@ func (r *runner) connect() (*uplink.Control, error) {
 		return nil, err
 	}
 	hello := wire.Hello{Slots: cap(r.slots), Unconfined: r.Unconfined}
+	hello.About = wire.About{Release: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Limits: r.machine.Means()}
 	r.mu.Lock()
 	if last, _ := storage.ReadFile(r.lastRunFile(), 64); job.IsID(string(last)) {
 		hello.LastRun = string(last)

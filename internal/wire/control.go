@@ -65,7 +65,8 @@ type Hello struct {
 	// LastRun is the last that the machine started, by which the host notices a reset that did nothing.
 	LastRun string `json:"last_run,omitempty"`
 	// Unconfined says that the runner permits jobs with no sandbox.
-	Unconfined bool `json:"unconfined,omitempty"`
+	Unconfined bool  `json:"unconfined,omitempty"`
+	About      About `json:"about,omitzero"`
 }
 
 // Welcome accepts a session.

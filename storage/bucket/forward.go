@@ -6,25 +6,51 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"sync"
+	"time"
 
 	"playpen/storage"
 )
+
+const relearnAfter = time.Minute
 
 // A Forwarder is a Service as the host uses it. What reached the embedded bucket
 // for a run counts as having arrived, and moves on when the run is sealed.
 type Forwarder struct {
 	*Service
 	embedded *Server
+	learning sync.Mutex
+	logf     func(format string, args ...any)
 }
 
 // NewForwarder also notes in the embedded bucket's folder that outside holds results.
-func NewForwarder(embedded *Server, outside *Service) (*Forwarder, error) {
-	return &Forwarder{outside, embedded}, embedded.remember(outside)
+func NewForwarder(embedded *Server, outside *Service, logf func(format string, args ...any)) (*Forwarder, error) {
+	f := &Forwarder{Service: outside, embedded: embedded, logf: logf}
+	f.direct()
+	return f, embedded.remember(outside)
 }
 
-// Grant is the Service's, or under Settings.ViaHost the embedded bucket's.
+// direct reports whether machines can be sent to the service, and has that found out if it is not known.
+func (f *Forwarder) direct() bool {
+	known := f.form.Load() != formUnknown
+	if !known && !f.settings.ViaHost && f.learning.TryLock() {
+		go func() {
+			defer f.learning.Unlock()
+			if err := f.learnForm(context.Background()); err != nil {
+				f.logf("machines upload to this host for now: %v", err)
+				time.Sleep(relearnAfter)
+			} else {
+				f.logf("the bucket takes uploads from machines")
+			}
+		}()
+	}
+	return known && !f.settings.ViaHost
+}
+
+// Grant never waits for the service. It is the embedded bucket's under Settings.ViaHost,
+// and until the service has been seen to take a grant.
 func (f *Forwarder) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
-	if f.settings.ViaHost {
+	if !f.direct() {
 		return f.embedded.Grant(ctx, id, ref, md5sum)
 	}
 	return f.Service.Grant(ctx, id, ref, md5sum)

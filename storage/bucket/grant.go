@@ -37,7 +37,8 @@ func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum [
 	return presign(ctx, s.presigner, name, id, ref, md5sum, grantLifetime)
 }
 
-func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref storage.Ref, md5sum []byte, lifetime time.Duration) (string, http.Header, error) {
+// presign also signs the headers named in empty, with no value.
+func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref storage.Ref, md5sum []byte, lifetime time.Duration, empty ...string) (string, http.Header, error) {
 	folder, err := folderOf(id)
 	if err != nil {
 		return "", nil, err
@@ -53,6 +54,9 @@ func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref s
 	}
 	header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
 	header.Set("If-None-Match", "*")
+	for _, name := range empty {
+		header.Set(name, "")
+	}
 	u, err := signer.PresignHeader(ctx, http.MethodPut, bucket, folder+ref.Digest.String(), lifetime, nil, header)
 	if err != nil {
 		return "", nil, err

@@ -3,22 +3,18 @@ package bucket
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
-	"time"
+	"strings"
 
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
 
 	"playpen/storage"
 )
-
-const dialTimeout = 10 * time.Second
 
 var errNoObject = errors.New("there is no such object")
 
@@ -39,12 +35,16 @@ func (b *Service) get(ctx context.Context, key string, read func(io.Reader) erro
 	}))
 }
 
-// put signs the digest too, so the service keeps nothing of a source that goes wrong.
+// put sends the last byte only once all have matched, since not every service checks the digest.
 func (b *Service) put(ctx context.Context, key string, o Object) error {
 	r, w := io.Pipe()
 	var source errgroup.Group
 	source.Go(func() error {
-		err := storage.Copy(ctx, w, o.From, o.Ref)
+		held := &allButLast{w: w, left: o.Size}
+		err := storage.Copy(ctx, held, o.From, o.Ref)
+		if err == nil {
+			_, err = w.Write(held.last)
+		}
 		w.CloseWithError(err)
 		return err
 	})
@@ -55,6 +55,21 @@ func (b *Service) put(ctx context.Context, key string, o Object) error {
 		return err
 	}
 	return b.explain(err)
+}
+
+type allButLast struct {
+	w    io.Writer
+	left int64
+	last []byte
+}
+
+func (a *allButLast) Write(p []byte) (int, error) {
+	n := len(p)
+	if a.left -= int64(n); a.left == 0 && n > 0 {
+		p, a.last = p[:n-1], []byte{p[n-1]}
+	}
+	_, err := a.w.Write(p)
+	return n, err
 }
 
 // remove deletes one by one, since services disagree on what a bulk request must carry.
@@ -87,7 +102,7 @@ func (b *Service) explain(err error) error {
 	case errors.As(err, new(tls.RecordHeaderError)), errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("the bucket %s does not speak TLS; if that is meant, start its endpoint with http:// in config.toml", b)
 	case answer.StatusCode == 0:
-		return fmt.Errorf("cannot reach the bucket %s (%w); check that it is running, and its endpoint in config.toml", b, err)
+		return fmt.Errorf("cannot reach the bucket %s (%w); check that it is running, and its endpoint in config.toml, with the right one of https:// and http://", b, err)
 	}
 	return fmt.Errorf("the bucket %s answered %d %.40s (%.200s); %s", b, answer.StatusCode, answer.Code, answer.Message, remedy(answer))
 }
@@ -102,43 +117,12 @@ func remedy(answer minio.ErrorResponse) string {
 		return "set the clock of this computer, or the service's"
 	case code == minio.InvalidAccessKeyID, code == minio.SignatureDoesNotMatch:
 		return "correct the key in the credentials_file"
+	case strings.Contains(answer.Message, "HTTP request to an HTTPS server"):
+		return "start its endpoint with https:// in config.toml"
 	case answer.StatusCode == http.StatusForbidden:
-		return "check the key in the credentials_file, its rights to the bucket, and any quota"
+		return "check the bucket's name, the key in the credentials_file, its rights, and any quota"
 	}
 	return "check that the service is healthy and has room"
-}
-
-func newTransport(authority []byte) (*http.Transport, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if len(authority) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
-			return nil, errors.New("the bucket's ca_file holds no certificate; give a PEM file")
-		}
-	}
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, TLSHandshakeTimeout: dialTimeout,
-		DisableCompression: true, MaxIdleConnsPerHost: 8, IdleConnTimeout: stallTimeout / 2,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			c, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return patientConn{c}, nil
-		},
-	}, nil
-}
-
-// A patientConn fails once nothing has moved on it, either way, for stallTimeout.
-type patientConn struct{ net.Conn }
-
-func (c patientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Read(p)
-}
-
-func (c patientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Write(p)
 }
 
 type readerFunc func([]byte) (int, error)

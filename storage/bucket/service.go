@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -35,6 +36,7 @@ type Service struct {
 	settings          Settings
 	client, presigner *minio.Client
 	transport         *http.Transport
+	form              atomic.Int32 // A grantForm.
 }
 
 // NewService returns nil if s names no bucket. It makes no connection.
@@ -66,8 +68,18 @@ func NewService(s Settings) (*Service, error) {
 func (b *Service) String() string { return b.settings.Endpoint + "/" + b.settings.Name }
 
 // Grant is as for a Server, as far as the service honours what is signed; see Probe.
+// The first call asks the service what it takes, and later ones make no request.
 func (b *Service) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
-	return presign(ctx, b.presigner, b.settings.Name, id, ref, md5sum, grantLifetime)
+	if b.form.Load() == formUnknown {
+		if err := b.learnForm(ctx); err != nil {
+			return "", nil, err
+		}
+	}
+	var empty []string
+	if b.form.Load() == formStrict {
+		empty = []string{copySource}
+	}
+	return presign(ctx, b.presigner, b.settings.Name, id, ref, md5sum, grantLifetime, empty...)
 }
 
 // Objects returns the objects of a run.

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"io/fs"
+	"os"
+
+	"playpen/internal/home"
+	"playpen/internal/text"
+	"playpen/storage"
+)
+
+func (d *doctor) checkKeys() {
+	whole, note := true, ""
+	for _, pair := range d.home.KeyPairs() {
+		whole = d.passes("keys", pair.Err, "make it readable by you, or put it back from a backup") && whole
+		if pair.Locked {
+			note += "; the " + string(pair.Name) + " key has a password, and was not opened"
+		}
+	}
+	if whole {
+		d.add(healthy, "keys", "", "the signing, receipt and SSH keys are in order%s", note)
+	}
+}
+
+// checkPermissions leaves a file that is missing to the check that needs it.
+func (d *doctor) checkPermissions(config home.HostConfig) {
+	before := len(d.findings)
+	forbid := func(bits fs.FileMode, can, change string, paths ...string) {
+		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil && info.Mode()&bits != 0 {
+				d.add(faulty, "permissions", "run `chmod "+change+" "+text.Quote(path)+"`", "other users can %s %s (mode %04o)", can, path, info.Mode().Perm())
+			}
+		}
+	}
+	forbid(0o022, "change", "go-w", string(d.home), d.home.Keys(), d.home.ConfigFile(), d.home.Ledger())
+	for _, pair := range d.home.KeyPairs() {
+		forbid(0o022, "change", "go-w", pair.Public)
+		forbid(0o066, "open", "600", pair.Private)
+	}
+	if file := config.Bucket.CredentialsFile; file != "" {
+		forbid(0o066, "open", "600", d.home.Resolve(file))
+	}
+	if len(d.findings) == before {
+		d.add(healthy, "permissions", "", "no other user can read a secret or change a setting")
+	}
+}
+
+func (d *doctor) checkSpace(config home.HostConfig) {
+	const fix = "free some space, as with `playpen gc --older-than 720h`"
+	free, err := storage.FreeSpace(string(d.home))
+	switch floor := config.MinFree.Bytes; {
+	case !d.passes("space", err, "check the disk that holds "+string(d.home)):
+	case free < floor:
+		d.add(faulty, "space", fix+", or lower min_free", "%s is free, below min_free (%s), so the host takes no new work", text.Size(free), text.Size(floor))
+	case free/2 < floor:
+		d.add(warning, "space", fix, "%s is free, and the host takes no new work below %s", text.Size(free), text.Size(floor))
+	default:
+		d.add(healthy, "space", "", "%s is free", text.Size(free))
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"slices"
+
+	"playpen/internal/job"
+	"playpen/internal/text"
+	"playpen/internal/version"
+	"playpen/internal/wire"
+)
+
+// machines leaves out the one that serves --local, which is made afresh each time.
+func (d *doctor) machines(s serverState) ([]machine, error) {
+	l, err := d.Ledger()
+	if err != nil {
+		return nil, err
+	}
+	members, err := membersOf(l, false)
+	if err != nil {
+		return nil, err
+	}
+	machines, err := machinesOf(l, members, s.Status)
+	return slices.DeleteFunc(machines, func(m machine) bool { return m.Name == job.LocalMachine }), err
+}
+
+func (d *doctor) checkMachines(machines []machine, s serverState) {
+	if len(machines) == 0 {
+		d.add(warning, "machines", "add one with `playpen invite NAME`", "none has joined")
+	}
+	for _, m := range machines {
+		check := "machine " + m.Name
+		switch about, connected := s.Runners[m.Name]; {
+		case m.State == job.Quarantined:
+			d.add(faulty, check, "mend the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+"`", "in quarantine, as its reset failed: %s", m.Error)
+		case connected:
+			d.checkRunner(check, about)
+		case m.State == job.Resetting:
+			d.add(healthy, check, "", "being reset")
+		case !s.serving():
+			d.add(warning, check, "run this again once playpen-serve is running", "not checked")
+		default:
+			d.add(warning, check, "start `playpen-runner` there; if it does not connect, see what it and `playpen-runner doctor` say", "not connected")
+		}
+	}
+}
+
+// checkRunner has only the machine's own word to go by.
+func (d *doctor) checkRunner(check string, a wire.About) {
+	const upgrade = "put this version's playpen-runner on it, and in its golden image if it has one"
+	switch a.Release {
+	case "":
+		d.add(warning, check, upgrade, "its runner does not tell its version")
+	case version.String():
+		d.add(healthy, check, "", "runner %s on %s", a.Release, a.Platform)
+	default:
+		d.add(warning, check, upgrade, "runner %s on %s, while the host is %s", a.Release, a.Platform, version.String())
+	}
+	unconfined := ""
+	if a.Unconfined {
+		unconfined = "; it also takes --unconfined jobs"
+	}
+	switch {
+	case a.Limits == job.Enforcement{}:
+		d.add(warning, check, "run `playpen-runner doctor` there", "its runner does not tell how its sandbox holds limits")
+	case a.Limits.Memory != job.Kernel || a.Limits.Pids != job.Kernel:
+		d.add(warning, check, "run `playpen-runner install` there as root, which gives it a cgroup",
+			"its sandbox works, but a job can pass a watched limit for a moment (%s)%s", a.Limits, unconfined)
+	default:
+		d.add(healthy, check, "", "its sandbox works (%s)%s", a.Limits, unconfined)
+	}
+}

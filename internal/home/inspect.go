@@ -1,0 +1,73 @@
+package home
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"golang.org/x/crypto/ssh"
+
+	"playpen/storage"
+)
+
+// Fingerprint changes when the settings do, or the files that they name, and not with a comment.
+func (h Host) Fingerprint(c HostConfig) storage.Digest {
+	outside, _ := h.OutsideBucket(c)
+	data, _ := json.Marshal([]any{c, outside})
+	return storage.RefOf(data).Digest
+}
+
+// A KeyPair is what is known of one of the host's keys.
+type KeyPair struct {
+	Name            KeyName
+	Private, Public string
+	// Locked says that it has a password, and so was not opened.
+	Locked bool
+	// Err says why it cannot be used, and what to do.
+	Err error
+}
+
+// KeyPairs opens each of the host's keys and holds it against its public half. It asks for no password.
+func (h Host) KeyPairs() (pairs []KeyPair) {
+	for _, name := range []KeyName{SigningKey, ReceiptKey, sshKey} {
+		pair := KeyPair{Name: name, Private: h.privateKeyFile(name), Public: h.PublicKeyFile(name)}
+		pair.Locked, pair.Err = readKey(pair.Private, func(pem []byte) (bool, error) { return bytes.Contains(pem, []byte("BEGIN ENCRYPTED ")), nil })
+		if pair.Err == nil {
+			pair.Err = h.matchHalves(pair)
+		}
+		pairs = append(pairs, pair)
+	}
+	return pairs
+}
+
+func (h Host) matchHalves(pair KeyPair) error {
+	var derived, stored []byte
+	if pair.Name == sshKey {
+		private, err := h.SSHKey()
+		if err != nil {
+			return err
+		}
+		public, err := readKey(pair.Public, func(line []byte) (ssh.PublicKey, error) {
+			key, _, _, _, err := ssh.ParseAuthorizedKey(line)
+			return key, err
+		})
+		if err != nil {
+			return err
+		}
+		derived, stored = private.PublicKey().Marshal(), public.Marshal()
+	} else {
+		public, err := h.PublicKey(pair.Name)
+		if err != nil || pair.Locked {
+			return err
+		}
+		private, err := h.Signer(pair.Name)
+		if err != nil {
+			return err
+		}
+		derived, stored = private.Public().PEM(), public.PEM()
+	}
+	if !bytes.Equal(derived, stored) {
+		return fmt.Errorf("%s is not the private half of %s; put the right one back from a backup", pair.Private, pair.Public)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+//go:build integration
+
+package bucket_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"playpen/internal/s3test"
+	"playpen/storage/bucket"
+)
+
+func TestRealServicesConform(t *testing.T) {
+	// What docs/buckets.md says of a grant that is signed with the host's own key.
+	withOneKey := map[string][]string{"MinIO": {"copy another object"}}
+	for kind, start := range s3test.Kinds {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			server := start(t)
+			changed := func(change func(*bucket.Settings)) *bucket.Service {
+				settings := server.Settings
+				change(&settings)
+				return open(t, settings)
+			}
+			bucket.Conforms(t, open(t, server.Settings))
+
+			excess, err := changed(func(s *bucket.Settings) { s.GrantKey = s.Key }).Probe(t.Context())
+			if err != nil || !slices.Equal(excess, withOneKey[kind]) {
+				t.Errorf("with one key, a grant can %q: %v", excess, err)
+			}
+
+			mistakes := map[string]func(*bucket.Settings){
+				"credentials_file":  func(s *bucket.Settings) { s.Key.Secret = strings.Repeat("0", 64) },
+				"signs grants":      func(s *bucket.Settings) { s.GrantKey.Secret = strings.Repeat("0", 64) },
+				"/nowhere answered": func(s *bucket.Settings) { s.Name = "nowhere" },
+			}
+			switch kind {
+			case "Garage":
+				mistakes["correct region"] = func(s *bucket.Settings) { s.Region = "" }
+				mistakes["does not speak TLS"] = func(s *bucket.Settings) { s.Endpoint = strings.Replace(s.Endpoint, "http", "https", 1) }
+			case "MinIO":
+				mistakes["ca_file"] = func(s *bucket.Settings) { s.Authority = nil }
+			}
+			for want, mistake := range mistakes {
+				_, err := changed(mistake).Probe(t.Context())
+				if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), server.Key.Secret) {
+					t.Errorf("want an error with %q, got %v", want, err)
+				}
+			}
+		})
+	}
+}
