@@ -46,7 +46,7 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 }
 
 func (d *doctor) checkSpace(config home.HostConfig) {
-	const fix = "free some space, as with `playpen gc --older-than 720h`"
+	const fix = "free some space, as with `playpen gc --older-than 30d`"
 	free, err := storage.FreeSpace(string(d.home))
 	switch floor := config.MinFree.Bytes; {
 	case !d.passes("space", err, "check the disk that holds "+string(d.home)):
