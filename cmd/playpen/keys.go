@@ -97,12 +97,16 @@ func rotateKey(c *cli.Context, o operator, _ []string) error {
 	if _, ledgerErr := o.Ledger(); err != nil || ledgerErr != nil {
 		return errors.Join(err, ledgerErr)
 	}
+	hadPassword := o.home.IsEncrypted(home.SigningKey)
 	resigned, err := o.carryOut(context.WithoutCancel(c.Context), r)
 	if err != nil {
 		return fmt.Errorf("%w; mend that, and run this again to finish the rotation", err)
 	}
 	for _, skipped := range resigned.Skipped {
 		console.Say(c, "%s was not signed, as it does not verify: %s", skipped.Path, skipped.Reason)
+	}
+	if hadPassword && !o.home.IsEncrypted(home.SigningKey) {
+		console.Say(c, "unlike the old key, the new one has no password; to have one, rotate again with `--key cosign.key`")
 	}
 	if c.Bool("lost") {
 		defer console.Say(c, "no machine trusts it yet; revoke and invite each again, and make its images and rescue sticks anew")

@@ -27,12 +27,12 @@ func (c Client) Resign(ctx context.Context, old signing.PublicKey, next *signing
 		} else if !errors.As(err, new(*storage.MissingError)) && !errors.As(err, new(*storage.CorruptError)) {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		if err != nil {
-			r.Skipped = append(r.Skipped, job.Skipped{Path: name, Reason: err.Error()})
-			return nil
+		if err == nil {
+			r.Signed = append(r.Signed, name)
+			return store(bundle)
 		}
-		r.Signed = append(r.Signed, name)
-		return store(bundle)
+		r.Skipped = append(r.Skipped, job.Skipped{Path: name, Reason: err.Error()})
+		return nil
 	}
 	versions, err := c.Share.Versions()
 	if err != nil {

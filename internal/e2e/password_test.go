@@ -51,7 +51,7 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 	if r.read(r.keyFile("signing.pub")) != r.read("cosign.pub") || !strings.Contains(r.read(r.keyFile("signing.key")), "ENCRYPTED") {
 		t.Fatal("the key is another, or is stored in the clear")
 	}
-	r.serve() // With no password.
+	serve = r.serve() // With no password.
 
 	r.write("s.sh", honest)
 	r.withPassword(password, "playpen", "run", "s.sh").exits(0).prints("executed\n")
@@ -85,6 +85,9 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 	}
 	verify("cosign.pub", "script", share.Scripts, "s.sh", "s.sh")
 	verify(r.home.RetiredKeyFile(old), "rotation", share.Rotations, old.ID(), "cosign.pub")
+
+	serve.stop()
+	r.withPassword(password, "playpen", "keys", "rotate").exits(0).says("the new one has no password")
 }
 
 func TestPackagesOutlastGCARotationAndTheCachesBound(t *testing.T) {
