@@ -17,6 +17,7 @@ import (
 	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/s3test"
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage"
@@ -89,11 +90,15 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	f.write(filepath.Join(f.home.Bucket(), "runs", run.ID, newer.Digest.String()), newerDocument)
 	refused(f.playpen("get", run.ID))
 
+	f.useBucket(s3test.NewLax(t).Settings)
+	f.write(filepath.Join(f.home.Bucket(), "outside.json"), newerDocument)
+	refused(f.start("playpen-serve"))
+
 	db := must(sql.Open("sqlite", f.home.Ledger()))(t)
 	must(db.Exec("PRAGMA user_version = 99"))(t)
 	check(t, db.Close())
 	refused(f.playpen("runs"))
-	refused(f.start("playpen-serve"))
+	f.start("playpen-serve").fails().says("the ledger", upgrade)
 }
 
 // A record of landed files is only ever a permission to replace them, so one that cannot be read gives none.
