@@ -30,6 +30,7 @@ func Machine(hosts []string) Outside {
 	resolve := func(ctx context.Context, name string) ([]netip.Addr, error) {
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 	}
+	ofHost := hostLookUp(hosts, resolve)
 	return Outside{
 		Resolve: resolve,
 		Dial: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
@@ -42,12 +43,7 @@ func Machine(hosts []string) Outside {
 					own = append(own, prefix.Addr())
 				}
 			}
-			for _, address := range hosts {
-				host, _, _ := net.SplitHostPort(address)
-				found, _ := resolve(ctx, host) // A host may have names that only other machines know.
-				own = append(own, found...)
-			}
-			return own, err
+			return append(own, ofHost(ctx)...), err
 		},
 	}
 }
