@@ -17,9 +17,10 @@ const maxSpares = 3
 
 // WithSpares adds the ways to this computer that may still work when its addresses
 // have changed: its other addresses on private networks, and its .local name. A host
-// that listens on one address has none.
+// that listens on one address has none, and neither has one that is known only by loopback.
 func (c HostConfig) WithSpares() HostConfig {
-	if ip, err := netip.ParseAddr(c.Listen); err != nil || !ip.IsUnspecified() {
+	ip, _ := netip.ParseAddr(c.Listen)
+	if !ip.IsUnspecified() || !slices.ContainsFunc(c.Addresses, func(a string) bool { return !isLoopback(a) }) {
 		return c
 	}
 	c.Addresses = slices.Clone(c.Addresses)

@@ -5,10 +5,10 @@ import (
 	"testing"
 )
 
-// Every other test's host listens on loopback, so none has a machine ask the network for this computer.
+// This also keeps the machines of other tests from asking the network for this computer.
 func TestAHostOnOneAddressHasNoSpares(t *testing.T) {
-	for _, listen := range []string{"127.0.0.1", "192.0.2.1", "::1"} {
-		if got := (HostConfig{Addresses: []string{"a"}, Listen: listen}).WithSpares().Addresses; !slices.Equal(got, []string{"a"}) {
+	for listen, address := range map[string]string{"127.0.0.1": "desk", "192.0.2.1": "desk", "0.0.0.0": "localhost"} {
+		if got := (HostConfig{Addresses: []string{address}, Listen: listen}).WithSpares().Addresses; !slices.Equal(got, []string{address}) {
 			t.Errorf("on %s: %q", listen, got)
 		}
 	}
