@@ -35,6 +35,7 @@ const script = `
 	done;
 	[ -z "$e" ] || no "$e";
 	chmod +x r;
+	[ -x r ] || no "nothing can run in $d; export TMPDIR=~ and paste again";
 	c="./r join --install {token}";
 	if [ $(id -u) = 0 ]; then $c; elif has sudo; then sudo $c; else su root -c "$c"; fi`
 

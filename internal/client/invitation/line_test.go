@@ -32,7 +32,7 @@ func (m machine) paste(t *testing.T, shell, line string) (string, error) {
 	bin, temp := t.TempDir(), filepath.Join(t.TempDir(), "it's é")
 	check(t, os.Mkdir(temp, 0o700))
 	for _, name := range strings.Fields("sh mktemp head sha256sum chmod rm") {
-		m[name] = ""
+		m[name] += ""
 	}
 	for name, script := range m {
 		if script != "" {
@@ -91,6 +91,10 @@ func TestTheLineOnEachKindOfMachine(t *testing.T) {
 		if out, err := m.paste(t, "sh", pcOnly); err == nil || out != "playpen: "+want+"\n" {
 			t.Errorf("got %q and %v, want %q", out, err, want)
 		}
+	}
+	// As on a file system that is mounted noexec.
+	if out, err := (machine{"uname": pc, "id": root, "curl": "", "chmod": "true"}).paste(t, "sh", pcOnly); err == nil || !strings.Contains(out, "export TMPDIR") {
+		t.Errorf("got %q and %v", out, err)
 	}
 }
 
