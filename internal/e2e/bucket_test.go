@@ -35,11 +35,12 @@ func (r *rig) useBucket(s bucket.Settings) {
 }
 
 // servedWith returns a running host whose machines upload straight to an outside bucket.
-func servedWith(t *testing.T, s bucket.Settings) (*rig, *process) {
+func servedWith(t *testing.T, s bucket.Settings) *rig {
 	r := newRig(t)
 	r.init()
 	r.useBucket(s)
-	return r, r.serve().says("takes uploads from machines")
+	r.serve().says("takes uploads from machines")
+	return r
 }
 
 // opens checks that all of a run of outputScript can be had.
@@ -100,7 +101,7 @@ func TestResultsOutliveAChangeOfBucket(t *testing.T) {
 func TestFailingBucketDelaysAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	lax := s3test.NewLax(t)
-	r, _ := servedWith(t, lax.Settings)
+	r := servedWith(t, lax.Settings)
 	r.join("laptop").start()
 	var first atomic.Value
 	for said, refuses := range map[string]func(*http.Request) bool{
@@ -145,7 +146,7 @@ func TestFailingBucketDelaysAndLosesNothing(t *testing.T) {
 func TestFailingBucketHoldsUpNoReset(t *testing.T) {
 	t.Parallel()
 	lax := s3test.NewLax(t)
-	r, _ := servedWith(t, lax.Settings)
+	r := servedWith(t, lax.Settings)
 	m := r.resettable("--when", "every-run").boot()
 	lax.Refuse(func(*http.Request) (int, string) { return http.StatusInsufficientStorage, "no room" })
 	r.sh(outputScript).exits(0)
@@ -156,7 +157,7 @@ func TestFailingBucketHoldsUpNoReset(t *testing.T) {
 func TestCaptureAndMCPWithAnOutsideBucket(t *testing.T) {
 	t.Parallel()
 	lax := s3test.NewLax(t)
-	r, _ := servedWith(t, lax.Settings)
+	r := servedWith(t, lax.Settings)
 	r.issue("laptop", false)
 	m, stick := r.issue("laptop", true)
 	operator, disk := r.awaitCapture(), r.noisyDisk("disk.img", 1<<20)

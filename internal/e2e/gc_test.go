@@ -88,7 +88,7 @@ func TestGCKeepsWhatIsNamedOrRanAndResultsUntilToldAnAge(t *testing.T) {
 func TestGCRemovesResultsFromAnOutsideBucket(t *testing.T) {
 	t.Parallel()
 	lax := s3test.NewLax(t)
-	r, _ := servedWith(t, lax.Settings)
+	r := servedWith(t, lax.Settings)
 	r.join("laptop").start()
 	id := decode[report](r.sh(outputScript, "--json").exits(0)).ID
 	r.playpen("reproduce", id).exits(0)

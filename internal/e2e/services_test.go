@@ -14,7 +14,7 @@ func TestTheWholeLoopOnRealServices(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			service := start(t)
-			r, _ := servedWith(t, service.Settings)
+			r := servedWith(t, service.Settings)
 			// The embedded bucket does not listen on this address, so only the service can be reached.
 			r.join("laptop").start("--host", r.proxyOn("127.0.0.2").address)
 			id := decode[report](r.sh(outputScript+"; head -c 17000000 /dev/urandom > large", "--json").exits(0)).ID
