@@ -107,8 +107,10 @@ func (b *Batch) AddBytes(ctx context.Context, data []byte) (Ref, error) {
 }
 
 // Commit makes all that was added durable, and empties the Batch for further use.
-func (b *Batch) Commit() error {
+// Any other drafts share its syncs, and are published last.
+func (b *Batch) Commit(others ...*Draft) error {
 	defer b.Discard()
+	b.drafts = append(b.drafts, others...)
 	if len(b.drafts) == 0 {
 		// What was there may be another process's, named but not yet synced.
 		return syncPaths(string(b.blobs))

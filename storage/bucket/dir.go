@@ -5,6 +5,7 @@ package bucket
 import (
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 
 	"playpen/storage"
@@ -51,7 +52,7 @@ func (d Dir) Receipt(_ context.Context, id string, limit int64) ([]byte, error) 
 	return storage.ReadFile(filepath.Join(string(blobs), receiptName), limit)
 }
 
-// Seal durably stores objects and then the receipt, in place of any earlier one.
+// Seal durably stores objects and the receipt, in place of any earlier one.
 func (d Dir) Seal(ctx context.Context, id string, objects []Object, receipt []byte) error {
 	blobs, err := d.run(id)
 	if err != nil {
@@ -67,8 +68,13 @@ func (d Dir) Seal(ctx context.Context, id string, objects []Object, receipt []by
 			return err
 		}
 	}
-	if err := batch.Commit(); err != nil {
+	draft, err := storage.NewDraft(filepath.Join(string(blobs), receiptName), 0o600, func(w io.Writer) error {
+		_, err := w.Write(receipt)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	return storage.WriteFile(filepath.Join(string(blobs), receiptName), receipt, 0o600)
+	draft.Replace = true
+	return batch.Commit(draft)
 }
