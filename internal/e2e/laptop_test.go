@@ -59,7 +59,7 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 // expect waits for text, and returns what came since the last call.
 func (l *laptop) expect(text string) (before string) {
 	l.t.Helper()
-	within(l.t, bootPatience, "the laptop shows "+text, func() (found bool) {
+	within(l.t, l.patience, "the laptop shows "+text, func() (found bool) {
 		before, _, found = strings.Cut(l.stdout.String()[l.read:], text)
 		return found
 	})
