@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
+
+	"playpen/internal/wire"
 )
 
 func (s *siege) dial() *ssh.Client { return must(s.login("evil", s.evil.key()))(s.t) }
@@ -153,9 +155,9 @@ func (s *siege) stallReads() {
 }
 
 func (s *siege) openHandles() {
-	for kind, path := range map[byte]string{fxpOpendir: "many", fxpOpen: "lib/empty"} {
+	for path, kind := range map[string]byte{"files/many": fxpOpendir, "files/lib/empty": fxpOpen, wire.Joined: fxpOpen} {
 		s.eachSFTP(1, func(channel ssh.Channel) {
-			for n := 0; s.ask(channel, kind, openRequest{Path: "/scripts/sample/files/" + path, Flags: 1}) == fxpHandle; n++ {
+			for n := 0; s.ask(channel, kind, openRequest{Path: "/scripts/sample/" + path, Flags: 1}) == fxpHandle; n++ {
 				if n > 1000 {
 					s.t.Fatalf("the handles of %s have no limit", path)
 				}
