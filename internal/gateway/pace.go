@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync/atomic"
 )
 
 const (
@@ -19,6 +20,8 @@ type pacer struct {
 	in         io.Reader
 	out        io.Writer
 	unanswered chan struct{}
+	// cut spares the work on requests that had arrived when the connection ended.
+	cut atomic.Bool
 
 	length [4]byte
 	// prefix and toRead are what is left of the present request, and toWrite of the present answer.
@@ -32,6 +35,9 @@ func newPacer(in io.Reader, out io.Writer) *pacer {
 
 func (p *pacer) Read(b []byte) (int, error) {
 	if len(p.prefix) == 0 && p.toRead == 0 {
+		if p.cut.Load() {
+			return 0, io.EOF
+		}
 		if _, err := io.ReadFull(p.in, p.length[:]); err != nil {
 			return 0, err
 		}
@@ -60,6 +66,7 @@ func (p *pacer) Write(b []byte) (int, error) {
 	n, err := p.out.Write(b)
 	if p.toWrite -= n; err != nil {
 		p.toWrite = 0
+		p.cut.Store(true)
 	}
 	return n, err
 }
