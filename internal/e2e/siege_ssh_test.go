@@ -121,8 +121,8 @@ type openRequest struct {
 	Flags, Attrs uint32
 }
 
-func (s *siege) eachSFTP(perConnection int, use func(ssh.Channel)) {
-	for range perKey {
+func (s *siege) eachSFTP(connections, perConnection int, use func(ssh.Channel)) {
+	for range connections {
 		for _, channel := range s.sessions(s.dial(), "sftp", perConnection) {
 			s.ask(channel, fxpInit, struct{ Version uint32 }{3})
 			use(channel)
@@ -133,7 +133,7 @@ func (s *siege) eachSFTP(perConnection int, use func(ssh.Channel)) {
 func (s *siege) stallReads() {
 	var sent atomic.Int64
 	var channels []ssh.Channel
-	s.eachSFTP(100, func(channel ssh.Channel) {
+	s.eachSFTP(perKey, 100, func(channel ssh.Channel) {
 		if s.ask(channel, fxpOpen, openRequest{Path: "/scripts/sample/files/lib/é data.bin", Flags: 1}) != fxpHandle {
 			s.t.Fatal("the file did not open")
 		}
@@ -156,7 +156,8 @@ func (s *siege) stallReads() {
 
 func (s *siege) openHandles() {
 	for path, kind := range map[string]byte{"files/many": fxpOpendir, "files/lib/empty": fxpOpen, wire.Joined: fxpOpen} {
-		s.eachSFTP(1, func(channel ssh.Channel) {
+		connections := map[byte]int{fxpOpendir: perKey, fxpOpen: 1}[kind] // Only a folder's handle holds much.
+		s.eachSFTP(connections, 1, func(channel ssh.Channel) {
 			for n := 0; s.ask(channel, kind, openRequest{Path: "/scripts/sample/" + path, Flags: 1}) == fxpHandle; n++ {
 				if n > 1000 {
 					s.t.Fatalf("the handles of %s have no limit", path)

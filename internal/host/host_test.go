@@ -65,6 +65,24 @@ func TestLossThatCouldNotBeStoredIsStoredSoon(t *testing.T) {
 	})
 }
 
+func TestShortLogIsKeptWhileTheRestIsAskedFor(t *testing.T) {
+	h := newHost(t)
+	id, c := submit(t, h, ""), connect(t, h, "one")
+	c.start(t)
+	log, report := wire.New(wire.OpLog, id, wire.Log{}), emptyReport
+	log.Data, report.Logs[job.Stdout] = []byte("seen"), storage.RefOf([]byte("seen, and more"))
+	check(t, c.call(log))
+	check(t, c.call(wire.New(wire.OpReport, id, report)))
+	if err := c.call(wire.New(wire.OpFinish, id, nil)); err == nil || wire.IsFinal(err) {
+		t.Fatalf("finishing with a short log: %v", err)
+	}
+	connect(t, h, "one") // Back without the run.
+	run, err := h.Follow(t.Context(), id, job.Offsets{}, true, func(job.Update) error { return nil })
+	if err != nil || run.Logs[job.Stdout] != storage.RefOf(log.Data) {
+		t.Errorf("%d bytes were kept: %v", run.Logs[job.Stdout].Size, err)
+	}
+}
+
 func TestMachineGetsTheOldestRunThatItMayTake(t *testing.T) {
 	h := newHost(t)
 	var ids []string

@@ -18,9 +18,11 @@ func (h *Host) finish(l *live, done func(error)) {
 	u, id := l.upload, l.ID
 	h.seal(l, func(logs job.Logs) (job.Event, []bucket.Object, error) {
 		if logs != u.logs {
-			// Such as after a power cut. The runner still has the whole of both.
-			for _, log := range l.logs {
-				log.clear()
+			// A full disk leaves a log short, and a power cut wrong. The runner still has the whole of both.
+			for stream, log := range l.logs {
+				if logs[stream] != u.logs[stream] && logs[stream].Size >= u.logs[stream].Size {
+					log.clear()
+				}
 			}
 			return nil, nil, retry("the logs did not arrive whole; send them again")
 		}

@@ -58,6 +58,11 @@ func (s *spool) append(offset int64, data []byte) error {
 	}
 	n, err := s.file.WriteAt(data, offset)
 	s.length += int64(n)
+	if err != nil { // On a full disk n leaves out the part that did fit, and that a follower can read.
+		if end, seekErr := s.file.Seek(0, io.SeekEnd); seekErr == nil {
+			s.length = end
+		}
+	}
 	return err
 }
 
