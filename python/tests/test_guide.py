@@ -1,10 +1,11 @@
-"""Runs the examples in docs/agents.md."""
+"""Runs the examples in docs/agents.md and the README."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
+from autogen import ConversableAgent
 
 import rig
 from mcp_client import connect, sh
@@ -31,3 +32,13 @@ async def test_the_mcp_configuration_works(tmp_path):
     assert (server["command"], server["args"][0]) == ("playpen", "mcp")
     async with connect(*server["args"][1:]) as c:
         assert await sh(c, "cat f", files=["f"]) == "given\n"
+
+
+def test_the_readmes_example_runs_code_on_the_machine():
+    [example] = re.findall(r"(?ms)^```python\n(.*?)^```", (rig.REPO / "README.md").read_text())
+    names = {}
+    exec(example, names)
+    config = names["code_execution_config"]
+    agent = ConversableAgent("executor", llm_config=False, human_input_mode="NEVER", code_execution_config=config)
+    with config["executor"]:
+        assert "42" in agent.generate_reply([{"role": "user", "content": "```python\nprint(6 * 7)\n```"}])
