@@ -72,7 +72,7 @@ linters:
         commands-only:
           files: ["${base-path}/internal/{console,home}/**"]
           list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job]
+          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/console/progress]
           deny: *module
         service:
           files: ["${base-path}/internal/service/**"]
