@@ -12,7 +12,7 @@ chaos: ## FAULTS faults drawn from SEED, among real processes. Needs root; see d
 	$(E2E) -run '^TestChaos$$' -args -faults $(FAULTS) -seed $(SEED)
 
 fuzz: ## Every fuzz target, each for FUZZTIME.
-	@git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage | while IFS=': ' read -r file _ name; do \
 		echo "$$name"; \
 		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
 	done

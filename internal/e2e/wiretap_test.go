@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log"
@@ -26,6 +27,7 @@ func (m *meddler) Write(p []byte) (int, error) {
 	_, _ = m.copy.Write(p)
 	const at = 50_000
 	if m.passed <= at && at < m.passed+len(p) && m.turns.Add(-1) >= 0 {
+		p = bytes.Clone(p)
 		p[at-m.passed] ^= 1
 	}
 	m.passed += len(p)

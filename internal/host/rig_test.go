@@ -77,9 +77,10 @@ func connect(t testing.TB, h *Host, machine string) *caller {
 	go func() {
 		defer close(c.replies)
 		for m, err := c.Receive(); err == nil; m, err = c.Receive() {
-			if m.Op == wire.OpReply {
+			switch m.Op {
+			case wire.OpReply:
 				c.replies <- m
-			} else if m.Op == wire.OpOffer {
+			case wire.OpOffer:
 				c.offers <- m.Run
 			}
 		}
