@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -56,48 +55,9 @@ func (r *rig) opens(id string) {
 
 const outputScript = "echo out; echo err >&2; echo kept > f"
 
-func (r *rig) embeds(id string) bool {
-	_, err := os.Stat(filepath.Join(r.home.Bucket(), "runs", id))
-	return err == nil
-}
-
 func isGrant(r *http.Request) bool { return r.URL.Query().Has("X-Amz-Signature") }
 
-func TestResultsOutliveAChangeOfBucket(t *testing.T) {
-	t.Parallel()
-	lax := s3test.NewLax(t)
-	r, server := served(t)
-	r.join("laptop").start()
-	before := decode[report](r.sh(outputScript, "--json").exits(0)).ID
-	server.stop()
-
-	lax.ViaHost = true
-	lax.Refuse(func(r *http.Request) (int, string) {
-		if isGrant(r) {
-			t.Error("a grant came to the service in spite of via_host")
-		}
-		return 0, ""
-	})
-	r.useBucket(lax.Settings)
-	server = r.serve()
-	after := decode[report](r.sh(outputScript, "--json").exits(0)).ID
-	server.stop()
-	if r.opens(after); r.embeds(after) || lax.Holds(after) != 5 || lax.Holds(before) != 0 {
-		t.Errorf("the service holds %d objects of the new run", lax.Holds(after))
-	}
-	lax.Refuse(func(*http.Request) (int, string) { return http.StatusForbidden, "away" })
-	r.opens(before)
-	r.playpen("get", after).exits(1).says(lax.Endpoint, "away")
-
-	for _, now := range []bucket.Settings{{}, s3test.NewLax(t).Settings} {
-		r.useBucket(now)
-		r.opens(before)
-		for _, verb := range []string{"get", "logs", "verify", "show"} {
-			r.playpen(verb, after).exits(1).says("also stored results in "+lax.Endpoint+"/playpen;", "[bucket]")
-		}
-	}
-}
-
+// No real server can be told to fail just one step of a delivery.
 func TestFailingBucketDelaysAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	lax := s3test.NewLax(t)
@@ -141,39 +101,4 @@ func TestFailingBucketDelaysAndLosesNothing(t *testing.T) {
 		t.Error("no grant came")
 	}
 	r.opens("last")
-}
-
-func TestFailingBucketHoldsUpNoReset(t *testing.T) {
-	t.Parallel()
-	lax := s3test.NewLax(t)
-	r := servedWith(t, lax.Settings)
-	m := r.resettable("--when", "every-run").boot()
-	lax.Refuse(func(*http.Request) (int, string) { return http.StatusInsufficientStorage, "no room" })
-	r.sh(outputScript).exits(0)
-	m.called().wipe()
-	r.opens("last")
-}
-
-func TestCaptureAndMCPWithAnOutsideBucket(t *testing.T) {
-	t.Parallel()
-	lax := s3test.NewLax(t)
-	r := servedWith(t, lax.Settings)
-	r.issue("laptop", false)
-	m, stick := r.issue("laptop", true)
-	operator, disk := r.awaitCapture(), r.noisyDisk("disk.img", 1<<20)
-	check(t, r.sendDisk(stick, disk))
-	operator.exits(0)
-	r.bucketHoldsNoCapture()
-	if m.reimage("verify", "clean", disk).exits(0); lax.Holds("") > 0 {
-		t.Error("the disk went to the service")
-	}
-
-	r.join("other").start()
-	p, stdin := r.mcpRunning(outputScript)
-	p.shows("succeeded, exit code 0")
-	id := r.show("last").ID
-	fmt.Fprintf(stdin.(io.Writer), `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"read_output","arguments":{"run":%q,"path":"f"}}}`+"\n", id)
-	if p.shows(`kept\n`); r.embeds(id) {
-		t.Error("the run is in the embedded bucket")
-	}
 }

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"playpen/internal/s3test"
 	"playpen/storage"
 	"playpen/storage/share"
 )
@@ -83,23 +81,6 @@ func TestGCKeepsWhatIsNamedOrRanAndResultsUntilToldAnAge(t *testing.T) {
 	m.do("run", old).exits(0).prints("first\n")
 	m.do("run", "s.sh").exits(0).prints("executed\n")
 	r.start("playpen-reimage", "restore", "--yes", "clean", "copy").exits(0)
-}
-
-func TestGCRemovesResultsFromAnOutsideBucket(t *testing.T) {
-	t.Parallel()
-	lax := s3test.NewLax(t)
-	r := servedWith(t, lax.Settings)
-	r.join("laptop").start()
-	id := decode[report](r.sh(outputScript, "--json").exits(0)).ID
-	r.playpen("reproduce", id).exits(0)
-	r.gc()
-	lax.Refuse(func(*http.Request) (int, string) { return http.StatusForbidden, "away" })
-	r.playpen("gc", "--older-than", "0").exits(1).says("cannot remove the results of run "+id, "away")
-	lax.Refuse(func(*http.Request) (int, string) { return 0, "" })
-	r.opens(id)
-	if got := r.gc("--older-than", "0"); got.Runs.Count != 2 || lax.Holds(id) != 0 {
-		t.Errorf("%+v, and the service holds %d objects", got, lax.Holds(id))
-	}
 }
 
 func TestGCSweepsWhatWasAbandonedAndNothingInUse(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
-	"playpen/internal/s3test"
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage"
+	"playpen/storage/bucket"
 	"playpen/storage/share"
 )
 
@@ -90,7 +90,9 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	f.write(filepath.Join(f.home.Bucket(), "runs", run.ID, newer.Digest.String()), newerDocument)
 	refused(f.playpen("get", run.ID))
 
-	f.useBucket(s3test.NewLax(t).Settings)
+	unused := bucket.Settings{Endpoint: "http://" + f.address(), Name: "playpen", ViaHost: true}
+	unused.Key.ID, unused.Key.Secret = "id", "secret"
+	f.useBucket(unused)
 	f.write(filepath.Join(f.home.Bucket(), "outside.json"), newerDocument)
 	refused(f.start("playpen-serve"))
 

@@ -13,6 +13,7 @@ import (
 )
 
 // A Lax is a bucket in memory that obeys every request, signed or not, and fails when told to.
+// It is only for those faults. What a working service does is tested on a Server.
 type Lax struct {
 	bucket.Settings
 

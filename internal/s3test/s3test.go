@@ -1,20 +1,28 @@
-// Package s3test starts S3 servers on loopback for tests: a lax double, and real ones,
-// for which the programs garage, weed, minio and mc must be on $PATH.
+// Package s3test starts real S3 servers on loopback for tests, for which the programs garage,
+// weed, minio and mc must be on $PATH, and a broken one for the faults that those cannot show.
 package s3test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/hex"
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"playpen/storage/bucket"
 )
@@ -40,7 +48,7 @@ func newServer(t *testing.T, scheme, address, region string) *Server {
 	s.Key, s.GrantKey = newKey(), newKey()
 	t.Cleanup(func() {
 		if s.Stop(); t.Failed() {
-			log, _ := os.ReadFile(s.path("log"))
+			log := s.Log()
 			t.Logf("%s:\n%s", s.command[0], log[max(0, len(log)-3000):])
 		}
 	})
@@ -112,6 +120,29 @@ func (s *Server) Stop() {
 func (s *Server) Start() {
 	s.launch()
 	s.awaitBucket()
+}
+
+// Log returns all that the server has printed.
+func (s *Server) Log() string {
+	log, _ := os.ReadFile(s.path("log"))
+	return string(log)
+}
+
+// Holds counts the objects whose ID starts with prefix.
+func (s *Server) Holds(prefix string) (n int) {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(s.Authority)
+	scheme, address, _ := strings.Cut(s.Endpoint, "://")
+	client, err := minio.New(address, &minio.Options{
+		Creds: credentials.NewStaticV4(s.Key.ID, s.Key.Secret, ""), Secure: scheme == "https", Region: cmp.Or(s.Region, "us-east-1"),
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+	})
+	s.check(err)
+	for o := range client.ListObjectsIter(s.t.Context(), s.Name, minio.ListObjectsOptions{Prefix: "runs/" + prefix, Recursive: true}) {
+		s.check(o.Err)
+		n++
+	}
+	return n
 }
 
 func (s *Server) awaitBucket() {

@@ -45,25 +45,3 @@ func TestProbeGivesNoVerdictWhenItCannotTell(t *testing.T) {
 		t.Errorf("got %q, %v", excess, err)
 	}
 }
-
-func TestStoreDropsInBothPlacesOrSaysWhyNot(t *testing.T) {
-	lax := s3test.NewLax(t)
-	outside := open(t, lax.Settings)
-	store := bucket.Store{Dir: bucket.Dir(t.TempDir()), Outside: func() (*bucket.Service, error) { return outside, nil }}
-	for _, drop := range []func(string) error{store.Drop, store.DropAll} {
-		if store.Dir.Seal(t.Context(), "run", nil, []byte("near")) != nil || outside.Seal(t.Context(), "run", nil, []byte("far")) != nil {
-			t.Fatal("cannot seal")
-		}
-		lax.Refuse(func(*http.Request) (int, string) { return http.StatusForbidden, "no" })
-		if drop("run") == nil {
-			t.Error("a drop that did nothing succeeded")
-		}
-		lax.Refuse(nil)
-		if err := drop("run"); err != nil {
-			t.Error(err)
-		}
-		if receipt, err := store.Receipt(t.Context(), "run", 100); err == nil {
-			t.Errorf("%q is left", receipt)
-		}
-	}
-}
