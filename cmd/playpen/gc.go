@@ -34,15 +34,15 @@ func gcCommand() *cli.Command {
 }
 
 func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
-	h := o.home
+	h, results := o.home, resultsOf(o.home)
 	options := gc.Options{
 		Share: o.Share, Home: o.Home, Spool: h.Spool(), Landed: o.Landed, Drafts: []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")},
 		InUse: func(run job.Run) (bool, error) { return o.inUse(c.Context, run) }, DryRun: c.Bool("dry-run"),
-		Drop:    resultsOf(h).Drop,
+		Drop:    results.Drop,
 		Waiting: func() { sayWaiting(c) },
 	}
 	if c.IsSet("older-than") {
-		age, err := text.ParseDuration(c.String("older-than"))
+		age, err := parseAge(c.String("older-than"))
 		if err != nil {
 			return console.Usage(c, "--older-than: %v", err)
 		}
@@ -64,11 +64,25 @@ func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
 	if err == nil && !c.IsSet("older-than") && report.Kept.Count > 0 && !c.Bool("json") {
 		defer console.Say(c, "kept %s with %s of results; --older-than 30d removes old ones", text.Count(report.Kept.Count, "run"), text.Size(report.Kept.Bytes))
 	}
+	if earlier := results.Earlier(); report.Runs.Count > 0 && len(earlier) > 0 {
+		defer console.Say(c, "results in %s stay there, though their runs are counted; gc deletes only in the bucket that is set", strings.Join(earlier, " and "))
+	}
 	return errors.Join(err, console.Report(c, struct {
 		DryRun bool  `json:"dry_run"`
 		Bytes  int64 `json:"bytes"`
 		gc.Report
 	}{options.DryRun, total, report}, "%s", describeGarbage(report, total, options.DryRun)))
+}
+
+// parseAge refuses what may be meant as days or months, and would be taken for seconds or minutes.
+func parseAge(s string) (time.Duration, error) {
+	age, err := text.ParseDuration(s)
+	if s = strings.TrimSpace(s); err != nil {
+		return 0, fmt.Errorf("%.40q is not a length of time; write it like 30d or 12h", s)
+	} else if age > 0 && !strings.ContainsAny(s, "dDhHsSm") {
+		return 0, fmt.Errorf("%.40q would mean only %s; write it like 30d, 12h, 10m or 90s", s, text.Duration(age))
+	}
+	return age, nil
 }
 
 func sayWaiting(c *cli.Context) {

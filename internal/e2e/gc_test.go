@@ -67,6 +67,8 @@ func TestGCKeepsWhatIsNamedOrRanAndResultsUntilToldAnAge(t *testing.T) {
 	r.playpen("gc", "--older-than", "1h").exits(0).prints("nothing to remove\n")
 	r.playpen("verify", ran).exits(0)
 	r.playpen("gc", "--older-than", "soon").exits(2).says("not a length of time")
+	r.playpen("gc", "--older-than", "30").exits(2).says("only 30s", "30d")
+	r.playpen("gc", "--older-than", "6M").exits(2).says("only 6m", "30d")
 
 	if got := r.gc("--older-than", "0"); got.Runs != planned.Runs || got.Content.Count != planned.Content.Count-3 {
 		t.Errorf("it removed %+v, and had planned %+v", got, planned)
@@ -95,7 +97,7 @@ func TestGCSweepsWhatWasAbandonedAndNothingInUse(t *testing.T) {
 		in("share/blobs/.draft-A"), in("share/scripts/half/" + strings.Repeat("a", 64)), in("build-1/disk"),
 		in("spool/0123456789abcdef.stdout"), in(".draft-B"), in("bucket/runs/x/.draft-C"),
 	}
-	kept := []string{in("build-2/disk"), in("bucket/runs/y/mine"), in("notes.txt"), in("share/blobs/notes.txt"), in("local-runner/workspaces/w/.draft-D")}
+	kept := []string{in("build-2/disk"), in("bucket/runs/y/mine"), in("notes.txt"), in("build-notes/mine"), in("share/blobs/notes.txt"), in("local-runner/workspaces/w/.draft-D")}
 	for _, path := range append(kept, stale...) {
 		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}

@@ -59,17 +59,24 @@ func (s Store) Receipt(ctx context.Context, id string, limit int64) ([]byte, err
 	if !errors.Is(err, fs.ErrNotExist) {
 		return receipt, err
 	}
-	others, _ := s.Dir.history()
 	if outside, openErr := s.Outside(); openErr != nil {
 		return nil, openErr
 	} else if outside != nil {
 		receipt, err = outside.Receipt(ctx, id, limit)
-		others = slices.DeleteFunc(others, func(b string) bool { return b == outside.String() })
 	}
-	if errors.Is(err, fs.ErrNotExist) && len(others) > 0 {
+	if others := s.Earlier(); errors.Is(err, fs.ErrNotExist) && len(others) > 0 {
 		err = elsewhereError(others)
 	}
 	return receipt, err
+}
+
+// Earlier lists the outside buckets that have held results, but for the one that is set now.
+func (s Store) Earlier() []string {
+	buckets, _ := s.Dir.history()
+	return slices.DeleteFunc(buckets, func(b string) bool {
+		outside, err := s.Outside()
+		return err == nil && outside != nil && b == outside.String()
+	})
 }
 
 // Drop removes a run's objects from both places.

@@ -76,7 +76,7 @@ func isStaleRecord(path string) bool {
 func (c *collector) sweepBuilds() error {
 	return c.sweep(c.Home, func(path string) bool {
 		number, ok := strings.CutPrefix(filepath.Base(path), "build-")
-		if info, err := os.Lstat(path); !ok || number == "" || err != nil || !info.IsDir() {
+		if info, err := os.Lstat(path); !ok || number == "" || strings.Trim(number, "0123456789") != "" || err != nil || !info.IsDir() {
 			return false
 		}
 		lock, err := storage.TryLock(path)
