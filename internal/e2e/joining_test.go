@@ -53,7 +53,7 @@ func (r *rig) bootPlain(download string) *laptop {
 	for i, to := range []string{r.address(), fmt.Sprint("127.0.0.1:", r.port+1), download} {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:%s", hostInGuest, r.port+i, to)
 	}
-	cmd := r.command("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-display", "none", "-serial", "stdio", "-nic", network,
+	cmd := r.command("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-display", "none", "-serial", "stdio", "-no-reboot", "-nic", network,
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=plain.img", "-drive", "if=virtio,format=raw,file=programs.tar")
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
 	l.process = start(r.t, cmd)
@@ -130,7 +130,10 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 	t.Log("joined")
 
 	l.does(0, "playpen-runner install --allow-unconfined")
-	l.answer("systemctl reboot; sleep 600", guestPrompt)
+	// A new QEMU gets through the firmware much sooner than one that is reset.
+	l.answer("systemctl reboot", "Restarting system")
+	l.exits(0)
+	l = r.bootPlain(network.Listener.Addr().String())
 	within(t, bootPatience, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
 	runsAJob("laptop")
 	patient(r.sh("id -u", "--unconfined")).exits(0).prints("0\n")
