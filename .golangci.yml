@@ -19,7 +19,7 @@ linters:
           arguments: [{allowTypesBefore: "*testing.T"}]
         - name: var-naming
         - name: indent-error-flow
-    # The direction of imports; docs/design.md has the map. Each rule denies every
+    # The direction of imports; docs/code.md has the map. Each rule denies every
     # package of this module but those that it lists.
     depguard:
       rules:
@@ -27,7 +27,7 @@ linters:
           files: ["${base-path}/storage/**"]
           list-mode: lax
           allow: [playpen/storage, playpen/internal/s3test]
-          deny: &module [{pkg: playpen/, desc: "imports point down the list in docs/design.md"}]
+          deny: &module [{pkg: playpen/, desc: "imports point down the list in docs/code.md"}]
         signing:
           files: ["${base-path}/signing/**"]
           list-mode: lax

@@ -40,15 +40,15 @@ $(LINT):
 	mv .tools/golangci-lint $@
 
 .PHONY: bench-restore
-bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/images.md.
+bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/performance.md.
 	bash provisioning/bench.sh
 
 .PHONY: bench-packages
-bench-packages: build ## What a wheel set and a container add to a trivial job. Needs root and Podman; see docs/packages.md.
+bench-packages: build ## What a wheel set and a container add to a trivial job. Needs root and Podman; see docs/performance.md.
 	python3 internal/e2e/testdata/bench-packages.py
 
 .PHONY: bench-reset
-bench-reset: build ## A local VM's reset beside a cold boot; see docs/resets.md.
+bench-reset: build ## A local VM's reset beside a cold boot; see docs/performance.md.
 	bash provisioning/qemu/bench.sh
 
 clean:
