@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"playpen/provisioning"
 	"playpen/signing"
@@ -15,13 +14,7 @@ import (
 
 // Images returns the names of the golden images that the host says are for this machine.
 func (l *Link) Images(ctx context.Context) ([]string, error) {
-	entries, err := l.files.ReadDirContext(ctx, "/images")
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name()
-	}
-	slices.Sort(names)
-	return names, err
+	return l.list(ctx, "/images")
 }
 
 // Image returns a golden image's verified statement, and the source of its content.

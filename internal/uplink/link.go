@@ -79,7 +79,11 @@ func (l *Link) Done() <-chan struct{} { return l.done }
 
 // Scripts returns the names that the host says are published.
 func (l *Link) Scripts(ctx context.Context) ([]string, error) {
-	entries, err := l.files.ReadDirContext(ctx, "/scripts")
+	return l.list(ctx, "/scripts")
+}
+
+func (l *Link) list(ctx context.Context, dir string) ([]string, error) {
+	entries, err := l.files.ReadDirContext(ctx, dir)
 	names := make([]string, len(entries))
 	for i, e := range entries {
 		names[i] = e.Name()
