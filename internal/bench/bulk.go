@@ -3,9 +3,10 @@
 package main
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"playpen/internal/text"
@@ -46,19 +47,26 @@ func (b *bench) giveBack() {
 	)
 }
 
-// runFolder runs a script that prints the last of the small files' size.
-func (b *bench) runFolder() func() {
-	write("folder/main.sh", "#!/bin/sh\nwc -c <"+smallName(".", b.files-1)+"\n")
-	return func() {
-		if got := strings.TrimSpace(b.do("playpen", "run", "folder")); got != fmt.Sprint(smallSize) {
-			check(fmt.Errorf("the job printed %q", got))
-		}
+// changing is the small file that is checked, and that changes.
+func (b *bench) changing(dir string) string { return smallName(dir, b.files/2) }
+
+// same checks that data is what that file holds.
+func (b *bench) same(data []byte) {
+	if !bytes.Equal(data, must(os.ReadFile(b.changing("folder")))) {
+		check(errors.New("a small file did not arrive as it is"))
 	}
+}
+
+// runFolder runs a script that prints that file. The runner has checked all the others.
+func (b *bench) runFolder(before func()) racer {
+	write("folder/main.sh", "#!/bin/sh\ncat "+b.changing(".")+"\n")
+	var printed string
+	return racer{before: before, do: func() { printed = b.do("playpen", "run", "folder") }, after: func() { b.same([]byte(printed)) }}
 }
 
 func (b *bench) filesIn() {
 	compare(fmt.Sprintf("%d new files of 1 KiB in", b.files), b.rounds, rest,
-		racer{before: func() { writeSmall("folder", b.files) }, do: b.runFolder()},
+		b.runFolder(func() { writeSmall("folder", b.files) }),
 		racer{name: "`scp -r`", target: 0.5, after: holds("far", b.files, int64(b.files)*smallSize),
 			before: func() {
 				emptied("far")()
@@ -84,25 +92,26 @@ func (b *bench) filesOut() {
 
 func (b *bench) oneChanged() {
 	writeSmall("folder", b.files)
-	run := b.runFolder()
 	emptied("far", "near")()
-	change := func() { writeRandom(smallName("folder", b.files/2), smallSize) }
+	change := func() { writeRandom(b.changing("folder"), smallSize) }
+	run := b.runFolder(change)
 	rsync := func(name string, target float64, host, to string) racer {
-		return racer{name: name, target: target, after: holds(to, b.files, int64(b.files)*smallSize),
+		return racer{name: name, target: target, after: func() { b.same(must(os.ReadFile(b.changing(to)))) },
 			before: func() {
 				change()
 				// Or rsync may take it for the one that it copied within the same second.
-				check(os.Chtimes(smallName("folder", b.files/2), time.Time{}, time.Unix(time.Now().UnixMilli()%1e9, 0)))
+				check(os.Chtimes(b.changing("folder"), time.Time{}, time.Unix(time.Now().UnixMilli()%1e9, 0)))
 			},
 			do: func() { b.do("rsync", "-a", "-e", "ssh -F ssh_config", "folder/", host+":"+b.path(to)) }}
 	}
-	compare("That folder again, with one file changed", b.rounds, rest, racer{before: change, do: run},
+	compare("That folder again, with one file changed", b.rounds, rest, run,
 		rsync("`rsync -a` over SSH", 1.5, "fresh", "far"), rsync("The same on a shared connection", 0, "shared", "near"))
 
 	relay, done := b.throughRelay()
 	defer done()
 	change()
 	before := relay.sent.Load()
-	run()
+	run.do()
+	run.after()
 	b.note("With one file of %s changed, the host sends %s.", text.Size(int64(b.files)*smallSize), text.Size(relay.sent.Load()-before))
 }

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -59,19 +60,23 @@ func (b *bench) run(only string) (err error) {
 			}
 		}
 	}()
+	names := []string{"script", "delay", "fetch", "return", "in", "out", "changed", "idle"}
+	rows := []func(){b.script, b.delayed, b.fetch, b.giveBack, b.filesIn, b.filesOut, b.oneChanged, b.idle}
+	chosen := names
+	if only != "" {
+		chosen = strings.Split(only, ",")
+	}
+	if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
+		return fmt.Errorf("-only takes some of %s", strings.Join(names, ","))
+	}
+	if b.rounds < 1 || b.files < 1 || b.size < 1 {
+		return errors.New("-rounds, -files and -size must be at least 1")
+	}
 	b.bin = must(filepath.Abs(b.bin))
 	b.open()
 	fmt.Print("| Work | Playpen | Peer | Its time | Ratio | Target |\n|---|---|---|---|---|---|\n")
-	for _, row := range []struct {
-		name string
-		run  func()
-	}{
-		{"script", b.script}, {"fetch", b.fetch}, {"return", b.giveBack}, {"in", b.filesIn}, {"out", b.filesOut},
-		{"changed", b.oneChanged}, {"delay", b.delayed}, {"idle", b.idle},
-	} {
-		if only == "" || slices.Contains(strings.Split(only, ","), row.name) {
-			row.run()
-		}
+	for _, name := range chosen {
+		rows[slices.Index(names, name)]()
 	}
 	fmt.Printf("\n%s\n", strings.Join(b.notes, "\n"))
 	return nil

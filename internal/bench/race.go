@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -20,7 +21,7 @@ type racer struct {
 }
 
 // race returns the median time of each racer. They take turns in a shuffled order,
-// each after a pause in which the one before can clear up, and a first round is not counted.
+// each after the one before has cleared up and a pause, and a first round is not counted.
 func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
 	times := make([][]time.Duration, len(racers))
 	order := rand.New(rand.NewPCG(1, 1))
@@ -29,6 +30,7 @@ func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
 			if racers[i].before != nil {
 				racers[i].before()
 			}
+			await("the runner has cleared up", func() bool { return len(must(os.ReadDir("machine/jobs"))) == 0 })
 			syscall.Sync()
 			time.Sleep(pause)
 			began := time.Now()

@@ -22,7 +22,7 @@ const (
 	settleTime = 2 * time.Second
 )
 
-// A stamp changes whenever its file does. Nothing but the kernel can set Changed.
+// A stamp changes when its file does; see trustStamp. Nothing but the kernel can set Changed.
 type stamp struct {
 	Device, Inode           uint64
 	Size, Modified, Changed int64
@@ -86,8 +86,14 @@ func (d *digests) recall(f *file) bool {
 	}
 	d.files = append(d.files, f)
 	s, ok := d.known[f.stamp]
-	f.Content.Digest = s.Digest
+	f.Content.Digest, f.memorable = s.Digest, ok
 	return ok
+}
+
+// expect is for just before a file is read, and decides whether its digest may be remembered.
+func (d *digests) expect(f *file) {
+	f.memorable = d != nil && f.stamp != (stamp{}) &&
+		max(f.stamp.Modified, f.stamp.Changed) <= d.began.Add(-settleTime).UnixNano() && trustStamp(f.from.name)
 }
 
 // wholeIn returns the content whose copies have not been touched since they were known to be whole.
@@ -125,7 +131,7 @@ func (d *digests) save(blobs storage.Blobs, whole map[storage.Ref]stamp) {
 	}
 	body := make([]byte, 0, len(d.files)*recordSize)
 	for _, f := range d.files {
-		if max(f.stamp.Modified, f.stamp.Changed) > d.began.Add(-settleTime).UnixNano() || f.stamp.Size != f.Content.Size {
+		if !f.memorable || f.stamp.Size != f.Content.Size {
 			continue
 		}
 		stored, ok := whole[f.Content]

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -39,12 +40,28 @@ func TestOnlyASettledFileIsRemembered(t *testing.T) {
 		}
 		return !read
 	}
+	possible := trustStamp(data)
+	file, err := os.OpenFile(data, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_WRITE, syscall.MAP_SHARED)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = syscall.Munmap(mapped) }()
+	mapped[0]++
 	for i, step := range []struct {
 		later time.Duration
 		want  bool
-	}{{-time.Minute, false}, {time.Minute, false}, {time.Minute, true}} {
+	}{{-time.Minute, false}, {time.Minute, false}, {time.Minute, possible}} {
 		if got := recalled(step.later); got != step.want {
 			t.Errorf("at step %d, recalled is %t", i, got)
 		}
+	}
+	time.Sleep(20 * time.Millisecond) // A tick of the kernel's clock.
+	if mapped[0]++; recalled(time.Minute) {
+		t.Error("a write through a mapping went unnoticed")
 	}
 }

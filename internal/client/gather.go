@@ -32,7 +32,8 @@ type file struct {
 	tree.Entry
 	from origin
 	// stamp is zero unless it is sent as it is on disk.
-	stamp stamp
+	stamp     stamp
+	memorable bool
 	// extra says that it came from --file.
 	extra bool
 }

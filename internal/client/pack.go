@@ -122,7 +122,10 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 		if g.digests.recall(f) {
 			m.Add(f.Content.Size)
 		} else if f.from.Source != nil {
-			hashing.Go(func() error { return errors.Join(ctx.Err(), f.measure(ctx, m)) })
+			hashing.Go(func() error {
+				g.digests.expect(f)
+				return errors.Join(ctx.Err(), f.measure(ctx, m))
+			})
 		}
 	}
 	if err := hashing.Wait(); err != nil {

@@ -38,7 +38,7 @@ func (m *machine) spare() (name string, pid int) {
 const listAndWreck = `#!/bin/sh
 grep ' /work ' /proc/self/mountinfo >&2
 find . "$HOME" /tmp /dev/shm -mindepth 1 ! -name main.sh \( -type d -printf '%p/\n' -o -type l -printf '%p -> %l\n' -o -printf '%p %s %m\n' \) | LC_ALL=C sort
-find . ! -type l ! -writable; cat */*.txt | sort | cksum
+find . ! -type l ! -writable; find . -type f -newer d0/0.txt; cat */*.txt | sort | cksum
 chmod -R 700 .; echo spoiled | tee d0/* "$HOME/x" /tmp/x /dev/shm/x >/dev/null 2>&1; exit 0
 `
 

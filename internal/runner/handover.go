@@ -30,25 +30,24 @@ func stampOf(info fs.FileInfo) stamp {
 
 // handOver gives the working folder to the job's user, and notes how its files look.
 func (s *scratch) handOver() error {
-	s.stamps = map[string]stamp{}
+	s.stamps, s.dated = map[string]stamp{}, time.Now().Add(-2*time.Second)
 	var settled time.Duration
 	defer func() { time.Sleep(settled) }()
-	now := time.Now()
 	return filepath.WalkDir(s.work, func(path string, e fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(path[len(s.work):], "/")
 		if err != nil || len(name) > tree.MaxPathBytes || len(s.stamps) > maxVisited {
 			return fs.SkipDir // An earlier job's doing, and out of the collector's reach too.
 		}
-		wait, err := s.give(name, e, now)
+		wait, err := s.give(name, e)
 		settled = max(settled, wait)
 		return err
 	})
 }
 
 // give hands over one file or folder, and returns how long the job must wait. A write within
-// the same tick of the clock would leave a stamp as it is. So inputs are dated back from now,
+// the same tick of the clock would leave a stamp as it is. So inputs are dated back,
 // and for a workspace's own files the tick is waited out.
-func (s *scratch) give(name string, e fs.DirEntry, now time.Time) (wait time.Duration, _ error) {
+func (s *scratch) give(name string, e fs.DirEntry) (wait time.Duration, _ error) {
 	const tick = 20 * time.Millisecond
 	path := filepath.Join(s.work, name)
 	owner, _ := sandbox.Owner()
@@ -61,7 +60,7 @@ func (s *scratch) give(name string, e fs.DirEntry, now time.Time) (wait time.Dur
 		return 0, openUp(path)
 	}
 	_, isInput := s.inputs.Find(name)
-	if past := unix.NsecToTimespec(now.Add(-2 * time.Second).UnixNano()); isInput {
+	if past := unix.NsecToTimespec(s.dated.UnixNano()); isInput {
 		if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{past, past}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return 0, err
 		}

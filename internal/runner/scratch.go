@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"playpen/internal/sandbox"
 	"playpen/internal/sandbox/limit"
@@ -25,6 +26,8 @@ type scratch struct {
 	// inputs is the signed files, and stamps how all in the working folder looked at the start.
 	inputs *tree.Index
 	stamps map[string]stamp
+	// dated is the time of every input, so that none is newer than another.
+	dated time.Time
 }
 
 func (r *runner) scratchDir() string { return filepath.Join(r.Dir, "jobs") }

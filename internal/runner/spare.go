@@ -41,6 +41,12 @@ func (t *task) shape() string {
 	return fmt.Sprintf("%q %#v %#v %q", []string{t.spec.Root, t.spec.Path, t.spec.Wheels}, t.order.Limits.Resources, t.order.Network, t.hostAddresses())
 }
 
+func (t *task) view() string {
+	spec := t.spec
+	spec.Hide = t.hidden()
+	return sandbox.View(spec)
+}
+
 // leaveSpare builds one after t's job, unless there is another. It returns once the spare is ready.
 func (t *task) leaveSpare() {
 	s := &spare{builder: t.newTask(""), built: make(chan struct{}), shape: t.shape(), files: new(tree.Index)}
@@ -88,7 +94,7 @@ func (s *spare) build() (err error) {
 	if err := b.scratch.handOver(); err != nil {
 		return err
 	}
-	s.view = sandbox.View(b.spec)
+	s.view = b.view()
 	return b.buildCage()
 }
 
@@ -132,7 +138,7 @@ func (t *task) adoptSpare(from *supply) (adopted bool) {
 	if len(stale) > len(s.files.Entries())/2 {
 		return false
 	}
-	if <-s.built; s.failed || s.view != sandbox.View(t.spec) || !b.cage.box.Waiting() {
+	if <-s.built; s.failed || s.view != t.view() || !b.cage.box.Waiting() {
 		return false
 	}
 	if b.scratch.moveTo(t.scratchDir()) != nil || b.scratch.update(t.ctx, index, stale, from) != nil {

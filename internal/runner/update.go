@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"time"
 
 	"playpen/storage/tree"
 )
@@ -51,12 +50,12 @@ func (s *scratch) update(ctx context.Context, index *tree.Index, stale []tree.En
 	if err := from.unpack(ctx, index, added, s.work); err != nil {
 		return err
 	}
-	given, now := map[string]bool{".": true}, time.Now()
+	given := map[string]bool{".": true}
 	for _, e := range added.Entries() {
 		for name := e.Path; !given[name]; name = path.Dir(name) {
 			info, err := os.Lstat(filepath.Join(s.work, name))
 			if err == nil {
-				_, err = s.give(name, fs.FileInfoToDirEntry(info), now)
+				_, err = s.give(name, fs.FileInfoToDirEntry(info))
 			}
 			if given[name] = true; err != nil {
 				return err

@@ -13,7 +13,8 @@ import (
 )
 
 // View describes what a sandbox for spec would take from the machine. One that was built
-// under another View shows files that have been replaced since, or lacks new ones.
+// under another View shows files that have been replaced since, lacks new ones, or
+// does not cover a folder that is to be hidden.
 func View(spec Spec) string {
 	var view strings.Builder
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
@@ -23,6 +24,11 @@ func View(spec Spec) string {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat)
 		fmt.Fprintln(&view, stat.Dev, stat.Ino, stat.Mtim)
+	}
+	for _, path := range spec.Hide {
+		var stat unix.Stat_t
+		_ = unix.Stat(path, &stat)
+		fmt.Fprintln(&view, stat.Dev, stat.Ino, shownOf([]string{path}))
 	}
 	return view.String()
 }

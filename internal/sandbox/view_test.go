@@ -5,20 +5,19 @@ package sandbox
 import (
 	"errors"
 	"os"
-	"path/filepath"
+	"strconv"
 	"testing"
 )
 
 func TestViewNoticesAReplacedFolder(t *testing.T) {
-	spec := Spec{Wheels: filepath.Join(t.TempDir(), "set")}
-	if err := os.Mkdir(spec.Wheels, 0o755); err != nil {
-		t.Fatal(err)
-	}
-	before := View(spec)
-	if err := errors.Join(os.Rename(spec.Wheels, spec.Wheels+"-old"), os.Mkdir(spec.Wheels, 0o755)); err != nil {
-		t.Fatal(err)
-	}
-	if View(spec) == before {
-		t.Error("the view is the same")
+	dir := t.TempDir()
+	for i, spec := range []Spec{{Wheels: dir}, {Root: dir}, {Hide: []string{dir}}} {
+		before := View(spec)
+		if err := errors.Join(os.Rename(dir, dir+strconv.Itoa(i)+"-old"), os.Mkdir(dir, 0o755)); err != nil {
+			t.Fatal(err)
+		}
+		if View(spec) == before {
+			t.Errorf("the view is the same for %+v", spec)
+		}
 	}
 }
