@@ -39,7 +39,7 @@ linters:
           allow: [playpen/storage, playpen/signing, playpen/provisioning, playpen/internal/pvetest]
           deny: *module
         vocabulary:
-          files: ["${base-path}/internal/{text,version,meter,job,wire}/**"]
+          files: ["${base-path}/internal/{text,version,meter,job,wire,site}/**"]
           list-mode: lax
           allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire]
           deny: *module
@@ -50,7 +50,7 @@ linters:
             [playpen/storage, playpen/signing, playpen/provisioning,
              playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
              playpen/internal/runner, playpen/internal/uplink, playpen/internal/sandbox,
-             playpen/internal/egress, playpen/internal/rescue]
+             playpen/internal/egress, playpen/internal/rescue, playpen/internal/site]
           deny: *module
         host:
           files: ["${base-path}/internal/{host,gateway,fleet,ledger}/**"]
@@ -67,7 +67,7 @@ linters:
           allow:
             [playpen/storage, playpen/signing, playpen/provisioning,
              playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
-             playpen/internal/client, playpen/internal/api, playpen/internal/mcp, playpen/internal/ledger]
+             playpen/internal/client, playpen/internal/api, playpen/internal/mcp, playpen/internal/ledger, playpen/internal/site]
           deny: *module
         commands-only:
           files: ["${base-path}/internal/{console,home}/**"]

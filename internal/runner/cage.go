@@ -16,9 +16,9 @@ import (
 
 	"playpen/internal/egress"
 	"playpen/internal/job"
-	"playpen/internal/runner/site"
 	"playpen/internal/sandbox"
 	"playpen/internal/sandbox/limit"
+	"playpen/internal/site"
 )
 
 // A cage is a sandbox with the guard of its limits and the gate to its network.

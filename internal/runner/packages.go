@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"playpen/internal/job"
-	"playpen/internal/runner/site"
 	"playpen/internal/sandbox"
+	"playpen/internal/site"
 	"playpen/internal/uplink"
 )
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"playpen/internal/job"
+	"playpen/internal/site"
 	"playpen/storage"
 	"playpen/storage/tree"
 )
@@ -54,7 +55,7 @@ func Gather(ctx context.Context, r Request, blobs storage.Blobs) ([]tree.Entry, 
 		err = download(ctx, r.Platform, filepath.Join(temp, "check"), slices.Concat([]string{"--no-index", "--find-links", had, "--find-links", fresh}, files)...)
 	}
 	if err == nil {
-		err = checkMembers(files)
+		err = site.Check(ctx, files)
 	}
 	if err != nil {
 		return nil, err

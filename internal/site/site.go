@@ -29,6 +29,7 @@ const (
 	Bin  = "bin"
 
 	packages = "site-packages"
+	data     = "data"
 )
 
 //go:embed sitecustomize.py
@@ -45,7 +46,7 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 	if err != nil {
 		return err
 	}
-	in := installer{ctx: ctx, root: root, bytes: tree.MaxBytes, files: 5 * tree.MaxFiles}
+	in := newInstaller(ctx, writeTo(root))
 	names, builtFor := []string{}, ""
 	for _, file := range files {
 		w, err := job.ParseWheel(file.Name())
@@ -73,8 +74,15 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 // An installer makes only folders and regular files, up to so many more bytes and files.
 type installer struct {
 	ctx          context.Context
-	root         *os.Root
+	put          writer
 	bytes, files int64
+}
+
+// A writer makes a file and its folders, and returns its size.
+type writer func(name string, mode fs.FileMode, content io.Reader) (int64, error)
+
+func newInstaller(ctx context.Context, put writer) *installer {
+	return &installer{ctx: ctx, put: put, bytes: tree.MaxBytes, files: 5 * tree.MaxFiles}
 }
 
 func (in *installer) wheel(file string) error {
@@ -114,7 +122,7 @@ func (in *installer) member(member *zip.File) error {
 	case scheme == "scripts":
 		return in.script(path.Join(Bin, below), content)
 	default:
-		to = path.Join("data", below)
+		to = path.Join(data, below)
 	}
 	return in.create(to, mode, content)
 }
@@ -148,18 +156,25 @@ func (in *installer) entryPoints(to string, content io.Reader) error {
 	return errors.Join(err, in.create(to, 0o644, strings.NewReader(string(list))))
 }
 
-// create replaces any file of that name, as packages that share a namespace expect.
 func (in *installer) create(name string, mode fs.FileMode, content io.Reader) error {
-	if err := in.root.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	f, err := in.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	if err != nil {
-		return err
-	}
-	n, err := io.Copy(f, io.LimitReader(content, in.bytes+1))
+	n, err := in.put(name, mode, io.LimitReader(content, in.bytes+1))
 	if in.bytes, in.files = in.bytes-n, in.files-1; in.bytes < 0 || in.files < 0 {
-		err = fmt.Errorf("the set unpacks to more than the limit of %d GiB or %d files", tree.MaxBytes>>30, 5*tree.MaxFiles)
+		return fmt.Errorf("the set unpacks to more than the limit of %d GiB or %d files", tree.MaxBytes>>30, 5*tree.MaxFiles)
 	}
-	return errors.Join(err, f.Close())
+	return err
+}
+
+// writeTo replaces any file of the same name, as packages that share a namespace expect.
+func writeTo(root *os.Root) writer {
+	return func(name string, mode fs.FileMode, content io.Reader) (int64, error) {
+		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+			return 0, err
+		}
+		f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+		if err != nil {
+			return 0, err
+		}
+		n, err := io.Copy(f, content)
+		return n, errors.Join(err, f.Close())
+	}
 }

@@ -29,7 +29,11 @@ func install(t *testing.T, members map[string]string) (string, error) {
 	if err := os.WriteFile(filepath.Join(dir, Wheels, "A_b-1.0-py3-none-any.whl"), buf.Bytes(), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	return dir, Install(t.Context(), dir, job.Wheels{Files: job.Files{Name: "set"}}, false)
+	err := Install(t.Context(), dir, job.Wheels{Files: job.Files{Name: "set"}}, false)
+	if foreseen := Check(t.Context(), []string{filepath.Join(dir, Wheels, "A_b-1.0-py3-none-any.whl")}); (foreseen == nil) != (err == nil) {
+		t.Errorf("Install gave %v, and Check %v", err, foreseen)
+	}
+	return dir, err
 }
 
 func TestEachPartGoesToItsPlace(t *testing.T) {
@@ -57,6 +61,16 @@ func TestNoNameLeavesItsFolder(t *testing.T) {
 	for _, name := range []string{"../hook/x", "/x", "a.data/scripts/../../../x"} {
 		if _, err := install(t, map[string]string{name: "x"}); err == nil {
 			t.Errorf("%s was unpacked", name)
+		}
+	}
+}
+
+func TestCommandsThatCannotBeMadeAreForeseen(t *testing.T) {
+	for _, name := range []string{"tool", strings.Repeat("x", 300)} {
+		if _, err := install(t, map[string]string{
+			"a-1.0.dist-info/entry_points.txt": "[console_scripts]\n" + name + " = a:b\n", "a-1.0.data/scripts/tool/helper": "",
+		}); err == nil {
+			t.Errorf("%.10s was made", name)
 		}
 	}
 }
