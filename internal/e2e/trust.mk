@@ -14,7 +14,7 @@ chaos: ## FAULTS faults drawn from SEED, among real processes. Needs root; see d
 fuzz: ## Every fuzz target, each for FUZZTIME.
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage | while IFS=': ' read -r file _ name; do \
 		echo "$$name"; \
-		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
 	done
 
 bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/trust.md.
