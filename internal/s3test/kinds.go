@@ -44,7 +44,12 @@ api_bind_addr = %q
 }
 
 // SeaweedFS has the identities that docs/buckets.md gives, and one to make the bucket.
-func SeaweedFS(t *testing.T) *Server {
+func SeaweedFS(t *testing.T) *Server { return seaweedFS(t, false) }
+
+// OpenSeaweedFS also lets anyone read, write and list.
+func OpenSeaweedFS(t *testing.T) *Server { return seaweedFS(t, true) }
+
+func seaweedFS(t *testing.T, open bool) *Server {
 	port := freePort()
 	s := newServer(t, "http", "127.0.0.1:"+port, "")
 	root := newKey()
@@ -52,6 +57,9 @@ func SeaweedFS(t *testing.T) *Server {
 		"HOST_KEY", s.Key.ID, "HOST_SECRET", s.Key.Secret, "GRANT_KEY", s.GrantKey.ID, "GRANT_SECRET", s.GrantKey.Secret,
 		`"identities": [`, fmt.Sprintf(`"identities": [{"name": "root", "actions": ["Admin"], "credentials": [{"accessKey": %q, "secretKey": %q}]},`, root.ID, root.Secret),
 	).Replace(s.documented("identities"))
+	if open {
+		identities = strings.Replace(identities, "[", `[{"name": "anonymous", "actions": ["Read", "Write", "List"]},`, 1)
+	}
 	s.command = []string{
 		"weed", "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",

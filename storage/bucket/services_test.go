@@ -73,3 +73,13 @@ func TestStoreDropsInBothPlacesOrSaysWhyNot(t *testing.T) {
 		}
 	}
 }
+
+func TestProbeFindsAServiceThatLetsAnyoneIn(t *testing.T) {
+	t.Parallel()
+	server := s3test.OpenSeaweedFS(t)
+	excess, err := open(t, server.Settings).Probe(t.Context())
+	anyone := slices.DeleteFunc(slices.Clone(excess), func(what string) bool { return !bucket.NeedsNoGrant(what) })
+	if err != nil || len(anyone) != 4 || server.Holds("") > 0 {
+		t.Errorf("got %q, %v, and %d objects are left", excess, err, server.Holds(""))
+	}
+}
