@@ -20,8 +20,8 @@ const (
 	// than the server sends would skip data, so both take it from here.
 	PacketSize = 128 << 10
 	// Joined is the file beside sha256/ that holds all of an index's files end to end.
-	// One read of it covers MaxJoined entries at most.
-	Joined    = "joined"
+	Joined = "joined"
+	// MaxJoined is the most entries that one read of it covers.
 	MaxJoined = 256
 )
 
