@@ -52,5 +52,6 @@ for page in "$top/LICENSE" "$top/README.md" "$top"/docs/*.md; do
 done
 
 if [ "$action" = uninstall ]; then
-	rm -rf "$prefix/share/doc/playpen" "$prefix/lib/playpen"
+	rm -rf "$prefix/share/doc/playpen"
+	rmdir "$prefix/lib/playpen" 2>/dev/null || : # Under a prefix such as ~, it may hold the user's own files.
 fi

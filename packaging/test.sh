@@ -92,7 +92,9 @@ GIT_COMMITTER_DATE="@${SOURCE_DATE_EPOCH:-$(git -C "$top" log -1 --format=%ct 2>
 make -s -C "a clone" install SUDO_USER= DESTDIR="$work/staged" PREFIX=/opt/playpen
 rm -r "a clone/bin"
 try "$work/staged/opt/playpen"
+touch staged/opt/playpen/lib/playpen/theirs
 make -s -C "a clone" uninstall DESTDIR="$work/staged" PREFIX=/opt/playpen
+rm staged/opt/playpen/lib/playpen/theirs || fail "removing it took a file that is not ours"
 left_nothing staged
 
 echo "== built again: elsewhere, later, under another umask and time zone"
