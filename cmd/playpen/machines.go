@@ -64,7 +64,7 @@ func machinesCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return console.List(c, machines, "none has joined; add one with `playpen invite NAME`", "NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNOTE", func(m machine) []string {
+			return console.List(c, machines, "no machine has joined; add one with `playpen invite NAME`", "NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNOTE", func(m machine) []string {
 				note := m.Error
 				if note == "" && m.Dirty {
 					note = "dirty"

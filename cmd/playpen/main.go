@@ -28,6 +28,7 @@ func main() {
 		PassThrough: []string{"run"},
 		Instead: map[string]string{
 			"serve": "playpen-serve", "runner": "playpen-runner", "join": "playpen-runner join", "reimage": "playpen-reimage", "reset": "playpen-reimage reset",
+			"install": "playpen-serve install", "uninstall": "playpen-serve uninstall", "start": "playpen-serve",
 			"list": "playpen runs", "ls": "playpen runs", "ps": "playpen runs", "status": "playpen machines", "kill": "playpen cancel", "stop": "playpen cancel",
 		},
 		Complete: completions(),

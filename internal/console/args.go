@@ -15,7 +15,10 @@ func (p Program) root() *cli.Command {
 func (p Program) arrange(args []string) (string, []string) {
 	if len(args) > 1 && args[1] == "help" {
 		args = slices.Concat(args[:1], args[2:], []string{"--help"})
+	} else if len(args) > 1 && args[1] == "--version" {
+		return "", args[:2] // The parser would run a verb that follows.
 	}
+	args = p.verbsFirst(args)
 	at := 1
 	for ; at < len(args) && isFlag(args[at]); at++ {
 		if needsValue(p.root(), args[at]) {
@@ -33,6 +36,20 @@ func (p Program) arrange(args []string) (string, []string) {
 		verb = verb.Command(args[at])
 	}
 	return name, slices.Concat(args[:at], flagsFirst(verb, args[at:]))
+}
+
+// verbsFirst moves a --json that comes before the last verb to just after it.
+func (p Program) verbsFirst(args []string) []string {
+	args, verb, next := slices.Clone(args), p.root(), 1
+	for at := 1; at < len(args); at++ {
+		if sub := verb.Command(args[at]); sub != nil {
+			args[next], args[at] = args[at], args[next]
+			verb, next = sub, next+1
+		} else if args[at] != "--json" {
+			break
+		}
+	}
+	return args
 }
 
 // flagsFirst moves a verb's flags ahead of its arguments.
