@@ -10,4 +10,4 @@ while [ "$n" -lt "$limit" ]; do
 	fi
 	n=$((n + 1))
 done >primes.txt
-echo "$count primes below $limit, counted by $(id -un) on $(uname -n)"
+echo "$count primes below $limit"

@@ -46,7 +46,7 @@ func (d *doctor) checkMachines(machines []machine, s serverState) {
 
 // checkRunner has only the machine's own word to go by.
 func (d *doctor) checkRunner(check string, a wire.About) {
-	const upgrade = "put this version's playpen-runner on it, and in its golden image if it has one"
+	const upgrade = "to upgrade it, `playpen revoke` it and `playpen invite` it again; then make its golden image anew, if it has one"
 	switch a.Release {
 	case "":
 		d.add(warning, check, upgrade, "its runner does not tell its version")

@@ -64,6 +64,8 @@ func (c HostConfig) check() error {
 		return errors.New("lost_after is under a second; give a longer time, such as \"5m\"")
 	case c.WorkspaceIdle.Duration < time.Second:
 		return errors.New("workspace_idle is under a second; give a longer time, such as \"24h\"")
+	case c.MachineBudget.Bytes < 1<<20:
+		return errors.New("machine_budget is under 1 MiB; give a size with its unit, such as \"50GiB\"")
 	case len(c.Addresses) == 0:
 		return errors.New("addresses is empty; give a name or IP address by which machines reach this computer")
 	}

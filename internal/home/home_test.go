@@ -29,7 +29,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	}
 	for file, says := range map[string]string{
 		"\nprot = 1": `line 2: unknown setting "prot"`, "[bukket]\na = 1": `unknown setting "bukket`, `port = "7022"`: "wrong type", "port = 70000": "from 1 to 65534",
-		`lost_after = "soon"`: "not a length of time", "listen = localhost": "line 1", "version = 2\nnew = 1": "upgrade", "addresses = []": "empty", "port\u00a0= 1": "no-break space",
+		`lost_after = "soon"`: "not a length of time", "listen = localhost": "line 1", "version = 2\nnew = 1": "upgrade", "addresses = []": "empty", "machine_budget = 50": "with its unit", "port\u00a0= 1": "no-break space",
 	} {
 		if _, err := configOf(t, file); !strings.Contains(fmt.Sprint(err), says) {
 			t.Errorf("%q: %v", file, err)

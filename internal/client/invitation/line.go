@@ -37,7 +37,7 @@ const script = `
 	chmod +x r;
 	[ -x r ] || no "nothing can run in $d; export TMPDIR=~ and paste again";
 	c="./r join --install {token}";
-	if [ $(id -u) = 0 ]; then $c; elif has sudo; then sudo $c; else su root -c "$c"; fi`
+	if [ $(id -u) = 0 ]; then $c; elif has sudo && sudo true; then sudo $c; else su root -c "$c"; fi`
 
 // machines has a pattern for what `uname -sm` prints on each architecture.
 var machines = map[string]string{"amd64": "Linux?x86_64", "arm64": "Linux?aarch64"}

@@ -72,11 +72,12 @@ func TestTheLineOnEachKindOfMachine(t *testing.T) {
 		machine
 		shell, want string
 	}{
-		"curl":    {machine{"uname": pc, "id": root, "curl": ""}, "dash", "amd64 ran"},
-		"wget":    {machine{"uname": "echo Linux aarch64", "id": root, "wget": ""}, "bash", "arm64 ran"},
-		"BusyBox": {machine{"uname": pc, "id": root, "wget": `exec /bin/busybox wget "$@"`}, "zsh", "amd64 ran"},
-		"sudo":    {machine{"uname": pc, "id": user, "curl": "", "sudo": `printf "by sudo "; exec "$@"`}, "fish", "by sudo amd64 ran"},
-		"su":      {machine{"uname": pc, "id": user, "curl": "", "su": `printf "by su $1 "; exec sh "$2" "$3"`}, "sh", "by su root amd64 ran"},
+		"curl":      {machine{"uname": pc, "id": root, "curl": ""}, "dash", "amd64 ran"},
+		"wget":      {machine{"uname": "echo Linux aarch64", "id": root, "wget": ""}, "bash", "arm64 ran"},
+		"BusyBox":   {machine{"uname": pc, "id": root, "wget": `exec /bin/busybox wget "$@"`}, "zsh", "amd64 ran"},
+		"sudo":      {machine{"uname": pc, "id": user, "curl": "", "sudo": `[ "$1" = true ] && exit; printf "by sudo "; exec "$@"`}, "fish", "by sudo amd64 ran"},
+		"no sudoer": {machine{"uname": pc, "id": user, "curl": "", "sudo": "exit 1", "su": `printf "by su "; exec sh "$2" "$3"`}, "sh", "by su amd64 ran"},
+		"su":        {machine{"uname": pc, "id": user, "curl": "", "su": `printf "by su $1 "; exec sh "$2" "$3"`}, "sh", "by su root amd64 ran"},
 	} {
 		if out, err := c.paste(t, c.shell, both); err != nil || out != c.want+" join --install playpen_T\n" {
 			t.Errorf("%s: %q, %v", name, out, err)
