@@ -105,6 +105,11 @@ func (h *Host) seal(l *live, end ending, done func(error)) {
 		done(err)
 		if err == nil {
 			h.drop(l)
+		} else if h.runs[l.ID] == l {
+			// Not left to the timer, which a machine could beat to it with its next try.
+			if at, giveUp := h.deadline(l); giveUp != nil && !time.Now().Before(at) {
+				giveUp()
+			}
 		}
 	})
 }
