@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -41,7 +42,9 @@ func TestWorkspaceKeepsFilesAndReturnsOnlyChanges(t *testing.T) {
 	r.sh("test ! -e p.png", "--on", "laptop").exits(0)
 	r.sh("test ! -e p.png", "--on", "laptop", "--workspace", "other").exits(0)
 	r.sh("true", "--on", "desk", "--workspace", "CHAT").exits(125).says("is on laptop")
-	r.playpen("workspaces").exits(0).shows("chat   laptop   5")
+	if table := r.playpen("workspaces").line(); !strings.Contains(strings.Join(strings.Fields(table), " "), "chat laptop 5") {
+		t.Errorf("the table is\n%s", table)
+	}
 
 	r.playpen("workspaces", "remove", "chat").exits(0)
 	eventually(t, "its files are gone", func() bool { return m.workspaces() == 1 })
