@@ -1,10 +1,10 @@
 GO ?= go
 export CGO_ENABLED = 0
 
-LINT_VERSION = v2.15.0
+LINT_VERSION = v2.12.2
 LINT = .tools/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test test-all lint clean
+.PHONY: build run test test-all test-integration lint clean
 
 # The host hands a runner to each machine that joins. playpen-runner serves for its own platform.
 RUNNERS = $(filter-out $(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH),linux-amd64 linux-arm64)
@@ -25,17 +25,22 @@ run: build ## The whole loop on this machine.
 test: ## Needs nothing but Go.
 	$(GO) test -trimpath -count=1 $(TESTFLAGS) ./...
 
-test-all: ## Also what needs root or other programs; .ci/run installs those.
-	$(GO) test -trimpath -count=1 -timeout 45m -parallel 3 -tags integration $(TESTFLAGS) ./...
+test-all: test test-integration ## Also what needs root or other programs; .ci/run installs those.
+
+INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integration' cmd internal provisioning signing storage | \
+	xargs sed -nE 's/^func ((Test|Fuzz)[A-Za-z0-9_]*).*/\1/p' | paste -sd '|' -)
+
+test-integration: ## What test-all adds to test.
+	$(GO) test -trimpath -count=1 -timeout 45m -parallel 3 -tags integration $(TESTFLAGS) -run '^($(INTEGRATION_TESTS))$$' ./...
 
 lint: $(LINT) ## Style, the direction of imports, and that every platform builds.
 	$(GO) vet -trimpath ./...
-	$(LINT) run
+	GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" $(LINT) run
 	$(GO) mod tidy -diff
 	GOOS=darwin GOARCH=arm64 $(GO) build -trimpath ./...
 	GOOS=linux GOARCH=arm64 $(GO) build -trimpath ./...
 
-$(LINT):
+.tools/golangci-lint-$(LINT_VERSION):
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv .tools/golangci-lint $@
 

@@ -5,7 +5,7 @@ IN_PYTHON = cd python && PATH="$(CURDIR)/bin:$$PATH" PYTHONPYCACHEPREFIX="$(VENV
 .PHONY: lint-python test-python bench-agents
 
 lint: lint-python
-test-all: test-python
+test-integration: test-python
 
 lint-python: .tools/python/ready
 	"$(VENV)/bin/ruff" check --no-cache --config python/pyproject.toml python examples

@@ -30,9 +30,6 @@ var blocksElsewhere = map[string]proof{
 var linesElsewhere = map[string]proof{
 	`^make (run|build)$`:            stepOfCI("make run"),
 	`^make test$`:                   stepOfCI("tests test"),
-	`^make lint$`:                   stepOfCI("make lint"),
-	`^make test-all$`:               stepOfCI("tests test-all"),
-	`^make (test-)?dist$`:           stepOfCI("make test-dist"),
 	`^(sudo )?make (un)?install\b`:  {"packaging/test.sh", `make -s -C "a clone" install`},
 	`^pip install \./python$`:       {"python/tests/test_install.py", "def test_it_installs_and_needs_no_other_package("},
 	`^playpen wheels add pandas\b`:  testIn("science_test.go", "TestPandasFromAWheelSet"),

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"syscall"
 	"time"
@@ -30,23 +32,36 @@ type trimmer struct {
 	*runner
 	// sizes remembers the packages, which never change.
 	sizes map[string]int64
+	// room is how much more the cache may take before it has to be measured again.
+	room int64
 }
 
 // boundCache trims now and after each job, away from the jobs' own path, until the runner stops.
 func (r *runner) boundCache() {
 	for t := (trimmer{runner: r}); ; {
 		began := time.Now()
-		t.trim()
+		if t.room -= r.cacheGrowth.Swap(0); t.room <= 0 {
+			t.trim()
+		}
 		select { // However large the cache, this takes a small part of the time.
 		case <-time.After(time.Second + min(50*time.Since(began), time.Minute)):
 		case <-r.jobs.Done():
 			return
 		}
+		releaseMemory()
 		select {
 		case <-r.cacheUsed:
 		case <-r.jobs.Done():
 			return
 		}
+	}
+}
+
+// releaseMemory gives back what a large job has left in the heap, which Go would keep for minutes.
+func releaseMemory() {
+	held := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
+	if metrics.Read(held); held[0].Value.Uint64()+held[1].Value.Uint64() > 8<<20 {
+		debug.FreeOSMemory()
 	}
 }
 
@@ -63,7 +78,7 @@ func (t *trimmer) trim() {
 	for _, s := range all {
 		over += s.size
 	}
-	if over <= 0 {
+	if t.room = -over; over <= 0 {
 		return
 	}
 	slices.SortFunc(all, func(a, b stored) int { return a.used.Compare(b.used) })

@@ -116,7 +116,7 @@ func (c *cage) run(ctx context.Context) (sandbox.Exit, error) {
 	if ctx.Err() != nil {
 		c.box.Kill()
 	}
-	context.AfterFunc(ctx, c.box.Kill)
+	unwatch := context.AfterFunc(ctx, c.box.Kill)
 	watching.Go(func() { c.guard.Watch(ctx, stop) })
 	exit, err := c.box.Run(c.launch, func() {
 		if ctx.Err() == nil {
@@ -125,28 +125,33 @@ func (c *cage) run(ctx context.Context) (sandbox.Exit, error) {
 			}
 		}
 	})
+	unwatch()
 	stop(nil)
 	watching.Wait()
-	c.box = nil
 	if cause := context.Cause(ctx); errors.As(cause, new(*limit.Breach)) {
 		return exit, cause
 	}
 	return exit, err
 }
 
-// close destroys the cage, and returns what its job was denied.
-func (c *cage) close() (denied []job.Denial) {
-	if c.box != nil {
-		c.box.Close()
-	}
+// closeGate returns what the job was denied.
+func (c *cage) closeGate() (denied []job.Denial) {
 	if c.gate != nil {
 		denied = c.gate.Close()
 		c.notices.Close()
 	}
+	return denied
+}
+
+// close destroys the cage.
+func (c *cage) close() {
+	if c.box != nil {
+		c.box.Close()
+	}
+	c.closeGate()
 	if err := c.guard.Close(); err != nil {
 		c.logf("cannot remove a cgroup: %v", err)
 	}
-	return denied
 }
 
 // hostAddresses includes the one in use, as the host's names may not resolve when a job asks.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"playpen/internal/sandbox/limit"
@@ -44,6 +45,8 @@ type runner struct {
 	installing sync.Map
 	// cacheUsed wakes boundCache.
 	cacheUsed chan struct{}
+	// cacheGrowth is at least what has been added since boundCache last looked.
+	cacheGrowth atomic.Int64
 	// jobs ends when the runner is told to stop, and links a little later.
 	jobs, links context.Context
 	work        sync.WaitGroup

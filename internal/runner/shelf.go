@@ -102,6 +102,7 @@ func install[T job.Package](t *task, link *uplink.Link, name share.Name, dir str
 	}
 	defer func() { _ = s.remove() }()
 	t.Logf("unpacking %s/%s", v.Predicate().Kind(), name.Base)
+	defer t.cacheGrowth.Add(t.CacheSize) // Its size is not known, so have it measured.
 	draft := s.path("package")
 	if err := fill(v.Predicate(), filepath.Join(draft, "files"), t.newSupply(remote, nil)); err != nil {
 		return err

@@ -17,12 +17,12 @@ import (
 
 // A stage is where one job executes.
 type stage struct {
-	scratch *scratch
-	cage    *cage
-	pipes   []*os.File
-	logs    [len(job.Streams)]*logFile
-	reading sync.WaitGroup
-	wrote   chan struct{}
+	scratch          *scratch
+	cage             *cage
+	pipes            []*os.File
+	logs             [len(job.Streams)]*logFile
+	reading, closing sync.WaitGroup
+	wrote            chan struct{}
 }
 
 // prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"playpen/internal/uplink"
 	"playpen/storage"
@@ -19,6 +21,7 @@ type supply struct {
 	// cache is empty for none, and remote is nil if the host is not to be asked.
 	cache  storage.Blobs
 	remote storage.Source
+	growth *atomic.Int64
 	// enclosed came with the offer. It comes with every one, so it is not worth caching.
 	enclosed map[storage.Ref][]byte
 	// turns has a mutex for each digest, so that equal files are sent once.
@@ -26,7 +29,7 @@ type supply struct {
 }
 
 func (r *runner) newSupply(remote storage.Source, enclosed [][]byte) *supply {
-	s := &supply{cache: r.cache(), remote: remote, enclosed: map[storage.Ref][]byte{}}
+	s := &supply{cache: r.cache(), growth: &r.cacheGrowth, remote: remote, enclosed: map[storage.Ref][]byte{}}
 	for _, data := range enclosed {
 		s.enclosed[storage.RefOf(data)] = data
 	}
@@ -40,7 +43,11 @@ func (s *supply) unpack(ctx context.Context, index, part *tree.Index, dir string
 		return wanted && !s.has(e.Content)
 	})
 	defer done()
-	return unpackMetered(ctx, part, dir, &supply{cache: s.cache, remote: remote, enclosed: s.enclosed})
+	if part.Size() > 64<<20 {
+		// SSH allocates for each packet, and with so small a heap Go would collect all the time. This is never touched.
+		defer runtime.KeepAlive(make([]byte, 12<<20))
+	}
+	return unpackMetered(ctx, part, dir, &supply{cache: s.cache, growth: s.growth, remote: remote, enclosed: s.enclosed})
 }
 
 func (s *supply) has(ref storage.Ref) bool {
@@ -72,5 +79,6 @@ func (s *supply) CopyTo(ctx context.Context, w io.Writer, ref storage.Ref) error
 		return err
 	}
 	draft.Replace = true
+	s.growth.Add(ref.Size + 4096) // With its last block.
 	return draft.Publish()
 }

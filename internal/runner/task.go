@@ -106,7 +106,8 @@ func (t *task) run() (outcome job.Outcome) {
 	ctx, cancel := context.WithTimeoutCause(t.ctx, timeout, errTimedOut)
 	defer cancel()
 	exit, err := box.run(ctx)
-	t.denied = box.close()
+	t.denied = box.closeGate()
+	t.closing.Go(box.close) // Beside the delivery, which need not wait for it.
 	defer func() { outcome.Limits = box.guard.Means }()
 	var breach *limit.Breach
 	switch cause := context.Cause(ctx); {
@@ -137,6 +138,7 @@ func (t *task) close() {
 	delete(t.tasks, t)
 	t.letGo()
 	t.mu.Unlock()
+	t.closing.Wait()
 	t.reading.Wait()
 	for _, log := range t.logs {
 		if log != nil {

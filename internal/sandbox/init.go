@@ -51,7 +51,12 @@ func Init() {
 		_ = runner.Decode(new(bool))
 		os.Exit(1)
 	}()
-	_ = reports.Encode(report{Exit: execute(spec, launch, WorkDir, func() { allowOwnThreads(spec.Terms) })})
+	end := report{Exit: execute(spec, launch, WorkDir, func() { allowOwnThreads(spec.Terms) })}
+	// Every process in here descends from this one.
+	if _, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+		end.Empty = errors.Join(os.Stdout.Close(), os.Stderr.Close()) == nil
+	}
+	_ = reports.Encode(end)
 	select {} // The runner measures what the job has left, and then kills us.
 }
 

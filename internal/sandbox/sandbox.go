@@ -92,6 +92,8 @@ type orders struct {
 type report struct {
 	Error string
 	Exit  Exit
+	// Empty says that no process of the job is left, and that its streams are closed.
+	Empty bool
 }
 
 // A Sandbox is built and waiting for Run.
@@ -197,11 +199,15 @@ func (s *Sandbox) Sockets() (egress.Sockets, error) {
 }
 
 // Run executes the command, waits, and calls ended while what the command left is still
-// there. When it returns, every process of the sandbox is dead. After Kill, the error is not nil.
+// there. When it returns, every process of the job is dead. After Kill, the error is not nil.
+// The caller must still Close, which takes the kernel some milliseconds.
 func (s *Sandbox) Run(launch Launch, ended func()) (Exit, error) {
-	defer s.Close()
-	defer ended()
 	var end report
+	defer func() {
+		if ended(); !end.Empty {
+			s.Close()
+		}
+	}()
 	if s.env != nil {
 		maps.Copy(s.env, launch.Env)
 		launch.Env = s.env
@@ -227,8 +233,11 @@ func (s *Sandbox) Kill() {
 }
 
 // Close kills the sandbox and waits until it is gone: the kernel lets PID 1 be
-// reaped only after all others.
+// reaped only after all others. Closing again does nothing.
 func (s *Sandbox) Close() {
+	if s.init.ProcessState != nil {
+		return
+	}
 	s.Kill()
 	_ = s.init.Wait()
 	s.control.Close()

@@ -2,7 +2,7 @@
 # The first process of a guest with cgroup v2. It prints a line for each thing it tries.
 if [ "$1" != moved ]; then
 	# No sandbox can be built on the initial file system.
-	/bin/busybox mount -t tmpfs -o mode=755 tmpfs /new
+	/bin/busybox mount -t tmpfs -o mode=755,size=2g tmpfs /new
 	/bin/busybox cp -a /bin /init /hogs /new
 	exec /bin/busybox switch_root /new /init moved
 fi
