@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -95,30 +94,28 @@ func TestSpareIsLeftWhenItWouldDiffer(t *testing.T) {
 	if got := r.sh(where).exits(0).stdout.String(); !strings.HasPrefix(got, "\n") || !strings.Contains(got, "/"+spare+"/") {
 		t.Errorf("the second job printed %q", got)
 	}
-	cases := map[string]func(name string, pid int) []string{
-		"another limit":   func(string, int) []string { return []string{"--pids", "50"} },
-		"another network": func(string, int) []string { return []string{"--allow", "example.test"} },
-		"a workspace":     func(string, int) []string { return []string{"--workspace", "w"} },
-		"its folder removed": func(name string, _ int) []string {
-			check(t, os.RemoveAll(filepath.Join(string(m.home), "spare", name)))
-			return nil
-		},
-		"its process killed": func(_ string, pid int) []string {
-			check(t, syscall.Kill(pid, syscall.SIGKILL))
-			eventually(t, "it is dead", func() bool {
-				status := r.read(fmt.Sprintf("/proc/%d/status", pid))
-				return strings.Contains(status, "zombie") && strings.Contains(status, "Threads:\t1\n")
-			})
-			return nil
-		},
-	}
-	for _, name := range slices.Sorted(maps.Keys(cases)) {
+	leaves := func(why string, spoil func(name string, pid int), flags ...string) {
+		t.Helper()
 		r.sh("true").exits(0)
 		spare, pid := m.spare()
-		if got := r.sh(where, cases[name](spare, pid)...).exits(0).stdout.String(); strings.Contains(got, "/"+spare+"/") {
-			t.Errorf("with %s the job ran in the spare", name)
+		if spoil != nil {
+			spoil(spare, pid)
+		}
+		if got := r.sh(where, flags...).exits(0).stdout.String(); strings.Contains(got, "/"+spare+"/") {
+			t.Errorf("with %s the job ran in the spare", why)
 		}
 	}
+	leaves("another limit", nil, "--pids", "50")
+	leaves("another network", nil, "--allow", "example.test")
+	leaves("a workspace", nil, "--workspace", "w")
+	leaves("its folder removed", func(name string, _ int) { check(t, os.RemoveAll(filepath.Join(string(m.home), "spare", name))) })
+	leaves("its process killed", func(_ string, pid int) {
+		check(t, syscall.Kill(pid, syscall.SIGKILL))
+		eventually(t, "it is dead", func() bool {
+			status := r.read(fmt.Sprintf("/proc/%d/status", pid))
+			return strings.Contains(status, "zombie") && strings.Contains(status, "Threads:\t1\n")
+		})
+	})
 	r.sh("true").exits(0)
 	m.spare()
 	m.runner.stop()
