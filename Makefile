@@ -7,14 +7,14 @@ LINT = .tools/golangci-lint-$(LINT_VERSION)
 .PHONY: build run test test-all test-integration lint clean
 
 # The host hands a runner to each machine that joins. playpen-runner serves for its own platform.
-RUNNERS = $(filter-out $(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH),linux-amd64 linux-arm64)
+OTHER_PLATFORMS = $(filter-out $(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH),linux-amd64 linux-arm64)
 
 build: ## The four programs, and runners for other machines, in bin/.
 	$(GO) build -trimpath -o bin/playpen ./cmd/playpen
 	$(GO) build -trimpath -o bin/playpen-serve ./cmd/serve
 	$(GO) build -trimpath -o bin/playpen-runner ./cmd/runner
 	$(GO) build -trimpath -o bin/playpen-reimage ./cmd/reimage
-	for arch in $(RUNNERS:linux-%=%); do \
+	for arch in $(OTHER_PLATFORMS:linux-%=%); do \
 		GOOS=linux GOARCH=$$arch $(GO) build -trimpath -o bin/playpen-runner-linux-$$arch ./cmd/runner || exit; \
 	done
 

@@ -44,7 +44,11 @@ func (t *task) runOffer(c *uplink.Control, m wire.Message) (delivered bool) {
 		return false
 	}
 	t.Logf("run %s: started", t.id)
-	_ = os.WriteFile(t.lastRunFile(), []byte(t.id), 0o600) // A check on resets, which no run depends on.
+	// A check on resets, which no run depends on. IDs have one length, and truncating would wait for the disk.
+	if f, err := os.OpenFile(t.lastRunFile(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_, _ = f.WriteString(t.id)
+		f.Close()
+	}
 	if err := t.execute(c, resume); err != nil {
 		t.Logf("run %s: not delivered: %v", t.id, err)
 		return false

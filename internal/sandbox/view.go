@@ -28,7 +28,8 @@ func View(spec Spec) string {
 	for _, path := range spec.Hide {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat)
-		fmt.Fprintln(&view, stat.Dev, stat.Ino, shownOf([]string{path}))
+		real, _ := filepath.EvalSymlinks(path)
+		fmt.Fprintln(&view, stat.Dev, stat.Ino, real)
 	}
 	return view.String()
 }

@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,7 @@ func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Cl
 
 	var refused refusal
 	secure := ssh.SupportedAlgorithms()
-	c, channels, requests, err := ssh.NewClientConn(watchedConn{conn}, address, &ssh.ClientConfig{
+	c, channels, requests, err := ssh.NewClientConn(bufferedConn{conn, bufio.NewReaderSize(watchedConn{conn}, 256<<10)}, address, &ssh.ClientConfig{
 		Config: ssh.Config{
 			KeyExchanges: secure.KeyExchanges, MACs: secure.MACs,
 			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherChaCha20Poly1305},
@@ -130,3 +131,11 @@ func (c watchedConn) Read(p []byte) (int, error) {
 	}
 	return c.Conn.Read(p)
 }
+
+// A bufferedConn reads many packets at once, where the SSH library would make two calls for each.
+type bufferedConn struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.r.Read(p) }
