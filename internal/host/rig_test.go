@@ -62,7 +62,7 @@ type caller struct {
 	offers  chan string
 }
 
-func connect(t testing.TB, h *Host, machine string) *caller {
+func connect(t testing.TB, h *Host, machine string, held ...string) *caller {
 	near, far := net.Pipe()
 	served := make(chan struct{})
 	go func() {
@@ -85,7 +85,7 @@ func connect(t testing.TB, h *Host, machine string) *caller {
 			}
 		}
 	}()
-	check(t, c.call(wire.New(wire.OpHello, "", wire.Hello{Version: wire.Version, Slots: 1})))
+	check(t, c.call(wire.New(wire.OpHello, "", wire.Hello{Version: wire.Version, Slots: 1, Held: held})))
 	return c
 }
 

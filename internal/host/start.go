@@ -51,6 +51,9 @@ func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (an
 	case err != nil:
 		return nil, err
 	case mayBegin && run.State != job.Running:
+		if l != nil && l.State == job.Lost { // It never heard that it might start, so nothing will come to free its slot.
+			h.lose(l, true, "")
+		}
 		return nil, wire.Final("the run is %s", run.State)
 	case run.Closed:
 		return wire.Resume{Run: id, Done: true}, nil
