@@ -17,5 +17,5 @@ fuzz: ## Every fuzz target, each for FUZZTIME.
 		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
 	done
 
-bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/trust.md.
+bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/performance.md.
 	$(E2E) -run '^TestScale' -args -runners $(RUNNERS) -runs $(RUNS) -history $(HISTORY) -timed
