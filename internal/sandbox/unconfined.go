@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -80,8 +81,13 @@ func killDescendants() {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
 			}
 		}
-		if _, err := syscall.Wait4(-1, nil, 0, nil); errors.Is(err, syscall.ECHILD) {
-			return
+		// Never block: execute may reap the one that was killed, and leave us waiting for orphans that were not.
+		for reaped := 1; reaped > 0; {
+			var err error
+			if reaped, err = syscall.Wait4(-1, nil, syscall.WNOHANG, nil); errors.Is(err, syscall.ECHILD) {
+				return
+			}
 		}
+		time.Sleep(time.Millisecond)
 	}
 }
