@@ -177,7 +177,12 @@ func Remove(path string) error {
 	if err := os.Remove(path); err != nil {
 		return err
 	}
-	return syncPaths(filepath.Dir(path))
+	// Another process may have removed the folder since, and then it is its parent that has changed.
+	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+		if err := syncPaths(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
+			return err
+		}
+	}
 }
 
 // syncPaths syncs side by side, so that the journal can commit them together.
