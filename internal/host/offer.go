@@ -1,6 +1,8 @@
 package host
 
 import (
+	"bytes"
+
 	"playpen/internal/wire"
 	"playpen/storage"
 	"playpen/storage/tree"
@@ -37,7 +39,7 @@ func (h *Host) enclose(index, stdin storage.Ref) (content [][]byte) {
 		return nil
 	}
 	add(stdin)
-	if x, err := tree.Read(h.ctx, blobs, index); err == nil {
+	if x, err := tree.Read(h.ctx, storage.Stream(bytes.NewReader(content[0])), index); err == nil {
 		for _, e := range x.Entries() {
 			add(e.Content)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/text"
+	"playpen/storage"
 )
 
 const (
@@ -71,9 +72,8 @@ func (g *Guard) checkDisk() *Breach {
 }
 
 func (d disk) available() int64 {
-	var fs unix.Statfs_t
-	_ = unix.Statfs(d.folders[0], &fs)
-	return int64(fs.Bavail) * fs.Bsize
+	free, _ := storage.FreeSpace(d.folders[0])
+	return free
 }
 
 // measure returns what the folders hold, and whether it could see all of it.
