@@ -71,7 +71,7 @@ func (s server) run(ctx context.Context) error {
 	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Sticks: captures, Trusted: options.Trusted, Logf: s.logf})
 	resets := &drivers{server: s, fleet: members, card: card, share: ownAddress(l.share), bucket: ownAddress(l.bucket), prune: share.Prune}
 	resets.sweepPools()
-	options.Drive = resets.drive
+	options.Drive, options.Disconnect = resets.drive, share.Disconnect
 	runs, err := host.New(options)
 	if err != nil {
 		return err

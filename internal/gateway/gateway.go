@@ -7,10 +7,12 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/time/rate"
 
 	"playpen/internal/fleet"
 	"playpen/internal/job"
@@ -20,7 +22,11 @@ import (
 	"playpen/storage/share"
 )
 
-const handshakeTimeout = 15 * time.Second
+const (
+	handshakeTimeout = 15 * time.Second
+	// linesAtOnce is how many lines the gateway may log in a burst. After that it logs one a second.
+	linesAtOnce = 100
+)
 
 // Runs is the part of the host that machines talk to.
 type Runs interface {
@@ -60,16 +66,22 @@ type Gateway struct {
 // New returns a Gateway that is not yet serving.
 func New(o Options) *Gateway {
 	g := &Gateway{Options: o, accounts: map[string]*account{}}
+	g.Logf = limited(o.Logf)
 	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
+	// Before 1.11, libssh2 signs with an RSA key only as ssh-rsa, which uses SHA-1. Many builds of curl use it.
+	signatures := append(secure.PublicKeyAuths, ssh.KeyAlgoRSA)
 	g.config = &ssh.ServerConfig{
 		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
-		PublicKeyAuthAlgorithms: secure.PublicKeyAuths,
+		PublicKeyAuthAlgorithms: signatures,
 		ServerVersion:           "SSH-2.0-Playpen",
 		MaxAuthTries:            20, // An ssh-agent offers each of its keys in turn.
 		PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 			return g.identify(c, key, false)
 		},
-		VerifiedPublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey, _ *ssh.Permissions, _ string) (*ssh.Permissions, error) {
+		VerifiedPublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, signature string) (*ssh.Permissions, error) {
+			if signature == ssh.KeyAlgoRSA && !memberOf(known).Reader {
+				return nil, errors.New("only a reader may sign with SHA-1")
+			}
 			return g.identify(c, key, true)
 		},
 	}
@@ -77,7 +89,20 @@ func New(o Options) *Gateway {
 	return g
 }
 
+// limited returns a logf that drops lines when they come too fast. A peer can repeat
+// a request that fails as often as it likes.
+func limited(logf func(string, ...any)) func(string, ...any) {
+	lines := rate.NewLimiter(rate.Every(time.Second), linesAtOnce)
+	return func(format string, args ...any) {
+		if lines.Allow() {
+			logf(format, args...)
+		}
+	}
+}
+
 type memberKey struct{}
+
+func memberOf(p *ssh.Permissions) ledger.Member { return p.ExtraData[memberKey{}].(ledger.Member) }
 
 func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
 	member, err := g.Fleet.Identify(c.User(), key, proven)
@@ -127,7 +152,7 @@ func (g *Gateway) handle(conn *valve) {
 	_ = conn.SetDeadline(time.Time{})
 	go ssh.DiscardRequests(requests) // Says no to remote forwarding.
 
-	p := &peer{Member: server.Permissions.ExtraData[memberKey{}].(ledger.Member), gateway: g, conn: conn}
+	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
 	defer g.register(p)()
 	// A revocation may have come between the handshake and now.
 	if !g.admitted(p.Key) {
@@ -139,6 +164,19 @@ func (g *Gateway) handle(conn *valve) {
 func (g *Gateway) admitted(key []byte) bool {
 	_, err := g.Fleet.Ledger.MemberByKey(key)
 	return err == nil
+}
+
+// Disconnect cuts every connection of a machine, but not those of its rescue stick. It does not wait.
+func (g *Gateway) Disconnect(machine string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, a := range g.accounts {
+		for _, p := range a.peers {
+			if p.isMachine() && strings.EqualFold(p.Name, machine) {
+				p.conn.Close()
+			}
+		}
+	}
 }
 
 // Prune cuts the connections of keys that have been revoked.

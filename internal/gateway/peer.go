@@ -24,6 +24,9 @@ type peer struct {
 	hasControl        atomic.Bool
 }
 
+// isMachine reports whether the key is one that takes jobs, and not a reader's or a rescue stick's.
+func (p *peer) isMachine() bool { return !p.Reader && !p.Rescue }
+
 func (p *peer) serve(channels <-chan ssh.NewChannel) {
 	var wg sync.WaitGroup
 	defer wg.Wait()

@@ -61,13 +61,13 @@ func (p *peer) resolve(name string) (node, error) {
 		return scripts, nil
 	case top == "scripts":
 		return p.gateway.resolveScript(name, rest)
-	case (top == string(share.Wheels) || top == string(share.Containers)) && !p.Reader:
+	case (top == string(share.Wheels) || top == string(share.Containers)) && p.isMachine():
 		return p.gateway.resolvePackage(share.Kind(top), name, rest)
 	case top == string(share.Rotations):
 		return p.gateway.resolveRotation(name, rest)
 	case top == "images" && !p.Reader:
 		return p.resolveImage(name, rest)
-	case top == "jobs" && !p.Reader:
+	case top == "jobs" && p.isMachine():
 		if run, ok := p.gateway.Runs.Assigned(p.Name, name); ok {
 			return p.gateway.resolveDigest(rest, run.Index, run.Stdin)
 		}

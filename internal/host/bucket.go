@@ -64,7 +64,7 @@ func (h *Host) uploadDeadline(l *live) (time.Time, func()) {
 				return
 			}
 			if l.holdup.checks++; err != nil {
-				h.Logf("run %s waits for the bucket: %v", l.ID, err)
+				h.logFor(l.Machine, "run %s waits for the bucket: %v", l.ID, err)
 				l.holdup.checks, l.stageEnd = 0, time.Now().Add(allowed)
 			}
 			h.blameBucket(l, err)

@@ -17,6 +17,10 @@ func (h *Host) handle(s *session, m wire.Message) {
 	defer turn.Unlock()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.outdated(s) { // The message was on its way when the connection was cut.
+		s.conn.Close()
+		return
+	}
 	var reply any
 	var err error
 	switch m.Op {

@@ -119,7 +119,7 @@ func (h *Host) arm(l *live) {
 
 // retryLater has the end of a run recorded once the disk allows, unless a machine takes the run up first.
 func (h *Host) retryLater(l *live, err error, end func()) {
-	h.Logf("run %s: %v; trying again", l.ID, err)
+	h.logFor(l.Machine, "run %s: %v; trying again", l.ID, err)
 	l.owed, l.owedAt = end, time.Now().Add(retryDelay)
 	h.arm(l)
 }

@@ -45,6 +45,8 @@ type Options struct {
 
 	// Drive carries out a plan, and returns once the machine's old state is erased.
 	Drive func(context.Context, ledger.Plan) (Fresh, error)
+	// Disconnect cuts all of a machine's connections, whatever they are used for. It must not wait.
+	Disconnect func(machine string)
 	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.
 	RunLocal func(ctx context.Context) error
 	// LocalOnly leaves alone all runs but those of job.LocalMachine.

@@ -29,6 +29,8 @@ type live struct {
 	progress meter.Progress
 	// sealing is set while results are being stored. Nothing may change them then.
 	sealing bool
+	// lossAfterSeal is a loss that came while the run was being sealed, and has to wait for that.
+	lossAfterSeal *job.Lose
 	// owed gives the run up, where the host's own disk has failed that once.
 	owed   func()
 	owedAt time.Time

@@ -145,6 +145,7 @@ func (h *Host) erase(ctx context.Context, m *machine, r *reset, plan ledger.Plan
 		return fresh, ctx.Err()
 	}
 	m.erased = time.Now()
+	h.Disconnect(name)
 	if s := h.waiting[name]; s != nil {
 		s.conn.Close()
 		h.release(s)

@@ -3,9 +3,11 @@ package host
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"sync"
 	"time"
 
+	"playpen/internal/text"
 	"playpen/internal/wire"
 )
 
@@ -43,7 +45,7 @@ func (h *Host) logFor(machine, format string, args ...any) {
 	defer r.mu.Unlock()
 	if owed := max(0, time.Until(r.paidUntil)); owed < linesAtOnce*time.Second {
 		r.paidUntil = time.Now().Add(owed + time.Second)
-		h.Logf(format, args...)
+		h.Logf("%s", text.Clip(fmt.Sprintf(format, args...), maxAnswer)) // It may quote the machine.
 	}
 }
 

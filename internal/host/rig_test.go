@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"net"
 	"path/filepath"
 	"testing"
@@ -38,7 +39,8 @@ func newHost(t testing.TB) *Host {
 	h, err := New(Options{
 		Ledger: book, Share: share.Share(dir), Bucket: results, Embedded: results, Spool: filepath.Join(dir, "spool"),
 		Trusted: signer.Public(), Receipts: signer, LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
-		Logf: func(string, ...any) {},
+		Logf: func(string, ...any) {}, Disconnect: func(string) {},
+		Drive: func(context.Context, ledger.Plan) (Fresh, error) { return Fresh{To: "golden"}, nil },
 	})
 	check(t, err)
 	t.Cleanup(h.Close)
@@ -46,12 +48,16 @@ func newHost(t testing.TB) *Host {
 }
 
 func submit(t testing.TB, h *Host, on string) string {
-	j := job.Job{ID: job.NewID(), Place: job.Place{Machine: on}, Program: job.Program{
+	return submitAt(t, h, job.Place{Machine: on}, job.NoWait)
+}
+
+func submitAt(t testing.TB, h *Host, place job.Place, wait time.Duration) string {
+	j := job.Job{ID: job.NewID(), Place: place, Program: job.Program{
 		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 60_000},
 	}}
 	bundle, _, err := h.Receipts.Sign(j)
 	check(t, err)
-	check(t, h.Submit(bundle, job.NoWait, 0))
+	check(t, h.Submit(bundle, wait, 0))
 	return j.ID
 }
 
@@ -63,6 +69,10 @@ type caller struct {
 }
 
 func connect(t testing.TB, h *Host, machine string, held ...string) *caller {
+	return connectWith(t, h, machine, wire.Hello{Slots: 1, Held: held})
+}
+
+func connectWith(t testing.TB, h *Host, machine string, hello wire.Hello) *caller {
 	near, far := net.Pipe()
 	served := make(chan struct{})
 	go func() {
@@ -85,7 +95,8 @@ func connect(t testing.TB, h *Host, machine string, held ...string) *caller {
 			}
 		}
 	}()
-	check(t, c.call(wire.New(wire.OpHello, "", wire.Hello{Version: wire.Version, Slots: 1, Held: held})))
+	hello.Version = wire.Version
+	check(t, c.call(wire.New(wire.OpHello, "", hello)))
 	return c
 }
 
@@ -105,4 +116,11 @@ func (c *caller) start(t testing.TB) string {
 	id := <-c.offers
 	check(t, c.call(wire.New(wire.OpStart, id, wire.Start{Claim: "mine"})))
 	return id
+}
+
+// deliver ends a started run that has no output.
+func (c *caller) deliver(t testing.TB, id string) {
+	t.Helper()
+	check(t, c.call(wire.New(wire.OpReport, id, emptyReport)))
+	check(t, c.call(wire.New(wire.OpFinish, id, nil)))
 }

@@ -27,7 +27,13 @@ func (h *Host) finish(l *live, done func(error)) {
 			return nil, nil, retry("the logs did not arrive whole; send them again")
 		}
 		results := bucket.Object{Ref: storage.RefOf(u.encoded), From: storage.Stream(bytes.NewReader(u.encoded))}
-		return job.Store{Logs: logs}, []bucket.Object{results}, h.checkUploaded(id, u.results)
+		if err := h.checkUploaded(id, u.results); err != nil {
+			return nil, nil, err
+		}
+		if h.givenUp(l) { // The check can take minutes.
+			return nil, nil, retry("the host has given this run up")
+		}
+		return job.Store{Logs: logs}, []bucket.Object{results}, nil
 	}, func(err error) {
 		if wire.IsFinal(err) {
 			h.lose(l, true, "the results from %s were rejected: %v", l.Machine, err)
@@ -36,6 +42,13 @@ func (h *Host) finish(l *live, done func(error)) {
 		}
 		done(err)
 	})
+}
+
+// givenUp reports whether l was lost for good since its sealing began. It takes Host.mu.
+func (h *Host) givenUp(l *live) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return l.lossAfterSeal != nil && l.lossAfterSeal.ForGood
 }
 
 // checkUploaded hashes what is in the bucket, whatever the bucket itself checked.
@@ -58,18 +71,21 @@ func (h *Host) checkUploaded(id string, results job.Results) error {
 
 // lose gives up on a started run, and keeps the output so far.
 func (h *Host) lose(l *live, forGood bool, format string, args ...any) {
+	reason := fmt.Sprintf(format, args...)
 	if l.sealing {
+		if l.lossAfterSeal == nil || !l.lossAfterSeal.ForGood {
+			l.lossAfterSeal = &job.Lose{Reason: reason, ForGood: forGood}
+		}
 		return
 	}
 	l.tellToStop()
 	if l.State == job.Lost { // It came back late. Its receipt and the logs in it stand.
 		if err := h.advance(l, job.Lose{Logs: l.Logs, ForGood: forGood}, time.Now()); err != nil {
-			h.Logf("run %s: %v", l.ID, err)
+			h.logFor(l.Machine, "run %s: %v", l.ID, err)
 		}
 		h.drop(l)
 		return
 	}
-	reason := fmt.Sprintf(format, args...)
 	h.seal(l, func(logs job.Logs) (job.Event, []bucket.Object, error) {
 		return job.Lose{Reason: reason, Logs: logs, ForGood: forGood}, nil, nil
 	}, func(err error) {
@@ -102,10 +118,16 @@ func (h *Host) seal(l *live, end ending, done func(error)) {
 		if err != nil {
 			h.arm(l)
 		}
+		loss := l.lossAfterSeal
+		l.lossAfterSeal = nil
 		done(err)
-		if err == nil {
+		switch {
+		case h.runs[l.ID] != l:
+		case loss != nil && l.Open():
+			h.lose(l, loss.ForGood, "%s", loss.Reason)
+		case err == nil:
 			h.drop(l)
-		} else if h.runs[l.ID] == l {
+		default:
 			// Not left to the timer, which a machine could beat to it with its next try.
 			if at, giveUp := h.deadline(l); giveUp != nil && !time.Now().Before(at) {
 				giveUp()

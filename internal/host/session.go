@@ -74,7 +74,7 @@ func (h *Host) Serve(machine string, stream io.ReadWriteCloser) {
 func (h *Host) receive(s *session) (wire.Message, error) {
 	m, err := s.conn.Receive()
 	if errors.Is(err, wire.ErrTooLong) {
-		h.Logf("%s is cut off: %v", s.machine, err)
+		h.logFor(s.machine, "%s is cut off: %v", s.machine, err)
 	}
 	return m, err
 }
@@ -111,7 +111,7 @@ func (h *Host) write(s *session, done <-chan struct{}) {
 			var err error
 			if m.Op == wire.OpOffer { // Read only now, so that a full outbox holds little.
 				if m, err = h.completeOffer(s, m); err != nil {
-					h.Logf("run %s: %v", m.Run, err)
+					h.logFor(s.machine, "run %s: %v", m.Run, err)
 				}
 			}
 			if err != nil || s.conn.Send(m) != nil {
@@ -121,6 +121,12 @@ func (h *Host) write(s *session, done <-chan struct{}) {
 	}
 }
 
+// outdated reports whether s was opened before its machine was last erased.
+func (h *Host) outdated(s *session) bool {
+	m := h.machines[s.machine]
+	return m != nil && s.opened.Before(m.erased)
+}
+
 // join makes s its machine's waiting session, if it takes work.
 func (h *Host) join(s *session, hello wire.Hello) {
 	if hello.Slots == 0 {
@@ -128,10 +134,11 @@ func (h *Host) join(s *session, hello wire.Hello) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.opened.Before(h.machine(s.machine).erased) {
+	if h.outdated(s) {
 		s.conn.Close()
 		return
 	}
+	h.machine(s.machine) // From now on it is among those that may be chosen.
 	s.lastRun, s.about = hello.LastRun, hello.Tamed()
 	if old := h.waiting[s.machine]; old != nil {
 		old.conn.Close()
