@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -35,11 +36,19 @@ func containersCommand() *cli.Command {
 		Subcommands: []*cli.Command{{
 			Name:        "add",
 			Usage:       "sign what `docker save` or `podman save` wrote",
-			ArgsUsage:   "NAME FILE.tar",
-			Description: "  playpen containers add sci sci.tar",
-			Flags:       []cli.Flag{console.JSONFlag()},
-			Before:      console.ShowTransfers,
-			Action:      addContainer,
+			ArgsUsage:   "NAME (FILE.tar | FOLDER | -)",
+			Description: "  playpen containers add sci sci.tar\n  playpen containers add --platform linux/arm64 sci sci.tar",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "image", Usage: "of several images, take the one with this `TAG` or ID"},
+				&cli.StringFlag{
+					Name:        "platform",
+					Usage:       "of several platforms, take `P`, such as linux/arm64",
+					DefaultText: "this computer's architecture",
+				},
+				console.JSONFlag(),
+			},
+			Before: console.ShowTransfers,
+			Action: addContainer,
 		}, {
 			Name:        "list",
 			Usage:       "list the containers",
@@ -72,11 +81,15 @@ func addContainer(c *cli.Context) error {
 		return err
 	}
 	defer release()
-	file := args[1]
-	if file == "-" {
-		file = "/dev/stdin"
+	file := os.Stdin
+	if args[1] != "-" {
+		if file, err = os.Open(args[1]); err != nil {
+			return fmt.Errorf("%w; name a file that `docker save -o FILE IMAGE` wrote", err)
+		}
+		defer file.Close()
 	}
-	image, entries, err := container.Import(c.Context, file, o.Share.Blobs())
+	choice := container.Choice{Image: c.String("image"), Platform: c.String("platform")}
+	image, entries, err := container.Import(c.Context, file, choice, o.Share.Blobs())
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func (c Client) StoreIndex(ctx context.Context, name string, entries []tree.Entr
 	}
 	ref := storage.RefOf(encoded)
 	p := Pack{content: map[storage.Ref]origin{ref: inMemory("the index", encoded)}}
-	return job.Files{Name: name, Index: ref, Size: index.Size()}, p.store(ctx, c.Share)
+	distinct, _ := index.Distinct()
+	return job.Files{Name: name, Index: ref, Size: distinct.Size()}, p.store(ctx, c.Share)
 }
 
 // PublishPackage signs p, whose index is stored, and returns its name with the pin.

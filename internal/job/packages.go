@@ -16,7 +16,7 @@ import (
 type Files struct {
 	Name  string      `json:"name"`
 	Index storage.Ref `json:"index"`
-	// Size is the sum of the files' sizes.
+	// Size is the sum of the files' sizes. Equal files are stored once, and need count only once.
 	Size int64 `json:"size"`
 }
 

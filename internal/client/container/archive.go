@@ -3,43 +3,74 @@ package container
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
+	"compress/bzip2"
 	"compress/gzip"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
+	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 
 	"playpen/storage/tree"
 )
 
-// maxDocument caps an archive's manifests and configuration, which are read into memory.
-const maxDocument = 4 << 20
+// An archive holds the files of saved images. It is a tar file or a folder.
+type archive interface {
+	// open returns a file and its size. The error for one that is not there matches fs.ErrNotExist.
+	open(name string) (io.ReadCloser, int64, error)
+}
 
-// An archive is what `docker save` or `podman save` wrote, in either format.
-type archive struct {
+type folderArchive struct{ root *os.Root }
+
+func (a folderArchive) open(name string) (io.ReadCloser, int64, error) {
+	info, err := a.root.Stat(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, 0, fs.ErrNotExist
+	}
+	f, err := a.root.Open(name)
+	return f, info.Size(), err
+}
+
+type tarArchive struct {
 	members map[string]*io.SectionReader
-	// links are how Docker stores a layer that it has stored already.
+	// links are how Docker and Podman store a layer that they have stored already.
 	links map[string]string
 }
 
-// openArchive lists the members of f. If f is compressed or a pipe, it is first copied to spare.
-func openArchive(f, spare *os.File) (*archive, error) {
-	buffered := bufio.NewReader(f)
-	var from io.Reader = buffered
-	magic, _ := buffered.Peek(2)
-	_, err := f.Seek(0, io.SeekCurrent)
-	if compressed := bytes.Equal(magic, []byte{0x1f, 0x8b}); compressed || err != nil {
-		if compressed {
-			if from, err = gzip.NewReader(buffered); err != nil {
-				return nil, err
-			}
-		}
-		if _, err := io.Copy(spare, io.LimitReader(from, maxSpool)); err != nil {
+func (a tarArchive) open(name string) (io.ReadCloser, int64, error) {
+	name = memberName(name)
+	if target, isLink := a.links[name]; isLink {
+		name = target
+	}
+	member := a.members[name]
+	if member == nil {
+		return nil, 0, fs.ErrNotExist
+	}
+	return io.NopCloser(io.NewSectionReader(member, 0, member.Size())), member.Size(), nil
+}
+
+// memberName gives one spelling to "a", "./a" and "/a".
+func memberName(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
+
+// openTar lists the members of f. If f is compressed or a pipe, it is first copied to spare.
+func openTar(ctx context.Context, f, spare *os.File) (archive, error) {
+	_, seekErr := f.Seek(0, io.SeekStart)
+	plain, compressed, err := decompress(f)
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	if compressed || seekErr != nil {
+		if err := copyAll(ctx, spare, io.LimitReader(plain, maxSpool)); err != nil {
 			return nil, err
 		}
 		f = spare
@@ -47,83 +78,68 @@ func openArchive(f, spare *os.File) (*archive, error) {
 	if _, err := f.Seek(0, io.SeekStart); err != nil {
 		return nil, err
 	}
-	a := &archive{members: map[string]*io.SectionReader{}, links: map[string]string{}}
-	for r, n := tar.NewReader(f), 0; n < tree.MaxFiles; n++ {
-		h, err := r.Next()
-		if errors.Is(err, io.EOF) {
+	a := tarArchive{members: map[string]*io.SectionReader{}, links: map[string]string{}}
+	members := tar.NewReader(f)
+	for count := range tree.MaxFiles {
+		h, err := members.Next()
+		switch {
+		case errors.Is(err, io.EOF) && count == 0:
+			return nil, errors.New("it is empty")
+		case errors.Is(err, io.EOF):
 			return a, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, fmt.Errorf("it is not a whole tar archive (%w)", err)
 		}
 		at, err := f.Seek(0, io.SeekCurrent)
 		if err != nil {
 			return nil, err
 		}
-		if name := path.Clean(h.Name); h.Typeflag == tar.TypeSymlink {
+		name := memberName(h.Name)
+		switch h.Typeflag {
+		case tar.TypeSymlink:
 			a.links[name] = path.Join(path.Dir(name), h.Linkname)
-		} else {
+		case tar.TypeLink:
+			a.links[name] = memberName(h.Linkname)
+		case tar.TypeReg:
 			a.members[name] = io.NewSectionReader(f, at, h.Size)
 		}
 	}
 	return nil, errors.New("it has too many members to be a saved image")
 }
 
-func (a *archive) open(name string) (*io.SectionReader, error) {
-	if name = path.Clean(name); a.links[name] != "" {
-		name = a.links[name]
+// copyAll is io.Copy that stops when ctx ends.
+func copyAll(ctx context.Context, w io.Writer, r io.Reader) error {
+	for ctx.Err() == nil {
+		n, err := io.Copy(w, io.LimitReader(r, 1<<20))
+		if n == 0 || err != nil {
+			return err
+		}
 	}
-	if a.members[name] == nil {
-		return nil, fmt.Errorf("it lacks %.200q", name)
-	}
-	return io.NewSectionReader(a.members[name], 0, a.members[name].Size()), nil
+	return ctx.Err()
 }
 
-func (a *archive) decode(name string, v any) ([]byte, error) {
-	r, err := a.open(name)
-	if err != nil {
-		return nil, err
+// decompress reads each of the compressions that `docker load` does, and passes on anything else as it is.
+func decompress(r io.Reader) (plain io.ReadCloser, compressed bool, err error) {
+	buffered := bufio.NewReaderSize(r, 256<<10)
+	head, _ := buffered.Peek(10)
+	has := func(offset int, magic string) bool {
+		return len(head) > offset && strings.HasPrefix(string(head[offset:]), magic)
 	}
-	data, err := io.ReadAll(io.LimitReader(r, maxDocument))
-	if err == nil {
-		err = json.Unmarshal(data, v)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its %.200q: %w", name, err)
-	}
-	return data, nil
-}
-
-// image returns the names of the one image's configuration and layers.
-func (a *archive) image() (config string, layers []string, _ error) {
-	const several = "it holds %d images, and not one"
-	if a.members["manifest.json"] != nil {
-		var images []struct {
-			Config string
-			Layers []string
+	switch {
+	case has(0, "\x1f\x8b"):
+		plain, err = gzip.NewReader(buffered)
+		return plain, true, err
+	case has(0, "BZh") && has(4, "1AY&SY"):
+		return io.NopCloser(bzip2.NewReader(buffered)), true, nil
+	case has(0, "\xfd7zXZ\x00"):
+		decoder, err := xz.NewReader(buffered)
+		return io.NopCloser(decoder), true, err
+	case has(0, "\x28\xb5\x2f\xfd"), has(1, "\x2a\x4d\x18"): // The second is a skippable frame, as pzstd starts with.
+		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderMaxWindow(512<<20))
+		if err != nil {
+			return nil, true, err
 		}
-		if _, err := a.decode("manifest.json", &images); err != nil {
-			return "", nil, err
-		} else if len(images) != 1 {
-			return "", nil, fmt.Errorf(several, len(images))
-		}
-		return images[0].Config, images[0].Layers, nil
+		return decoder.IOReadCloser(), true, nil
 	}
-	if a.members["index.json"] == nil {
-		return "", nil, errors.New("it has no manifest, like what `docker export` writes")
-	}
-	blob := func(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algorithm, d.Digest.Hex) }
-	var index v1.IndexManifest
-	if _, err := a.decode("index.json", &index); err != nil {
-		return "", nil, err
-	} else if len(index.Manifests) != 1 {
-		return "", nil, fmt.Errorf(several, len(index.Manifests))
-	} else if !index.Manifests[0].MediaType.IsImage() {
-		return "", nil, errors.New("it holds a list of images for several platforms, and not one")
-	}
-	var manifest v1.Manifest
-	_, err := a.decode(blob(index.Manifests[0]), &manifest)
-	for _, layer := range manifest.Layers {
-		layers = append(layers, blob(layer))
-	}
-	return blob(manifest.Config), layers, err
+	return io.NopCloser(buffered), false, nil
 }

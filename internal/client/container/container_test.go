@@ -60,12 +60,20 @@ func saved(layers ...string) string {
 		`manifest.json=[{"Config":"c.json","Layers":[`+strings.Join(names, ",")+`]}]`)...)
 }
 
-func imported(t *testing.T, archive string) (string, error) {
+func imported(t *testing.T, archive string) (string, error) { return chosen(t, archive, Choice{}) }
+
+// chosen returns the files of the image that choice picks, written as for tarOf.
+func chosen(t *testing.T, archive string, choice Choice) (string, error) {
 	file, blobs := filepath.Join(t.TempDir(), "image.tar"), storage.Blobs(t.TempDir())
 	if err := os.WriteFile(file, []byte(archive), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	image, entries, err := Import(t.Context(), file, blobs)
+	f, err := os.Open(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	image, entries, err := Import(t.Context(), f, choice, blobs)
 	if left, _ := os.ReadDir(string(blobs)); err != nil && len(left) > 0 || err == nil && image.Env["A"] != "b=c" {
 		t.Errorf("left %v, with the variables %v", left, image.Env)
 	}
@@ -104,17 +112,18 @@ func TestLayersAddUp(t *testing.T) {
 func TestBadImagesAreRefused(t *testing.T) {
 	good := saved("a=content")
 	for archive, want := range map[string]string{
-		saved("../x=1"):                                     "leads out",
-		saved("a/../../x=1"):                                "leads out",
-		saved("h=>../outside"):                              "leads out",
-		saved("h=>/etc/passwd"):                             "no file of the image",
-		saved("a->b b->a a/x=1"):                            "loop of links",
-		strings.Replace(good, "content", "CONTENT", 1):      "does not match its digest",
-		strings.Replace(good, `"linux"`, `"plan9"`, 1):      "not for Linux",
-		good[:1500]:                                         "not a whole tar",
-		"FROM debian":                                       "not a whole tar",
-		tarOf("bin/sh=x"):                                   "docker export",
-		tarOf("manifest.json=[{},{}]"):                      "2 images",
+		saved("../x=1"):                                "leads out",
+		saved("a/../../x=1"):                           "leads out",
+		saved("h=>../outside"):                         "leads out",
+		saved("h=>/etc/passwd"):                        "no file of the image",
+		saved("a->b b->a a/x=1"):                       "loop of links",
+		strings.Replace(good, "content", "CONTENT", 1): "does not match its digest",
+		strings.Replace(good, `"linux"`, `"plan9"`, 1): "not for Linux",
+		good[:1500]:                                    "not a whole tar",
+		"FROM debian":                                  "not a whole tar",
+		tarOf("bin/sh=x"):                              "docker export",
+		tarOf("manifest.json=[]"):                      "no whole image",
+		"":                                             "it is empty",
 		tarOf(`manifest.json=[{"Config":"../../outside"}]`): "lacks",
 	} {
 		if got, err := imported(t, archive); err == nil || !strings.Contains(err.Error(), want) {
