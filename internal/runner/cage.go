@@ -64,6 +64,12 @@ func (r *runner) newCage(spec sandbox.Spec, o order) (_ *cage, err error) {
 
 // assign gives the cage o's command and variables. Input is how much of the disk the job's own files take.
 func (c *cage) assign(spec sandbox.Spec, o order, input int64) error {
+	if spec.Wheels != "" {
+		// A workspace's home may be in any state, and PYTHONPATH leads to the set too, so the job runs all the same.
+		if err := addStartupFiles(spec); err != nil {
+			c.logf("a script that sets PYTHONPATH may lose its wheel set: %v", err)
+		}
+	}
 	fileSize, err := c.guard.Measure([]string{spec.Work, spec.Home, spec.Temp}, input)
 	c.launch = sandbox.Launch{Command: o.Command, Env: c.variables(spec, o), FileSize: fileSize}
 	return err
@@ -77,6 +83,8 @@ func (c *cage) variables(spec sandbox.Spec, o order) map[string]string {
 	if c.gate != nil {
 		maps.Copy(env, c.gate.Env())
 		wheels = sandbox.WheelsDir
+	} else if wheels != "" {
+		env[site.Variable] = wheels
 	}
 	if spec.Wheels != "" {
 		env["PIP_FIND_LINKS"] = (&url.URL{Scheme: "file", Path: wheels + "/" + site.Wheels}).String()

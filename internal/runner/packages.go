@@ -3,9 +3,11 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -24,9 +26,14 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 		var image job.Container
 		image, spec.Root, err = use(t, link, t.order.Container, "", func(image job.Container, dir string, src *supply) error {
 			if image.Arch != runtime.GOARCH {
-				return fmt.Errorf("it is built for %.20s and this machine is %s; save the image with --platform linux/%[2]s", image.Arch, runtime.GOARCH)
+				const advice = "build or pull the image with --platform linux/%[2]s, and add it again with that flag"
+				return fmt.Errorf("it is built for %.20s and this machine is %s; "+advice, image.Arch, runtime.GOARCH)
 			}
-			if err := unpackFiles(t.ctx, image.Files, src, dir); err != nil {
+			index, err := unpackFiles(t.ctx, image.Files, src, dir)
+			if err != nil {
+				return err
+			}
+			if err := site.AddToImage(dir, index); err != nil {
 				return err
 			}
 			if err := sandbox.PrepareRoot(dir); err != nil {
@@ -45,7 +52,7 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 	if t.order.Wheels != "" {
 		// A container's Python may be hostile, so what it has compiled serves it alone.
 		_, spec.Wheels, err = use(t, link, t.order.Wheels, t.order.Container, func(set job.Wheels, dir string, src *supply) error {
-			if err := unpackFiles(t.ctx, set.Files, src, filepath.Join(dir, site.Wheels)); err != nil {
+			if _, err := unpackFiles(t.ctx, set.Files, src, filepath.Join(dir, site.Wheels)); err != nil {
 				return err
 			}
 			if err := site.Install(t.ctx, dir, set, spec.Root != ""); err != nil {
@@ -61,6 +68,22 @@ func (t *task) addPackages(spec *sandbox.Spec, link *uplink.Link) (err error) {
 		})
 		if err != nil {
 			return fmt.Errorf("wheel set %w", err)
+		}
+	}
+	return nil
+}
+
+// addStartupFiles lets each Python of a job find its wheel set whatever becomes of PYTHONPATH.
+func addStartupFiles(spec sandbox.Spec) error {
+	home, err := os.OpenRoot(spec.Home)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	lend := func(name string) error { return sandbox.Lend(filepath.Join(spec.Home, name)) }
+	for _, python := range site.Pythons(cmp.Or(spec.Root, "/")) {
+		if err := site.AddToHome(home, python, lend); err != nil {
+			return err
 		}
 	}
 	return nil

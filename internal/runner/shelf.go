@@ -27,6 +27,10 @@ import (
 // keptVersions is how many versions of one name stay unpacked.
 const keptVersions = 3
 
+// layout goes into the name of each package's folder. Change it when packages are unpacked
+// differently, so that an upgraded runner does not use what an earlier one unpacked.
+const layout = "2"
+
 // use returns the statement of a pinned package, and the folder that fill has made of it.
 // That is done once for each pinned container, or none, and the folder stays as it is until t closes.
 func use[T job.Package](t *task, link *uplink.Link, pinned, container string, fill func(T, string, *supply) error) (p T, files string, err error) {
@@ -168,17 +172,22 @@ func (r *runner) hasContainer(folder string) bool {
 
 func (r *runner) shelf(kind share.Kind) string { return filepath.Join(r.Dir, "packages", string(kind)) }
 
-func folderOf(pinned string) string { return storage.RefOf([]byte(pinned)).Digest.String() }
+func folderOf(pinned string) string { return storage.RefOf([]byte(layout + pinned)).Digest.String() }
 
-func unpackFiles(ctx context.Context, files job.Files, src *supply, dir string) error {
+// unpackFiles keeps one copy of equal files, such as the hundreds of names of busybox. Jobs cannot change them.
+func unpackFiles(ctx context.Context, files job.Files, src *supply, dir string) (*tree.Index, error) {
 	index, err := tree.Read(ctx, src, files.Index)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return src.unpack(ctx, index, index, dir)
+	distinct, copies := index.Distinct()
+	if err := src.unpack(ctx, index, distinct, dir); err != nil {
+		return nil, err
+	}
+	return index, tree.LinkCopies(dir, copies)
 }
 
 // lendTree gives a tree to the jobs' user, so that they can read it whatever our umask is.

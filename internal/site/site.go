@@ -68,7 +68,9 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 	if err != nil {
 		return err
 	}
-	return in.create(Hook+"/sitecustomize.py", 0o644, strings.NewReader(fmt.Sprintf("NAME, BUILT_FOR, PACKAGES, AFTER_SYSTEM = %s\n%s", values, hook)))
+	const head = "NAME, BUILT_FOR, PACKAGES, AFTER_SYSTEM = %s\nSTARTUP_FILE, STARTUP_LINE = %q, %q\n"
+	source := fmt.Sprintf(head, values, startupFile, startupLine) + hook
+	return in.create(Hook+"/sitecustomize.py", 0o644, strings.NewReader(source))
 }
 
 // An installer makes only folders and regular files, up to so many more bytes and files.

@@ -1,7 +1,7 @@
 """Puts a Playpen wheel set on Python's path, and says what it holds when something is missing.
 
-The runner writes NAME, BUILT_FOR, PACKAGES and AFTER_SYSTEM above this text. It runs in
-every Python of a job, so it imports little, and is valid in old versions too.
+The runner writes NAME, BUILT_FOR, PACKAGES, AFTER_SYSTEM, STARTUP_FILE and STARTUP_LINE above
+this text. It runs in every Python of a job, so it imports little, and is valid in old versions too.
 """
 import os
 import sys
@@ -65,6 +65,38 @@ class WatchPip:
         logging.setLogRecordFactory(record)
 
 
+class WatchVirtualenvs:
+    """A finder that finds nothing, but gives the startup file to the virtualenvs that this program makes.
+
+    They ignore the one in the job's home, and would lose the set when a script sets PYTHONPATH.
+    """
+
+    made = None
+
+    @classmethod
+    def find_spec(cls, name, *_):
+        if name in ("venv", "virtualenv") and cls.made is None and hasattr(sys, "addaudithook"):
+            import atexit
+
+            cls.made = set()
+            sys.addaudithook(cls.notice)
+            atexit.register(cls.finish)
+
+    @classmethod
+    def notice(cls, event, args):
+        if event == "open" and args[2] & os.O_CREAT and str(args[0]).endswith("pyvenv.cfg"):
+            cls.made.add(os.path.dirname(os.path.abspath(args[0])))
+
+    @classmethod
+    def finish(cls):
+        import glob
+
+        for top in list(cls.made):
+            for folder in glob.glob(os.path.join(glob.escape(top), "lib", "*", "site-packages")):
+                with open(os.path.join(folder, STARTUP_FILE), "w") as f:
+                    f.write(STARTUP_LINE)
+
+
 def run_hidden_namesake():
     for folder in sys.path:
         path = os.path.join(folder, "sitecustomize.py")
@@ -79,4 +111,4 @@ if sys.version_info[0] >= 3:
     if FITS:
         add_set()
     USUAL_HOOK, sys.excepthook = sys.excepthook, on_exception
-    sys.meta_path.insert(0, WatchPip)
+    sys.meta_path[:0] = [WatchPip, WatchVirtualenvs]
