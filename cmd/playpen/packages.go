@@ -68,6 +68,11 @@ func newPackageHost(kind share.Kind, name string) (operator, error) {
 	return newOperator(h), err
 }
 
+// lockPackages waits until no other command is changing a package of that kind.
+func lockPackages(c *cli.Context, o operator, kind share.Kind) (unlock func(), _ error) {
+	return o.Share.Lock(c.Context, kind, func() { console.Say(c, "waiting for another `playpen %s` to finish", kind) })
+}
+
 func removePackageCommand(kind share.Kind) *cli.Command {
 	return &cli.Command{
 		Name:        "remove",
@@ -76,6 +81,12 @@ func removePackageCommand(kind share.Kind) *cli.Command {
 		Description: "  playpen " + string(kind) + " remove sci",
 		Flags:       []cli.Flag{console.JSONFlag()},
 		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+			// An add that is under way would otherwise bring back all that was removed.
+			unlock, err := lockPackages(c, o, kind)
+			if err != nil {
+				return err
+			}
+			defer unlock()
 			if err := o.Share.Remove(kind, args[0]); errors.Is(err, share.ErrNotFound) {
 				return fmt.Errorf("%w; `playpen %s list` shows what is", err, kind)
 			} else if err != nil {

@@ -59,7 +59,13 @@ func askPlatform(c *cli.Context, o operator) (none job.Platform, _ error) {
 	if err != nil {
 		return none, err
 	}
-	j := p.Job(job.Place{Machine: machine})
+	place := job.Place{Machine: machine}
+	if machine != "" && machine != job.LocalMachine { // It may be a pool, and a job is signed for one of its machines.
+		if place, err = o.Place(c.Context, job.Need{On: machine, Wait: defaultWait}); err != nil {
+			return none, err
+		}
+	}
+	j := p.Job(place)
 	if err := o.Submit(c.Context, signer, p, j, defaultWait); err != nil {
 		return none, err
 	}
@@ -91,8 +97,18 @@ func (o operator) machineToAsk(c *cli.Context) (string, error) {
 		return "", err
 	}
 	members, err := l.Members()
-	if slices.ContainsFunc(members, func(m ledger.Member) bool { return !m.Reader && m.Name != job.LocalMachine }) {
+	if err != nil {
 		return "", err
 	}
-	return job.LocalMachine, err
+	plans, err := l.Plans()
+	if err != nil {
+		return "", err
+	}
+	hasMachine := slices.ContainsFunc(members, func(m ledger.Member) bool { return !m.Reader && m.Name != job.LocalMachine })
+	// The machines of a pool are not members while they are being reset.
+	hasPool := slices.ContainsFunc(plans, func(p ledger.Plan) bool { return p.Pool != "" })
+	if hasMachine || hasPool {
+		return "", nil
+	}
+	return job.LocalMachine, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -27,14 +28,14 @@ func wheelsCommand() *cli.Command {
 			Usage:       "fetch wheels for a machine's Python, and sign them into a set",
 			ArgsUsage:   "(-r FILE | PACKAGE | FILE.whl)…",
 			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
-			Flags: []cli.Flag{
+			Flags: append([]cli.Flag{
 				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
 				&cli.StringSliceFlag{Name: "requirement", Aliases: []string{"r"}, Usage: "add what the requirements `FILE` lists", KeepSpace: true},
 				&cli.StringFlag{Name: "for", Usage: "the `MACHINE` whose Python to ask", DefaultText: "any; this computer if none has joined"},
 				&cli.StringFlag{Name: "container", Usage: "ask the Python of the container `NAME`"},
 				&cli.StringFlag{Name: "platform", Usage: "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36"},
 				console.JSONFlag(),
-			},
+			}, pipFlags()...),
 			Before: console.ShowTransfers,
 			Action: addWheels,
 		}, {
@@ -46,6 +47,42 @@ func wheelsCommand() *cli.Command {
 			Action:      withHost(0, 1, listWheels),
 		}, removePackageCommand(share.Wheels)},
 	}
+}
+
+// pipFlags mean what they do to pip, so that a `pip install` line from a project's manual can be pasted.
+func pipFlags() []cli.Flag {
+	list := func(name, usage string, aliases ...string) cli.Flag {
+		return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
+	}
+	return []cli.Flag{
+		list("constraint", "keep to the versions that `FILE` allows", "c"),
+		list("index-url", "use the package index at `URL`", "i"),
+		list("extra-index-url", "also use the package index at `URL`"),
+		list("find-links", "also look for wheels in the folder or page `PLACE`", "f"),
+		list("only-binary", "go back to older versions of `PACKAGES`, or of :all:, to find wheels"),
+		&cli.BoolFlag{Name: "no-index", Usage: "use no package index"},
+		&cli.BoolFlag{Name: "pre", Usage: "also consider pre-releases"},
+	}
+}
+
+func readWheelsRequest(c *cli.Context) wheels.Request {
+	request := wheels.Request{
+		Packages:    c.Args().Slice(),
+		Files:       c.StringSlice("requirement"),
+		Constraints: c.StringSlice("constraint"),
+		Stdin:       os.Stdin,
+	}
+	for _, name := range []string{"index-url", "extra-index-url", "find-links", "only-binary"} {
+		for _, value := range c.StringSlice(name) {
+			request.Options = append(request.Options, "--"+name+"="+value)
+		}
+	}
+	for _, name := range []string{"no-index", "pre"} {
+		if c.Bool(name) {
+			request.Options = append(request.Options, "--"+name)
+		}
+	}
+	return request
 }
 
 func (o operator) describeWheels(c *cli.Context, v signing.Verified[job.Wheels]) (wheels.Set, []tree.Entry, error) {
@@ -81,7 +118,7 @@ func listWheels(c *cli.Context, o operator, names []string) error {
 
 func addWheels(c *cli.Context) error {
 	name := c.String("name")
-	request := wheels.Request{Packages: c.Args().Slice(), Files: c.StringSlice("requirement")}
+	request := readWheelsRequest(c)
 	switch {
 	case len(request.Packages)+len(request.Files) == 0:
 		return console.Usage(c, "add needs %s", c.Command.ArgsUsage)
@@ -94,6 +131,11 @@ func addWheels(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	unlock, err := lockPackages(c, o, share.Wheels)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	release, err := holdShare(c, o.home)
 	if err != nil {
 		return err
@@ -111,9 +153,12 @@ func addWheels(c *cli.Context) error {
 		return err
 	}
 	console.Say(c, "fetching wheels for %s", request.Platform)
-	entries, err := wheels.Gather(c.Context, request, o.Share.Blobs())
+	entries, notes, err := wheels.Gather(c.Context, request, o.Share.Blobs())
 	if err != nil {
 		return err
+	}
+	for _, note := range notes {
+		console.Say(c, "%s", note)
 	}
 	files, err := o.StoreIndex(c.Context, name, entries)
 	if err != nil {

@@ -15,21 +15,27 @@ import (
 // Take it before adding a blob or finding one present, and keep it until a name or a
 // run refers to that blob. Holds may overlap and nest. It waits only for a Seize.
 func (s Share) Hold(ctx context.Context) (release func(), _ error) {
-	return s.lock(ctx, syscall.LOCK_SH, nil)
+	return lock(ctx, string(s), syscall.LOCK_SH, nil)
 }
 
 // Seize waits until nobody holds the share, and then keeps every Hold waiting until
 // release is called. While it waits it holds up no one. It calls waiting, which may be
 // nil, once that has taken a while.
 func (s Share) Seize(ctx context.Context, waiting func()) (release func(), _ error) {
-	return s.lock(ctx, syscall.LOCK_EX, waiting)
+	return lock(ctx, string(s), syscall.LOCK_EX, waiting)
 }
 
-func (s Share) lock(ctx context.Context, how int, waiting func()) (func(), error) {
-	f, err := os.Open(string(s))
+// Lock keeps every other Lock of that kind waiting until release is called. Take it to publish a
+// version that is made from the current one. It calls waiting as Seize does.
+func (s Share) Lock(ctx context.Context, kind Kind, waiting func()) (release func(), _ error) {
+	return lock(ctx, s.dir(kind, ""), syscall.LOCK_EX, waiting)
+}
+
+func lock(ctx context.Context, dir string, how int, waiting func()) (func(), error) {
+	f, err := os.Open(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = storage.MakeDir(string(s)); err == nil {
-			f, err = os.Open(string(s))
+		if err = storage.MakeDir(dir); err == nil {
+			f, err = os.Open(dir)
 		}
 	}
 	if err != nil {
@@ -42,7 +48,7 @@ func (s Share) lock(ctx context.Context, how int, waiting func()) (func(), error
 			return func() { f.Close() }, nil
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 			f.Close()
-			return nil, &fs.PathError{Op: "lock", Path: string(s), Err: err}
+			return nil, &fs.PathError{Op: "lock", Path: dir, Err: err}
 		case ctx.Err() != nil:
 			f.Close()
 			return nil, context.Cause(ctx)

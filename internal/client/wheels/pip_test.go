@@ -30,12 +30,16 @@ func write(t *testing.T, path, content string) string {
 }
 
 func wheel(name, metadata string, members ...string) string {
+	return wheelOf(name, "1.0", metadata, members...)
+}
+
+func wheelOf(name, version, metadata string, members ...string) string {
 	var buf bytes.Buffer
 	z := zip.NewWriter(&buf)
 	for file, content := range map[string]string{
-		"METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: 1.0\n" + metadata, "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+		"METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n" + metadata, "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
 	} {
-		w, _ := z.Create(name + "-1.0.dist-info/" + file)
+		w, _ := z.Create(name + "-" + version + ".dist-info/" + file)
 		fmt.Fprint(w, content)
 	}
 	for _, member := range members {
@@ -61,13 +65,13 @@ func TestOnlyWheelsThatTheUserNamesAreFetchedByURL(t *testing.T) {
 				return write(t, filepath.Join(t.TempDir(), "lure-1.0-py3-none-any.whl"), wheel("lure", "Requires-Dist: "+dep+"\n"))
 			}
 			for arg, want := range map[string]string{source: "is source code", needing(source): "lure asks for dep by URL", needing(built): "lure asks for dep by URL"} {
-				err := download(t.Context(), platform, t.TempDir(), "--no-index", arg)
+				_, err := download(t.Context(), platform, t.TempDir(), "--no-index", arg)
 				if n := requests.Swap(0); !strings.Contains(fmt.Sprint(err), want) || n > 0 {
 					t.Errorf("%s: %d requests, %v", arg, n, err)
 				}
 			}
 			out := filepath.Join(t.TempDir(), "out")
-			err := download(t.Context(), platform, out, "--no-index", built, needing(source+` ; extra == "unused"`))
+			_, err := download(t.Context(), platform, out, "--no-index", built, needing(source+` ; extra == "unused"`))
 			if got, _ := os.ReadDir(out); err != nil || len(got) != 2 {
 				t.Errorf("got %v, %v", got, err)
 			}
@@ -75,27 +79,27 @@ func TestOnlyWheelsThatTheUserNamesAreFetchedByURL(t *testing.T) {
 	}
 }
 
-// fakePip puts first on Python's path a pip that only runs main. It has the parts that the driver guards, less one.
+// fakePip puts first on Python's path a pip that only runs main. Its other parts are the real pip's, less one.
 func fakePip(t *testing.T, without, main string) {
 	dir := t.TempDir()
 	t.Setenv("PYTHONPATH", dir)
-	for file, content := range map[string]string{
-		"__init__.py": "__version__ = '99'", "__main__.py": main, "_vendor/packaging/markers.py": "default_environment = dict",
-		"_internal/req/constructors.py":   "install_req_from_req_string = 0",
-		"_internal/cli/req_command.py":    "install_req_from_req_string = 0\nclass RequirementCommand:\n def make_resolver(): install_req_from_req_string",
-		"_internal/operations/prepare.py": "unpack_file = unpack_vcs_link = 0\nclass RequirementPreparer: prepare_linked_requirement = _prepare_linked_requirement = prepare_editable_requirement = 0",
-	} {
-		if without != "" {
-			content = strings.ReplaceAll(content, without, "renamed")
-		}
-		write(t, filepath.Join(dir, "pip", file), content)
-	}
+	write(t, filepath.Join(dir, "pip", "__main__.py"), main)
+	write(t, filepath.Join(dir, "pip", "__init__.py"), `import importlib.machinery, sys
+__version__ = "99"
+__path__ += importlib.machinery.PathFinder.find_spec("pip", sys.path[2:]).submodule_search_locations
+from pip._internal.cli import req_command
+from pip._internal.operations import prepare
+from pip._internal.resolution.resolvelib.factory import Factory
+`+without)
 }
 
 func TestAnUnknownPipIsNotRun(t *testing.T) {
-	for _, part := range []string{"unpack_file", "prepare_linked_requirement", "install_req_from_req_string"} {
-		fakePip(t, part, "")
-		if err := download(t.Context(), platform, t.TempDir()); !strings.Contains(fmt.Sprint(err), "pip 99 cannot be kept") {
+	for _, part := range []string{
+		"prepare.unpack_file", "prepare.RequirementPreparer.prepare_linked_requirement",
+		"req_command.install_req_from_req_string", "Factory._make_candidate_from_link",
+	} {
+		fakePip(t, "del "+part, "")
+		if _, err := download(t.Context(), platform, t.TempDir()); !strings.Contains(fmt.Sprint(err), "pip 99 cannot be kept") {
 			t.Errorf("without %s: %v", part, err)
 		}
 	}
@@ -106,7 +110,8 @@ func TestPipChangesOnlyItsOwnFolders(t *testing.T) {
 	out, other := filepath.Join(dir, "out"), write(t, filepath.Join(dir, "outer"), "kept")
 	run := func(code string) error {
 		fakePip(t, "", fmt.Sprintf("import os, shutil, tempfile\nout, other = %q, %q\nopen(out + '/f', 'w')\n%s", out, other, code))
-		return download(t.Context(), platform, out)
+		_, err := download(t.Context(), platform, out)
+		return err
 	}
 	if err := run("d = tempfile.mkdtemp(); os.mkdir(d + '/d'); shutil.copy(other, d + '/d'); shutil.rmtree(d)"); err != nil {
 		t.Error(err)
@@ -126,7 +131,7 @@ func TestAWheelThatCannotBeUnpackedIsNotAdded(t *testing.T) {
 	t.Setenv("PIP_NO_INDEX", "1")
 	for _, members := range []string{"../x", "a a-1.0.data/purelib/a/b", "a-1.0.data/scripts", strings.Repeat("x", 256)} {
 		file := write(t, filepath.Join(t.TempDir(), "a-1.0-py3-none-any.whl"), wheel("a", "", strings.Fields(members)...))
-		_, err := Gather(t.Context(), Request{Platform: platform, Packages: []string{file}}, storage.Blobs(t.TempDir()))
+		_, _, err := Gather(t.Context(), Request{Platform: platform, Packages: []string{file}}, storage.Blobs(t.TempDir()))
 		if !strings.Contains(fmt.Sprint(err), "a-1.0-py3-none-any.whl cannot be unpacked") {
 			t.Errorf("%s: %v", members, err)
 		}

@@ -20,64 +20,59 @@ import (
 // A Request says what to add to a set.
 type Request struct {
 	Platform job.Platform
-	// Packages are requirements or .whl files, and Files are requirements files.
-	Packages, Files []string
+	// Packages are requirements or .whl files.
+	Packages []string
+	// Files are requirements files, and Constraints are constraints files. Each is a path, a URL, or "-" for Stdin.
+	Files, Constraints []string
+	Stdin              io.Reader
+	// Options are more of pip's, such as --index-url=URL.
+	Options []string
 	// Have is the set so far, whose content is in the share.
 	Have []tree.Entry
 }
 
-// Gather durably stores the wheels of r, and returns the whole new set. What the set
-// has already stays at its version unless the request needs another.
-func Gather(ctx context.Context, r Request, blobs storage.Blobs) ([]tree.Entry, error) {
-	args, err := r.arguments()
-	if err != nil {
-		return nil, err
-	}
+// Gather durably stores the wheels of r, and returns the whole new set. What the set has
+// already stays at its version unless the request needs another. The notes are for the
+// user, and say why a package is not at its newest version.
+func Gather(ctx context.Context, r Request, blobs storage.Blobs) (_ []tree.Entry, notes []string, _ error) {
 	temp, err := os.MkdirTemp("", "playpen-wheels-")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = os.RemoveAll(temp) }()
+	args, err := r.arguments(temp)
+	if err != nil {
+		return nil, nil, err
+	}
 	had, fresh, pins := filepath.Join(temp, "had"), filepath.Join(temp, "fresh"), filepath.Join(temp, "pins.txt")
 	if err := restore(ctx, r.Have, blobs, had, pins); err != nil {
-		return nil, fmt.Errorf("the set so far: %w; remove it with `playpen wheels remove`, and add its packages again", err)
+		const advice = "remove it with `playpen wheels remove`, and add its packages again"
+		return nil, nil, fmt.Errorf("the set so far: %w; %s", err, advice)
 	}
 	args = append([]string{"--find-links", had}, args...)
-	err = download(ctx, r.Platform, fresh, append([]string{"--constraint", pins}, args...)...)
+	notes, err = download(ctx, r.Platform, fresh, append([]string{"--constraint", pins}, args...)...)
 	if err != nil && len(r.Have) > 0 && ctx.Err() == nil {
-		err = errors.Join(os.RemoveAll(fresh), download(ctx, r.Platform, fresh, args...))
+		if err := os.RemoveAll(fresh); err != nil {
+			return nil, nil, err
+		}
+		notes, err = download(ctx, r.Platform, fresh, args...)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, nameCopies(err, temp)
 	}
 	files, replaced, err := merge(had, fresh)
 	if err == nil && replaced { // Those that stay may have needed the versions that went.
-		err = download(ctx, r.Platform, filepath.Join(temp, "check"), slices.Concat([]string{"--no-index", "--find-links", had, "--find-links", fresh}, files)...)
+		offline := []string{"--no-index", "--find-links", had, "--find-links", fresh}
+		_, err = download(ctx, r.Platform, filepath.Join(temp, "check"), slices.Concat(offline, files)...)
 	}
 	if err == nil {
 		err = site.Check(ctx, files)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return store(ctx, files, blobs)
-}
-
-func (r Request) arguments() (args []string, _ error) {
-	for _, file := range r.Files {
-		if info, err := os.Stat(file); err != nil || info.IsDir() {
-			return nil, fmt.Errorf("%s is not a requirements file; check its name", file)
-		}
-		args = append(args, "--requirement="+file)
-	}
-	for _, name := range r.Packages {
-		if _, err := os.Stat(name); err == nil && strings.HasSuffix(strings.ToLower(name), ".txt") {
-			return nil, fmt.Errorf("%s looks like a requirements file; put -r before it", name)
-		} else if err != nil && strings.HasSuffix(name, ".whl") && !strings.Contains(name, "://") {
-			return nil, fmt.Errorf("%s does not exist; check its name", name)
-		}
-	}
-	return slices.Concat(args, []string{"--"}, r.Packages), nil
+	entries, err := store(ctx, files, blobs)
+	return entries, notes, err
 }
 
 // restore puts a set's wheels into dir, and their versions into the file pins.

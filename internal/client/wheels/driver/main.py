@@ -4,14 +4,13 @@ The first argument holds that machine's values for environment markers, which pi
 otherwise takes from this computer even when it is told the platform. The next two are
 the only folders that pip may change: one for its temporary files, one for its output.
 """
-import sys
-
-del sys.path[0]  # The current folder, where anything may be called pip.
-
 import json
 import os
 import runpy
+import sys
 import tempfile
+
+from report import quote, stop
 
 MARKERS, TEMP, OUTPUT = sys.argv[1:4]
 del sys.argv[1:4]
@@ -24,12 +23,6 @@ CHANGES = {
     "os.chmod": [(0, 2)], "os.chown": [(0, 3)], "os.utime": [(0, 3)], "os.truncate": [(0, None)],
     "os.chflags": [(0, None)], "os.setxattr": [(0, None)], "os.removexattr": [(0, None)],
 }
-
-
-def stop(mark, detail=""):
-    """Ends the process, as pip might catch an exception and try another way."""
-    os.write(2, ("\n%s %s\n" % (mark, detail)).encode("utf-8", "replace"))
-    os._exit(1)
 
 
 def is_own(path, dir_fd=None):
@@ -62,11 +55,17 @@ def refuse_source(*_, **__):
     stop("PLAYPEN_NO_BUILD")
 
 
+def refuse_requirement(_, req, *__, **___):
+    stop("PLAYPEN_NO_BUILD", quote(req))
+
+
 def only_wheels(prepare):
     # pip fetches and unpacks source that is named by URL or path, even under --only-binary.
     def guarded(self, req, *args, **kwargs):
+        if req.link.is_file and not os.path.exists(req.link.file_path):
+            stop("PLAYPEN_NO_FILE", quote(req))
         if not req.link.is_wheel or req.link.is_vcs or req.link.is_existing_dir():
-            refuse_source()
+            refuse_requirement(self, req)
         return prepare(self, req, *args, **kwargs)
 
     return guarded
@@ -83,15 +82,28 @@ def only_names(parse):
     return guarded
 
 
+def naming_bad_text(get_file_content):
+    # pip would end with a traceback that names no file.
+    def guarded(url, *args, **kwargs):
+        try:
+            return get_file_content(url, *args, **kwargs)
+        except UnicodeDecodeError as error:
+            stop("PLAYPEN_NO_TEXT", "line %d of %s" % (error.object.count(b"\n", 0, error.start) + 1, url))
+
+    return guarded
+
+
 def guard_pip():
     """Raises if any part of pip that it replaces is not there."""
     from pip._vendor.packaging import markers
 
-    markers.default_environment = dict(markers.default_environment(), **json.loads(MARKERS)).copy
+    machine = json.loads(MARKERS)
+    markers.default_environment = dict(markers.default_environment(), **machine).copy
 
+    import choose
     from pip._internal.cli import req_command
     from pip._internal.operations import prepare
-    from pip._internal.req import constructors
+    from pip._internal.req import constructors, req_file
 
     if "install_req_from_req_string" not in req_command.RequirementCommand.make_resolver.__code__.co_names:
         raise LookupError("dependencies are parsed elsewhere")
@@ -100,9 +112,11 @@ def guard_pip():
         (constructors, "install_req_from_req_string", only_names),
         (prepare.RequirementPreparer, "prepare_linked_requirement", only_wheels),
         (prepare.RequirementPreparer, "_prepare_linked_requirement", only_wheels),
-        (prepare.RequirementPreparer, "prepare_editable_requirement", lambda _: refuse_source),
+        (prepare.RequirementPreparer, "prepare_editable_requirement", lambda _: refuse_requirement),
         (prepare, "unpack_file", lambda _: refuse_source),
         (prepare, "unpack_vcs_link", lambda _: refuse_source),
+        (req_file, "get_file_content", naming_bad_text),
+        *choose.replacements(machine["python_full_version"]),
     ):
         setattr(owner, name, wrap(getattr(owner, name)))
 
