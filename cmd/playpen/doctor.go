@@ -80,7 +80,8 @@ func (d *doctor) examine(c *cli.Context) {
 		d.checkSpace(config)
 		d.checkBucket(c.Context, config)
 	}
-	if d.passes("ledger", ledgerErr, "put "+d.home.Ledger()+" back from a backup") {
+	mendLedger := "put " + d.home.Ledger() + " back from a backup, or move it away and run `playpen init --new-ledger`"
+	if d.passes("ledger", ledgerErr, mendLedger) {
 		d.checkMachines(machines, server)
 	}
 }

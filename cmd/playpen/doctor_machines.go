@@ -29,6 +29,11 @@ func (d *doctor) checkMachines(machines []machine, s serverState) {
 	}
 	for _, m := range machines {
 		check := "machine " + m.Name
+		if m.NamedOnly && m.When == job.WhenAsked {
+			fix := "reset it with `playpen-reimage reset " + m.Name + "`, " +
+				"or accept it as it is with `playpen-reimage setup --new-baseline " + m.Name + "`"
+			d.add(warning, check, fix, "it has run an unconfined job, and takes only jobs that name it")
+		}
 		switch about, connected := s.Runners[m.Name]; {
 		case m.State == job.Quarantined:
 			d.add(faulty, check, "mend the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+"`", "in quarantine, as its reset failed: %s", m.Error)

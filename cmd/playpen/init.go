@@ -1,12 +1,15 @@
 package main
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/console"
 	"playpen/internal/home"
+	"playpen/internal/ledger"
+	"playpen/storage"
 )
 
 func initCommand() *cli.Command {
@@ -19,6 +22,7 @@ func initCommand() *cli.Command {
 			repeated("address", "a name or IP address of this `HOST` that machines can reach"),
 			&cli.StringFlag{Name: "listen", Usage: "the `IP` address to listen on", DefaultText: "all, if an address is given"},
 			&cli.IntFlag{Name: "port", Usage: "the share's port `N`; the bucket takes N+1", DefaultText: "7022"},
+			&cli.BoolFlag{Name: "new-ledger", Usage: "start an empty ledger in the place of one that is lost"},
 			console.JSONFlag(),
 		},
 		Action: func(c *cli.Context) error {
@@ -36,6 +40,12 @@ func initCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			if c.Bool("new-ledger") {
+				if err := replaceLedger(h); err != nil {
+					return err
+				}
+				console.Say(c, "the new ledger is empty; invite each machine again, and make its image and rescue stick anew")
+			}
 			switch status, err := newOperator(h).Socket.Status(c.Context); {
 			case err == nil && !status.OnDemand:
 				defer console.Say(c, "restart `playpen-serve` for a change to take effect; if it is a service, `playpen-serve install` does that")
@@ -48,4 +58,15 @@ func initCommand() *cli.Command {
 				"%s is set up; machines connect to %s", h, strings.Join(config.Endpoints(), " or "))
 		},
 	}
+}
+
+func replaceLedger(h home.Host) error {
+	lock, err := storage.TryLock(string(h))
+	if errors.Is(err, storage.ErrLocked) {
+		return errors.New("playpen-serve has the old ledger open; stop it first")
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return ledger.Replace(h)
 }

@@ -29,10 +29,24 @@ type machine struct {
 	Driver string           `json:"driver"`
 	When   job.Policy       `json:"when"`
 	// Runs and Dirty are since the last reset.
-	Runs    int    `json:"runs"`
-	Dirty   bool   `json:"dirty"`
-	ResetTo string `json:"reset_to,omitempty"`
-	Error   string `json:"error,omitempty"`
+	Runs  int  `json:"runs"`
+	Dirty bool `json:"dirty"`
+	// NamedOnly says that it has run an unconfined job, and so gets only jobs that name it.
+	NamedOnly bool   `json:"named_only"`
+	ResetTo   string `json:"reset_to,omitempty"`
+	Error     string `json:"error,omitempty"`
+}
+
+func (m machine) note() string {
+	switch {
+	case m.Error != "":
+		return m.Error
+	case m.NamedOnly:
+		return "dirty: it ran an unconfined job, and takes only jobs that name it"
+	case m.Dirty:
+		return "dirty"
+	}
+	return ""
 }
 
 func machinesCommand() *cli.Command {
@@ -65,11 +79,7 @@ func machinesCommand() *cli.Command {
 				return err
 			}
 			return console.List(c, machines, "no machine has joined; add one with `playpen invite NAME`", "NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNOTE", func(m machine) []string {
-				note := m.Error
-				if note == "" && m.Dirty {
-					note = "dirty"
-				}
-				return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), note}
+				return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), m.note()}
 			})
 		}),
 	}
@@ -99,8 +109,12 @@ func machinesOf(l *ledger.Ledger, members []member, status api.Status) (machines
 		plans[p.Machine] = p
 	}
 	for _, name := range slices.Sorted(maps.Keys(plans)) {
-		w := wear[name]
-		m := machine{known[name], cmp.Or(status.Machines[name], job.Offline), plans[name].Driver, plans[name].When, w.Runs, w.Dirty, w.ResetTo, w.Failure}
+		plan := plans[name]
+		w := wear[name].Under(plan)
+		m := machine{
+			member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
+			Runs: w.Runs, Dirty: w.Dirty, NamedOnly: !w.TakenOver.IsZero(), ResetTo: w.ResetTo, Error: w.Failure,
+		}
 		if m.Name = name; w.Failure != "" && m.State == job.Offline {
 			m.State = job.Quarantined
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/console"
 	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
@@ -19,6 +20,7 @@ const defaultWait = 30 * time.Second
 // readNeed returns what the flags ask of a machine, with its name spelled as it knows it.
 func readNeed(c *cli.Context, o operator, wait time.Duration) (need job.Need, err error) {
 	need = job.Need{On: c.String("on"), Workspace: c.String("workspace"), Resume: c.Bool("resume"), Unconfined: c.Bool("unconfined"), Wait: wait}
+	need.Note = func(note string) { console.Say(c, "%s", note) }
 	if wait == job.NoWait { // A machine must be chosen before we can return.
 		need.Wait = defaultWait
 	}

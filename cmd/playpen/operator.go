@@ -24,7 +24,7 @@ type operator struct {
 func newOperator(h home.Host) operator {
 	return operator{home: h, Client: client.Client{
 		Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: resultsOf(h), Home: string(h), Landed: h.Landed(), Digests: h.Digests(),
-		Ledger: sync.OnceValues(func() (*ledger.Ledger, error) { return ledger.Open(h.Ledger()) }),
+		Ledger: sync.OnceValues(func() (*ledger.Ledger, error) { return ledger.OpenIn(h) }),
 	}}
 }
 

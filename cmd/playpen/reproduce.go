@@ -132,6 +132,9 @@ func (o *operator) resubmit(c *cli.Context, run job.Run) (id string, _ error) {
 	if err != nil {
 		return "", err
 	}
+	if run.Picked && !was.Unconfined { // Its sender named no machine.
+		was.Machine = ""
+	}
 	need.On, need.Unconfined = cmp.Or(need.On, was.Machine), was.Unconfined
 	j := p.Job(job.Place{Machine: need.On, Unconfined: need.Unconfined})
 	if err := cmp.Or(j.Validate(), o.checkSpace()); err != nil {

@@ -20,7 +20,7 @@ func completions() map[string]func() []console.Candidate {
 			return console.Words(names...)
 		},
 		"MACHINE": func() (found []console.Candidate) {
-			l, err := ledger.Open(h.Ledger())
+			l, err := ledger.OpenIn(h)
 			if err != nil {
 				return nil
 			}

@@ -19,7 +19,7 @@ import (
 const runnerDir = "/var/lib/playpen-runner"
 
 func withFleet(host home.Host, use func(fleet.Fleet) error) error {
-	l, err := ledger.Open(host.Ledger())
+	l, err := ledger.OpenIn(host)
 	if err != nil {
 		return err
 	}

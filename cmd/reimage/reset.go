@@ -44,7 +44,7 @@ func withLedger(action func(*cli.Context, home.Host, *ledger.Ledger, string) err
 		if err != nil {
 			return err
 		}
-		l, err := ledger.Open(host.Ledger())
+		l, err := ledger.OpenIn(host)
 		if err != nil {
 			return err
 		}

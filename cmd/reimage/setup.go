@@ -47,7 +47,7 @@ func setupCommand() *cli.Command {
 		&cli.StringFlag{Name: "idle-after", Usage: "with --when idle, reset after `D` with nothing to do", DefaultText: "10s"},
 		&cli.StringFlag{Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m"},
 		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
-		&cli.BoolFlag{Name: "new-baseline", Usage: "the golden state was made anew, after the machine's runs so far"},
+		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is: its runs so far count as part of its golden state"},
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}
@@ -59,10 +59,14 @@ func setupCommand() *cli.Command {
 		Usage:     "say how and when a machine is reset, and check it",
 		ArgsUsage: "MACHINE",
 		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
-			"Run again, it keeps the policy, the times and the qemu flags that you do not name.\n\n" +
+			"Run again, it keeps the policy, the times and the qemu flags that you do not name.\n" +
+			"With --new-baseline and no other flag, it keeps the driver too.\n\n" +
 			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm",
 		Flags: flags,
 		Action: withLedger(func(c *cli.Context, host home.Host, l *ledger.Ledger, name string) error {
+			if c.Bool("new-baseline") && !changesPlan(c) {
+				return accept(c, host, l, name)
+			}
 			plan := ledger.DefaultPlan(name)
 			if old, err := l.PlansFor(name); err == nil {
 				plan = old[0]
@@ -75,6 +79,51 @@ func setupCommand() *cli.Command {
 			return setup(c, host, l, plan, drivers[plan.Driver])
 		}),
 	}
+}
+
+// changesPlan reports whether a flag is set that says how or when the machine is reset.
+func changesPlan(c *cli.Context) bool {
+	return slices.ContainsFunc(c.LocalFlagNames(), func(flag string) bool {
+		return !slices.Contains([]string{"new-baseline", "force", "json"}, flag)
+	})
+}
+
+// accept gives a machine or a pool a new baseline, and leaves the rest of its plan alone.
+func accept(c *cli.Context, host home.Host, l *ledger.Ledger, name string) error {
+	plans, err := plansOf(l, name)
+	if err != nil {
+		return err
+	}
+	var names []string
+	var records []ledger.Record
+	for _, plan := range plans {
+		if plan, err = l.Accept(plan, time.Now()); err != nil {
+			return err
+		}
+		names, records = append(names, plan.Machine), append(records, plan)
+	}
+	if err := l.Save(records...); err != nil {
+		return err
+	}
+	if err := putInForce(c, host); err != nil {
+		return err
+	}
+	return console.Report(c, map[string]any{"machines": names, "driver": plans[0].Driver, "when": plans[0].When},
+		"%s: accepted as it now is", strings.Join(names, ", "))
+}
+
+// putInForce tells a running playpen-serve that the plans have changed.
+func putInForce(c *cli.Context, host home.Host) error {
+	socket := api.Socket(host.Socket())
+	status, err := socket.Status(c.Context)
+	if errors.Is(err, api.ErrDown) || status.OnDemand {
+		console.Say(c, "this takes effect when you start `playpen-serve`")
+		return nil
+	}
+	if err := socket.Prune(c.Context); err != nil {
+		return fmt.Errorf("the plan is stored, but not yet in force: %w", err)
+	}
+	return nil
 }
 
 func require(c *cli.Context, flags ...string) error {
@@ -138,22 +187,23 @@ func setup(c *cli.Context, host home.Host, l *ledger.Ledger, plan ledger.Plan, d
 	if plan.Settings, err = json.Marshal(settings); err != nil {
 		return err
 	}
-	if plan.Made = time.Now(); plan.Baseline.IsZero() || c.Bool("new-baseline") {
-		plan.Baseline = plan.Made
-	}
+	plan.Made = time.Now()
 	for _, plan.Machine = range names {
-		records = append(records, plan)
+		setBaseline := l.GuessBaseline
+		if c.Bool("new-baseline") {
+			setBaseline = l.Accept
+		}
+		record, err := setBaseline(plan, plan.Made)
+		if err != nil {
+			return err
+		}
+		records = append(records, record)
 	}
 	if err := l.Save(records...); err != nil {
 		return err
 	}
-	switch status, err := api.Socket(host.Socket()).Status(c.Context); {
-	case errors.Is(err, api.ErrDown) || status.OnDemand:
-		defer console.Say(c, "this takes effect when you start `playpen-serve`")
-	default:
-		if err := api.Socket(host.Socket()).Prune(c.Context); err != nil {
-			return fmt.Errorf("the plan is stored, but not yet in force: %w", err)
-		}
+	if err := putInForce(c, host); err != nil {
+		return err
 	}
 	return console.Report(c, map[string]any{"machines": names, "driver": plan.Driver, "when": plan.When},
 		"%s: reset by the %s driver, policy %s", strings.Join(names, ", "), plan.Driver, plan.When)

@@ -55,7 +55,7 @@ func (s server) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if options.Ledger, err = ledger.Open(s.home.Ledger()); err != nil {
+	if options.Ledger, err = ledger.OpenIn(s.home); err != nil {
 		return err
 	}
 	defer options.Ledger.Close()

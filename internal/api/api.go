@@ -33,6 +33,7 @@ type request struct {
 	Version   int            `json:"version"`
 	Wait      time.Duration  `json:"wait,omitempty"`
 	InputSize int64          `json:"input_size,omitempty"`
+	Picked    bool           `json:"picked,omitempty"`
 	From      job.Offsets    `json:"from,omitzero"`
 	Follow    bool           `json:"follow,omitempty"`
 	Need      job.Need       `json:"need,omitzero"`

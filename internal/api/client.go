@@ -36,7 +36,13 @@ func (s Socket) Cancel(ctx context.Context, id string) error {
 func (s Socket) Place(ctx context.Context, need job.Need) (place job.Place, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, need.Wait+callTimeout, errStuck)
 	defer cancel()
-	err = s.exchange(ctx, message(opPlace, "", request{Need: need}), &place, nil)
+	err = s.exchange(ctx, message(opPlace, "", request{Need: need}), &place, func(u job.Update) error {
+		if need.Note != nil {
+			need.Note(u.Note)
+		}
+		return nil
+	})
+	place.Picked = need.On == ""
 	return place, err
 }
 

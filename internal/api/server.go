@@ -15,7 +15,7 @@ import (
 
 // Runs is the part of the host that the operator drives.
 type Runs interface {
-	Submit(bundle []byte, wait time.Duration, inputSize int64) error
+	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error
 	Cancel(id string) error
 	Follow(ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error)
 	Connected() map[string]job.MachineState
@@ -23,7 +23,7 @@ type Runs interface {
 
 // Places is the part of the host that binds jobs to machines, and resets those.
 type Places interface {
-	Place(ctx context.Context, need job.Need) (job.Place, error)
+	Place(ctx context.Context, need job.Need, note func(string) error) (job.Place, error)
 	RemoveWorkspace(name string) error
 	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetStage) error) error
 }
@@ -105,7 +105,7 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 	switch {
 	case r.Version != version:
 	case m.Op == opSubmit:
-		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize)
+		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked)
 	case m.Op == opCancel:
 		return nil, s.Runs.Cancel(m.Run)
 	case m.Op == opFollow:
@@ -115,7 +115,9 @@ func (s Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (an
 			return conn.Send(update)
 		})
 	case m.Op == opPlace:
-		return s.Places.Place(ctx, r.Need)
+		return s.Places.Place(ctx, r.Need, func(note string) error {
+			return conn.Send(wire.New(opUpdate, "", job.Update{Note: note}))
+		})
 	case m.Op == opRemoveWorkspace:
 		return nil, s.Places.RemoveWorkspace(r.Name)
 	case m.Op == opCapture:

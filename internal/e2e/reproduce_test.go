@@ -36,6 +36,7 @@ func TestReproduceRunsTheSameBytesAndNamesWhatDiffers(t *testing.T) {
 	}
 	r.playpen("reproduce", id).exits(1).shows("succeeded (0), now failed (3)").shows("output only-3")
 	r.playpen("reproduce", id, "--local").exits(2).says("nothing runs unconfined on this computer")
+	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
 
 	r.sh("echo 1 >>log", "--workspace", "w").exits(0)
 	r.sh("echo 2 >>log", "--workspace", "w").exits(0)

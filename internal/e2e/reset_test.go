@@ -273,6 +273,7 @@ func TestResetByHand(t *testing.T) {
 	keyboard := must(cmd.StdinPipe())(t)
 	reset := start(t, cmd).says("press Enter")
 	m.runner.stop()
+	check(t, os.Remove(filepath.Join(string(m.home), "last-run")))
 	m.start()
 	next := r.sh("true").says("waiting to be restored by hand") // The runner's return is not enough.
 	must(io.WriteString(keyboard, "\n"))(t)

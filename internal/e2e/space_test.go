@@ -16,7 +16,7 @@ func TestBelowTheFloorNewWorkIsRefusedAndRunningWorkFinishes(t *testing.T) {
 	m := r.join("laptop").start("--allow-unconfined")
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
 	run := r.sh("echo started; until [ -e '"+r.path("go")+"' ]; do sleep 0.1; done; echo kept >f", "--unconfined").shows("started")
-	queued := r.sh("echo queued", "--detach").line()
+	queued := r.sh("echo queued", "--on", "laptop", "--detach").line()
 	serve.stop()
 	usual := r.read(r.home.ConfigFile())
 	r.init(`min_free = "100000T"`)

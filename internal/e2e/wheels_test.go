@@ -129,6 +129,7 @@ func TestWheelSet(t *testing.T) {
 	check(t, os.Remove(blob))
 	check(t, os.RemoveAll(filepath.Join(string(m.home), "cache", filepath.Base(blob))))
 	r.sh(version+"; tool", "--unconfined").exits(0).prints("2.0\nok\n")
+	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
 	r.sh("python3 -c 'import absent'").exits(1).says("absent is not in the wheel set default, which has app==1.0, base==2.0, tool==1.0")
 	r.sh("python3 -m pip install absent").exits(1).says("absent is not in the wheel set default, which has app==1.0")
 	r.sh(version, "--wheels", "none").exits(1).says("No module named 'base'")

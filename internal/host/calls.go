@@ -47,6 +47,9 @@ func (h *Host) handle(s *session, m wire.Message) {
 func (h *Host) reply(s *session, m wire.Message, body any, err error) {
 	if err != nil && !errors.As(err, new(*wire.Error)) {
 		h.logFor(s.machine, "%s: %.20s: %v", s.machine, m.Op, err)
+		if l := s.runs[m.Run]; l != nil {
+			h.cannotStore(l)
+		}
 		err = errors.New("the host could not do that; its log says why")
 	}
 	if e, ok := errors.AsType[*wire.Error](err); ok && len(err.Error()) > maxAnswer { // It may quote the machine.

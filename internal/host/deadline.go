@@ -60,7 +60,7 @@ func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 		}
 	case l.State == job.Queued:
 		if l.Wait != job.NoWait && !h.anyoneFor(l) {
-			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", h.nobodyCame(l.Run)) }
+			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", h.nobodyCame(l)) }
 		}
 	case l.holder == nil && l.aloneSince.Add(h.LostAfter).Before(l.stageEnd):
 		return l.aloneSince.Add(h.LostAfter), func() {
@@ -97,15 +97,18 @@ func (h *Host) drainEnd(l *live) (_ time.Time, draining bool) {
 	return ended.Add(m.plan.Drain), true
 }
 
-func (h *Host) nobodyCame(r job.Run) string {
+func (h *Host) nobodyCame(l *live) string {
+	waited := " (waited " + text.Duration(l.Wait) + "); "
+	if why := h.takeoverInTheWay(l); why != "" {
+		return "no machine could take the job" + waited + why
+	}
 	for name, m := range h.machines {
-		if m.quarantined() && h.answersTo(name, r.On) {
+		if m.quarantined() && h.answersTo(name, l.On) {
 			return m.quarantine()
 		}
 	}
-	waited := " (waited " + text.Duration(r.Wait) + "); "
-	if r.On != "" {
-		return r.On + " is not connected" + waited + "start `playpen-runner` on it, or give a longer --wait"
+	if l.On != "" {
+		return l.On + " is not connected" + waited + "start `playpen-runner` on it, or give a longer --wait"
 	}
 	return "no machine is connected" + waited + "start `playpen-runner` on one, add one with `playpen invite NAME`, or use --local"
 }
@@ -120,6 +123,7 @@ func (h *Host) arm(l *live) {
 // retryLater has the end of a run recorded once the disk allows, unless a machine takes the run up first.
 func (h *Host) retryLater(l *live, err error, end func()) {
 	h.logFor(l.Machine, "run %s: %v; trying again", l.ID, err)
+	h.cannotStore(l)
 	l.owed, l.owedAt = end, time.Now().Add(retryDelay)
 	h.arm(l)
 }

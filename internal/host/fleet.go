@@ -40,6 +40,7 @@ func (h *Host) Prune() error {
 }
 
 func (h *Host) prune() error {
+	h.touchAll() // The runs that lose their machine here have not waited in vain until now.
 	if err := h.loadMachines(); err != nil {
 		return err
 	}
@@ -66,6 +67,7 @@ func (h *Host) prune() error {
 			_ = h.destroy(w, "%s was revoked", w.Machine)
 		}
 	}
+	h.touchAll()
 	h.dispatch()
 	return nil
 }
@@ -109,6 +111,10 @@ func (h *Host) loadMachines() error {
 		if m.plan = p; changed && m.reset != nil {
 			m.reset.cancel()
 			m.reset = nil
+		}
+		if accepted := m.wear.Under(p); accepted != m.wear {
+			m.wear = accepted
+			_ = h.save(accepted) // If this fails, the next host works it out from the plan again.
 		}
 		if changed && otherVM && p.Pool != "" {
 			if m.stop == nil {

@@ -59,6 +59,8 @@ func (h *Host) Follow(ctx context.Context, id string, at job.Offsets, wait bool,
 // note says why l is not moving, if it is not.
 func (h *Host) note(l *live) string {
 	switch {
+	case l.cancelUnrecorded():
+		return job.CancelUnrecorded
 	case l.holdup.fault != "" && l.trouble == "":
 		return "the results wait on " + l.Machine + " until they can be stored: " + l.holdup.fault
 	case l.holder != nil && l.trouble != "":
@@ -72,6 +74,11 @@ func (h *Host) note(l *live) string {
 	case l.On == job.LocalMachine:
 		return ""
 	}
+	return h.whyAlone(l)
+}
+
+// whyAlone says what a run is waiting for while no machine could take it.
+func (h *Host) whyAlone(l *live) string {
 	who, limit := l.On, ""
 	if who == "" {
 		who = "a machine"
@@ -79,20 +86,23 @@ func (h *Host) note(l *live) string {
 	if l.Wait != job.NoWait {
 		limit = " up to " + text.Duration(l.Wait)
 	}
+	if why := h.takeoverInTheWay(l); why != "" {
+		return fmt.Sprintf("waiting%s: %s", limit, why)
+	}
 	return fmt.Sprintf("waiting%s for %s to connect", limit, who)
 }
 
 // whyQueued names a reset or a workspace that is in l's way, unless other runs are too.
 func (h *Host) whyQueued(l *live) string {
 	for name, m := range h.machines { // The usual answer needs no order.
-		if job.MayRunOn(l.On, name) && h.expected(name) && m.takes(l.Workspace) {
+		if h.expectedFor(name, l) && m.takes(l.Workspace) {
 			return "queued behind other runs"
 		}
 	}
 	why := ""
 	for _, name := range slices.Sorted(maps.Keys(h.machines)) {
 		switch m := h.machines[name]; {
-		case !job.MayRunOn(l.On, name) || !h.expected(name):
+		case !h.expectedFor(name, l):
 		case m.reset != nil:
 			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.reset.stage)
 		case why == "":

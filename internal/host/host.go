@@ -96,7 +96,7 @@ func New(o Options) (*Host, error) {
 	h.mu.Lock()
 	for _, run := range unfinished {
 		if h.minds(run) {
-			h.track(run)
+			h.readCancelMark(h.track(run))
 		}
 	}
 	h.expiry = time.AfterFunc(0, func() {
@@ -122,7 +122,8 @@ func sweepSpool(dir string, unfinished []job.Run) error {
 	entries, err := os.ReadDir(dir)
 	for _, e := range entries {
 		id, _, _ := strings.Cut(e.Name(), ".")
-		if !slices.ContainsFunc(unfinished, func(r job.Run) bool { return r.ID == id }) {
+		needed := slices.ContainsFunc(unfinished, func(r job.Run) bool { return r.ID == id })
+		if !needed && !strings.HasSuffix(e.Name(), cancelSuffix) { // A lost run may yet return.
 			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
 		}
 	}

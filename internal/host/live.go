@@ -1,6 +1,7 @@
 package host
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -31,6 +32,8 @@ type live struct {
 	sealing bool
 	// lossAfterSeal is a loss that came while the run was being sealed, and has to wait for that.
 	lossAfterSeal *job.Lose
+	// unstored says that the host has failed to store something of it since it last recorded a change.
+	unstored bool
 	// owed gives the run up, where the host's own disk has failed that once.
 	owed   func()
 	owedAt time.Time
@@ -68,7 +71,7 @@ func (h *Host) advance(l *live, e job.Event, now time.Time) error {
 	}
 	h.remember(also)
 	before := l.State
-	l.Run = next
+	l.Run, l.unstored = next, false
 	l.changed.fire()
 	if next.State != before {
 		l.owed = nil
@@ -91,6 +94,9 @@ func (h *Host) drop(l *live) {
 	}
 	for _, log := range l.logs {
 		log.remove()
+	}
+	if l.CancelAsked {
+		_ = os.Remove(h.cancelMark(l.ID))
 	}
 	l.changed.fire()
 	if len(h.runs) == 0 {

@@ -74,8 +74,8 @@ func (h *Host) obey(m *machine, order job.ResetOrder) error {
 	if order.Force && !m.reset.forced {
 		m.reset.forced, m.reset.began = true, time.Now()
 		for _, l := range h.runs {
-			if l.Machine == name && h.advance(l, job.Cancel{}, time.Now()) == nil {
-				l.tellToStop()
+			if l.Machine == name {
+				_ = h.cancel(l)
 			}
 		}
 	}
@@ -97,6 +97,7 @@ func (h *Host) callOff(m *machine) error {
 	if err := h.save(wear); err != nil {
 		return wire.Final("%v", err)
 	}
+	h.touchAll() // Those that waited for the reset have not waited in vain until now.
 	m.reset.cancel()
 	m.reset = nil
 	h.touchAll()

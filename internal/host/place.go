@@ -16,31 +16,43 @@ import (
 )
 
 // Place chooses the machine for a job that has to be signed for one, and opens its
-// workspace. It waits up to need.Wait for a machine that will do.
-func (h *Host) Place(ctx context.Context, need job.Need) (job.Place, error) {
+// workspace. It waits up to need.Wait for a machine that will do, and tells
+// note if it has to pass one over.
+func (h *Host) Place(ctx context.Context, need job.Need, note func(string) error) (job.Place, error) {
 	if err := share.CheckName(need.Workspace); need.Workspace != "" && err != nil {
 		return job.Place{}, wire.Final("%v", err)
 	}
 	timeout := time.After(need.Wait)
+	waiting, said := &live{Run: job.Run{On: need.On, Wait: need.Wait}}, ""
 	for {
 		h.mu.Lock()
 		place, err := h.place(need)
+		passedOver := ""
+		if err == nil && place.Machine == "" && h.takeoverInTheWay(waiting) != "" {
+			passedOver = h.whyAlone(waiting)
+		}
 		changed := h.fleetChanged.next()
 		h.mu.Unlock()
 		if err != nil || place.Machine != "" {
 			return place, err
+		}
+		if passedOver != "" && passedOver != said && need.Wait > 0 {
+			if err := note(passedOver); err != nil {
+				return place, err
+			}
+			said = passedOver
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return place, ctx.Err()
 		case <-timeout:
-			if need.Unconfined && need.On == "" {
+			if need.Unconfined && need.On == "" && passedOver == "" {
 				return place, wire.Final("no machine that permits unconfined jobs is connected (waited %s); start one with `playpen-runner --allow-unconfined`", text.Duration(need.Wait))
 			}
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			return place, wire.Final("%s", h.nobodyCame(job.Run{On: need.On, Wait: need.Wait}))
+			return place, wire.Final("%s", h.nobodyCame(waiting))
 		}
 	}
 }
@@ -60,8 +72,11 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 		return place, wire.Final("the workspace %s was removed, or has never been used; leave out --resume to start it afresh", need.Workspace)
 	}
 	if ok {
-		switch fits, empty := h.answersTo(w.Machine, need.On), w.Runs == 0 && !h.inUse(w.Workspace, false); {
-		case empty && (!fits || w.Destroyed != "" || need.On == "" && !h.expected(w.Machine)):
+		fits := h.answersTo(w.Machine, need.On)
+		empty := w.Runs == 0 && !h.inUse(w.Workspace, false)
+		barred := need.On == "" && h.outOfBounds(w.Machine, w.Workspace)
+		switch {
+		case empty && (!fits || barred || w.Destroyed != "" || need.On == "" && !h.expected(w.Machine)):
 			// Nothing is in it, so it may begin again elsewhere.
 		case w.Destroyed != "":
 			return place, wire.Final("%s", h.whyClosed(w.Workspace))
@@ -69,6 +84,8 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 			return place, wire.Final("the workspace %s is on this computer; add --local, or choose another name", w.Name)
 		case !fits:
 			return place, wire.Final("the workspace %s is on %s; use --on %[2]s, or choose another name", w.Name, w.Machine)
+		case barred:
+			return place, wire.Final("the workspace %s is on %s, but %s", w.Name, w.Machine, explainTakeover(w.Machine))
 		default:
 			place.Machine, place.Workspace = w.Machine, w.Workspace
 			return place, nil
@@ -102,11 +119,15 @@ func (h *Host) choose(need job.Need) string {
 		if !h.answersTo(name, need.On) || !h.expected(name) || need.Unconfined && !permits && need.On == "" {
 			continue
 		}
+		outOfBounds := h.outOfBounds(name, job.Workspace{})
+		if outOfBounds && need.On == "" {
+			continue
+		}
 		if load[name] = 2 * len(h.openOn(name)); s != nil {
 			load[name] += 2 * len(s.runs)
 		}
-		if _, held := h.open(m.wear.Holder); held && m.spent() {
-			load[name] += 2 * job.MaxQueued // It may be taken for a day.
+		if _, held := h.open(m.wear.Holder); held && m.spent() || outOfBounds {
+			load[name] += 2 * job.MaxQueued // It may be taken for a day, or dirty for good.
 		} else if !m.inService() {
 			load[name]++
 		}

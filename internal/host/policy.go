@@ -35,12 +35,22 @@ func (h *Host) worn(run job.Run) ledger.Wear {
 	if !m.spent() && (run.Unconfined || m.plan.When == job.WhenEveryRun) {
 		w.Holder = run.Workspace
 	}
-	w.Runs, w.Dirty = w.Runs+1, w.Dirty || run.Unconfined
+	w.Runs++
+	if run.Unconfined {
+		w.Dirty, w.Dirtied = true, m.sinceAccepted()
+		if w.TakenOver.IsZero() {
+			w.TakenOver = run.Started
+		}
+	}
 	if s := h.waiting[run.Machine]; s != nil {
 		w.Unconfined = s.unconfined
 	}
 	return w
 }
+
+// sinceAccepted returns the present time, but none before the owner last accepted the
+// machine. So that word never covers what came after it, even if the clock is set back.
+func (m *machine) sinceAccepted() time.Time { return later(time.Now(), m.plan.Accepted) }
 
 // history returns what a receipt says of a run that starts on the machine now.
 func (m *machine) history() job.Reset {

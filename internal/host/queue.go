@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,9 +17,9 @@ var (
 	errLocalOnly = wire.Final("playpen-serve is not running for other machines; start it with `playpen-serve`, or add --local to run on this computer")
 )
 
-// Submit durably queues a signed job, whose content must be in the share. Wait and
-// inputSize are as in job.Run. Submitting the same job again changes nothing.
-func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error {
+// Submit durably queues a signed job, whose content must be in the share. Wait,
+// inputSize and picked are as in job.Run. Submitting the same job again changes nothing.
+func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error {
 	verified, err := signing.Verify[job.Job](bundle, h.Trusted)
 	if err != nil {
 		return wire.Final("playpen-serve cannot verify the job: %v; if the keys were changed, restart it", err)
@@ -29,7 +28,7 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 	run := job.Run{
 		ID: j.ID, State: job.Queued, Statement: verified.Pin(), Index: j.Index, Stdin: j.Stdin,
 		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
-		Workspace: j.Workspace, Unconfined: j.Unconfined,
+		Workspace: j.Workspace, Unconfined: j.Unconfined, Picked: picked,
 		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
 	}
 
@@ -52,6 +51,9 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 	if _, ok := h.open(run.Workspace); run.Workspace.IsSet() && !ok {
 		return wire.Final("%s", h.whyClosed(run.Workspace))
 	}
+	if err := h.Ledger.CheckPresent(); err != nil {
+		return wire.Final("%v", err)
+	}
 	if err := h.checkSpace(); err != nil {
 		return err
 	}
@@ -60,31 +62,6 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64) error 
 	}
 	h.track(run)
 	h.dispatch()
-	return nil
-}
-
-// Cancel ends a queued run, or tells a started one's machine to kill it.
-func (h *Host) Cancel(id string) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	l := h.runs[id]
-	if l == nil {
-		run, err := h.settled(id)
-		if err != nil || !run.Open() {
-			return err
-		}
-		l = &live{Run: run} // Lost, and perhaps still going: it hears of this when it returns.
-	}
-	if err := h.advance(l, job.Cancel{}, time.Now()); err != nil {
-		return wire.Final("%v", err)
-	}
-	l.tellToStop()
-	switch {
-	case l.State == job.Cancelled:
-		h.drop(l)
-	case (l.trouble != "" || l.holdup.fault != "") && l.Reported.State != "":
-		h.lose(l, true, "cancelled while %s could not deliver the outputs: %s", l.Machine, cmp.Or(l.trouble, l.holdup.fault))
-	}
 	return nil
 }
 
@@ -138,14 +115,19 @@ func (h *Host) next(s *session) (oldest *live) {
 		}
 	}
 	lines := [][]*live{h.queue[s.machine]}
-	if job.MayRunOn("", s.machine) && m.takes(job.Workspace{}) {
+	if job.MayRunOn("", s.machine) && m.takes(job.Workspace{}) && !m.distrusted(job.Workspace{}) {
 		lines = append(lines, h.queue[""])
 	}
 	var taken job.Workspace
+	takeoverAhead := s.offeredUnconfined()
 	for _, line := range lines {
 		i := slices.IndexFunc(line, func(l *live) bool {
 			if l.Workspace.IsSet() && (l.Workspace == taken || h.inUse(l.Workspace, true)) {
 				taken = l.Workspace
+				return false
+			}
+			if m.barred(l) || takeoverAhead && !l.named() {
+				taken = l.Workspace // Its later runs keep their turn.
 				return false
 			}
 			return m.takes(l.Workspace) && (len(s.runs) == 0 || !m.solo(l)) && (!slices.Contains(l.declined, s.machine) || !h.untried(l))
@@ -177,10 +159,10 @@ func (h *Host) refuse(l *live, format string, args ...any) error {
 // anyoneFor reports whether a machine that is connected or being reset could take l, now or later.
 func (h *Host) anyoneFor(l *live) bool {
 	if l.On != "" {
-		return h.machines[l.On] != nil && h.expected(l.On)
+		return h.machines[l.On] != nil && h.expectedFor(l.On, l)
 	}
 	for name := range h.machines {
-		if job.MayRunOn(l.On, name) && h.expected(name) {
+		if h.expectedFor(name, l) {
 			return true
 		}
 	}

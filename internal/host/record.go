@@ -22,8 +22,9 @@ func (h *Host) consequences(before, after job.Run, now time.Time) (records []led
 	case started:
 		records = append(records, h.worn(after))
 	case after.State == job.Lost && before.State != job.Lost && !h.revoked(after.Machine):
-		wear := h.machine(after.Machine).wear
-		wear.Dirty, wear.Holder = true, job.Workspace{}
+		m := h.machine(after.Machine)
+		wear := m.wear
+		wear.Dirty, wear.Dirtied, wear.Holder = true, m.sinceAccepted(), job.Workspace{}
 		records = append(records, wear)
 	}
 	return records

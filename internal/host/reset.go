@@ -92,8 +92,9 @@ func (h *Host) carryOut(ctx context.Context, m *machine, r *reset, plan ledger.P
 		}
 	}
 	var s *session
+	var wear ledger.Wear
 	err = h.await(ctx, func() bool {
-		s = h.waiting[name]
+		s, plan, wear = h.waiting[name], m.plan, m.wear // The baseline may have moved meanwhile.
 		return s != nil || fresh.Stop != nil && m.stop == nil
 	})
 	if err != nil {
@@ -102,9 +103,8 @@ func (h *Host) carryOut(ctx context.Context, m *machine, r *reset, plan ledger.P
 	if s == nil {
 		return "", errors.New("its virtual machine stopped before its runner connected")
 	}
-	// This catches a mistake, such as the wrong VM. A hostile runner would not own up.
-	if run, err := h.Ledger.Run(s.lastRun); err == nil && plan.Driver != ledger.ManualDriver && run.Started.After(plan.Baseline) {
-		return "", fmt.Errorf("its runner still remembers run %s, so it was not reset; check that the driver acts on this machine, or if the golden state is newer than that run, give `setup` --new-baseline", run.ID)
+	if err := h.checkWasReset(plan, wear, s.lastRun); err != nil {
+		return "", err
 	}
 	return fresh.To, nil
 }
@@ -190,6 +190,7 @@ func (h *Host) endReset(m *machine, to string, failure error) {
 		h.Logf("%s was reset to %s in %s", wear.Machine, to, time.Since(m.reset.drained).Round(time.Millisecond))
 	} else {
 		m.wear.Resetting, m.wear.Failure = false, text.Clip(failure.Error(), 1500)
+		m.wear.Failed = m.sinceAccepted()
 		h.Logf("%s", m.quarantine())
 		if err := h.save(m.wear); err != nil { // Then the next host tries again.
 			h.Logf("%s: %v", wear.Machine, err)

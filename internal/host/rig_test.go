@@ -57,7 +57,7 @@ func submitAt(t testing.TB, h *Host, place job.Place, wait time.Duration) string
 	}}
 	bundle, _, err := h.Receipts.Sign(j)
 	check(t, err)
-	check(t, h.Submit(bundle, wait, 0))
+	check(t, h.Submit(bundle, wait, 0, place.Picked))
 	return j.ID
 }
 
@@ -66,6 +66,7 @@ type caller struct {
 	*wire.Conn
 	replies chan wire.Message
 	offers  chan string
+	cancels chan string
 }
 
 func connect(t testing.TB, h *Host, machine string, held ...string) *caller {
@@ -80,6 +81,7 @@ func connectWith(t testing.TB, h *Host, machine string, hello wire.Hello) *calle
 		h.Serve(machine, far)
 	}()
 	c := &caller{Conn: wire.NewConn(near), replies: make(chan wire.Message, 1), offers: make(chan string, 16)}
+	c.cancels = make(chan string, 1)
 	t.Cleanup(func() {
 		c.Close()
 		<-served
@@ -92,6 +94,11 @@ func connectWith(t testing.TB, h *Host, machine string, hello wire.Hello) *calle
 				c.replies <- m
 			case wire.OpOffer:
 				c.offers <- m.Run
+			case wire.OpCancel:
+				select {
+				case c.cancels <- m.Run:
+				default: // Most tests do not listen.
+				}
 			}
 		}
 	}()

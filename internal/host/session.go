@@ -151,7 +151,7 @@ func (h *Host) join(s *session, hello wire.Hello) {
 	// Runs that were given up as lost still take up their slots.
 	for _, id := range hello.Held[:min(len(hello.Held), maxLive)] {
 		if run, err := h.Ledger.Run(id); err == nil && h.runs[id] == nil && run.Open() && run.Machine == s.machine && h.minds(run) && h.checkRoom(s.machine) == nil {
-			h.track(run)
+			h.readCancelMark(h.track(run))
 		}
 	}
 	for _, l := range slices.Concat(h.queue[s.machine], h.queue[""]) {
@@ -203,7 +203,9 @@ func (h *Host) release(s *session) {
 			continue
 		}
 		for _, l := range h.queue[on] {
-			l.aloneSince = time.Now()
+			if !h.machine(s.machine).barred(l) {
+				l.aloneSince = time.Now()
+			}
 			l.changed.fire()
 			h.arm(l)
 		}

@@ -39,8 +39,14 @@ func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (an
 		} else if err != nil {
 			return nil, err
 		}
+		if l.Unconfined {
+			h.touchAll() // The runs that were waiting for this machine have not waited in vain until now.
+		}
 		if err := h.advance(l, job.Start{Machine: s.machine, Claim: claim, Reset: h.machine(s.machine).history()}, time.Now()); err != nil {
 			return nil, err
+		}
+		if l.Unconfined {
+			h.withdrawBarred(s)
 		}
 		h.dispatch()
 	}
@@ -62,6 +68,7 @@ func (h *Host) start(s *session, id string, asked wire.Start, mayBegin bool) (an
 			return nil, err
 		}
 		l = h.track(run)
+		h.readCancelMark(l)
 	case l.sealing:
 		return nil, retry("the host is busy with this run")
 	}
@@ -147,7 +154,8 @@ func (h *Host) passOn(l *live, reason string) error {
 // untried reports whether a connected machine that could take l has not declined it.
 func (h *Host) untried(l *live) bool {
 	for name := range h.waiting {
-		if job.MayRunOn(l.On, name) && h.available(name) && !slices.Contains(l.declined, name) {
+		mayTake := job.MayRunOn(l.On, name) && h.available(name) && !h.machine(name).barred(l)
+		if mayTake && !slices.Contains(l.declined, name) {
 			return true
 		}
 	}

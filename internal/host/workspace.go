@@ -104,8 +104,8 @@ func (h *Host) closed(w ledger.Workspace) {
 		case l.Workspace != w.Workspace:
 		case l.State == job.Queued:
 			_ = h.refuse(l, "%s", h.whyClosed(w.Workspace))
-		case h.advance(l, job.Cancel{}, time.Now()) == nil:
-			l.tellToStop()
+		default:
+			_ = h.cancel(l)
 		}
 	}
 	h.announce(w.Machine)

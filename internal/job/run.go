@@ -112,6 +112,8 @@ type Run struct {
 
 	Workspace  Workspace `json:"workspace,omitzero"`
 	Unconfined bool      `json:"unconfined,omitempty"`
+	// Picked says that the host chose On, for a job whose sender named no machine.
+	Picked bool `json:"picked,omitempty"`
 
 	// Keyboard says that the machine began the run itself, and added UnsignedArgs.
 	Keyboard     bool     `json:"keyboard,omitempty"`

@@ -31,6 +31,8 @@ type Need struct {
 	Resume     bool          `json:"resume,omitempty"`
 	Unconfined bool          `json:"unconfined,omitempty"`
 	Wait       time.Duration `json:"wait"`
+	// Note, if set, is told why the job has to wait for a machine that is connected.
+	Note func(string) `json:"-"`
 }
 
 // A Place is where a job is to run. The zero value is a scratch folder on any machine.
@@ -40,4 +42,6 @@ type Place struct {
 	Workspace Workspace `json:"workspace,omitzero"`
 	// Unconfined is with no sandbox, as the runner's own user.
 	Unconfined bool `json:"unconfined,omitempty"`
+	// Picked is as in Run. It is for the host alone, and is not signed.
+	Picked bool `json:"-"`
 }

@@ -34,6 +34,9 @@ func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
 func (l *Ledger) Forget(ids ...string) error {
 	return l.write(func(tx *sql.Tx) error {
 		for _, id := range ids {
+			if err := keepStart(tx, id); err != nil {
+				return err
+			}
 			var machine string
 			var stored int64
 			err := tx.QueryRow("DELETE FROM runs WHERE id = ? AND final RETURNING coalesce(record ->> 'machine', ''), stored", id).Scan(&machine, &stored)
@@ -49,7 +52,7 @@ func (l *Ledger) Forget(ids ...string) error {
 				return err
 			}
 		}
-		return nil
+		return dropOldStarts(tx)
 	})
 }
 

@@ -42,12 +42,15 @@ CREATE TABLE invitations (
 	secret  BLOB NOT NULL UNIQUE,
 	expires INTEGER NOT NULL
 ) STRICT;
-`, keysSchema, resetsSchema}
+`, keysSchema, resetsSchema, goldenSchema}
 
 // A Ledger is safe for concurrent use.
-type Ledger struct{ db *sql.DB }
+type Ledger struct {
+	db   *sql.DB
+	path string
+}
 
-// Open opens the database at path, and creates or migrates it if need be.
+// Open opens the database at path, and creates or migrates it if need be. Programs use OpenIn.
 func Open(path string) (*Ledger, error) {
 	// SQLite would create it readable by all, and gives its side files the same mode.
 	if _, err := os.Stat(path); err != nil {
@@ -68,7 +71,7 @@ func Open(path string) (*Ledger, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	l := &Ledger{db: db}
+	l := &Ledger{db: db, path: path}
 	if err := l.migrate(); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("the ledger %s: %w", path, err)

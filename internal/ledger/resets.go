@@ -38,6 +38,8 @@ type Plan struct {
 	// Baseline is when the golden state was made, at the latest. A runner that comes
 	// back remembering a later run was not reset.
 	Baseline time.Time `json:"baseline"`
+	// Accepted is when its owner last accepted the machine as it then was.
+	Accepted time.Time `json:"accepted,omitzero"`
 }
 
 // DefaultPlan returns the Plan of a machine that has not been set up.
@@ -91,7 +93,12 @@ type Wear struct {
 	Runs    int    `json:"runs"`
 	// Dirty says that one of them was unconfined or lost.
 	Dirty bool `json:"dirty,omitempty"`
-	// Holder is the workspace that has the machine to itself until it is closed.
+	// Dirtied is when the latest of those began or was lost.
+	Dirtied time.Time `json:"dirtied,omitzero"`
+	// TakenOver is when the first unconfined one began. From then on the machine gets only jobs that name it.
+	TakenOver time.Time `json:"taken_over,omitzero"`
+	// Holder is the workspace of the run that made a reset due, or else of the latest unconfined run.
+	// Under a policy that resets the machine, it has the machine to itself until it is closed.
 	Holder job.Workspace `json:"holder,omitzero"`
 	// Unconfined says that its runner permitted such jobs when it last ran one of any kind.
 	Unconfined bool `json:"unconfined,omitempty"`
@@ -99,10 +106,32 @@ type Wear struct {
 	// Resetting is set from when work stops being offered until the runner is back.
 	Resetting bool `json:"resetting,omitempty"`
 	// Failure is why the last reset failed. It keeps the machine in quarantine.
-	Failure string `json:"failure,omitempty"`
+	Failure string    `json:"failure,omitempty"`
+	Failed  time.Time `json:"failed,omitzero"`
 
 	ResetTo string    `json:"reset_to,omitempty"`
 	ResetAt time.Time `json:"reset_at,omitzero"`
+}
+
+// Under returns the wear without what the machine's owner has since accepted in plan.
+func (w Wear) Under(plan Plan) Wear {
+	if plan.Accepted.After(w.Dirtied) {
+		w.Dirty, w.TakenOver = false, time.Time{}
+	}
+	// Under other drivers, a failure may mean that no later reset would work either.
+	if plan.Driver == ManualDriver && plan.Accepted.After(w.Failed) {
+		w.Failure = ""
+	}
+	return w
+}
+
+// BeforeTakeover limits a guess at when a golden state was made. Only the owner's
+// word can make the work of an unconfined job a part of that state.
+func (w Wear) BeforeTakeover(guess time.Time) time.Time {
+	if w.TakenOver.IsZero() || guess.Before(w.TakenOver) {
+		return guess
+	}
+	return w.TakenOver.Add(-time.Nanosecond)
 }
 
 func (w Wear) save(tx *sql.Tx) error { return saveJSON(tx, "wear", w.Machine, w) }

@@ -51,6 +51,23 @@ func (s Share) Versions() ([]Version, error) {
 	return versions, nil
 }
 
+// VersionsOf returns every version of every name of one kind.
+func (s Share) VersionsOf(kind Kind) ([]Item, error) {
+	names, err := s.Names(kind)
+	if err != nil {
+		return nil, err
+	}
+	var all []Item
+	for _, name := range names {
+		items, err := s.versionsOf(kind, name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+	}
+	return all, nil
+}
+
 // versionsOf returns none for a name that is withdrawn meanwhile.
 func (s Share) versionsOf(kind Kind, name string) (items []Item, _ error) {
 	entries, err := os.ReadDir(s.dir(kind, name))

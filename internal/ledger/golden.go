@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"database/sql"
+	"errors"
+	"time"
+
+	"playpen/storage"
+)
+
+// goldenSchema holds what the host needs to notice a reset that did nothing.
+//
+// It also marks the machines that were dirty before Wear had TakenOver. One is spared
+// only if its runs since its last reset show that it is dirty through a lost run alone.
+const goldenSchema = `
+CREATE TABLE built_images (index_digest BLOB PRIMARY KEY) STRICT;
+CREATE TABLE forgotten_runs (id TEXT PRIMARY KEY, machine TEXT NOT NULL, started TEXT NOT NULL) STRICT;
+
+WITH since_reset AS (
+	SELECT wear.name, runs.record AS run FROM wear JOIN runs
+	ON runs.record ->> 'machine' = wear.name AND runs.record ->> '$.reset.at' IS wear.record ->> 'reset_at'
+	WHERE wear.record ->> 'dirty'
+)
+UPDATE wear SET record = json_set(record, '$.taken_over', coalesce(
+	(SELECT min(run ->> 'started') FROM since_reset WHERE name = wear.name AND run ->> 'unconfined'),
+	record ->> 'reset_at',
+	'1970-01-01T00:00:00Z'))
+WHERE record ->> 'dirty' AND (
+	name IN (SELECT name FROM since_reset WHERE run ->> 'unconfined') OR
+	name NOT IN (SELECT name FROM since_reset WHERE run ->> 'state' = 'lost'));
+`
+
+// A BuiltImage is a Record that says that the image with this index was built, and
+// not captured. So the runner in it remembers no run.
+type BuiltImage storage.Digest
+
+func (b BuiltImage) save(tx *sql.Tx) error {
+	_, err := tx.Exec("INSERT OR IGNORE INTO built_images VALUES (?)", b[:])
+	return err
+}
+
+// IsBuilt reports whether the image with that index was recorded as a BuiltImage.
+func (l *Ledger) IsBuilt(index storage.Digest) (bool, error) {
+	return first(all(l, column[bool], "SELECT count(*) > 0 FROM built_images WHERE index_digest = ?", index[:]))
+}
+
+// keptStarts is how many forgotten runs of each machine keep their start. A runner
+// remembers one of its latest runs, and has at most 64 at a time.
+const keptStarts = 100
+
+// keepStart notes when a run began, before it is forgotten. A runner does not
+// remember the runs from its own keyboard.
+func keepStart(tx *sql.Tx, id string) error {
+	_, err := tx.Exec(`
+		INSERT OR REPLACE INTO forgotten_runs SELECT id, record ->> 'machine', record ->> 'started' FROM runs
+		WHERE id = ? AND final AND record ->> 'started' IS NOT NULL AND record ->> 'machine' IS NOT NULL
+		AND record ->> 'keyboard' IS NULL`, id)
+	return err
+}
+
+func dropOldStarts(tx *sql.Tx) error {
+	_, err := tx.Exec(`
+		DELETE FROM forgotten_runs WHERE id IN (
+			SELECT id FROM (
+				SELECT id, row_number() OVER (PARTITION BY machine ORDER BY julianday(started) DESC) AS newest
+				FROM forgotten_runs)
+			WHERE newest > ?)`, keptStarts)
+	return err
+}
+
+// StartOf returns when a run began, or ErrNotFound. It also knows each machine's latest forgotten runs.
+func (l *Ledger) StartOf(id string) (time.Time, error) {
+	run, err := l.Run(id)
+	if !errors.Is(err, ErrNotFound) {
+		return run.Started, err
+	}
+	started, err := first(all(l, column[string], "SELECT started FROM forgotten_runs WHERE id = ?", id))
+	if err != nil {
+		return time.Time{}, err
+	}
+	return time.Parse(time.RFC3339Nano, started)
+}
