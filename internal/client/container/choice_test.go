@@ -3,6 +3,7 @@ package container
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,9 @@ func TestOneImageIsChosen(t *testing.T) {
 	tuned, other := l.image(here+"/v9", "tuned"), l.image(here, "other")
 	attestation, signature := l.image("unknown/unknown", ""), l.image("/", "")
 	const notPulled = `{"digest":"sha256:0123"}`
+	layerless := l.image(here, "not pulled")
+	l.members = slices.Delete(l.members, len(l.members)-2, len(l.members)-1)
+	artifact := l.blob(`{"config":{"mediaType":"text/plain",` + l.blob("words")[1:] + "}")
 	platforms := l.blob(indexOf(foreign, tuned, native, attestation, l.image("windows/amd64", "")))
 	twoImages := l.archive(tagged(platforms, "docker.io/library/sci:latest"), tagged(other, "localhost/web:2"))
 
@@ -54,9 +58,9 @@ func TestOneImageIsChosen(t *testing.T) {
 		want    string
 	}{
 		"with an attestation":      {l.archive(l.blob(indexOf(foreign, attestation))), Choice{}, "is=foreign"},
-		"with a signature":         {l.archive(signature, native), Choice{}, "is=native"},
+		"with a signature":         {l.archive(signature, artifact, native), Choice{}, "is=native"},
 		"under two tags":           {l.archive(tagged(native, "a"), tagged(native, "b")), Choice{}, "is=native"},
-		"the one that was pulled":  {l.archive(l.blob(indexOf(notPulled, foreign))), Choice{}, "is=foreign"},
+		"the one that was pulled":  {l.archive(l.blob(indexOf(notPulled, layerless, foreign))), Choice{}, "is=foreign"},
 		"this architecture":        {l.archive(tagged(platforms, "sci")), Choice{}, "is=native"},
 		"another architecture":     {l.archive(platforms), Choice{Platform: "linux/riscv64"}, "is=foreign"},
 		"a variant":                {l.archive(platforms), Choice{Platform: here + "/v9"}, "is=tuned"},

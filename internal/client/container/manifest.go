@@ -46,6 +46,7 @@ type manifest struct {
 }
 
 type descriptor struct {
+	MediaType   string
 	Digest      string
 	Annotations map[string]string
 }
@@ -73,7 +74,16 @@ func listImages(a archive) ([]*image, error) {
 	if err == nil && hasIndex {
 		err = c.addManifest("index.json", nil)
 	}
+	// Docker may list the manifest and configuration of a platform whose layers it has not pulled.
+	if usable := filter(c.images, c.isUsable); len(usable) > 0 {
+		return usable, err
+	}
 	return c.images, err
+}
+
+func (c *catalog) isUsable(i *image) bool {
+	isMissing := func(layer string) bool { return !c.has(layer) }
+	return i.config.OS == "linux" && !slices.ContainsFunc(i.layers, isMissing)
 }
 
 func (c *catalog) addDockerList() error {
@@ -107,7 +117,9 @@ func (c *catalog) addManifest(name string, tags []string) error {
 			return err
 		}
 	}
-	if m.Config.Digest == "" || !c.has(c.blob(m.Config)) {
+	// The configuration of another kind of artifact need not be JSON.
+	isArtifact := m.Config.MediaType != "" && !strings.HasSuffix(m.Config.MediaType, "+json")
+	if m.Config.Digest == "" || isArtifact || !c.has(c.blob(m.Config)) {
 		return nil
 	}
 	var layers []string
