@@ -1,23 +1,15 @@
 package client
 
 import (
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
+	"slices"
 
-	"playpen/internal/job"
-	"playpen/internal/text"
-	"playpen/storage"
+	"playpen/internal/client/ignore"
 	"playpen/storage/tree"
 )
-
-const ignoreFile = ".playpenignore"
-
-var defaultExcludes = []string{".git", ".env*", ".venv", "node_modules", "__pycache__", "playpen-out"}
 
 // addFolder lists what is in source, at dest. It follows no link in there, so that
 // nothing from outside the folder is sent.
@@ -25,45 +17,87 @@ func (g *gatherer) addFolder(source, dest string, extra bool) error {
 	if g.isSecret(source) {
 		return errSecret(source)
 	}
-	rules, err := g.readRules(source)
+	options := ignore.Options{Exclude: g.Exclude}
+	if !extra && g.Entry != "" {
+		inside, _ := filepath.Rel(source, g.Entry)
+		options.Named = []string{g.Entry, inside}
+	}
+	rules, err := ignore.Open(source, options)
 	if err != nil {
 		return err
 	}
-	var walk func(dir string) error
-	walk = func(dir string) error {
-		entries, err := os.ReadDir(filepath.Join(source, dir))
-		if err != nil {
-			return unreadable(filepath.Join(source, dir), err)
+	return folderWalk{gatherer: g, source: source, dest: dest, extra: extra}.add(".", rules)
+}
+
+// A folderWalk lists one folder that the user named.
+type folderWalk struct {
+	*gatherer
+	source, dest string
+	extra        bool
+}
+
+func (w folderWalk) add(dir string, rules *ignore.Folder) error {
+	entries, err := os.ReadDir(filepath.Join(w.source, dir))
+	if err != nil {
+		return unreadable(filepath.Join(w.source, dir), err)
+	}
+	before := len(w.files)
+	for _, e := range entries {
+		if err := w.addEntry(path.Join(dir, e.Name()), e, rules); err != nil {
+			return err
 		}
-		before := len(g.files)
-		for _, e := range entries {
-			name := path.Join(dir, e.Name())
-			full := filepath.Join(source, name)
-			switch {
-			case rules.exclude(name, e.IsDir()):
-				g.Excluded = append(g.Excluded, path.Join(dest, name))
-			case e.IsDir() && (same(full, g.Home) || same(full, g.Keys)):
-				g.note("left out %s, which holds the host's keys", full)
-			case e.IsDir():
-				err = walk(name)
-			default:
-				var f *file
-				if f, err = g.describe(full, name, e); f != nil {
-					f.Path, f.extra = path.Join(dest, name), extra
-					err = g.add(f)
-				}
-			}
-			if err != nil {
-				return err
-			}
-		}
-		// Scripts expect an empty folder, such as out/, to be there too.
-		if name := path.Join(dest, dir); len(g.files) == before && name != "." {
-			return g.add(&file{Entry: tree.Entry{Path: name, Kind: tree.Folder}})
-		}
+	}
+	// Scripts expect an empty folder, such as out/, to be there too.
+	if name := path.Join(w.dest, dir); len(w.files) == before && name != "." {
+		return w.gatherer.add(&file{Entry: tree.Entry{Path: name, Kind: tree.Folder}})
+	}
+	return nil
+}
+
+func (w folderWalk) addEntry(name string, e fs.DirEntry, rules *ignore.Folder) error {
+	full, inJob := filepath.Join(w.source, name), path.Join(w.dest, name)
+	if why := rules.Judge(name, e.IsDir()); why != ignore.None {
+		w.leftOut = append(w.leftOut, omission{inJob, why})
 		return nil
 	}
-	return walk(".")
+	if !e.IsDir() {
+		f, err := w.describe(full, name, e)
+		if f == nil {
+			return err
+		}
+		f.Path, f.extra = inJob, w.extra
+		return w.gatherer.add(f)
+	}
+	if same(full, w.Home) || same(full, w.Keys) {
+		w.note("left out %s, which holds the host's keys", full)
+		return nil
+	}
+	inner, err := rules.Enter(name)
+	if err != nil {
+		return err
+	}
+	return w.add(name, inner)
+}
+
+// An omission is a path that a rule left out.
+type omission struct {
+	path string
+	why  ignore.Reason
+}
+
+// omissions returns the paths that were left out and that no --file has put back, and a line for the user, if one is due.
+func (g *gatherer) omissions() (paths []string, note string) {
+	var surprising ignore.LeftOut
+	for _, o := range g.leftOut {
+		if g.files[o.path] == nil && !slices.Contains(g.extraPaths, o.path) {
+			paths = append(paths, o.path)
+			surprising.Add(o.path, o.why)
+		}
+	}
+	if names := surprising.String(); names != "" {
+		note = "left out " + names + "; to send one, name it with --file, or put !NAME in .playpenignore"
+	}
+	return paths, note
 }
 
 // describe returns nil for something that is left out.
@@ -87,45 +121,4 @@ func (g *gatherer) describe(full, name string, e fs.DirEntry) (*file, error) {
 		return nil, nil
 	}
 	return &file{Entry: tree.Entry{Kind: tree.Link, Target: target}}, nil
-}
-
-// rules are globs as in .gitignore: the last that matches decides, and ! brings a path back.
-type rules []string
-
-func (g *gatherer) readRules(folder string) (rules, error) {
-	name := filepath.Join(folder, ignoreFile)
-	data, err := storage.ReadFile(name, 1<<20)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, unreadable(name, err)
-	}
-	data, _ = text.Mend(data)
-	r := append(rules{}, defaultExcludes...)
-	for i, line := range strings.Split(string(data), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
-		}
-		if strings.ToValidUTF8(line, "") != line || strings.ContainsRune(line, 0) {
-			return nil, fmt.Errorf("%s, line %d is not UTF-8 text; save the file as UTF-8", name, i+1)
-		}
-		if err := job.CheckGlob(line); err != nil {
-			return nil, fmt.Errorf("%s, line %d: %w", name, i+1, err)
-		}
-		r = append(r, line)
-	}
-	for _, glob := range g.Exclude {
-		if err := job.CheckGlob(glob); err != nil {
-			return nil, fmt.Errorf("--exclude: %w", err)
-		}
-	}
-	return append(r, g.Exclude...), nil
-}
-
-func (r rules) exclude(name string, folder bool) (excluded bool) {
-	for _, rule := range r {
-		glob, back := strings.CutPrefix(rule, "!")
-		if (folder || !strings.HasSuffix(glob, "/")) && job.Match(glob, name) {
-			excluded = !back
-		}
-	}
-	return excluded
 }

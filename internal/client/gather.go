@@ -26,6 +26,9 @@ type gatherer struct {
 	files map[string]*file
 	bytes int64
 	began time.Time
+	// leftOut is what the rules of folders left out, and extraPaths is where each --file went.
+	leftOut    []omission
+	extraPaths []string
 }
 
 type file struct {
@@ -78,7 +81,11 @@ func (g *gatherer) addTarget() (string, error) {
 		if err := g.addPath(g.Target, ".", false); err != nil {
 			return "", err
 		}
-		return g.chooseEntry()
+		entry, err := g.chooseEntry()
+		if _, note := g.omissions(); err != nil && note != "" {
+			err = fmt.Errorf("%w (%s)", err, note)
+		}
+		return entry, err
 	}
 	if g.Entry != "" {
 		return "", fmt.Errorf("--entry chooses a file in a folder, and %s is not a folder; leave it out", g.Target)
@@ -100,6 +107,7 @@ func (g *gatherer) addFiles(entry string) error {
 				return fmt.Errorf("--file %s: %w; give a DEST inside the job's folder", spec, err)
 			}
 		}
+		g.extraPaths = append(g.extraPaths, dest)
 		if err := g.addPath(source, dest, true); err != nil {
 			return err
 		}
@@ -154,12 +162,13 @@ func (g *gatherer) addStdin(ctx context.Context) error {
 }
 
 func (g *gatherer) open(source, dest string) (*file, error) {
+	g.ReadsStdin = g.ReadsStdin || source == "-" || same(source, "/dev/stdin")
 	if source == "-" {
 		stdin := g.Stdin
 		if g.Stdin = nil; stdin == nil {
 			return nil, errors.New(`stdin can be read only once; give a file in place of the second "-"`)
 		}
-		return spooled("stdin", dest, stdin)
+		return g.spool("stdin", dest, stdin)
 	}
 	info, err := os.Stat(source)
 	switch {
@@ -179,22 +188,22 @@ func (g *gatherer) open(source, dest string) (*file, error) {
 		return nil, unreadable(source, err)
 	}
 	defer pipe.Close()
-	return spooled(source, dest, pipe)
+	return g.spool(source, dest, pipe)
 }
 
-// spooled keeps what can be read only once in a file with no name, which goes with the process.
-func spooled(name, dest string, r io.Reader) (*file, error) {
+// spool keeps what can be read only once in a file with no name, which goes when the Pack is closed.
+func (g *gatherer) spool(name, dest string, r io.Reader) (*file, error) {
 	temp, err := os.CreateTemp("", "playpen-")
 	if err != nil {
 		return nil, err
 	}
 	_ = os.Remove(temp.Name())
+	g.spools = append(g.spools, temp)
 	size, err := io.Copy(temp, io.LimitReader(r, tree.MaxBytes+1))
 	if err == nil && size > tree.MaxBytes {
 		err = fmt.Errorf("it is over the limit of %s", text.Size(tree.MaxBytes))
 	}
 	if err != nil {
-		temp.Close()
 		return nil, fmt.Errorf("cannot read %s: %w", name, err)
 	}
 	from := origin{name, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {

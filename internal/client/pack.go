@@ -36,6 +36,7 @@ type Input struct {
 	Entry, Lang string
 	Env         map[string]string
 	Collect     []string
+	Merge       bool
 	// Timeout is zero for the default.
 	Timeout time.Duration
 
@@ -53,6 +54,8 @@ type Pack struct {
 	Notes []string
 	// Excluded lists the paths that a glob left out.
 	Excluded []string
+	// ReadsStdin says that our own stdin is among the input.
+	ReadsStdin bool
 	// PackagesSize is what a machine may have to fetch of a wheel set and a container.
 	PackagesSize int64
 
@@ -60,6 +63,14 @@ type Pack struct {
 	stdin   storage.Ref
 	content map[storage.Ref]origin
 	digests *digests
+	spools  []io.Closer
+}
+
+// Close frees what p holds of input that could be read only once.
+func (p *Pack) Close() {
+	for _, spool := range p.spools {
+		spool.Close()
+	}
 }
 
 // An origin is where content comes from, and what to call that place.
@@ -113,6 +124,10 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	if err := g.addStdin(ctx); err != nil {
 		return nil, err
 	}
+	var note string
+	if g.Excluded, note = g.omissions(); note != "" {
+		g.Notes = slices.Insert(g.Notes, 0, note)
+	}
 	m := meter.Start(ctx, "signing", g.bytes)
 	defer m.End()
 	var hashing errgroup.Group
@@ -149,6 +164,7 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	p.Index, p.Entry.Digest = storage.RefOf(encoded), g.files[p.Entry.Path].Content.Digest
 	g.content[p.Index] = inMemory("the index", encoded)
 	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
+	p.Merge = p.Merge || g.Merge
 	if p.Env = maps.Clone(p.Env); p.Env == nil {
 		p.Env = map[string]string{}
 	}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -53,18 +54,27 @@ type Report struct {
 	Outputs   []job.Output  `json:"outputs"`
 	Skipped   []job.Skipped `json:"skipped"`
 	Denied    []job.Denial  `json:"denied"`
+	// Dropped says that some of Skipped are outputs that did not fit or could not be read.
+	Dropped bool `json:"dropped,omitempty"`
+	// Notes say what was left out of the input or changed in it. Only the command that submitted the run has them.
+	Notes []string `json:"notes,omitempty"`
 	// Limits says how each limit was held.
 	Limits job.Enforcement `json:"limits,omitzero"`
 }
 
 // NewReport returns the Report of a run, with its lists never null.
 func NewReport(run job.Run, results job.Results, stdout, stderr *Excerpt) Report {
-	return Report{
+	report := Report{
 		Summary: Summarise(run), Stdout: stdout.String(), Stderr: stderr.String(),
 		Truncated: run.Outcome.Truncated || stdout.cut() || stderr.cut(),
 		Outputs:   append([]job.Output{}, results.Outputs...), Skipped: append([]job.Skipped{}, results.Skipped...),
 		Denied: append([]job.Denial{}, results.Denied...), Limits: run.Outcome.Limits,
 	}
+	if err := job.CheckComplete(results.Skipped); err != nil {
+		report.Dropped = true
+		report.Error = cmp.Or(report.Error, err.Error())
+	}
+	return report
 }
 
 // Results returns the list of a run's outputs, which is empty if none were stored.
@@ -113,3 +123,6 @@ func (e *Excerpt) String() string {
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }
+
+// Reset empties the excerpt.
+func (e *Excerpt) Reset() { *e = Excerpt{} }

@@ -36,7 +36,9 @@ type Program struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// Collect limits the outputs to paths that match one of these globs.
 	Collect []string `json:"collect,omitempty"`
-	Limits  Limits   `json:"limits"`
+	// Merge sends stderr into stdout, so that their order is exact.
+	Merge  bool   `json:"merge,omitempty"`
+	Limits Limits `json:"limits"`
 	Surroundings
 }
 

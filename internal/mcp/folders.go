@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"playpen/internal/client/ignore"
 	"playpen/internal/text"
 	"playpen/storage/tree"
 )
@@ -91,36 +93,80 @@ func (f folders) find(name string) (*os.Root, string, error) {
 }
 
 // stage copies the named files and folders into dest, each at its path in its permitted folder.
-func (f folders) stage(ctx context.Context, names []string, dest *os.Root) error {
+// It returns what it left out of the folders.
+func (f folders) stage(ctx context.Context, names []string, dest *os.Root) (ignore.LeftOut, error) {
 	c := copier{dest: dest, files: tree.MaxFiles, bytes: tree.MaxBytes}
 	for _, name := range names {
-		root, top, err := f.find(name)
+		root, inside, err := f.find(name)
 		if err != nil {
-			return err
+			return c.leftOut, err
 		}
-		err = fs.WalkDir(root.FS(), top, func(file string, e fs.DirEntry, err error) error {
-			hidden := file != top && strings.HasPrefix(path.Base(file), ".")
-			switch {
-			case err != nil || ctx.Err() != nil:
-				return errors.Join(err, ctx.Err())
-			case e.IsDir() && hidden:
-				return fs.SkipDir
-			case e.IsDir() || hidden || file != top && !e.Type().IsRegular():
-				return nil
-			}
-			return c.copy(root, file)
-		})
-		if err != nil {
-			return fmt.Errorf("cannot send %.200q: %w", name, err)
+		if err := c.copyNamed(ctx, root, inside); err != nil {
+			return c.leftOut, fmt.Errorf("cannot send %.200q: %w", name, err)
 		}
 	}
-	return nil
+	return c.leftOut, nil
 }
 
 // A copier counts down what a job may still hold.
 type copier struct {
 	dest         *os.Root
 	files, bytes int64
+	leftOut      ignore.LeftOut
+}
+
+// copyNamed copies a file or a folder that the model named. Naming one overrides a .gitignore, as --file does.
+// It does not override the rule on credentials or a .playpenignore, because the model is not the user.
+func (c *copier) copyNamed(ctx context.Context, root *os.Root, name string) error {
+	rules, err := ignore.Open(root.Name(), ignore.Options{Named: []string{name}})
+	if err != nil {
+		return err
+	}
+	reached := "."
+	for part := range strings.SplitSeq(name, "/") {
+		if reached = path.Join(reached, part); reached == "." {
+			break
+		}
+		info, err := root.Stat(reached)
+		if err != nil {
+			return err
+		}
+		if rules.Judge(reached, info.IsDir()) != ignore.None {
+			return fmt.Errorf("%.200q holds credentials or is excluded; only the user can allow it, with a ! line in .playpenignore", reached)
+		}
+		if !info.IsDir() {
+			return c.copy(root, reached)
+		}
+		if rules, err = rules.EnterNamed(reached); err != nil {
+			return err
+		}
+	}
+	return c.copyFolder(ctx, root, name, rules)
+}
+
+func (c *copier) copyFolder(ctx context.Context, root *os.Root, dir string, rules *ignore.Folder) error {
+	entries, err := fs.ReadDir(root.FS(), dir)
+	for _, e := range entries {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			break
+		}
+		name := path.Join(dir, e.Name())
+		why := rules.Judge(name, e.IsDir())
+		hidden := strings.HasPrefix(e.Name(), ".") && !ignore.IsEnvTemplate(name)
+		switch {
+		case why != ignore.None:
+			c.leftOut.Add(name, why)
+		case hidden && !rules.BringsBack(name, e.IsDir()):
+		case e.IsDir():
+			var inner *ignore.Folder
+			if inner, err = rules.Enter(name); err == nil {
+				err = c.copyFolder(ctx, root, name, inner)
+			}
+		case e.Type().IsRegular():
+			err = c.copy(root, name)
+		}
+	}
+	return err
 }
 
 func (c *copier) copy(from *os.Root, name string) error {

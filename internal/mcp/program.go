@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"playpen/internal/client"
+	"playpen/internal/client/ignore"
 	"playpen/internal/text"
 )
 
@@ -32,6 +33,8 @@ const (
 type report struct {
 	client.Report
 	Denied []struct{ Target string } `json:"denied"`
+	// leftOut is what was not sent of the folders that the model named.
+	leftOut ignore.LeftOut
 }
 
 // call runs the program in dir and decodes what it prints into reply, even if it fails.

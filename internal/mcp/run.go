@@ -12,6 +12,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"playpen/internal/client/ignore"
 	"playpen/internal/job"
 	"playpen/internal/text"
 )
@@ -39,7 +40,7 @@ func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runIn
 	}
 	images, notes := s.images(r)
 	result := say(describe(r, slices.Concat(explain(r, slices.Contains(s.Flags, "--net=internet")), notes)))
-	result.Content, result.IsError = append(result.Content, images...), r.State != job.Succeeded
+	result.Content, result.IsError = append(result.Content, images...), r.State != job.Succeeded || r.Dropped
 	return result, nil, nil
 }
 
@@ -50,12 +51,13 @@ func (s *server) run(ctx context.Context, b block, files []string) (r report, _ 
 		return r, err
 	}
 	defer os.RemoveAll(temp) //nolint:errcheck // It holds only copies.
-	target, err := s.stage(ctx, filepath.Join(temp, "job"), b, files)
+	target, leftOut, err := s.stage(ctx, filepath.Join(temp, "job"), b, files)
 	if err != nil {
 		return r, err
 	}
 	s.used = true
 	err = s.call(ctx, s.Timeout+runPatience, temp, &r, slices.Concat([]string{"run", "--json", "--workspace=" + s.workspace, "--resume=" + strconv.FormatBool(s.begun)}, s.runFlags(), target)...)
+	r.leftOut = leftOut
 	s.begun = s.begun || r.Machine != ""
 	if job.IsID(r.ID) {
 		s.record(r.Summary)
@@ -77,19 +79,19 @@ func (s *server) run(ctx context.Context, b block, files []string) (r report, _ 
 	return r, nil
 }
 
-func (s *server) stage(ctx context.Context, dir string, b block, files []string) ([]string, error) {
+func (s *server) stage(ctx context.Context, dir string, b block, files []string) (args []string, leftOut ignore.LeftOut, err error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, err
+		return nil, leftOut, err
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return nil, leftOut, err
 	}
 	defer root.Close()
-	if err := s.folders.stage(ctx, files, root); err != nil {
-		return nil, err
+	if leftOut, err = s.folders.stage(ctx, files, root); err == nil {
+		args, err = b.stage(root)
 	}
-	return b.stage(root)
+	return args, leftOut, err
 }
 
 // reportProgress keeps a client that asked for it from timing out. Nothing is sent once stop has returned.

@@ -39,6 +39,10 @@ func explain(r report, internet bool) (notes []string) {
 	} else if r.Error != "" {
 		notes = append(notes, r.Error)
 	}
+	if names := r.leftOut.String(); names != "" {
+		notes = append(notes, "Not sent: "+names+". Name an ignored file itself to send it. "+
+			"Only the user can allow credentials, with !NAME in .playpenignore.")
+	}
 	// What a program that ignores the proxy says of the sandbox's network.
 	offline := regexp.MustCompile("Network is unreachable|Temporary failure in name resolution|Could not resolve host")
 	if len(r.Denied) > 0 || !internet && r.State != job.Succeeded && offline.MatchString(r.Stderr+r.Stdout) {

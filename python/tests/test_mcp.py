@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import subprocess
 import re
 import runpy
 from pathlib import Path
@@ -144,7 +145,7 @@ async def test_files_come_only_from_the_permitted_folders(fleet):
         assert "links are not followed" in await refusal(c, "run_code", code="1", files=["shown/key"])
         assert "not a regular file" in await refusal(c, "run_code", code="1", files=["pipe"])
         assert await sh(c, "cat sub/a:b m", files=["sub/a:b", os.path.abspath("more/m")]) == "data/sub/a:bmore/m\n"
-        assert await sh(c, "ls -A", files=["."]) == "-x\n.block.sh\nm\nsub\n"
+        assert (await sh(c, "ls -A", files=["."])).startswith("-x\n.block.sh\nm\nsub\n[playpen] Not sent: .env, .ssh")
 
 
 async def test_a_workspace_that_the_operator_removed_is_not_silently_empty():
@@ -155,3 +156,21 @@ async def test_a_workspace_that_the_operator_removed_is_not_silently_empty():
         rig.ask("workspaces", "remove", name)
         assert "workspace was destroyed" in await refusal(c, "run_code", code="1")
         assert await sh(c, "test -e f || echo new") == "new\n"
+
+
+async def test_credentials_and_what_git_ignores_stay_at_home():
+    files = {".gitignore": "*.log\nraw/\n", ".env.example": "", ".npmrc": "", "id_rsa": "", "a.log": "", "raw/d": ""}
+    for name, content in {**files, "sub/b.log": "", "sub/kept": ""}.items():
+        Path("repo", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("repo", name).write_text(content)
+    subprocess.run("git init -q && git add .env.example", shell=True, cwd="repo", check=True)
+    listing = "find . -type f ! -name .block.sh | sort"
+    async with connect("--files-from=repo") as c:
+        assert (await sh(c, listing, files=["sub"])).startswith("./sub/kept\n[playpen] Not sent: sub/b.log (listed")
+        sent, _, note = (await sh(c, listing, files=["."])).partition("[playpen] ")
+        assert sent.split() == ["./.env.example", "./sub/kept"]
+        assert ".npmrc, id_rsa (credentials) and a.log, raw, sub/b.log (listed in .gitignore)" in note
+        assert "only the user can allow it" in await refusal(c, "run_code", code="1", files=["id_rsa"])
+        assert await sh(c, "ls a.log raw/d", files=["a.log", "raw"]) == "a.log\nraw/d\n"
+        Path("repo/.playpenignore").write_text("!id_rsa\n!.npmrc\n")
+        assert (await sh(c, "ls .npmrc id_rsa", files=["."])).startswith(".npmrc\nid_rsa\n")

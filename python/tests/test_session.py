@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import playpen
 import rig
 from playpen import Block, _workdir
 
@@ -193,3 +194,28 @@ def test_closing_cancels_what_runs_and_what_waits(session):
         s.close()
         assert running.result() == (130, "session is up\n[playpen] The run was cancelled.\n")
     assert s.workspace.name not in rig.workspaces()
+
+
+def test_work_dir_sends_no_credentials(session):
+    for name in ("data.csv", "id_ed25519", "keys/Credentials.json", "terraform.tfstate"):
+        Path("coding", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("coding", name).write_text("x")
+    s = session(work_dir="coding")
+    sent, _, note = sh(s, "ls").output.partition("[playpen] ")
+    assert sent == "data.csv\n"
+    assert all(name in note for name in ("id_ed25519", "keys/Credentials.json", "terraform.tfstate"))
+    assert sh(s, "ls").output == "data.csv\n"
+
+
+def test_no_mark_that_reorders_or_breaks_a_line_reaches_a_terminal(session):
+    marks = "\u061c\u200e\u200f\u2028\u2029\u202a\u202e\u2066\u2069\x85"
+    assert session().execute([(f"print({marks!r})", "python")]).output == "\ufffd" * len(marks) + "\n"
+
+
+def test_dropped_outputs_are_no_success(session):
+    code = "truncate -s 5G big; echo >small"
+    answer = sh(session(), code)
+    assert answer.exit_code == 125
+    assert "not all outputs came back" in answer.output
+    result = playpen.run(code=code, language="sh")
+    assert (result.ok, result.dropped, [o.path for o in result.outputs]) == (False, True, ["small"])

@@ -51,6 +51,10 @@ class Result:
     outputs: tuple[Output, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     denied: tuple[Denial, ...] = ()
+    # Some of `skipped` are outputs that did not fit or could not be read.
+    dropped: bool = False
+    # What was left out of the input, or changed in it.
+    notes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -74,4 +78,6 @@ def from_report(report: dict[str, Any]) -> Result:
         outputs=tuple(Output(o["path"], o["size"], o["sha256"]) for o in report["outputs"] if o["path"] not in missing),
         skipped=skipped,
         denied=tuple(Denial(d["target"], d["message"]) for d in report.get("denied") or ()),
+        dropped=report.get("dropped", False),
+        notes=tuple(report.get("notes", ())),
     )

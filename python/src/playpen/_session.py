@@ -162,9 +162,11 @@ class Session:
         except (Error, OSError) as e:
             return turn.fail(EXIT_PLAYPEN, _words.GONE if isinstance(e, WorkspaceGone) else _words.failure(e))
         turn.output += result.stderr + result.stdout  # The order of AutoGen's own executors.
+        if self._inputs and (names := self._inputs.take_left_out()):
+            turn.notes.append(_words.not_sent(names))
         turn.notes += _words.explain(result, self.workspace.options)
         turn.files += [output.path for output in result.outputs]
-        return result.exit_code
+        return result.exit_code or (EXIT_PLAYPEN if result.dropped else 0)
 
     def _approved(self, block: Block, turn: _Turn) -> bool:
         verdict = True if self._approve is None else self._approve(block)

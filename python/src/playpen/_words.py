@@ -14,7 +14,7 @@ _MAX_NAMES = 2 << 10
 _CUT = b"\n[playpen: output cut here; print less, or write it to a file]\n"
 
 _STYLES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # What a program that ignores the proxy says of the sandbox's network.
 _OFFLINE = re.compile("Network is unreachable|Temporary failure in name resolution|Could not resolve host")
 
@@ -36,6 +36,10 @@ GONE = (
 
 def failure(error: Exception) -> str:
     return f"Playpen could not run this block: {error}. Changing the code will not help; tell the user."
+
+
+def not_sent(names: Sequence[str]) -> str:
+    return f"Not sent: {_names(names)} (credentials). Only the user can send one, under another name."
 
 
 def explain(result: Result, options: Options) -> list[str]:

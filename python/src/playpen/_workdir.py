@@ -8,13 +8,20 @@ import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ._errors import Refused
 
 MAX_FILES = 100_000
 MAX_BYTES = 16 << 30
 _LEFT_OUT = ("node_modules", "__pycache__", "playpen-out")
+
+# What internal/client/ignore/credentials.go lists, less the hidden names.
+_CREDENTIALS = (
+    "*.kdbx *.ppk cosign.key id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk rclone.conf credentials.json "
+    "application_default_credentials.json client_secret*.json service-account*.json service_account*.json *.tfstate "
+    "*.tfstate.backup _netrc kaggle.json containers/auth.json huggingface/token huggingface/stored_tokens"
+)
 
 Stamps = dict[str, tuple[int, int, int]]
 
@@ -29,6 +36,8 @@ class WorkDir:
         path.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._sent: Stamps = {}
+        # The credentials that were found, and whether the model has been told of each.
+        self._left_out: dict[str, bool] = {}
 
     def stage(self, into: Path) -> Stamps:
         """Copies the regular files that are new or changed, through no link. Give the result to `sent`."""
@@ -49,6 +58,9 @@ class WorkDir:
                     path = os.path.normpath(os.path.join(prefix, name))
                     if not stat.S_ISREG(info.st_mode) or self._sent.get(path) == _stamp(info):
                         continue
+                    if any(PurePath(path.lower()).match(glob) for glob in _CREDENTIALS.split()):
+                        self._left_out.setdefault(path, False)
+                        continue
                     size += info.st_size
                     if len(staged) >= MAX_FILES or size > MAX_BYTES:
                         raise Refused(f"work_dir holds over {MAX_FILES} files or {MAX_BYTES >> 30} GiB; move some out")
@@ -62,6 +74,12 @@ class WorkDir:
         for path in landed:
             with suppress(OSError):
                 self._sent[path] = _stamp(os.lstat(self._path / path))
+
+    def take_left_out(self) -> list[str]:
+        """Returns the credentials that were not sent, each of them once."""
+        names = [name for name, told in self._left_out.items() if not told]
+        self._left_out = dict.fromkeys(self._left_out, True)
+        return names
 
     def forget(self) -> None:
         self._sent = {}
