@@ -4,6 +4,7 @@ package runner
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -74,16 +75,19 @@ func (r *runner) trimSoon() {
 
 // trim removes what was used longest ago, but no package that a job is using.
 func (t *trimmer) trim() {
-	all, over := append(t.files(), t.packages()...), -t.CacheSize
+	all := append(t.files(), t.packages()...)
+	t.room = t.CacheSize
 	for _, s := range all {
-		over += s.size
+		t.room -= s.size
 	}
-	if t.room = -over; over <= 0 {
-		return
-	}
+	t.remove(all, -t.room)
+}
+
+// remove takes at least that many bytes out of all, if it can, starting with what was used longest ago.
+func (t *trimmer) remove(all []stored, bytes int64) {
 	slices.SortFunc(all, func(a, b stored) int { return a.used.Compare(b.used) })
 	for _, s := range all {
-		if over <= 0 {
+		if bytes <= 0 {
 			return
 		}
 		if s.unpacked {
@@ -92,9 +96,45 @@ func (t *trimmer) trim() {
 			_ = os.Remove(s.path)
 		}
 		if _, err := os.Lstat(s.path); err != nil {
-			over -= s.size
+			bytes -= s.size
 		}
 	}
+}
+
+const (
+	// leastRoom is enough free space to make a job's folders and logs.
+	leastRoom = 1 << 20
+	// workingRoom is the free space that the cache leaves to a job beyond its inputs.
+	workingRoom = 512 << 20
+	// bytesPerFile is how much room a free inode stands for. It is the ratio with which ext4 is made.
+	bytesPerFile = 16 << 10
+)
+
+// makeRoom empties the cache until that many bytes are free on the disk, and reports whether they are.
+// Packages go last, because removing one takes a little room itself and unpacking it again is slow.
+func (r *runner) makeRoom(bytes int64) bool {
+	t := trimmer{runner: r}
+	for _, list := range []func() []stored{t.files, t.packages} {
+		free := r.freeRoom()
+		if free >= bytes {
+			return true
+		}
+		t.remove(list(), bytes-free)
+	}
+	return r.freeRoom() >= bytes
+}
+
+// freeRoom returns the free bytes of the disk, or fewer if it is running out of inodes.
+func (r *runner) freeRoom() int64 {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(r.Dir, &disk) != nil {
+		return math.MaxInt64
+	}
+	free := disk.Bavail * uint64(disk.Bsize)
+	if disk.Files > 0 && disk.Ffree < free/bytesPerFile {
+		free = disk.Ffree * bytesPerFile
+	}
+	return int64(free)
 }
 
 // files also removes abandoned drafts.

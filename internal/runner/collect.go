@@ -32,8 +32,10 @@ type collector struct {
 	room     int64
 	overRoom string
 	visited  int
-	unnamed  int // Skipped files past job.MaxSkipped.
 	found    *outputs
+	// dropped and special are the skipped files with content and without. Each list is capped, and its count is not.
+	dropped, special           []wire.File
+	droppedCount, specialCount int
 }
 
 // collect returns the outputs that match globs, if there are any, and fit in room bytes.
@@ -45,22 +47,36 @@ func (s *scratch) collect(globs []string, room int64, withMD5 bool) *outputs {
 	}
 	c.walk(".")
 	c.found.cut(c.skip)
-	if c.unnamed > 0 {
-		c.found.skipped = append(c.found.skipped, wire.File{Name: []byte("…"), Reason: fmt.Sprintf("and %d more", c.unnamed)})
-	}
+	c.found.skipped = c.skipped()
 	return c.found
 }
 
 func (c *collector) skip(name string, reason error) {
-	if len(c.found.skipped) == job.MaxSkipped {
-		c.unnamed++
-		return
-	}
-	var pathErr *fs.PathError
-	if errors.As(reason, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](reason); ok {
 		reason = pathErr.Err
 	}
-	c.found.skipped = append(c.found.skipped, wire.File{Name: []byte(name[:min(len(name), tree.MaxPathBytes)]), Reason: reason.Error()})
+	list, count := &c.special, &c.specialCount
+	if (job.Skipped{Reason: reason.Error()}).Dropped() {
+		list, count = &c.dropped, &c.droppedCount
+	}
+	*count++
+	if len(*list) < job.MaxSkipped {
+		*list = append(*list, wire.File{Name: []byte(name[:min(len(name), tree.MaxPathBytes)]), Reason: reason.Error()})
+	}
+}
+
+// skipped lists the dropped outputs first, so that no number of links can hide them.
+func (c *collector) skipped() []wire.File {
+	all := slices.Concat(c.dropped, c.special)
+	unnamed := c.droppedCount + c.specialCount - job.MaxSkipped
+	if unnamed <= 0 {
+		return all
+	}
+	rest := fmt.Sprintf("and %d more", unnamed)
+	if c.droppedCount <= job.MaxSkipped {
+		rest = fmt.Sprint("and ", unnamed, job.SkippedMore)
+	}
+	return append(all[:job.MaxSkipped], wire.File{Name: []byte("…"), Reason: rest})
 }
 
 // walk takes a folder's files before its subfolders, so that the limits fall on the deepest.
@@ -70,11 +86,14 @@ func (c *collector) walk(dir string) {
 		c.skip(dir, err)
 	}
 	for _, e := range entries {
-		switch name := path.Join(dir, e.Name()); {
-		case e.Name() == "__pycache__" && !slices.ContainsFunc(c.globs, func(g string) bool { return strings.Contains(g, "__pycache__") }):
+		name := path.Join(dir, e.Name())
+		switch {
+		case isToolFolder(c.work, name, e, c.globs):
 		case !e.IsDir() && !job.Collects(c.globs, name):
 		case len(name) > tree.MaxPathBytes || strings.Count(name, "/") >= tree.MaxDepth:
-			c.skip(name, fmt.Errorf("over the limit of %d bytes or %d levels in a path", tree.MaxPathBytes, tree.MaxDepth))
+			if c.changedByJob(e) {
+				c.skip(name, fmt.Errorf("over the limit of %d bytes or %d levels in a path", tree.MaxPathBytes, tree.MaxDepth))
+			}
 		case e.IsDir():
 			c.walk(name)
 		default:
@@ -83,6 +102,12 @@ func (c *collector) walk(dir string) {
 			}
 		}
 	}
+}
+
+// changedByJob keeps a path that is out of reach from failing every later run of its workspace.
+func (c *collector) changedByJob(e fs.DirEntry) bool {
+	info, err := e.Info()
+	return err != nil || changeTime(info).After(c.dated)
 }
 
 func (c *collector) list(dir string) ([]fs.DirEntry, error) {
@@ -118,11 +143,11 @@ func (c *collector) consider(name string) error {
 	case c.stamps[name] == stampOf(info):
 		return nil
 	case info.Mode()&fs.ModeSymlink != 0:
-		return errors.New("symbolic link")
+		return errors.New(job.SkippedLink)
 	case info.Mode()&fs.ModeNamedPipe != 0:
-		return errors.New("named pipe")
+		return errors.New(job.SkippedPipe)
 	case !info.Mode().IsRegular():
-		return errors.New("not a regular file")
+		return errors.New(job.SkippedSpecial)
 	}
 	if info.Mode()&0o400 == 0 {
 		_ = os.Chmod(full, 0o600)

@@ -56,6 +56,7 @@ func (s *scratch) fill(ctx context.Context, o order, src *supply) (err error) {
 		return err
 	}
 	if o.stdin.Size > 0 {
+		src.noRoom = !src.makeRoom(2*o.stdin.Size + workingRoom)
 		draft, err := storage.NewDraft(s.stdin(), 0o600, func(w io.Writer) error { return storage.Copy(ctx, w, src, o.stdin) })
 		if err != nil {
 			return fmt.Errorf("stdin: %w", err)

@@ -17,6 +17,7 @@ type Result struct {
 	Outcome job.Outcome
 	// Outputs is how many files went to the bucket.
 	Outputs int
+	Skipped []job.Skipped
 	Denied  []job.Denial
 }
 
@@ -59,5 +60,9 @@ func RunScript(ctx context.Context, o Options, name share.Name, args []string, s
 	if err := t.execute(c, resume); err != nil || t.outputs == nil {
 		return Result{ID: t.id, Outcome: t.outcome}, err
 	}
-	return Result{ID: t.id, Outcome: t.outcome, Outputs: len(t.outputs.files), Denied: t.denied}, nil
+	result := Result{ID: t.id, Outcome: t.outcome, Outputs: len(t.outputs.files), Denied: t.denied}
+	for _, f := range t.outputs.skipped {
+		result.Skipped = append(result.Skipped, job.Skipped{Path: string(f.Name), Reason: f.Reason})
+	}
+	return result, nil
 }

@@ -26,7 +26,9 @@ type scratch struct {
 	// inputs is the signed files, and stamps how all in the working folder looked at the start.
 	inputs *tree.Index
 	stamps map[string]stamp
-	// dated is the time of every input, so that none is newer than another.
+	// unchanged holds the inputs that a workspace had already, which keep their times. It is nil outside a workspace.
+	unchanged map[string]bool
+	// dated is the time of all other inputs, so that none of them is newer than another.
 	dated time.Time
 }
 
@@ -46,6 +48,7 @@ func (r *runner) checkMachine() error {
 	if err := errors.Join(storage.MakeDir(r.scratchDir()), storage.MakeDir(r.spareDir()), storage.MakeDir(string(r.cache()))); err != nil {
 		return err
 	}
+	r.makeRoom(leastRoom)
 	r.machine = limit.Detect()
 	if err := r.machine.Sweep(); err != nil {
 		r.Logf("cannot remove an abandoned cgroup: %v", err)

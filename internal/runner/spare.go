@@ -9,7 +9,6 @@ import (
 
 	"playpen/internal/meter"
 	"playpen/internal/sandbox"
-	"playpen/storage"
 	"playpen/storage/tree"
 )
 
@@ -38,7 +37,8 @@ func (t *task) shape() string {
 	if o := t.order; t.keyboard || o.Unconfined || o.Workspace.IsSet() || o.stdin.Size > 0 {
 		return ""
 	}
-	return fmt.Sprintf("%q %#v %#v %q", []string{t.spec.Root, t.spec.Path, t.spec.Wheels}, t.order.Limits.Resources, t.order.Network, t.hostAddresses())
+	return fmt.Sprintf("%q %#v %#v %q %t", []string{t.spec.Root, t.spec.Path, t.spec.Wheels},
+		t.order.Limits.Resources, t.order.Network, t.hostAddresses(), t.order.Merge)
 }
 
 func (t *task) view() string {
@@ -52,7 +52,7 @@ func (t *task) leaveSpare() {
 	s := &spare{builder: t.newTask(""), built: make(chan struct{}), shape: t.shape(), files: new(tree.Index)}
 	b := s.builder
 	b.offer, b.order, b.spec = t.offer, t.order, t.spec
-	if x := t.scratch.inputs; len(x.Entries()) >= leastSpareFiles && x.Size() <= mostSpareBytes && hasRoom(t.Dir, 16*mostSpareBytes) {
+	if x := t.scratch.inputs; len(x.Entries()) >= leastSpareFiles && x.Size() <= mostSpareBytes && t.freeRoom() >= 16*mostSpareBytes {
 		s.files = x
 	}
 	t.mu.Lock()
@@ -76,11 +76,6 @@ func (t *task) leaveSpare() {
 	})
 }
 
-func hasRoom(dir string, bytes int64) bool {
-	free, err := storage.FreeSpace(dir)
-	return err == nil && free >= bytes
-}
-
 func (s *spare) build() (err error) {
 	b := s.builder
 	if b.scratch, err = newScratchIn(b.spareDir()); err != nil {
@@ -91,7 +86,7 @@ func (s *spare) build() (err error) {
 	if err := b.newSupply(nil, b.offer.Content).unpack(unheard, s.files, s.files, b.scratch.work); err != nil {
 		return err
 	}
-	if err := b.scratch.handOver(); err != nil {
+	if err := b.scratch.handOver(nil); err != nil {
 		return err
 	}
 	s.view = b.view()

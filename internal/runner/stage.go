@@ -28,6 +28,7 @@ type stage struct {
 // prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
 func (t *task) prepare(o order, link *uplink.Link, remote storage.Source) error {
 	t.order = o
+	t.makeRoom(leastRoom)
 	if err := t.addPackages(&t.spec, link); err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func (t *task) buildStage(from *supply) (err error) {
 			return err
 		}
 	}
-	if err := t.scratch.handOver(); err != nil {
+	if err := t.scratch.handOver(t.order.Collect); err != nil {
 		return err
 	}
 	return t.buildCage()
@@ -73,6 +74,9 @@ func (t *task) buildCage() (err error) {
 			return err
 		}
 		defer (*end).Close()
+	}
+	if t.order.Merge {
+		spec.Stderr = spec.Stdout
 	}
 	t.cage, err = t.newCage(spec, t.order)
 	return err

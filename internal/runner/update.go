@@ -4,7 +4,6 @@ package runner
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -53,11 +52,8 @@ func (s *scratch) update(ctx context.Context, index *tree.Index, stale []tree.En
 	given := map[string]bool{".": true}
 	for _, e := range added.Entries() {
 		for name := e.Path; !given[name]; name = path.Dir(name) {
-			info, err := os.Lstat(filepath.Join(s.work, name))
-			if err == nil {
-				_, err = s.give(name, fs.FileInfoToDirEntry(info))
-			}
-			if given[name] = true; err != nil {
+			given[name] = true
+			if err := s.give(name); err != nil {
 				return err
 			}
 		}

@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"playpen/internal/job"
 	"playpen/storage"
+	"playpen/storage/tree"
 )
 
 var errWorkspaceGone = errors.New("it no longer has the workspace")
@@ -71,6 +74,7 @@ func (r *runner) pruneWorkspaces() {
 // names, and makes its folders the job's. Only its first run may create it.
 func (s *scratch) enter(dir string, first bool) error {
 	work, home := filepath.Join(dir, "work"), filepath.Join(dir, "home")
+	s.unchanged = map[string]bool{}
 	if _, err := os.Stat(work); errors.Is(err, fs.ErrNotExist) {
 		if !first {
 			return errWorkspaceGone
@@ -78,31 +82,40 @@ func (s *scratch) enter(dir string, first bool) error {
 		if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir), os.Rename(s.home, home), os.Rename(s.work, work)); err != nil {
 			return err
 		}
-	} else if err := merge(s.work, work); err != nil {
+	} else if err := s.merge(".", work); err != nil {
 		return fmt.Errorf("cannot add the files to the workspace: %w", err)
 	}
 	s.work, s.home = work, home
 	return nil
 }
 
-// merge follows no link in to: earlier jobs made what is there. None is running now.
-func merge(from, to string) error {
-	entries, err := os.ReadDir(from)
-	if err := errors.Join(err, openUp(to)); err != nil {
+// merge moves the inputs in the folder dir to their places under work. It follows no link there, because
+// earlier jobs made what is there. None of them is running now.
+func (s *scratch) merge(dir, work string) error {
+	entries, err := os.ReadDir(filepath.Join(s.work, dir))
+	if err := errors.Join(err, openUp(filepath.Join(work, dir))); err != nil {
 		return err
 	}
 	for _, e := range entries {
-		source, dest := filepath.Join(from, e.Name()), filepath.Join(to, e.Name())
+		name := filepath.Join(dir, e.Name())
+		source, dest := filepath.Join(s.work, name), filepath.Join(work, name)
+		input, _ := s.inputs.Find(name)
 		there, err := os.Lstat(dest)
 		switch {
-		case err == nil && there.IsDir() && e.IsDir():
-			err = merge(source, dest)
-		case err == nil && (there.IsDir() || e.IsDir()):
+		case err != nil:
+			err = os.Rename(source, dest)
+		case there.IsDir() && e.IsDir():
+			err = s.merge(name, work)
+		case there.IsDir() || e.IsDir():
 			if os.Remove(dest) != nil {
 				return fmt.Errorf("%s is a folder there that holds files; give the file another name", e.Name())
 			}
 			err = os.Rename(source, dest)
+		case isSame(input, dest, there):
+			s.unchanged[name] = true
+			err = copyMode(e, dest, there)
 		default:
+			awaitNewSecond(input, there)
 			err = os.Rename(source, dest)
 		}
 		if err != nil {
@@ -110,6 +123,33 @@ func merge(from, to string) error {
 		}
 	}
 	return nil
+}
+
+// isSame reports whether the file or link at path already has the input's content.
+func isSame(input tree.Entry, path string, there fs.FileInfo) bool {
+	if input.Kind == tree.Link {
+		target, _ := os.Readlink(path)
+		return target == input.Target
+	}
+	return there.Mode().IsRegular() && there.Size() == input.Content.Size && holds(path, input.Content)
+}
+
+// copyMode gives an unchanged file the permissions of the input that it stands for.
+func copyMode(input fs.DirEntry, path string, there fs.FileInfo) error {
+	info, err := input.Info()
+	if err != nil || info.Mode() == there.Mode() {
+		return err
+	}
+	return os.Chmod(path, info.Mode())
+}
+
+// awaitNewSecond keeps an edit from having both the size and the whole second of the file that it replaces, since
+// Python's bytecode cache goes by those two alone. Agents' blocks have hidden names, and are never imported.
+func awaitNewSecond(input tree.Entry, old fs.FileInfo) {
+	wait := time.Until(old.ModTime().Truncate(time.Second).Add(time.Second))
+	if input.Content.Size == old.Size() && wait <= time.Second && !strings.HasPrefix(old.Name(), ".") {
+		time.Sleep(wait)
+	}
 }
 
 // openUp lets its owner use a folder that a job has closed. It leaves anything else alone.
