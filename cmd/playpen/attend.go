@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,14 +24,15 @@ import (
 const cancelPatience = 5 * time.Second
 
 // attend follows a run to its end, lands its outputs, and exits as the job did.
-func attend(c *cli.Context, o operator, id string) error {
-	return follow(c.Context, c, o, id).deliver(c, o)
+func attend(c *cli.Context, o operator, s submission) error {
+	return follow(c.Context, c, o, s).deliver(c, o)
 }
 
 // An ending is how a run ended, or why that is not known.
 type ending struct {
-	run job.Run
-	err error
+	run   job.Run
+	notes []string
+	err   error
 	// status is our exit status. Until delivery it is -1, unless we cut the run short.
 	status         int
 	stdout, stderr client.Excerpt
@@ -40,11 +42,12 @@ type ending struct {
 }
 
 // follow shows a run's output until it ends. It cancels the run when ctx ends, or no one reads.
-func follow(ctx context.Context, c *cli.Context, o operator, id string) *ending {
+func follow(ctx context.Context, c *cli.Context, o operator, s submission) *ending {
+	id := s.id
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // `| head` must cancel the job, not orphan it.
 	f, closeLogs := newFollower(c, o, id)
 	defer closeLogs()
-	e := &ending{status: -1}
+	e := &ending{status: -1, notes: s.notes}
 	if c.Bool("json") {
 		f.Logs = [...]io.Writer{&e.stdout, &e.stderr}
 		if !c.Bool("watch") { // Which minds the pipe all along.
@@ -68,22 +71,25 @@ func (e *ending) deliver(c *cli.Context, o operator) error {
 	if e.status >= 0 {
 		ctx = context.WithoutCancel(ctx)
 	}
+	var incomplete error
+	if errors.As(err, new(*client.LogChangedError)) { // The outputs are good all the same.
+		incomplete, err = err, nil
+	}
 	if err == nil {
 		if e.results, err = o.Results(ctx, run); err == nil {
 			e.landing, err = o.Land(ctx, run.ID, e.results, c.String("out"))
 		}
 	}
-	if err == nil && len(e.results.Outputs) == 0 {
-		if !c.IsSet("out") {
-			client.UnlinkLast()
-		}
-		if c.IsSet("collect") && run.Results.Size > 0 {
-			console.Say(c, "no output matches --collect")
-		}
+	if err != nil || len(e.results.Outputs) == 0 {
+		forgetLast(c)
 	}
+	if err == nil && len(e.results.Outputs)+len(e.results.Skipped) == 0 && c.IsSet("collect") && run.Results.Size > 0 {
+		console.Say(c, "no output matches --collect")
+	}
+	incomplete = cmp.Or(incomplete, job.CheckComplete(e.results.Skipped), checkStdoutWhole(c, run))
 	switch {
 	case e.status >= 0:
-	case err != nil:
+	case err != nil, incomplete != nil && run.Outcome.ExitCode == 0:
 		e.status = job.ExitPlaypen
 	default:
 		e.status = run.Outcome.ExitCode
@@ -91,19 +97,36 @@ func (e *ending) deliver(c *cli.Context, o operator) error {
 	if c.Bool("json") {
 		report := client.NewReport(run, e.results, &e.stdout, &e.stderr)
 		report.OutDir, report.Skipped = e.landing.Dir, append(report.Skipped, e.landing.Blocked...)
+		report.Notes = e.notes
 		if err != nil {
 			report.Error = err.Error()
 		}
-		return console.Exit(e.status, errors.Join(err, console.JSON(c, report)))
+		return console.Exit(e.status, cmp.Or(console.JSON(c, report), err, incomplete))
 	}
 	sayLanding(c, run.ID, e.results, e.landing)
-	if run.Outcome.Truncated {
+	if run.Outcome.Truncated && checkStdoutWhole(c, run) == nil {
 		console.Say(c, "the middle of a log was cut, past the limit of %s; write long output to a file", text.Size(job.MaxLogSize))
 	}
 	if run.Outcome.Error != "" {
 		console.Say(c, "%s", run.Outcome.Error)
 	}
-	return console.Exit(e.status, err)
+	return console.Exit(e.status, cmp.Or(err, incomplete))
+}
+
+// checkStdoutWhole returns an error if a job's stdout was cut on its way into our own file or pipe.
+func checkStdoutWhole(c *cli.Context, run job.Run) error {
+	if c.Bool("json") || !run.StdoutCut() || !console.KeepsBytes(os.Stdout) {
+		return nil
+	}
+	return fmt.Errorf("stdout is not whole: the middle of the log was cut, past the limit of %s or on a full disk; "+
+		"have the job write long output to a file", text.Size(job.MaxLogSize))
+}
+
+// forgetLast keeps an earlier run's outputs from being taken for those of a run that landed none.
+func forgetLast(c *cli.Context) {
+	if !c.IsSet("out") && !c.Bool("dry-run") {
+		client.UnlinkLast()
+	}
 }
 
 func cancelAndWait(ctx context.Context, f *client.Follower) (job.Run, error) {

@@ -32,7 +32,8 @@ func readInput(c *cli.Context, h home.Host) (in client.Input, err error) {
 	in = client.Input{
 		Target: c.Args().First(), Args: c.Args().Tail(), Files: c.StringSlice("file"), StdinFile: c.String("stdin"), Stdin: c.App.Reader,
 		Exclude: c.StringSlice("exclude"), Entry: c.String("entry"), Lang: c.String("lang"),
-		Env: map[string]string{}, Collect: c.StringSlice("collect"), Home: string(h), Keys: h.Keys(), Digests: h.Digests(),
+		Env: map[string]string{}, Collect: c.StringSlice("collect"), Merge: c.Bool("merge"),
+		Home: string(h), Keys: h.Keys(), Digests: h.Digests(),
 	}
 	for _, pair := range c.StringSlice("env") {
 		name, value, ok := strings.Cut(pair, "=")

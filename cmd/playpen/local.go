@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"playpen/internal/home"
+	"playpen/internal/job"
 )
 
 // prepareLocal sets the host up if it is not, and has it started when it is needed.
@@ -22,10 +23,35 @@ func (o *operator) prepareLocal() error {
 	}
 	o.StartHost = o.startHost
 	if o.home.Exists() {
+		o.retireUnlikeServer()
 		return nil
 	}
 	_, err := o.home.Init(home.Network{})
 	return err
+}
+
+// retireUnlikeServer stops a server that --local started under other limits or priorities than ours, which
+// our job would inherit. One that is running another's job serves ours too, and stops when it is next idle.
+func (o operator) retireUnlikeServer() {
+	started, err := os.ReadFile(o.home.LocalCaller())
+	if err != nil || string(started) == inheritance() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	for asked := false; ; asked = true {
+		status, err := o.Socket.Status(ctx)
+		if err != nil || !status.OnDemand {
+			return
+		}
+		if !asked {
+			_ = o.Socket.StepAside(ctx)
+		}
+		if status.Machines[job.LocalMachine] == job.Busy {
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 // startHost starts a playpen-serve that outlives us and stops by itself when idle. It
@@ -45,6 +71,12 @@ func (o operator) startHost(ctx context.Context) error {
 		return err
 	}
 	defer ready.Close()
+	if err := os.WriteFile(o.home.LocalCaller(), []byte(inheritance()), 0o600); err != nil {
+		return err
+	}
+	if err := keepFilesFromChildren(); err != nil {
+		return err
+	}
 	serve := exec.Command(program, "--on-demand")
 	serve.Dir, serve.Env = "/", append(os.Environ(), "PLAYPEN_HOME="+string(o.home), home.PasswordVariable+"=")
 	serve.Stdout, serve.Stderr, serve.SysProcAttr = stdout, log, &syscall.SysProcAttr{Setsid: true}

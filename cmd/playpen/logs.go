@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 
 	"github.com/urfave/cli/v2"
@@ -30,7 +31,7 @@ func logsCommand() *cli.Command {
 				run, err = f.Wait(c.Context)
 			}
 			if err != nil || !c.Bool("json") {
-				return err
+				return cmp.Or(err, checkStdoutWhole(c, run))
 			}
 			results, err := o.Results(c.Context, run)
 			if err != nil {

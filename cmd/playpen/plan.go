@@ -33,6 +33,9 @@ func showPlan(c *cli.Context, p *client.Pack, j job.Job) error {
 	if j.Workspace.IsSet() {
 		rows = append(rows, []string{"workspace", j.Workspace.Name})
 	}
+	if j.Merge {
+		rows = append(rows, []string{"stderr", "merged into stdout"})
+	}
 	if j.Unconfined {
 		rows = append(rows, []string{"sandbox", "none"})
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ func runCommand() *cli.Command {
 		}, programFlags(), []cli.Flag{
 			repeated("env", "set the variable `K=V`; the job inherits none"),
 			&cli.StringFlag{Name: "stdin", Usage: "what the job reads: a `FILE`, or - for our stdin", DefaultText: "nothing"},
+			&cli.BoolFlag{Name: "merge", Usage: "send stderr into stdout, so that their order is exact"},
 			&cli.StringFlag{Name: "out", Usage: "the `DIR` where outputs land", DefaultText: "playpen-out/ID"},
 			repeated("collect", "bring back only the outputs that match `GLOB`"),
 			&cli.BoolFlag{Name: "detach", Usage: "print the run's ID and return"},
@@ -43,6 +45,7 @@ func runCommand() *cli.Command {
 		Before: console.ShowTransfers,
 		Action: runAction,
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
+			forgetLast(c)
 			// The parser gave up, and what it had not reached yet may be the script's or ours.
 			if slices.Contains(c.Lineage()[1].Args().Slice(), "--json") {
 				return errors.Join(err, printRefusal(c, err))
@@ -65,21 +68,30 @@ func runAction(c *cli.Context) error {
 	if c.Bool("watch") {
 		return watch(c, o, wait)
 	}
-	id, err := submit(c, &o, wait)
-	switch {
-	case err != nil:
+	s, err := submit(c, &o, wait)
+	if err != nil {
 		return refuse(c, err)
+	}
+	defer hintAtStdin(c, s) // At the end, because the program before us in a pipeline may be slow to start.
+	switch {
 	case c.Bool("dry-run"):
 		return nil
 	case c.Bool("detach"):
-		queued := job.Run{ID: id, State: job.Queued}
-		return console.Report(c, client.NewReport(queued, job.Results{}, &client.Excerpt{}, &client.Excerpt{}), "%s", id)
+		queued := job.Run{ID: s.id, State: job.Queued}
+		return console.Report(c, client.NewReport(queued, job.Results{}, &client.Excerpt{}, &client.Excerpt{}), "%s", s.id)
 	}
-	return attend(c, o, id)
+	return attend(c, o, s)
+}
+
+func hintAtStdin(c *cli.Context, s submission) {
+	if !s.readsStdin && !c.IsSet("stdin") && console.HasUnreadData(os.Stdin) {
+		console.Say(c, "the job was not given the data on our stdin; to pass it on, add --stdin -")
+	}
 }
 
 // refuse returns err, and under --json also reports it as a run that was refused.
 func refuse(c *cli.Context, err error) error {
+	forgetLast(c)
 	if c.Bool("json") && c.Context.Err() == nil {
 		return errors.Join(err, printRefusal(c, err))
 	}

@@ -14,32 +14,41 @@ import (
 	"playpen/storage/share"
 )
 
-// submit does all up to the moment that the run is queued, and returns its ID.
-func submit(c *cli.Context, o *operator, wait time.Duration) (string, error) {
+// A submission is a run that has been queued.
+type submission struct {
+	id         string
+	notes      []string
+	readsStdin bool
+}
+
+// submit does all up to the moment that the run is queued.
+func submit(c *cli.Context, o *operator, wait time.Duration) (s submission, _ error) {
 	release, err := holdShare(c, o.home)
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	defer release()
 	p, err := pack(c, *o)
 	if err != nil {
-		return "", err
+		return s, err
 	}
+	defer p.Close()
+	s.notes, s.readsStdin = p.Notes, p.ReadsStdin
 	if err := readSandbox(c, *o, p); err != nil {
-		return "", err
+		return s, err
 	}
 	need, err := readNeed(c, *o, wait)
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	j := p.Job(job.Place{Machine: need.On})
 	if err := j.Validate(); err != nil {
-		return "", err
+		return s, err
 	}
 	sayNotes(c, p)
 	if c.Bool("dry-run") {
 		j.Workspace.Name, j.Unconfined = need.Workspace, need.Unconfined
-		return "", showPlan(c, p, j)
+		return s, showPlan(c, p, j)
 	}
 	if need.On == job.LocalMachine {
 		wait, err = job.NoWait, o.prepareLocal()
@@ -47,14 +56,14 @@ func submit(c *cli.Context, o *operator, wait time.Duration) (string, error) {
 		_, err = home.OpenHost()
 	}
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	if err := o.checkSpace(); err != nil {
-		return "", err
+		return s, err
 	}
 	signer, err := o.home.Signer(home.SigningKey)
 	if err != nil {
-		return "", err
+		return s, err
 	}
 	if need.On != job.LocalMachine && need.On != "" || need.Workspace != "" || need.Unconfined {
 		j.Place, err = o.Place(c.Context, need)
@@ -62,7 +71,8 @@ func submit(c *cli.Context, o *operator, wait time.Duration) (string, error) {
 	if err == nil {
 		err = o.Submit(c.Context, signer, p, j, wait)
 	}
-	return j.ID, o.explainDown(err)
+	s.id = j.ID
+	return s, o.explainDown(err)
 }
 
 // explainDown adds what else to do about a server that is not running.

@@ -21,6 +21,7 @@ func verifyCommand() *cli.Command {
 		Description: "A receipt proves what was sent and what came back, not that the machine was honest.\n\n  playpen verify last --export proof",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "export", Usage: "also write the receipt and its subjects to `DIR`, for cosign"},
+			&cli.BoolFlag{Name: "with-env", Usage: "export the signed job even if it holds the values of --env"},
 			console.JSONFlag(),
 		},
 		Action: withRun(1, func(c *cli.Context, o operator, run job.Run) (err error) {
@@ -46,8 +47,11 @@ func verifyCommand() *cli.Command {
 				return err
 			}
 			if dir := c.String("export"); dir != "" {
-				if err := o.Export(c.Context, proof, dir); err != nil {
+				if err := o.Export(c.Context, proof, dir, c.Bool("with-env")); err != nil {
 					return fmt.Errorf("%w; export to a new folder", err)
+				}
+				if proof.HasVariables && !c.Bool("with-env") {
+					console.Say(c, "left out job.json, which holds the values of --env; add --with-env to export it too")
 				}
 			}
 			verdict.Verified, verdict.Receipt = true, proof.Receipt

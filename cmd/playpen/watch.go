@@ -46,8 +46,8 @@ func watch(c *cli.Context, o operator, wait time.Duration) error {
 	c.Context = console.WhileRead(c.Context, os.Stdout)
 	w.seen = w.look()
 	for first := true; ; first = false {
-		if id, err := submit(c, &o, wait); err == nil {
-			if status := w.attend(c, o, id); status != 0 {
+		if s, err := submit(c, &o, wait); err == nil {
+			if status := w.attend(c, o, s); status != 0 {
 				return console.Exit(status, nil)
 			}
 		} else if err = refuse(c, err); first || c.Context.Err() != nil {
@@ -66,7 +66,8 @@ func watch(c *cli.Context, o operator, wait time.Duration) error {
 
 // attend follows one run, and cancels it at a save. What a cancelled run wrote does not land.
 // It returns 0, or the status to exit with if we were interrupted or no one reads.
-func (w *watcher) attend(c *cli.Context, o operator, id string) (exit int) {
+func (w *watcher) attend(c *cli.Context, o operator, s submission) (exit int) {
+	defer o.Release(s.id)
 	ctx, stop := context.WithCancel(c.Context)
 	saved := make(chan bool)
 	go func() {
@@ -74,7 +75,7 @@ func (w *watcher) attend(c *cli.Context, o operator, id string) (exit int) {
 		stop()
 		saved <- now != nil
 	}()
-	e := follow(ctx, c, o, id)
+	e := follow(ctx, c, o, s)
 	stop()
 	if <-saved && e.status == job.ExitCancelled {
 		if e.err != nil {

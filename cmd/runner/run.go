@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -57,6 +58,11 @@ func runCommand() *cli.Command {
 				return err
 			}
 			console.Say(c, "run %s is on the host, with %s", result.ID, text.Count(result.Outputs, "output"))
+			status := result.Outcome.ExitCode
+			if dropped := job.CheckComplete(result.Skipped); dropped != nil {
+				status = cmp.Or(status, job.ExitPlaypen)
+				result.Outcome.Error = cmp.Or(result.Outcome.Error, dropped.Error())
+			}
 			if c.Bool("json") {
 				err = console.JSON(c, map[string]any{
 					"id": result.ID, "state": result.Outcome.State, "exit_code": result.Outcome.ExitCode,
@@ -66,7 +72,7 @@ func runCommand() *cli.Command {
 			} else if result.Outcome.Error != "" {
 				err = errors.New(result.Outcome.Error)
 			}
-			return console.Exit(result.Outcome.ExitCode, err)
+			return console.Exit(status, err)
 		},
 	}
 }

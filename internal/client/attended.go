@@ -5,19 +5,37 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
 // A process that waits for a run locks one byte of this file, at the offset that the ID spells.
 const attendedName = "attended.lock"
 
-// attend keeps gc from removing a run until this process ends, so that it can land the outputs.
-func (c Client) attend(id string) error {
+// attendedFiles holds the one descriptor that this process has of each such file. It is never closed, and so it is
+// no os.File: closing any descriptor of a file ends all of our locks on it.
+var attendedFiles = struct {
+	sync.Mutex
+	open map[string]int
+}{open: map[string]int{}}
+
+// attend keeps gc from removing a run until Release is called or this process ends, so that it can land the outputs.
+func (c Client) attend(id string) error { return c.lockByte(id, syscall.F_RDLCK) }
+
+// Release lets gc remove a run that this process submitted.
+func (c Client) Release(id string) { _ = c.lockByte(id, syscall.F_UNLCK) }
+
+func (c Client) lockByte(id string, kind int16) (err error) {
 	path := filepath.Join(c.Home, attendedName)
-	// Never closed, and so no os.File: closing any descriptor of it ends all of our locks.
-	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	attendedFiles.Lock()
+	defer attendedFiles.Unlock()
+	fd, ok := attendedFiles.open[path]
+	if !ok {
+		fd, err = syscall.Open(path, syscall.O_RDONLY|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	}
 	if err == nil {
-		err = syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, byteOf(id, syscall.F_RDLCK))
+		attendedFiles.open[path] = fd
+		err = syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, byteOf(id, kind))
 	}
 	if err != nil {
 		return &fs.PathError{Op: "lock", Path: path, Err: err}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,20 @@ type Follower struct {
 	// Note, if set, is told why the run is not moving, and then "" when it is again.
 	Note func(string)
 
-	at job.Offsets
+	// at is how much of each log has been copied, and copied is its digest so far.
+	at     job.Offsets
+	copied [len(job.Streams)]*storage.Hasher
+}
+
+// A LogChangedError says that a log was copied as it came, and that the machine then replaced it.
+type LogChangedError struct {
+	ID     string
+	Stream job.Stream
+}
+
+func (e *LogChangedError) Error() string {
+	return fmt.Sprintf("the %s that was shown is not the one in the receipt, as it was sent again with other content; "+
+		"`playpen logs %s` prints the one that counts", e.Stream, e.ID)
 }
 
 // Wait copies the logs as they come, and returns the run once it has ended.
@@ -73,8 +87,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 			meter.Report(ctx, u.Progress)
 			return nil
 		}
-		n, err := f.Logs[u.Stream].Write(u.Data)
-		f.at[u.Stream] += int64(n)
+		_, err := logWriter{f, u.Stream}.Write(u.Data)
 		return err
 	})
 	meter.Report(ctx, meter.Progress{})
@@ -90,15 +103,46 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 	if run.State == job.Refused && f.Digests != "" {
 		_ = os.RemoveAll(f.Digests) // In case the share has decayed, which the next run then mends.
 	}
-	for stream, ref := range run.Logs {
-		if f.at[stream] < ref.Size {
-			if err := f.copyObject(ctx, &skipper{f.Logs[stream], f.at[stream]}, run.ID, ref); err != nil {
-				return run, fmt.Errorf("%s: %w", job.Stream(stream), err)
-			}
-			f.at[stream] = ref.Size
+	return run, cmp.Or(f.finish(ctx, run, job.Stdout), f.finish(ctx, run, job.Stderr))
+}
+
+// finish copies the rest of an ended run's log from the bucket, and checks that all that was copied is that log.
+func (f *Follower) finish(ctx context.Context, run job.Run, stream job.Stream) error {
+	stored := run.Logs[stream]
+	if f.at[stream] < stored.Size {
+		rest := &skipper{logWriter{f, stream}, f.at[stream]}
+		if err := f.copyObject(ctx, rest, run.ID, stored); err != nil {
+			return fmt.Errorf("%s: %w", stream, err)
 		}
 	}
-	return run, nil
+	if f.at[stream] == 0 || f.copied[stream].Ref() == stored {
+		return nil
+	}
+	excerpt, ok := f.Logs[stream].(*Excerpt)
+	if !ok {
+		return &LogChangedError{run.ID, stream}
+	}
+	// Nobody has seen an excerpt yet, so it can simply start again.
+	excerpt.Reset()
+	f.at[stream], f.copied[stream] = 0, nil
+	return f.finish(ctx, run, stream)
+}
+
+// A logWriter copies to one of a Follower's logs, and keeps count.
+type logWriter struct {
+	follower *Follower
+	stream   job.Stream
+}
+
+func (w logWriter) Write(p []byte) (int, error) {
+	f := w.follower
+	if f.copied[w.stream] == nil {
+		f.copied[w.stream] = storage.NewHasher()
+	}
+	n, err := f.Logs[w.stream].Write(p)
+	_, _ = f.copied[w.stream].Write(p[:n])
+	f.at[w.stream] += int64(n)
+	return n, err
 }
 
 // Find returns the run that a person means by an ID, the start of one, or "last".

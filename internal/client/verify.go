@@ -25,6 +25,8 @@ type Keys struct {
 type Proof struct {
 	Receipt job.Receipt
 	Results job.Results
+	// HasVariables says that the signed job holds values of --env, which may be secrets.
+	HasVariables bool
 	// receipt and statement are the two signed bundles.
 	receipt, statement []byte
 }
@@ -50,6 +52,10 @@ func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, er
 	}
 	if p.statement, err = c.checkStatement(run, keys.Signing); err != nil {
 		return p, fmt.Errorf("the signed job: %w", err)
+	}
+	if !run.Keyboard {
+		j, _ := signing.Verify[job.Job](p.statement, keys.Signing...)
+		p.HasVariables = len(j.Predicate().Env) > 0
 	}
 	for stream, ref := range run.Logs {
 		if err := c.copyObject(ctx, io.Discard, run.ID, ref); err != nil {
@@ -99,13 +105,17 @@ func pinOf[T signing.Predicate](bundle []byte, keys []signing.PublicKey) (storag
 	return v.Pin(), err
 }
 
-// Export writes the two bundles and the receipt's subjects to dir, for other tools
-// to check. It replaces no file.
-func (c Client) Export(ctx context.Context, p Proof, dir string) error {
+// Export writes the receipt, its subjects and the signed job to dir, for other people to check. It replaces no
+// file. A job that has variables is written only withVariables, because it cannot be checked without their values.
+func (c Client) Export(ctx context.Context, p Proof, dir string, withVariables bool) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	for name, bundle := range map[string][]byte{"receipt.json": p.receipt, "job.json": p.statement} {
+	bundles := map[string][]byte{"receipt.json": p.receipt}
+	if withVariables || !p.HasVariables {
+		bundles["job.json"] = p.statement
+	}
+	for name, bundle := range bundles {
 		if err := storage.CreateFile(filepath.Join(dir, name), bundle, 0o666); err != nil {
 			return err
 		}

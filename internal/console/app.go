@@ -72,6 +72,10 @@ func (p Program) Run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
+	stdout := &checkedFile{file: os.Stdout}
+	if p.App.Writer == nil {
+		p.App.Writer = stdout
+	}
 	p.prepare()
 	if len(args) > 1 && args[1] == completeVerb {
 		p.complete(args[2:])
@@ -81,6 +85,10 @@ func (p Program) Run(args []string) int {
 	err := p.App.RunContext(ctx, args)
 	status := exitFailed
 	var exit *exitError
+	succeeded := err == nil || errors.As(err, &exit) && exit.status == 0
+	if failure := stdout.failure.Load(); succeeded && failure != nil {
+		err = fmt.Errorf("%w; send the output somewhere with room for it", *failure)
+	}
 	switch {
 	case err == nil:
 		return 0

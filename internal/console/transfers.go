@@ -18,8 +18,8 @@ func ShowTransfers(c *cli.Context) error {
 	}
 	bar := progress.New(stderr)
 	c.App.ErrWriter = bar.Beside(stderr)
-	if stdout, ok := c.App.Writer.(*os.File); ok && IsTerminal(stdout) {
-		c.App.Writer = bar.Beside(stdout)
+	if stdout, ok := c.App.Writer.(*checkedFile); ok && IsTerminal(stdout) {
+		c.App.Writer = bar.Beside(stdout.file)
 	}
 	c.Context = meter.With(c.Context, func(p meter.Progress) { bar.Update(p.Stage, p.Done, p.Total) })
 	return nil

@@ -195,7 +195,7 @@ func TestBudgetKeepsWhatFitsAndThenRefuses(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t, `machine_budget = "1M"`)
 	r.join("laptop").start()
-	got := decode[report](r.sh("head -c 1048576 /dev/zero > a; echo > b", "--json").exits(0))
+	got := decode[report](r.sh("head -c 1048576 /dev/zero > a; echo > b", "--json").exits(125))
 	if len(got.Outputs) != 1 || len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "machine_budget") {
 		t.Errorf("%+v", got)
 	}

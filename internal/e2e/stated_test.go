@@ -100,7 +100,7 @@ func TestStatedLimitsOfOutput(t *testing.T) {
 	}
 
 	r.write("flood.sh", "echo head; head -c 300M /dev/zero; echo tail")
-	p := r.capped("playpen", "run", "flood.sh").exits(0).says("limit of 64 MiB")
+	p := r.capped("playpen", "run", "flood.sh").exits(125).says("limit of 64 MiB")
 	got := decode[report](r.capped("playpen", "show", "--json", "last").exits(0))
 	for limit, log := range map[int]string{64 << 20: p.stdout.String(), 1 << 20: got.Stdout} {
 		if len(log) > limit || len(log) < limit-1000 || !strings.HasPrefix(log, "head\n") || !strings.HasSuffix(log, "tail\n") || !got.Truncated {
@@ -158,7 +158,7 @@ func TestStatedLimitsThatAreSettings(t *testing.T) {
 		t.Errorf("the defaults are %+v", c)
 	}
 	r, _, m := cappedPair(t, `machine_budget = "1M"`, `lost_after = "3s"`)
-	if got := decode[report](r.sh("truncate -s 3G f", "--json").exits(0)); len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "machine_budget") {
+	if got := decode[report](r.sh("truncate -s 3G f", "--json").exits(125)); len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "machine_budget") {
 		t.Errorf("%+v", got)
 	}
 	run := r.sh("echo started; sleep 600").shows("started")

@@ -77,6 +77,9 @@ func (h Host) LocalRunner() Runner { return Runner(h.path("local-runner")) }
 // LocalLog is the log of a playpen-serve that --local started.
 func (h Host) LocalLog() string { return h.path("local.log") }
 
+// LocalCaller describes the limits and priorities under which --local last started a playpen-serve.
+func (h Host) LocalCaller() string { return h.path("local.caller") }
+
 // A Runner is the absolute path of a runner's folder.
 type Runner string
 
