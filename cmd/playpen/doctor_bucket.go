@@ -22,33 +22,56 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 	if !d.passes("bucket", err, "correct [bucket] in "+d.home.ConfigFile()) {
 		return
 	}
-	name, probe, fix := "the embedded bucket", bucket.Dir(d.home.Bucket()).Probe, "check that "+d.home.Bucket()+" is yours to write, and its disk has room"
-	if outside != nil {
-		name, probe, fix = outside.String(), outside.Probe, "check that the service is healthy"
-	}
 	ctx, cancel := context.WithTimeoutCause(ctx, bucketPatience, errors.New("it does not answer"))
 	defer cancel()
-	excess, err := probe(ctx)
-	if !d.passes("bucket", err, fix) {
+	if outside == nil {
+		if excess, ok := d.probeEmbeddedBucket(ctx); ok {
+			d.add(healthy, "bucket", "", "the embedded bucket stores, gives back and removes")
+			d.judgeGrants(excess, settings)
+		}
 		return
 	}
-	d.add(healthy, "bucket", "", "%s stores, gives back and removes", name)
+
+	const fix = "check that the service is healthy"
+	excess, err := outside.Probe(ctx)
+	onlyGrantsFail := errors.As(err, new(*bucket.GrantError))
+	if !onlyGrantsFail && !d.passes("bucket", err, fix) {
+		return
+	}
+	d.add(healthy, "bucket", "", "%s stores, gives back and removes", outside)
 	if config.Bucket.Exposed() {
-		d.add(warning, "bucket", "give the service a certificate, and start its endpoint with https://", "results cross the network unencrypted on their way to %s", name)
+		d.add(warning, "bucket", "give the service a certificate, and start its endpoint with https://",
+			"results cross the network unencrypted on their way to %s", outside)
+	}
+	if !d.passes("grants", err, fix) {
+		return
+	}
+	if settings.ViaHost {
+		// The grants that machines get are those of the embedded bucket.
+		embeddedExcess, ok := d.probeEmbeddedBucket(ctx)
+		if !ok {
+			return
+		}
+		excess = append(excess, embeddedExcess...)
 	}
 	d.judgeGrants(excess, settings)
+}
+
+func (d *doctor) probeEmbeddedBucket(ctx context.Context) (excess []string, ok bool) {
+	excess, err := bucket.Dir(d.home.Bucket()).Probe(ctx)
+	return excess, d.passes("bucket", err, "check that "+d.home.Bucket()+" is yours to write, and its disk has room")
 }
 
 func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
 	const relay = "set via_host = true under [bucket], so that no machine gets one of its grants"
 	can := strings.Join(excess, ", ")
 	switch {
+	case len(excess) == 0 && settings.ViaHost:
+		d.add(healthy, "grants", "", "machines upload to the host, whose grant can write its own bytes and nothing else that was tried")
 	case len(excess) == 0:
 		d.add(healthy, "grants", "", "a grant can write its own bytes, and nothing else that was tried")
 	case slices.ContainsFunc(excess, bucket.NeedsNoGrant):
 		d.add(faulty, "grants", "turn off anonymous access to the bucket", "the bucket is open: a machine can %s", can)
-	case settings.ViaHost:
-		d.add(healthy, "grants", "", "machines upload to the host; a grant of the service itself could also %s", can)
 	case settings.GrantKey.ID == "":
 		d.add(faulty, "grants", "add a key that can only put to the credentials_file, under [grant] (docs/buckets.md has the policy), or "+relay,
 			"a grant can do more than write its own bytes: it can %s", can)

@@ -98,6 +98,7 @@ func MinIO(t *testing.T) *Server {
 		s.admin("mc", "admin", "user", "add", "here", key.ID, key.Secret)
 		s.admin("mc", "admin", "policy", "attach", "here", name, "--user", key.ID)
 	}
+	s.KeepVersions = func() { s.admin("mc", "version", "enable", "here/"+s.Name) }
 	s.awaitBucket()
 	return s
 }

@@ -35,6 +35,8 @@ type Server struct {
 	bucket.Settings
 	// Limit, where the service has quotas, sets how many bytes the bucket may hold.
 	Limit func(bytes int64)
+	// KeepVersions, where the service can, has the bucket keep every version of an object from then on.
+	KeepVersions func()
 
 	t       *testing.T
 	dir     string

@@ -25,6 +25,7 @@ type subject struct {
 	transport http.RoundTripper
 	signer    *minio.Client
 	probe     func(context.Context) ([]string, error)
+	form      grantForm
 }
 
 type whole interface {
@@ -49,13 +50,16 @@ func serveEmbedded(t *testing.T) subject {
 	return subject{s, &http.Transport{
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext:     func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) },
-	}, s.presigner, s.Probe}
+	}, s.presigner, s.Probe, fullForm}
 }
 
 func TestEmbeddedBucketConforms(t *testing.T) { serveEmbedded(t).conforms(t) }
 
 // Conforms runs the suite on an outside bucket.
-func Conforms(t *testing.T, b *Service) { subject{b, b.transport, b.presigner, b.Probe}.conforms(t) }
+func Conforms(t *testing.T, b *Service) {
+	check(t, b.learnForm(t.Context()))
+	subject{b, b.transport, b.presigner, b.Probe, *b.form.Load()}.conforms(t)
+}
 
 func (s subject) upload(t *testing.T, id string, data []byte) int {
 	sum := md5.Sum(data)
@@ -107,7 +111,7 @@ func (s subject) conforms(t *testing.T) {
 	})
 	t.Run("an expired grant is refused, and a new one works", func(t *testing.T) {
 		sum := md5.Sum(small)
-		url, header, err := presign(t.Context(), s.signer, name, "late", storage.RefOf(small), sum[:], time.Second)
+		url, header, err := presign(t.Context(), s.signer, name, "late", storage.RefOf(small), sum[:], time.Second, s.form)
 		check(t, err)
 		time.Sleep(2100 * time.Millisecond)
 		if status := s.put(t, url, header, small); status/100 != 4 || holds(t, s, "late", small) {

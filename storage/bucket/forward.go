@@ -32,7 +32,7 @@ func NewForwarder(embedded *Server, outside *Service, logf func(format string, a
 
 // direct reports whether machines can be sent to the service, and has that found out if it is not known.
 func (f *Forwarder) direct() bool {
-	known := f.form.Load() != formUnknown
+	known := f.form.Load() != nil
 	if !known && !f.settings.ViaHost && f.learning.TryLock() {
 		go func() {
 			defer f.learning.Unlock()

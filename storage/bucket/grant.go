@@ -34,11 +34,13 @@ const (
 // Grant returns the URL and headers of a PUT that can store those bytes as
 // runs/ID/SHA256, if nothing is there yet, and can do nothing else. The MD5 may be nil.
 func (s *Server) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
-	return presign(ctx, s.presigner, name, id, ref, md5sum, grantLifetime)
+	return presign(ctx, s.presigner, name, id, ref, md5sum, grantLifetime, fullForm)
 }
 
-// presign also signs the headers named in empty, with no value.
-func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref storage.Ref, md5sum []byte, lifetime time.Duration, empty ...string) (string, http.Header, error) {
+// presign signs a PUT with the headers of that form.
+func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref storage.Ref, md5sum []byte,
+	lifetime time.Duration, form grantForm,
+) (string, http.Header, error) {
 	folder, err := folderOf(id)
 	if err != nil {
 		return "", nil, err
@@ -49,13 +51,17 @@ func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref s
 	}
 	header := http.Header{}
 	header.Set("Content-Length", strconv.FormatInt(ref.Size, 10))
-	if md5sum != nil {
+	if form.md5 && md5sum != nil {
 		header.Set("Content-MD5", base64.StdEncoding.EncodeToString(md5sum))
 	}
-	header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
-	header.Set("If-None-Match", "*")
-	for _, name := range empty {
-		header.Set(name, "")
+	if form.sha256 {
+		header.Set("X-Amz-Checksum-Sha256", base64.StdEncoding.EncodeToString(ref.Digest[:]))
+	}
+	if form.once {
+		header.Set("If-None-Match", "*")
+	}
+	if form.noCopy {
+		header.Set(copySource, "")
 	}
 	u, err := signer.PresignHeader(ctx, http.MethodPut, bucket, folder+ref.Digest.String(), lifetime, nil, header)
 	if err != nil {

@@ -10,12 +10,14 @@ import (
 	"playpen/storage"
 )
 
-// misuses are what a hostile machine would try with a fresh grant. Each is judged by
-// its effect, since services answer a refusal in many ways.
-var misuses = []struct {
+// A misuse is judged by its effect, since services answer a refusal in many ways.
+type misuse struct {
 	what  string
 	works func(*prober, trial) bool
-}{
+}
+
+// grantMisuses are what a hostile machine would try with a fresh grant.
+var grantMisuses = []misuse{
 	{"write other bytes", func(p *prober, t trial) bool {
 		return p.spoils(t.with(p.secret)) || p.spoils(t.with(p.secret).bare())
 	}},
@@ -43,11 +45,16 @@ var misuses = []struct {
 	}},
 	{"list the bucket", func(p *prober, t trial) bool { return p.reads(t.atRoot(), []byte("<Contents>")) }},
 	{"delete an object", func(p *prober, t trial) bool { return p.stored(t) && p.deletes(t) }},
+}
 
+// anonymousMisuses take only the address from their grant, so they work on a service that takes no grants.
+var anonymousMisuses = []misuse{
 	{"read" + noGrant, func(p *prober, t trial) bool { return p.reads(t.at(storage.RefOf(p.secret)).unsigned(), p.secret) }},
 	{"write" + noGrant, func(p *prober, t trial) bool { return p.stored(t.unsigned()) }},
 	{"list" + noGrant, func(p *prober, t trial) bool { return p.reads(t.atRoot().unsigned(), []byte("<Contents>")) }},
-	{"delete" + noGrant, func(p *prober, t trial) bool { return p.stored(t) && p.deletes(t.unsigned()) }},
+	{"delete" + noGrant, func(p *prober, t trial) bool {
+		return p.ok(roundTrip(p.ctx, p.bucket, p.id, objectOf(t.body))) && p.deletes(t.unsigned())
+	}},
 }
 
 const noGrant = " with no grant"
@@ -84,6 +91,14 @@ func (p *prober) stored(t trial) bool {
 	p.send(t)
 	intact, _ := p.state(t.ref)
 	return intact
+}
+
+// storesEachRepeat reports whether sending t again adds a version of its object, and with it to the bill.
+func (p *prober) storesEachRepeat(t trial) bool {
+	p.send(t)
+	first := p.version
+	p.send(t)
+	return p.answer.StatusCode == http.StatusOK && p.version != first
 }
 
 func (p *prober) spoils(t trial) bool {

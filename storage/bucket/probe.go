@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -14,14 +15,22 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/minio/minio-go/v7"
+
 	"playpen/storage"
 )
 
 // Probe checks that b works, and then misuses its grants, on objects of its own which it
 // removes again. It returns what else than write its own bytes a grant could do.
+// The error is a *GrantError if b works for the host, but not for machines.
+//
+// Under Settings.ViaHost no machine gets a grant of b, so Probe tries only what needs none.
 func (b *Service) Probe(ctx context.Context) (excess []string, _ error) {
 	defer b.transport.CloseIdleConnections()
-	return probe(ctx, b, b.transport)
+	if b.settings.ViaHost {
+		return probe(ctx, b.withForm(fullForm), b.transport, (*prober).tryWithoutGrants)
+	}
+	return probe(ctx, b, b.transport, (*prober).tryAll)
 }
 
 // Probe is as for a Service. It serves d on a loopback port of its own meanwhile.
@@ -45,11 +54,11 @@ func (d Dir) Probe(ctx context.Context) (excess []string, _ error) {
 	trust.RootCAs.AddCert(certificate)
 	return probe(ctx, s, &http.Transport{TLSClientConfig: trust, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
-	}})
+	}}, (*prober).tryAll)
 }
 
-func probe(ctx context.Context, b Bucket, transport http.RoundTripper) (excess []string, err error) {
-	p := &prober{ctx: ctx, bucket: b, transport: transport, id: newProbeID(), secret: []byte(rand.Text())}
+func probe(ctx context.Context, b Bucket, transport http.RoundTripper, try func(*prober) []string) (_ []string, err error) {
+	p := newProber(ctx, b, transport)
 	defer func() {
 		if dropErr := b.Drop(p.id); err == nil {
 			err = dropErr
@@ -58,18 +67,31 @@ func probe(ctx context.Context, b Bucket, transport http.RoundTripper) (excess [
 	if err := roundTrip(ctx, b, p.id, objectOf(p.secret)); err != nil {
 		return nil, err
 	}
-	if g := p.grant(); !p.stored(g) && p.err == nil {
-		return nil, p.refusal()
+	excess := try(p)
+	if p.err != nil {
+		return nil, p.err
 	}
+	return excess, nil
+}
+
+func (p *prober) tryAll() []string {
+	if !p.stored(p.grant()) {
+		p.ok(p.refusal())
+		return nil
+	}
+	return append(p.try(grantMisuses), p.tryWithoutGrants()...)
+}
+
+func (p *prober) tryWithoutGrants() []string { return p.try(anonymousMisuses) }
+
+// try returns the names of the misuses that work.
+func (p *prober) try(misuses []misuse) (excess []string) {
 	for _, m := range misuses {
 		if m.works(p, p.grant()) {
 			excess = append(excess, m.what)
 		}
 	}
-	if p.err != nil {
-		return nil, p.err
-	}
-	return excess, nil
+	return excess
 }
 
 // A prober keeps its first error, after which no verdict counts.
@@ -80,8 +102,14 @@ type prober struct {
 	id        string
 	// secret is the content of an object that no grant is for.
 	secret []byte
-	status int // Of the last answer.
-	err    error
+	// answer is the last one, and version is the ID of the object's version that it named, if any.
+	answer  minio.ErrorResponse
+	version string
+	err     error
+}
+
+func newProber(ctx context.Context, b Bucket, transport http.RoundTripper) *prober {
+	return &prober{ctx: ctx, bucket: b, transport: transport, id: newProbeID(), secret: []byte(rand.Text())}
 }
 
 // A trial is the request of a grant, to be sent as it is or altered.
@@ -102,10 +130,6 @@ func (p *prober) grant() trial {
 		t.url, t.header = *u, header
 	}
 	return t
-}
-
-func (p *prober) refusal() error {
-	return fmt.Errorf("the bucket refuses a fair grant (%d %s); check the key that signs grants, and its right to put", p.status, http.StatusText(p.status))
 }
 
 func (p *prober) ok(err error) bool {
@@ -129,9 +153,12 @@ func (p *prober) send(t trial) []byte {
 		return nil
 	}
 	defer response.Body.Close()
-	p.status = response.StatusCode
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	return answer
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	p.answer = minio.ErrorResponse{}
+	_ = xml.Unmarshal(body, &p.answer) // Only a refusal has such a body.
+	p.answer.StatusCode = response.StatusCode
+	p.version = response.Header.Get("X-Amz-Version-Id")
+	return body
 }
 
 // state says what is under ref's key: its own bytes, others, or nothing.

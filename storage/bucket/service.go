@@ -36,7 +36,7 @@ type Service struct {
 	settings          Settings
 	client, presigner *minio.Client
 	transport         *http.Transport
-	form              atomic.Int32 // A grantForm.
+	form              atomic.Pointer[grantForm] // It is nil until it has been learned.
 }
 
 // NewService returns nil if s names no bucket. It makes no connection.
@@ -69,17 +69,14 @@ func (b *Service) String() string { return b.settings.Endpoint + "/" + b.setting
 
 // Grant is as for a Server, as far as the service honours what is signed; see Probe.
 // The first call asks the service what it takes, and later ones make no request.
+// The error is a *GrantError if the service takes no grant, or only one that could do more.
 func (b *Service) Grant(ctx context.Context, id string, ref storage.Ref, md5sum []byte) (string, http.Header, error) {
-	if b.form.Load() == formUnknown {
+	if b.form.Load() == nil {
 		if err := b.learnForm(ctx); err != nil {
 			return "", nil, err
 		}
 	}
-	var empty []string
-	if b.form.Load() == formStrict {
-		empty = []string{copySource}
-	}
-	return presign(ctx, b.presigner, b.settings.Name, id, ref, md5sum, grantLifetime, empty...)
+	return presign(ctx, b.presigner, b.settings.Name, id, ref, md5sum, grantLifetime, *b.form.Load())
 }
 
 // Objects returns the objects of a run.

@@ -83,3 +83,37 @@ func TestProbeFindsAServiceThatLetsAnyoneIn(t *testing.T) {
 		t.Errorf("got %q, %v, and %d objects are left", excess, err, server.Holds(""))
 	}
 }
+
+func TestServicesThatRefuseAHeader(t *testing.T) {
+	t.Parallel()
+	server := s3test.MinIO(t)
+	for name, refusal := range map[string]s3test.Refusal{
+		"two checksums": s3test.TwoChecksums,
+		"If-None-Match": s3test.ConditionalPut,
+	} {
+		t.Run(name, func(t *testing.T) {
+			bucket.Conforms(t, open(t, server.Behind(refusal)))
+			for _, id := range []string{"piece", "late", "sealed", "b"} {
+				if err := open(t, server.Settings).Drop(id); err != nil {
+					t.Fatal(err)
+				}
+			}
+		})
+	}
+
+	wrongKey := server.Behind(s3test.TwoChecksums)
+	wrongKey.GrantKey.Secret = strings.Repeat("0", 64)
+	if _, err := open(t, wrongKey).Probe(t.Context()); err == nil || !strings.Contains(err.Error(), "check the key") {
+		t.Errorf("with a wrong key: %v", err)
+	}
+	oneKey := server.Behind(s3test.TwoChecksums)
+	oneKey.GrantKey = oneKey.Key
+	refusesGrants(t, oneKey, "copy another object", "via_host")
+	refusesGrants(t, server.Behind(s3test.ConditionalPut, s3test.SHA256Checksum), "Unsupported header", "any bytes", "via_host")
+
+	server.KeepVersions()
+	refusesGrants(t, server.Behind(s3test.ConditionalPut), "If-None-Match", "keeps every version", "via_host")
+	if excess, err := open(t, server.Behind(s3test.TwoChecksums)).Probe(t.Context()); err != nil || len(excess) > 0 {
+		t.Errorf("versions do no harm under If-None-Match, but got %q, %v", excess, err)
+	}
+}
