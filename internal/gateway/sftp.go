@@ -86,28 +86,25 @@ func (h handlers) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 }
 
 func (h handlers) Lstat(r *sftp.Request) (sftp.ListerAt, error) {
-	n, err := h.resolve(r.Filepath)
+	n, err := h.inspect(r.Filepath)
 	return listing{n}, h.public(err)
 }
 
 func (h handlers) Readlink(name string) (string, error) {
-	n, err := h.resolve(name)
+	n, err := h.inspect(path.Join("/", name))
 	if err == nil && n.target == "" {
 		return "", errors.New("not a link")
 	}
 	return n.target, h.public(err)
 }
 
-// follow resolves name and any link that it ends in, within the view.
-func (h handlers) follow(name string) (node, error) {
-	for range 8 {
-		n, err := h.resolve(name)
-		if err != nil || n.target == "" {
-			return n, err
-		}
-		name = path.Join(path.Dir(name), n.target)
+// RealPath gives the path without links. One that leads nowhere is only cleaned, and fails when it is used.
+func (h handlers) RealPath(name string) (string, error) {
+	name = path.Join("/", name)
+	if resolved, _, err := h.walk(name); err == nil {
+		return resolved, nil
 	}
-	return node{}, fs.ErrNotExist
+	return name, nil
 }
 
 // public returns the error that the client may see. Others name the host's paths.
@@ -147,7 +144,11 @@ type listing []node
 
 func (l listing) ListAt(out []fs.FileInfo, offset int64) (n int, _ error) {
 	for i := offset; i < int64(len(l)) && n < len(out); i, n = i+1, n+1 {
-		out[n] = l[i]
+		entry := l[i]
+		if entry.target != "" {
+			entry.content.Size = int64(len(entry.target)) // Programs size their buffer for readlink by it.
+		}
+		out[n] = entry
 	}
 	if n < len(out) {
 		return n, io.EOF
