@@ -19,7 +19,7 @@ func proxmoxDriver() driver {
 		&cli.IntFlag{Name: "vmid", Category: "proxmox", Usage: "the number `N` of the VM or container", DefaultText: "none"},
 		&cli.StringFlag{Name: "snapshot", Category: "proxmox", Usage: "the golden snapshot's `NAME`"},
 		&cli.StringFlag{Name: "token-file", Category: "proxmox", Usage: "a `FILE` that holds USER@REALM!ID=SECRET"},
-		&cli.StringFlag{Name: "fingerprint", Category: "proxmox", Usage: "the `SHA256` of the node's certificate"},
+		&cli.StringFlag{Name: "fingerprint", Category: "proxmox", Usage: "the `SHA256` of the node's pveproxy-ssl.pem, or else its pve-ssl.pem"},
 		&cli.StringFlag{Name: "ca", Category: "proxmox", Usage: "a `FILE` with the cluster's CA"},
 		&cli.BoolFlag{Name: "take-snapshot", Category: "proxmox", Usage: "take the snapshot now if it is missing"},
 	}, checkProxmox}

@@ -33,7 +33,9 @@ func (s *Server) postSnapshot(form url.Values) (any, *Fault) {
 				return err
 			}
 		}
-		s.Set(func(g *State) { g.Snapshots = append(g.Snapshots, Snapshot{Name: name, RAM: ram == "1" && g.Running}) })
+		s.Set(func(g *State) {
+			g.Snapshots = append(g.Snapshots, Snapshot{Name: name, RAM: ram == "1" && g.Running, Config: g.Config})
+		})
 		return nil
 	}), nil
 }
@@ -87,7 +89,7 @@ func (s *Server) rollBack(name string) error {
 			return err
 		}
 	}
-	s.Set(func(g *State) { g.Lock = "" })
+	s.Set(func(g *State) { g.Lock, g.Config = "", g.Snapshots[i].Config })
 	if g.Snapshots[i].RAM {
 		return s.start()
 	}

@@ -25,6 +25,8 @@ type State struct {
 	Running    bool
 	Lock       string
 	Snapshots  []Snapshot // oldest first
+	// Config is settings beyond the usual ones, a "key: value" on each line as in the guest's file.
+	Config string
 
 	Privileges []string // on the guest
 	OtherPaths []string // where the token has those privileges too
@@ -48,6 +50,7 @@ type Snapshot struct {
 	Name       string
 	RAM        bool
 	Incomplete bool
+	Config     string // as in State
 }
 
 // Hooks let a test put something real behind the guest. Any may be nil. An

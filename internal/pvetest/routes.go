@@ -54,6 +54,9 @@ func (s *Server) route(r *http.Request) (any, *Fault) {
 	switch m := rollbackPath.FindStringSubmatch(call); {
 	case call == "GET snapshot":
 		fault, answer = admit("VM.Audit"), func() (any, *Fault) { return g.snapshots(), nil }
+	case call == "GET config":
+		fault = admit("VM.Audit", "current", "snapshot")
+		answer = func() (any, *Fault) { return g.config(r.Form.Get("snapshot")) }
 	case call == "GET status/current":
 		fault, answer = admit("VM.Audit"), func() (any, *Fault) { return s.status(), nil }
 	case call == "POST snapshot":

@@ -1,8 +1,11 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 )
 
 // Status is what Check learned.
@@ -17,7 +20,10 @@ type Status struct {
 }
 
 func (s *Status) warn(format string, args ...any) {
-	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+	warning := fmt.Sprintf(format, args...)
+	if !slices.Contains(s.Warnings, warning) {
+		s.Warnings = append(s.Warnings, warning)
+	}
 }
 
 func (c *client) check(ctx context.Context) (Status, error) {
@@ -41,5 +47,12 @@ func (c *client) check(ctx context.Context) (Status, error) {
 		status.warn("guest %d is locked (%s); if that lasts, then %s", c.guest.VMID, c.clean(s.Lock), c.unlock(p.tool()))
 	}
 	err = c.checkSnapshot(ctx, p, &status)
+	if err == nil {
+		err = c.checkSettings(ctx, p, c.guest.Snapshot, &status)
+	}
+	// Until the first reset jobs meet the present settings, and a missing snapshot would be taken with them.
+	if err == nil || errors.Is(err, ErrNoSnapshot) {
+		err = cmp.Or(c.checkSettings(ctx, p, "", &status), err)
+	}
 	return status, err
 }

@@ -33,7 +33,8 @@ type Guest struct {
 }
 
 // Check says whether Reset has the token, privileges and snapshot that it
-// needs, and changes nothing. With ErrNoSnapshot the Status is filled in too.
+// needs, and would put back all that the guest can write to. It changes nothing.
+// With ErrNoSnapshot the Status is filled in too.
 func (g Guest) Check(ctx context.Context) (status Status, err error) {
 	err = g.with(ctx, usualPace(), func(c *client, ctx context.Context) error {
 		status, err = c.check(ctx)

@@ -15,6 +15,9 @@ import (
 
 const maxCAFile = 1 << 20
 
+// servedCertificate says which of the certificates that a node lists is the one that its API presents.
+const servedCertificate = "pveproxy-ssl.pem (or pve-ssl.pem, if there is no such file)"
+
 func (g Guest) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	switch {
@@ -52,13 +55,15 @@ func parseFingerprint(s string) ([]byte, error) {
 	s = s[strings.LastIndex(s, "=")+1:]
 	pin, err := hex.DecodeString(strings.ReplaceAll(strings.TrimSpace(s), ":", ""))
 	if err != nil || len(pin) != sha256.Size {
-		return nil, errors.New("the fingerprint is not a SHA-256 of 64 hex digits; give --fingerprint the one that `pvenode cert info` prints")
+		return nil, errors.New("the fingerprint is not a SHA-256 of 64 hex digits; " +
+			"give --fingerprint the one that `pvenode cert info` prints for " + servedCertificate)
 	}
 	return pin, nil
 }
 
 func (c *client) untrusted(e *tls.CertificateVerificationError) error {
 	sum := sha256.Sum256(e.UnverifiedCertificates[0].Raw)
-	return fmt.Errorf("the certificate of %s is not trusted (%s); if `pvenode cert info` there shows the same, use --fingerprint %s, or else --ca with the cluster's pve-root-ca.pem",
-		c.address, c.clean(e.Err.Error()), strings.ReplaceAll(fmt.Sprintf("% X", sum), " ", ":"))
+	return fmt.Errorf("the certificate of %s is not trusted (%s); if `pvenode cert info` there shows the same for %s, "+
+		"use --fingerprint %s, or else --ca with the cluster's pve-root-ca.pem",
+		c.address, c.clean(e.Err.Error()), servedCertificate, strings.ReplaceAll(fmt.Sprintf("% X", sum), " ", ":"))
 }
