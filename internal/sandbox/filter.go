@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -55,7 +56,7 @@ func filterCalls(pinned bool) error {
 	if pinned {
 		program = append(program, when(unix.SYS_SCHED_SETAFFINITY, refuse)...)
 	}
-	raw, err := bpf.Assemble(append(program, onlyThese(ordinaryCalls(machine))...))
+	raw, err := bpf.Assemble(append(program, onlyThese(ordinaryCalls(machine, runtime.GOARCH))...))
 	if err != nil {
 		return err
 	}
@@ -66,22 +67,35 @@ func filterCalls(pinned bool) error {
 	return nil
 }
 
-// ordinaryCalls returns, sorted, what Docker lets a container with no capabilities call with any arguments.
-func ordinaryCalls(machine *arch.Info) (numbers []uint32) {
-	for _, rule := range seccomp.DefaultProfile().Syscalls {
-		only := rule.Includes
-		if rule.Action != "SCMP_ACT_ALLOW" || len(rule.Args) > 0 ||
-			only != nil && (len(only.Caps) > 0 || len(only.Arches) > 0 && !slices.Contains(only.Arches, runtime.GOARCH)) {
-			continue
+// otherSpellings has the calls that a table of numbers may name differently from the kernel and Docker.
+var otherSpellings = map[string]string{"newfstatat": "fstatat"}
+
+// ordinaryCalls returns the numbers of ordinaryNames, sorted. Docker's names cover every
+// architecture, so many have no number here. A test checks that none of those is a real call.
+func ordinaryCalls(machine *arch.Info, goarch string) (numbers []uint32) {
+	for _, name := range ordinaryNames(goarch) {
+		number, found := machine.SyscallNames[name]
+		if !found {
+			number, found = machine.SyscallNames[otherSpellings[name]]
 		}
-		for _, name := range rule.Names {
-			if number, ok := machine.SyscallNames[name]; ok && name != "modify_ldt" {
-				numbers = append(numbers, uint32(number))
-			}
+		if found {
+			numbers = append(numbers, uint32(number))
 		}
 	}
 	slices.Sort(numbers)
 	return slices.Compact(numbers)
+}
+
+// ordinaryNames returns what Docker lets a container with no capabilities call with any arguments.
+func ordinaryNames(goarch string) (names []string) {
+	for _, rule := range seccomp.DefaultProfile().Syscalls {
+		only := cmp.Or(rule.Includes, &seccomp.Filter{})
+		appliesHere := len(only.Arches) == 0 || slices.Contains(only.Arches, goarch)
+		if rule.Action == "SCMP_ACT_ALLOW" && len(rule.Args) == 0 && len(only.Caps) == 0 && appliesHere {
+			names = append(names, rule.Names...)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "modify_ldt" })
 }
 
 // onlyThese allows the sorted numbers, run by run. A call that is newer than all of them
