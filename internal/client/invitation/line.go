@@ -14,11 +14,13 @@ import (
 // script goes to sh in single quotes, so that it means the same pasted into bash, zsh or
 // fish, and its exit closes no terminal. So it must hold no single quote or backslash.
 // head caps what a stranger on the network could have it write. BusyBox's wget has no -V,
-// and in Debian's build it crashes on -T.
+// and in Debian's build it crashes on -T. uname describes only the kernel, which on Raspberry Pi OS
+// may be 64-bit under 32-bit programs.
 const script = `
 	no() { echo "playpen: $*" >&2; exit 1; };
 	has() { command -v $1 >/dev/null; };
 	tidy() { rm -r "$d"; };
+	[ "$(getconf LONG_BIT 2>/dev/null)" != 32 ] || no "this system is 32-bit, whatever its kernel is; install a 64-bit one";
 	case $(uname -sm) in {cases} *) no "the host has no runner for $(uname -sm)";; esac;
 	if has curl; then get="curl -fgsS --connect-timeout 5 -m 900";
 	elif wget -V >/dev/null 2>&1; then get="wget -qO- -T 15 -t 1";

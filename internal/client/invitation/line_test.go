@@ -93,6 +93,10 @@ func TestTheLineOnEachKindOfMachine(t *testing.T) {
 			t.Errorf("got %q and %v, want %q", out, err, want)
 		}
 	}
+	pi := machine{"uname": "echo Linux aarch64", "getconf": "echo 32", "id": root, "curl": ""}
+	if out, err := pi.paste(t, "sh", both); err == nil || !strings.Contains(out, "this system is 32-bit") {
+		t.Errorf("32-bit programs on a 64-bit kernel: %q, %v", out, err)
+	}
 	// As on a file system that is mounted noexec.
 	if out, err := (machine{"uname": pc, "id": root, "curl": "", "chmod": "true"}).paste(t, "sh", pcOnly); err == nil || !strings.Contains(out, "export TMPDIR") {
 		t.Errorf("got %q and %v", out, err)
