@@ -150,9 +150,9 @@ var cases = map[string]func(*testing.T, *rig){
 			prints("1\nplaypen\nCapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n")
 	},
 	"the job sees only the allow list, and cannot write there": func(_ *testing.T, r *rig) {
-		r.sh(`for p in /root /run /sys /mnt /var/lib /etc/shadow /etc/ssh /dev/tty /dev/kmsg "$RIG" /proc/1/root/etc /proc/1/fd/3 /proc/self/fd/3; do test -e "$p" && echo "sees $p"; done
-			for p in /x /usr/x /etc/x /etc/passwd /dev/x /playpen/bin/x; do (: > $p) 2>/dev/null && echo "wrote $p"; done
-			awk '$2 ~ "^/(usr|opt|etc)" && $4 !~ /^ro/ { print "writable", $2 }' /proc/mounts
+		r.sh(`for p in /root /run/lock /sys/class /sys/firmware /mnt /var/lib/dpkg /etc/shadow /etc/ssh /dev/kmsg "$RIG" /proc/1/root/etc /proc/1/fd/3 /proc/self/fd/3; do test -e "$p" && echo "sees $p"; done
+			for p in /x /usr/x /etc/x /etc/passwd /dev/x /sys/x /sys/fs/cgroup/x /playpen/bin/x; do (: > $p) 2>/dev/null && echo "wrote $p"; done
+			awk '$2 ~ "^/(usr|opt|etc|sys)" && $4 !~ /^ro/ { print "writable", $2 }' /proc/mounts
 			ls /home`, "--env", "RIG="+r.dir).exits(0).prints("playpen\n")
 	},
 	"PID 1 reaps orphans, and outlives signals": func(_ *testing.T, r *rig) {

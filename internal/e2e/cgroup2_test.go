@@ -20,6 +20,10 @@ func TestCgroupV2(t *testing.T) {
 	}
 	r.write("root/init", r.read(must(filepath.Abs("testdata/cgroup2.sh"))(t)))
 	want := []string{"service memory kernel cgroup v2", "service cpus kernel cgroup v2", "undelegated memory watched", "left 0"}
+	for _, who := range []string{"root", "user", "undelegated"} {
+		// The first number is the type of a real cgroup2 file system, which the JVM asks for.
+		want = append(want, who+` sees 63677270 67108864 100000 100000 \[\]`)
+	}
 	for file, name := range map[string]string{"memory": "a memory hog", "pids": "a fork bomb"} {
 		hog := hogs[name]
 		r.write("root/hogs/"+file, fmt.Sprintf("# %s %s\n%s\n", hog.flag, hog.limit, hog.script))
@@ -28,7 +32,8 @@ func TestCgroupV2(t *testing.T) {
 		}
 	}
 	r.start("sh", "-ec", `cd root; chmod +x init; mkdir bin new; cp /bin/busybox "$0/playpen" "$0/playpen-serve" "$0/playpen-runner" bin
-		find . | cpio --quiet -o -H newc >../initrd`, bin).exits(0)
+		cp "/lib/modules/${1#*vmlinuz-}"/kernel/fs/overlayfs/overlay.ko* .
+		find . | cpio --quiet -o -H newc >../initrd`, bin, kernels[len(kernels)-1]).exits(0)
 	guest := r.start("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nographic", "-nic", "none", "-no-reboot",
 		"-kernel", kernels[len(kernels)-1], "-initrd", "initrd", "-append", "console=ttyS0 loglevel=1 panic=-1")
 	guest.patience = 10 * time.Minute

@@ -10,6 +10,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/sandbox"
+	"playpen/internal/sandbox/limit"
 )
 
 // A Finding says how this machine holds one thing.
@@ -23,6 +24,9 @@ type Finding struct {
 func Diagnose(ctx context.Context, o Options) ([]Finding, error) {
 	r := &runner{Options: o}
 	if err := r.checkMachine(); err != nil {
+		return nil, err
+	}
+	if err := sandbox.CheckProgram("/bin/sh"); err != nil {
 		return nil, err
 	}
 	s, err := r.newScratch()
@@ -44,11 +48,16 @@ func Diagnose(ctx context.Context, o Options) ([]Finding, error) {
 	if os.Geteuid() == 0 {
 		remedy = "; there is no cgroup to be had here"
 	}
+	memoryRemedy := remedy
+	if limit.MemoryIsOff() {
+		memoryRemedy = "; the kernel's memory controller is off: on Raspberry Pi OS, add cgroup_enable=memory " +
+			"to the line in /boot/firmware/cmdline.txt and reboot; elsewhere, boot without cgroup_disable=memory"
+	}
 	means, cgroup := c.guard.Means, r.machine.Cgroup
 	return []Finding{
 		{"sandbox", job.Kernel, fmt.Sprintf("namespaces and a system call filter; jobs run as user %d, with no capabilities", uid)},
 		{"network", job.Kernel, "only loopback, on which the runner passes on what a job is allowed"},
-		{"memory", means.Memory, cmp.Or(cgroup("memory"), "measured 50 times a second"+remedy)},
+		{"memory", means.Memory, cmp.Or(cgroup("memory"), "measured 50 times a second"+memoryRemedy)},
 		{"cpus", means.CPUs, cmp.Or(cgroup("cpu"), "whole processors only, by affinity"+remedy)},
 		{"pids", means.Pids, cmp.Or(cgroup("pids"), "counted 50 times a second"+remedy)},
 		{"disk", means.Disk, "measured 10 times a second; no single file can be written past the limit"},

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -73,6 +74,7 @@ type task struct {
 
 func (r *runner) newTask(id string) *task {
 	t := &task{runner: r, id: id, claim: rand.Text(), stage: &stage{wrote: make(chan struct{}, 1)}, over: make(chan struct{})}
+	t.spec.Settings = filepath.Join(r.Dir, "settings")
 	t.ctx, t.stop = context.WithCancelCause(t.metered(r.jobs))
 	return t
 }

@@ -23,15 +23,31 @@ const shimDir = "/playpen/bin"
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// otherCommands are where Go's and Nix's installers put programs, which they leave to a login shell to find.
+var otherCommands = []string{"/usr/local/go/bin", "/nix/var/nix/profiles/default/bin", "/run/current-system/sw/bin"}
+
+// machinePath is systemPath, and then those of otherCommands that are there.
+func machinePath() string {
+	path := systemPath
+	for _, dir := range otherCommands {
+		if unix.Access(dir, unix.X_OK) == nil {
+			path += ":" + dir
+		}
+	}
+	return path
+}
+
 // commands returns the folders for PATH, given where the job sees its wheel set.
 func (s Spec) commands(wheels string) string {
 	switch {
-	case s.Wheels == "":
+	case s.Root != "" && s.Wheels == "":
 		return cmp.Or(s.Path, systemPath)
 	case s.Root != "": // An image's own packages come first.
 		return cmp.Or(s.Path, systemPath) + ":" + wheels + "/bin"
+	case s.Wheels == "":
+		return machinePath()
 	}
-	return wheels + "/bin:" + systemPath
+	return wheels + "/bin:" + machinePath()
 }
 
 func environment(spec Spec, launch Launch) map[string]string {
@@ -51,8 +67,12 @@ func environment(spec Spec, launch Launch) map[string]string {
 	return env
 }
 
-// execute starts the command in dir, calls started, and reaps orphans until the command has ended.
-func execute(spec Spec, launch Launch, dir string, started func()) Exit {
+// execute starts the command, calls started, and reaps orphans until the command has ended.
+func execute(spec Spec, launch Launch, confined bool, started func()) Exit {
+	dir := spec.Work
+	if confined {
+		dir = WorkDir
+	}
 	env := environment(spec, launch)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -60,6 +80,11 @@ func execute(spec Spec, launch Launch, dir string, started func()) Exit {
 	}
 	syscall.Umask(0o022)
 	path, err := find(launch.Command[0], env["PATH"])
+	if err == nil && confined {
+		if err := CheckProgram(path); err != nil {
+			return Exit{126, err.Error()}
+		}
+	}
 	var pid int
 	if err == nil {
 		// Python finds its libraries from argv[0], so that must be what is really run.
@@ -109,7 +134,7 @@ func find(name, path string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	for _, dir := range filepath.SplitList(path + ":" + systemPath + ":" + shimDir) {
+	for _, dir := range filepath.SplitList(path + ":" + machinePath() + ":" + shimDir) {
 		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
 			return found, nil
 		}

@@ -30,7 +30,7 @@ func PrepareRoot(dir string) error {
 			}
 		}
 	}
-	for _, path := range []string{"/dev", "/proc", "/tmp", "/playpen", WorkDir, HomeDir} {
+	for _, path := range []string{"/dev", "/proc", "/sys", "/tmp", "/playpen", WorkDir, HomeDir} {
 		folder(path)
 	}
 	for path, content := range generated {

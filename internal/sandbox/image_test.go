@@ -10,7 +10,7 @@ import (
 )
 
 func TestNoLinkOfAnImageIsFollowed(t *testing.T) {
-	for _, links := range [][]string{{"etc", "home", "var", "work", "tmp", "proc", "dev", "playpen"}, {"etc/passwd", "home/playpen", "var/tmp"}} {
+	for _, links := range [][]string{{"etc", "home", "var", "work", "tmp", "proc", "sys", "dev", "playpen"}, {"etc/passwd", "home/playpen", "var/tmp"}} {
 		root, outside := t.TempDir(), t.TempDir()
 		for _, name := range links {
 			if err := errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755), os.Symlink(outside, filepath.Join(root, name))); err != nil {

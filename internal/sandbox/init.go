@@ -32,14 +32,19 @@ func Init() {
 	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
 
 	spec, err := takeOrders(runner)
+	var realCgroup bool
 	if err == nil {
-		err = confine(spec)
+		realCgroup, err = confine(spec)
 	}
 	if err != nil {
 		_ = reports.Encode(report{Error: err.Error()})
 		os.Exit(1)
 	}
-	var launch Launch
+	// The job's own variables are decoded over these.
+	launch := Launch{Env: map[string]string{}}
+	if options := javaOptions(spec.Terms); options != "" && !realCgroup {
+		launch.Env["JAVA_TOOL_OPTIONS"] = options
+	}
 	if reports.Encode(report{}) != nil || runner.Decode(&launch) != nil {
 		os.Exit(1)
 	}
@@ -51,26 +56,24 @@ func Init() {
 		_ = runner.Decode(new(bool))
 		os.Exit(1)
 	}()
-	end := report{Exit: execute(spec, launch, WorkDir, func() { allowOwnThreads(spec.Terms) })}
-	// Every process in here descends from this one.
-	if _, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); errors.Is(err, unix.ECHILD) {
-		end.Empty = errors.Join(os.Stdout.Close(), os.Stderr.Close()) == nil
-	}
-	_ = reports.Encode(end)
+	finish(reports, execute(spec, launch, true, func() { allowOwnThreads(spec.Terms) }))
 	select {} // The runner measures what the job has left, and then kills us.
 }
 
 // confine turns the new namespaces into the sandbox, and gives up the right to change them.
-func confine(spec Spec) error {
+// It reports whether the job's limits show in a real cgroup.
+func confine(spec Spec) (realCgroup bool, _ error) {
 	// Still as the runner's user, who alone may be able to reach the job's folders.
 	mounts, err := gather(spec)
 	if err != nil {
-		return err
+		return false, err
 	}
 	for _, step := range []struct {
 		name string
 		do   func() error
 	}{
+		// The v1 cgroups were joined after the first such namespace was made. In this one they are the root.
+		{"make a cgroup namespace", func() error { return unix.Unshare(unix.CLONE_NEWCGROUP) }},
 		{"become the job's user", becomeJobUser},
 		{"build the root", mounts.enter},
 		{"set the host name", func() error { return unix.Sethostname([]byte("playpen")) }},
@@ -81,10 +84,10 @@ func confine(spec Spec) error {
 		{"filter system calls", func() error { return filterCalls(len(spec.Terms.Processors) > 0) }},
 	} {
 		if err := step.do(); err != nil {
-			return fmt.Errorf("%s: %w", step.name, err)
+			return false, fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	return nil
+	return mounts.realCgroup, nil
 }
 
 func becomeJobUser() error {

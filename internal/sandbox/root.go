@@ -3,29 +3,21 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"playpen/internal/sandbox/limit"
 )
 
-// allowed is all of the machine that a job sees, read-only. Under /etc it names only
-// what programs need to start, and nothing that holds secrets or describes the network.
-var allowed = []string{
-	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt",
-	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*",
-	"/etc/os-release", "/etc/debian_version", "/etc/localtime", "/etc/mime.types", "/etc/protocols", "/etc/services",
-	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates",
-	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/crypto-policies",
-	"/etc/fonts", "/etc/matplotlibrc", "/etc/python3*", "/etc/perl", "/etc/R", "/etc/java*",
-}
-
-var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+// /dev/tty is the terminal of whoever opens it, and a job has none but those that it makes.
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 var generated = map[string]string{
 	"/etc/passwd":        fmt.Sprintf("playpen:x:%d:%[1]d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", insideID, HomeDir),
@@ -40,66 +32,54 @@ var generatedLinks = map[string]string{"/var/tmp": "../tmp", "/etc/mtab": "/proc
 
 // A root is the parts of a sandbox's file system, not yet put together.
 type root struct {
-	binds []bind
-	links map[string]string
-	hide  []string
+	binds    []bind
+	overlays []overlay
+	links    map[string]string
+	hide     []string
 	// image is the mount of Spec.Root, if there is one.
 	image *bind
-	// path is the job's PATH, and shm the size of its /dev/shm.
-	path string
-	shm  int64
+	// settings is the copy in Spec.Settings, if there is one.
+	settings *os.File
+	// path is the job's PATH.
+	path  string
+	terms limit.Terms
+	// realCgroup is set by enter, and says that the JVM will find the job's limits.
+	realCgroup bool
 }
 
-// A bind is a detached copy of a mount.
-type bind struct {
-	fd   int
-	at   string
-	file bool
-}
-
-func gather(spec Spec) (*root, error) {
+// gather takes what only the runner's user may be able to reach.
+func gather(spec Spec) (_ *root, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
-	r := &root{path: spec.Path, shm: spec.Terms.Memory, links: map[string]string{
+	r := &root{path: spec.Path, terms: spec.Terms, links: map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/ptmx": "pts/ptmx",
 	}}
-	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	var errs []error
-	system := allowed
 	if spec.Root == "" {
 		maps.Copy(r.links, generatedLinks)
 		r.hide = shownOf(spec.Hide)
-	} else if err := r.take(spec.Root, "", inert|unix.MOUNT_ATTR_RDONLY); err != nil {
-		return nil, err
 	} else {
-		r.image, r.binds, system = &r.binds[0], nil, nil
-	}
-	if spec.Wheels != "" {
-		errs = append(errs, r.take(spec.Wheels, WheelsDir, inert|unix.MOUNT_ATTR_RDONLY))
-	}
-	for _, pattern := range system {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			// A link at the top stays one, as in /bin -> usr/bin. Those under /etc may
-			// lead outside the list, so the file itself is lent.
-			if target, err := os.Readlink(path); err == nil && filepath.Dir(path) == "/" && strings.HasPrefix(strings.TrimPrefix(target, "/"), "usr/") {
-				r.links[path] = target
-			} else if err := r.take(path, path, inert|unix.MOUNT_ATTR_RDONLY); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EACCES) {
-				errs = append(errs, err)
-			}
+		image, err := copyMount(spec.Root, "", readOnly)
+		if err != nil {
+			return nil, err
 		}
+		r.image = &image
+	}
+	if spec.Root == "" && spec.Settings != "" {
+		if r.settings, err = openFolder(copiedSettings(spec.Settings)); err != nil {
+			return nil, err
+		}
+	}
+	var errs []error
+	if spec.Wheels != "" {
+		errs = append(errs, r.take(spec.Wheels, WheelsDir, readOnly))
 	}
 	for _, path := range devices {
 		errs = append(errs, r.take(path, path, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_RDONLY))
 	}
-	errs = append(errs, r.take(spec.Work, WorkDir, inert), r.take(spec.Home, HomeDir, inert), r.take(spec.Temp, "/tmp", inert))
-	for _, err := range errs {
-		if err != nil {
-			return nil, err
-		}
-	}
-	return r, nil
+	errs = append(errs, r.take(spec.Work, WorkDir, writable), r.take(spec.Home, HomeDir, writable))
+	errs = append(errs, r.take(spec.Temp, "/tmp", writable))
+	return r, cmp.Or(errs...)
 }
 
 // shownOf returns where the folders would show in the sandbox.
@@ -109,9 +89,13 @@ func shownOf(folders []string) (shown []string) {
 		if err != nil {
 			continue
 		}
-		for _, top := range allowed {
-			if real, err := filepath.EvalSymlinks(top); err == nil && filepath.Dir(top) == "/" && strings.HasPrefix(folder, real+"/") {
-				shown = append(shown, top+strings.TrimPrefix(folder, real))
+		for _, path := range allowed {
+			if filepath.Dir(path) != "/" {
+				continue
+			}
+			real, err := filepath.EvalSymlinks(path)
+			if err == nil && !staysALink(path, real) && strings.HasPrefix(folder, real+"/") {
+				shown = append(shown, path+strings.TrimPrefix(folder, real))
 			}
 		}
 	}
@@ -119,74 +103,50 @@ func shownOf(folders []string) (shown []string) {
 }
 
 func (r *root) take(from, at string, attributes uint64) error {
-	info, err := os.Stat(from)
-	if err != nil {
-		return err
-	}
-	fd, err := unix.OpenTree(unix.AT_FDCWD, from, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	b, err := copyMount(from, at, attributes)
 	if err == nil {
-		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
+		r.binds = append(r.binds, b)
 	}
-	if err != nil {
-		return &fs.PathError{Op: "bind", Path: from, Err: err}
-	}
-	r.binds = append(r.binds, bind{fd: fd, at: at, file: !info.IsDir()})
-	return nil
+	return err
 }
 
 // enter puts the root together in memory, and leaves the machine's behind.
 func (r *root) enter() error {
-	// Any folder will do to build on, since only this namespace sees it covered.
-	const top = "/dev"
-	const inert = unix.MS_NOSUID | unix.MS_NODEV
 	unix.Umask(0o022)
-	var err error
-	// place does nothing once something has failed.
-	place := func(path string, do func(path string) error) {
-		if err == nil {
-			if err = os.MkdirAll(filepath.Dir(top+path), 0o755); err == nil {
-				err = do(top + path)
-			}
-			if err != nil {
-				err = fmt.Errorf("%s: %w", path, err)
-			}
-		}
-	}
-	mount := func(path, kind string, flags uintptr, options string) {
-		place(path+"/", func(path string) error { return unix.Mount(kind, path, kind, flags, options) })
-	}
-
-	files, sealed := generated, []string{"/"}
+	var b builder
+	// sealed lists the folders in memory, which become read-only at the end.
+	var sealed []string
+	withSys := true
 	if r.image == nil {
-		mount("", "tmpfs", inert, "mode=755,size=1m")
+		if err := r.addSystem(); err != nil {
+			return err
+		}
+		sealed = []string{"/"}
 	} else {
-		files, sealed = nil, []string{"/dev", "/playpen"}
-		place("/", r.image.attach)
-		for _, path := range sealed {
-			mount(path, "tmpfs", inert, "mode=755,size=1m")
+		b.place("/", r.image.attach)
+		sealed = []string{"/dev", "/playpen"}
+		// An image that an earlier release unpacked may have no /sys, or a link in its place.
+		info, err := os.Lstat(top + "/sys")
+		if withSys = err == nil && info.IsDir(); withSys {
+			sealed = append(sealed, "/sys")
 		}
 	}
-	for _, b := range r.binds {
-		place(b.at, b.attach)
+	for _, path := range sealed {
+		b.mount(path, "tmpfs", inert, "mode=755,size=4m")
 	}
-	for path, target := range r.links {
-		place(path, func(path string) error { return os.Symlink(target, path) })
-	}
-	for path, content := range files {
-		place(path, func(path string) error { return os.WriteFile(path, []byte(content), 0o644) })
-	}
+	r.placeParts(&b)
 	for _, path := range r.hide {
 		// One that we cannot reach is hidden already.
-		if _, statErr := os.Stat(top + path); statErr == nil {
-			mount(path, "tmpfs", inert|unix.MS_RDONLY, "mode=755,size=4k")
+		if _, err := os.Stat(top + path); err == nil {
+			b.mount(path, "tmpfs", inert|unix.MS_RDONLY, "mode=755,size=4k")
 		}
 	}
-	mount("/proc", "proc", inert|unix.MS_NOEXEC, "")
+	r.realCgroup = b.mountKernelFolders(r.terms, withSys)
 	// A little larger than the job's memory, so that filling it is named as passing that limit.
-	mount("/dev/shm", "tmpfs", inert, fmt.Sprintf("mode=1777,size=%d", r.shm+1<<20))
-	mount("/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")
-	if err != nil {
-		return err
+	b.mount("/dev/shm", "tmpfs", inert, fmt.Sprintf("mode=1777,size=%d", r.terms.Memory+1<<20))
+	b.mount("/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")
+	if b.err != nil {
+		return b.err
 	}
 	if err := pivot(top); err != nil {
 		return err
@@ -205,18 +165,46 @@ func (r *root) enter() error {
 	return os.Chdir(WorkDir)
 }
 
-func (b bind) attach(path string) error {
-	defer unix.Close(b.fd)
-	var err error
-	if b.file {
-		err = os.WriteFile(path, nil, 0o644)
-	} else {
-		err = os.MkdirAll(path, 0o755)
+func (r *root) placeParts(b *builder) {
+	// Mount points, links and files come first, since the settings make /etc read-only.
+	for _, m := range r.binds {
+		b.place(m.at, m.makeMountPoint)
 	}
+	for _, o := range r.overlays {
+		b.place(o.at, makeFolder)
+	}
+	for path, target := range r.links {
+		b.place(path, func(path string) error { return os.Symlink(target, path) })
+	}
+	if r.image == nil {
+		for path, content := range generated {
+			b.write(path, content)
+		}
+	}
+	if r.settings != nil {
+		b.place("/etc", r.addSettings)
+	}
+	for _, m := range r.binds {
+		b.place(m.at, m.move)
+	}
+	for _, o := range r.overlays {
+		b.place(o.at, o.attach)
+	}
+}
+
+// addSettings shows the copied settings beneath what is in etc already.
+func (r *root) addSettings(etc string) error {
+	defer r.settings.Close()
+	own, err := openFolder(etc)
 	if err != nil {
 		return err
 	}
-	return unix.MoveMount(b.fd, "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	defer own.Close()
+	err = mountLayers(etc, own, r.settings)
+	if errors.Is(err, unix.EINVAL) {
+		return nil // Overlayfs refuses the file system of the runner's folder. Most jobs need none of the settings.
+	}
+	return err
 }
 
 func pivot(top string) error {

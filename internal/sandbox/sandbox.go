@@ -49,6 +49,8 @@ type Spec struct {
 	ImageEnv map[string]string `json:"-"`
 	// Wheels, if set, is shown read-only as WheelsDir.
 	Wheels string
+	// Settings, if set, is a private folder in which to keep the copy of packages' settings for /etc.
+	Settings string
 	// Terms hold the job to its limits.
 	Terms limit.Terms
 	// Listen, if set, asks for Sockets with listeners at those addresses.
@@ -62,7 +64,7 @@ type Spec struct {
 type Launch struct {
 	Command []string
 	// Env is added to a small fixed environment. Nothing is inherited.
-	Env map[string]string
+	Env map[string]string `json:",omitempty"`
 	// FileSize, if set, is the most that a file may be written up to.
 	FileSize int64
 }
@@ -88,7 +90,8 @@ type orders struct {
 	Tasks int
 }
 
-// report is what PID 1 says, once when the sandbox is ready and once at the end.
+// report is what PID 1 says, when the sandbox is ready and when the command has ended.
+// If processes remain then, it reports once more when they have ended too.
 type report struct {
 	Error string
 	Exit  Exit
@@ -106,10 +109,17 @@ type Sandbox struct {
 	// env is what an unconfined job has beneath its own variables.
 	env     map[string]string
 	sockets []*os.File
+	// stderr is our own way into the job's, until the job has ended. It may be nil.
+	stderr *os.File
 }
 
 // New builds a sandbox and executes nothing in it yet. It dies with this process.
 func New(spec Spec) (*Sandbox, error) {
+	if spec.Root == "" && spec.Settings != "" {
+		if err := copySettings(spec.Settings); err != nil {
+			return nil, fmt.Errorf("cannot copy the settings in /etc for the job: %w", err)
+		}
+	}
 	uid, gid := Owner()
 	s, err := start(initName, spec, &syscall.SysProcAttr{
 		Cloneflags:                 newNamespaces,
@@ -165,6 +175,9 @@ func start(name string, spec Spec, attributes *syscall.SysProcAttr) (*Sandbox, e
 	if err == nil && ready.Error != "" {
 		err = errors.New(ready.Error)
 	}
+	if err == nil && spec.Stderr != nil {
+		s.stderr, err = duplicate(spec.Stderr)
+	}
 	if err != nil {
 		s.Close()
 		return nil, err
@@ -198,23 +211,31 @@ func (s *Sandbox) Sockets() (egress.Sockets, error) {
 	return egress.Sockets{Names: s.sockets[0], Attempts: s.sockets[1], Listeners: s.sockets[2:]}, nil
 }
 
-// Run executes the command, waits, and calls ended while what the command left is still
-// there. When it returns, every process of the job is dead. After Kill, the error is not nil.
+// Run executes the command, waits, and gives the processes that remain a moment to finish. It
+// calls ended while what the job left is still there. When it returns, every process of the job
+// is dead. If Kill came before the command's end, the error is not nil.
 // The caller must still Close, which takes the kernel some milliseconds.
 func (s *Sandbox) Run(launch Launch, ended func()) (Exit, error) {
-	var end report
-	defer func() {
-		if ended(); !end.Empty {
-			s.Close()
-		}
-	}()
+	defer s.stderr.Close()
 	if s.env != nil {
 		maps.Copy(s.env, launch.Env)
 		launch.Env = s.env
 	}
+	var end report
 	err := json.NewEncoder(s.control).Encode(launch)
 	if err == nil {
 		err = s.reports.Decode(&end)
+	}
+	var remaining []string
+	if err == nil && !end.Empty {
+		remaining, end.Empty = s.awaitRemaining()
+	}
+	ended()
+	if !end.Empty {
+		s.destroy()
+	}
+	if len(remaining) > 0 && s.stderr != nil {
+		fmt.Fprintln(s.stderr, killedNotice(remaining))
 	}
 	if err != nil {
 		return Exit{}, fmt.Errorf("the sandbox died: %w", err)
@@ -235,6 +256,11 @@ func (s *Sandbox) Kill() {
 // Close kills the sandbox and waits until it is gone: the kernel lets PID 1 be
 // reaped only after all others. Closing again does nothing.
 func (s *Sandbox) Close() {
+	s.destroy()
+	s.stderr.Close()
+}
+
+func (s *Sandbox) destroy() {
 	if s.init.ProcessState != nil {
 		return
 	}

@@ -25,6 +25,8 @@ func remedy(cause error, sysctl func(name string) string, root bool) string {
 		}
 	}
 	switch {
+	case strings.Contains(cause.Error(), overlayFailure):
+		return "it needs overlayfs: run `sudo modprobe overlay`, or reboot if the kernel has been upgraded"
 	case strings.Contains(cause.Error(), "function not implemented"):
 		return "upgrade to Linux 5.12 or later"
 	case !root && sysctl("kernel.unprivileged_userns_clone") == "0":

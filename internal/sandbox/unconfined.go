@@ -53,20 +53,17 @@ func supervise() {
 	if err != nil || reports.Encode(report{}) != nil || runner.Decode(&launch) != nil {
 		os.Exit(1)
 	}
-	var ending sync.Mutex // Never unlocked: whoever gets it exits.
-	end := func(say func()) {
-		ending.Lock()
-		killDescendants()
-		say()
-		os.Exit(0)
-	}
-	exit := execute(spec, launch, spec.Work, func() {
+	killWhenTold := sync.OnceFunc(func() {
 		go func() {
 			_ = runner.Decode(new(bool))
-			end(func() {})
+			killDescendants()
+			os.Exit(0)
 		}()
 	})
-	end(func() { _ = reports.Encode(report{Exit: exit}) })
+	exit := execute(spec, launch, false, killWhenTold)
+	killWhenTold() // The command may not have started.
+	finish(reports, exit)
+	select {}
 }
 
 // killDescendants kills our children, and theirs as they become ours, until none is left.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,11 +19,9 @@ func View(spec Spec) string {
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	view.Write(mounts)
 	// The time of /etc stands for the allow list's wildcards, and those on the path for the shim.
-	for _, path := range slices.Concat(allowed, []string{"/etc", spec.Root, spec.Wheels}, filepath.SplitList(systemPath)) {
-		var stat unix.Stat_t
-		_ = unix.Stat(path, &stat)
-		fmt.Fprintln(&view, stat.Dev, stat.Ino, stat.Mtim)
-	}
+	view.WriteString(identities(allowed...))
+	view.WriteString(identities("/etc", dpkgRecord, spec.Root, spec.Wheels))
+	view.WriteString(identities(filepath.SplitList(machinePath())...))
 	for _, path := range spec.Hide {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat)
@@ -32,6 +29,17 @@ func View(spec Spec) string {
 		fmt.Fprintln(&view, stat.Dev, stat.Ino, real)
 	}
 	return view.String()
+}
+
+// identities returns a text that changes when one of the paths is replaced or modified.
+func identities(paths ...string) string {
+	var lines strings.Builder
+	for _, path := range paths {
+		var stat unix.Stat_t
+		_ = unix.Stat(path, &stat)
+		fmt.Fprintln(&lines, stat.Dev, stat.Ino, stat.Mtim)
+	}
+	return lines.String()
 }
 
 // Waiting reports whether the sandbox is still there to be run.

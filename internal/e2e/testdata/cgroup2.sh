@@ -3,7 +3,7 @@
 if [ "$1" != moved ]; then
 	# No sandbox can be built on the initial file system.
 	/bin/busybox mount -t tmpfs -o mode=755,size=2g tmpfs /new
-	/bin/busybox cp -a /bin /init /hogs /new
+	/bin/busybox cp -a /bin /init /hogs /overlay.ko* /new
 	exec /bin/busybox switch_root /new /init moved
 fi
 export PATH=/bin
@@ -13,6 +13,7 @@ mount -t proc proc /proc
 mount -t sysfs sys /sys
 mount -t devtmpfs dev /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
+insmod /overlay.ko*
 ip link set lo up
 echo user:x:1000:1000::/user:/bin/sh >/etc/passwd
 chown 1000 /user
@@ -25,6 +26,11 @@ for hog in /hogs/*; do
 done
 echo 'echo up; sleep 3' >nap.sh
 playpen run --local --lang sh --cpus 0.5 nap.sh | { read -r _; echo "$1 quota $(grep -hv ^max "$2"/playpen-job-*/cpu.max)"; }
+sh /limits "$1"
+END
+cat >/limits <<'END'
+echo 'cd /sys/fs/cgroup; echo $(stat -fc %t .) $(cat memory.max cpu.max) "[$JAVA_TOOL_OPTIONS]"' >~/limits.sh
+echo "$1 sees $(cd; playpen run --local --lang sh --memory 64M --cpus 1 limits.sh)"
 END
 cd /sys/fs/cgroup
 HOME=/tmp sh /try root "$PWD"
@@ -37,6 +43,11 @@ as_user() { sh -c 'echo $$ >"$1/cgroup.procs"; exec su user -c "$2"' sh "$@"; }
 as_user service 'exec playpen-runner doctor' | sed 's/  */ /g; s/^/service /'
 as_user session/shell "sh /try user $PWD/session"
 su user -c 'playpen-runner doctor' | sed 's/  */ /g; s/^/undelegated /'
+killall playpen-serve
+while pidof playpen-serve >/dev/null; do sleep 1; done
+# As in a login over SSH, whose cgroup has the controllers but is root's.
+mkdir login
+as_user login 'sh /limits undelegated'
 killall playpen-serve
 while pidof playpen-serve >/dev/null; do sleep 1; done
 echo "left $(find . -name 'playpen-job-*' | wc -l)"

@@ -62,7 +62,27 @@ func Detect() Machine {
 	return m
 }
 
+// MemoryIsOff reports whether the kernel was started without the memory controller, as Raspberry Pi OS's is.
+func MemoryIsOff() bool {
+	return memoryIsOff(read(cgroupRoot, "cgroup.controllers"), read("/proc/cgroups"), read("/proc/cmdline"))
+}
+
+func memoryIsOff(v2Controllers, v1Table, commandLine string) bool {
+	if slices.Contains(strings.Fields(v2Controllers), memory) {
+		return false
+	}
+	for line := range strings.Lines(v1Table) {
+		// The columns are the name, the hierarchy, the number of cgroups, and whether it is enabled.
+		if fields := strings.Fields(line); len(fields) == 4 && fields[0] == memory {
+			return fields[3] == "0"
+		}
+	}
+	// Since Linux 6.12 that table may leave the controller out, whether it is on or off.
+	return slices.Contains(strings.Fields(commandLine), "cgroup_disable=memory")
+}
+
 // findV2 takes the nearest cgroup that hands down memory, and that is ours to write.
+// Where the kernel has no memory controller, pids will do.
 func (m Machine) findV2(own string) {
 	alone := read(own, "cgroup.procs") == strconv.Itoa(os.Getpid())
 	if leaf := filepath.Join(own, "runner"); alone && mayUse(own) {
@@ -74,8 +94,13 @@ func (m Machine) findV2(own string) {
 			_ = write(own, "cgroup.subtree_control", "+"+name)
 		}
 	}
+	needed := memory
+	if MemoryIsOff() {
+		needed = pids
+	}
 	for dir := own; strings.HasPrefix(dir, cgroupRoot); dir = filepath.Dir(dir) {
-		if handed := strings.Fields(read(dir, "cgroup.subtree_control")); slices.Contains(handed, memory) && mayUse(dir) {
+		handed := strings.Fields(read(dir, "cgroup.subtree_control"))
+		if slices.Contains(handed, needed) && mayUse(dir) {
 			for _, name := range handed {
 				if slices.Contains(controllers, name) {
 					m.parents[name] = dir

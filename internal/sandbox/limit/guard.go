@@ -49,9 +49,17 @@ type Terms struct {
 	Tasks []*os.File `json:"-"`
 	// Processors, if any, are the only ones to run on.
 	Processors []int
-	// Processes bounds how far a job gets between two measurements. Memory is the size for /dev/shm.
-	Processes, Memory int64
+	// Processes bounds how far a job gets between two measurements.
+	Processes int64
+	// Memory, Pids and Quota are the limits as the job is shown them. Quota is the microseconds
+	// of processor time in each Period, or 0 for no limit.
+	Memory, Pids, Quota int64
+	// DefaultMemory says that the user did not choose Memory, and WatchedMemory that no cgroup holds it.
+	DefaultMemory, WatchedMemory bool
 }
+
+// Period is the time, in microseconds, over which a job's use of processors is held.
+const Period = 100_000
 
 // A Guard holds one job to its limits.
 type Guard struct {
@@ -72,10 +80,14 @@ func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, err
 	}
+	defaultMemory := limits.Memory == 0
 	limits.Memory = cmp.Or(limits.Memory, int64(info.Totalram)*int64(info.Unit)/4*3)
 	limits.Pids, limits.Disk = cmp.Or(limits.Pids, job.DefaultPids), cmp.Or(limits.Disk, job.DefaultDisk)
 	g := &Guard{Means: m.Means(), machine: m, limits: limits, groups: map[string]group{}}
-	g.Terms.Memory = limits.Memory
+	g.Terms = Terms{
+		Memory: limits.Memory, Pids: limits.Pids, Quota: limits.MilliCPUs * Period / 1000,
+		DefaultMemory: defaultMemory, WatchedMemory: g.Means.Memory == job.Watched,
+	}
 	if !confined {
 		g.Means.Disk = job.Unlimited
 	}
@@ -166,11 +178,10 @@ func (g *Guard) Arm(j Job) error {
 		}
 		errs = append(errs, write(dir, "pids.max", g.limits.Pids+ours))
 	}
-	const period = 100_000
-	if dir, quota := g.dir(cpu), g.limits.MilliCPUs*period/1000; dir != "" && quota > 0 && g.machine.v2 {
-		errs = append(errs, write(dir, "cpu.max", fmt.Sprint(quota, period)))
+	if dir, quota := g.dir(cpu), g.Terms.Quota; dir != "" && quota > 0 && g.machine.v2 {
+		errs = append(errs, write(dir, "cpu.max", fmt.Sprint(quota, Period)))
 	} else if dir != "" && quota > 0 {
-		errs = append(errs, write(dir, "cpu.cfs_period_us", period), write(dir, "cpu.cfs_quota_us", quota))
+		errs = append(errs, write(dir, "cpu.cfs_period_us", Period), write(dir, "cpu.cfs_quota_us", quota))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("cannot set the job's limits: %w; see `playpen-runner doctor` on the machine", err)

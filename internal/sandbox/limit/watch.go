@@ -130,6 +130,16 @@ var memfdDevice = sync.OnceValue(func() uint64 {
 // A process is its folder in a /proc, and the status file in that.
 type process struct{ dir, status string }
 
+// Names returns the name of each of the job's processes that has not ended. The job chooses them.
+func (j Job) Names() (names []string) {
+	for _, p := range j.processes() {
+		if sum(p.status, "VmSize:") > 0 {
+			names = append(names, read(p.dir, "comm"))
+		}
+	}
+	return names
+}
+
 func (j Job) processes() (found []process) {
 	proc, supervisor := "/proc", int64(j.Supervisor)
 	if j.Confined {

@@ -1,0 +1,16 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestKilledNoticeIsOneShortLineOfText(t *testing.T) {
+	names := append(strings.Split("abcdefghijklmnopqrstuvwxyz", ""), "\x1b[2J\n")
+	notice := killedNotice(names)
+	if strings.ContainsAny(notice, "\x1b\n") || !strings.Contains(notice, "27 processes") || !strings.Contains(notice, "i, and others") {
+		t.Errorf("%q", notice)
+	}
+}
