@@ -85,6 +85,9 @@ func (r *root) addSystem() error {
 
 // show adds a file, link or folder of the machine's. It leaves out sockets, named pipes and devices.
 func (r *root) show(from, at string, mounts []*mountinfo.Info) error {
+	if awaitsAutomount(from, mounts) {
+		return nil
+	}
 	info, err := os.Lstat(from)
 	if err != nil {
 		return ignoreUnreachable(err)
@@ -124,6 +127,16 @@ func (r *root) showEntries(from, at string, mounts []*mountinfo.Info) error {
 	return nil
 }
 
+// awaitsAutomount reports whether opening path would wait for a mount, which could not appear in this namespace.
+func awaitsAutomount(path string, mounts []*mountinfo.Info) bool {
+	for _, m := range slices.Backward(mounts) {
+		if m.Mountpoint == path {
+			return m.FSType == "autofs"
+		}
+	}
+	return false
+}
+
 func isFAT(path string) bool {
 	var stat unix.Statfs_t
 	if unix.Statfs(path, &stat) != nil {
@@ -132,9 +145,9 @@ func isFAT(path string) bool {
 	return stat.Type == unix.MSDOS_SUPER_MAGIC || stat.Type == unix.EXFAT_SUPER_MAGIC
 }
 
-// ignoreUnreachable passes over what has gone, what is closed to the job, and a mount whose server has gone.
+// ignoreUnreachable passes over what has gone, what is closed to the job, and a mount whose server or disk has gone.
 func ignoreUnreachable(err error) error {
-	for _, reason := range []error{unix.ENOENT, unix.EACCES, unix.ENOTCONN, unix.ESTALE} {
+	for _, reason := range []error{unix.ENOENT, unix.EACCES, unix.ENOTCONN, unix.ESTALE, unix.EHOSTDOWN, unix.EIO} {
 		if errors.Is(err, reason) {
 			return nil
 		}
@@ -159,7 +172,7 @@ func (o overlay) attach(path string) error {
 	if errors.Is(err, unix.EINVAL) && o.at != "/usr" {
 		return nil // Overlayfs refuses this file system. The folder stays empty, and jobs that do not need it run.
 	}
-	return ignoreUnreachable(err)
+	return err
 }
 
 // mountLayers mounts at path what is in two folders. Where both have a name, the first wins.
