@@ -37,7 +37,7 @@ func containersCommand() *cli.Command {
 			Name:        "add",
 			Usage:       "sign what `docker save` or `podman save` wrote",
 			ArgsUsage:   "NAME (FILE.tar | FOLDER | -)",
-			Description: "  playpen containers add sci sci.tar\n  playpen containers add --platform linux/arm64 sci sci.tar",
+			Description: "  playpen containers add sci sci.tar\n  playpen containers add --image sci:2 sci all.tar",
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "image", Usage: "of several images, take the one with this `TAG` or ID"},
 				&cli.StringFlag{

@@ -104,7 +104,8 @@ func (o operator) machineToAsk(c *cli.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	hasMachine := slices.ContainsFunc(members, func(m ledger.Member) bool { return !m.Reader && m.Name != job.LocalMachine })
+	isMachine := func(m ledger.Member) bool { return !m.Reader && m.Name != job.LocalMachine }
+	hasMachine := slices.ContainsFunc(members, isMachine)
 	// The machines of a pool are not members while they are being reset.
 	hasPool := slices.ContainsFunc(plans, func(p ledger.Plan) bool { return p.Pool != "" })
 	if hasMachine || hasPool {

@@ -148,7 +148,8 @@ func TestImagesAsPodmanSavesThem(t *testing.T) {
 	if !os.SameFile(stat("sh"), stat("cat")) {
 		t.Error("the machine has a copy of busybox for each of its names")
 	}
-	if size := decode[[]struct{ Size int64 }](r.playpen("containers", "list", "--json"))[0].Size; size != stat("sh").Size() {
+	size := decode[[]struct{ Size int64 }](r.playpen("containers", "list", "--json"))[0].Size
+	if size != stat("sh").Size() {
 		t.Errorf("the image is listed with %d bytes", size)
 	}
 }

@@ -69,7 +69,7 @@ func listImages(a archive) ([]*image, error) {
 	case hasManifest:
 		err = c.addDockerList()
 	case !hasIndex:
-		return nil, errors.New("it has no manifest, like what `docker export` writes and `docker import` makes an image of")
+		return nil, errors.New("it has no manifest, like what `docker export` writes for `docker import`")
 	}
 	if err == nil && hasIndex {
 		err = c.addManifest("index.json", nil)

@@ -105,7 +105,8 @@ func TestRequirementsAsPeopleWriteThem(t *testing.T) {
 			t.Errorf("%q: got %q; want %q", content, got, want)
 		}
 	}
-	piped := Request{Files: []string{"-"}, Stdin: strings.NewReader("b"), Constraints: []string{server.URL + "/sub/limits.txt"}}
+	piped := Request{Files: []string{"-"}, Stdin: strings.NewReader("b")}
+	piped.Constraints = []string{server.URL + "/sub/limits.txt"}
 	if got := outcome(t, piped); got != "[b==1.0] []" {
 		t.Errorf("from stdin and a URL: %s", got)
 	}

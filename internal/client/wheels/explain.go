@@ -31,20 +31,20 @@ func explain(out string, p job.Platform) error {
 	isOffline := strings.Contains(out, "Retrying (") || strings.Contains(out, "Could not fetch URL")
 	switch {
 	case strings.Contains(out, "DO NOT MATCH THE HASHES"):
-		return fmt.Errorf("a download does not match its --hash (%s); check where it comes from before you change the hash",
-			detailsOf(out, "DO NOT MATCH THE HASHES"))
+		return fmt.Errorf("a download does not match its --hash (%s); "+
+			"check where it comes from before you change the hash", detailsOf(out, "DO NOT MATCH THE HASHES"))
 	case strings.Contains(out, "--require-hashes mode"):
-		return fmt.Errorf("once one requirement has a --hash, each needs == and a --hash (%s); add those, or remove all hashes",
-			detailsOf(out, "--require-hashes mode"))
+		return fmt.Errorf("once one requirement has a --hash, each needs == and a --hash (%s); "+
+			"add those, or remove all hashes", detailsOf(out, "--require-hashes mode"))
 	case strings.Contains(out, "ResolutionImpossible"):
 		return fmt.Errorf("the versions conflict (pip: %s); loosen them, or start another set with --name",
 			cmp.Or(detailsOf(out, "The conflict is caused by:"), first))
 	case isMissing && isOffline:
-		return fmt.Errorf("pip cannot reach its index to look for %s; check this computer's network and `pip config list`",
-			missing)
+		return fmt.Errorf("pip cannot reach its index to look for %s; "+
+			"check this computer's network and `pip config list`", missing)
 	case isMissing:
-		return fmt.Errorf("there is no wheel of %s for %s; check its name and version, or build one in a job with `pip wheel`",
-			missing, p)
+		return fmt.Errorf("there is no wheel of %s for %s; "+
+			"check its name and version, or build one in a job with `pip wheel`", missing, p)
 	}
 	return fmt.Errorf("pip says: %s; correct that and try again", first)
 }
@@ -75,8 +75,9 @@ func explainRefusal(out string, p job.Platform) error {
 		return fmt.Errorf("%s names a file that is not on this computer; ask for it as NAME==VERSION, "+
 			"as `pip list --format=freeze` writes", detail)
 	case "NO_BUILD":
-		return fmt.Errorf("%s is source code, and building it would run its code on this computer; ask for it as NAME==VERSION, "+
-			"or build it in a job with `pip wheel` and add the .whl that comes back", cmp.Or(detail, "a requirement"))
+		return fmt.Errorf("%s is source code, and building it would run its code on this computer; "+
+			"ask for it as NAME==VERSION, or build it in a job with `pip wheel` and add the .whl that comes back",
+			cmp.Or(detail, "a requirement"))
 	case "NO_WHEEL":
 		return explainUnbuilt(whole, p)
 	}
