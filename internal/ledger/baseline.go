@@ -3,6 +3,8 @@ package ledger
 import (
 	"fmt"
 	"time"
+
+	"playpen/internal/job"
 )
 
 // Accept returns plan with the owner's word that the machine is fine as it now is. It saves nothing.
@@ -41,4 +43,30 @@ func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	wear, err := l.Wear()
 	plan.Baseline = wear[plan.Machine].Under(plan).BeforeTakeover(now)
 	return plan, err
+}
+
+// explainDirt completes a record from a host that noted only that a machine is dirty, and not why.
+// That counts as a takeover, unless the runs since the last reset show a lost run to be the only cause.
+// It is no migration, since such a host may still be running when a newer command opens the ledger.
+func (l *Ledger) explainDirt(w Wear) (Wear, error) {
+	causes, err := all(l, scanJSON[job.Run], `
+		SELECT record FROM runs WHERE record ->> 'machine' = ?
+		AND (record ->> 'unconfined' OR record ->> 'state' = 'lost') ORDER BY seq`, w.Machine)
+	if err != nil {
+		return w, err
+	}
+	for _, run := range causes {
+		if !run.Reset.At.Equal(w.ResetAt) {
+			continue
+		}
+		w.Dirtied = run.Started
+		if run.Unconfined && w.TakenOver.IsZero() {
+			w.TakenOver = run.Started
+		}
+	}
+	if w.Dirtied.IsZero() { // The cause has been forgotten.
+		longAgo := time.Unix(0, 0)
+		w.Dirtied, w.TakenOver = longAgo, longAgo
+	}
+	return w, nil
 }

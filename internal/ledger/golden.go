@@ -9,25 +9,9 @@ import (
 )
 
 // goldenSchema holds what the host needs to notice a reset that did nothing.
-//
-// It also marks the machines that were dirty before Wear had TakenOver. One is spared
-// only if its runs since its last reset show that it is dirty through a lost run alone.
 const goldenSchema = `
 CREATE TABLE built_images (index_digest BLOB PRIMARY KEY) STRICT;
 CREATE TABLE forgotten_runs (id TEXT PRIMARY KEY, machine TEXT NOT NULL, started TEXT NOT NULL) STRICT;
-
-WITH since_reset AS (
-	SELECT wear.name, runs.record AS run FROM wear JOIN runs
-	ON runs.record ->> 'machine' = wear.name AND runs.record ->> '$.reset.at' IS wear.record ->> 'reset_at'
-	WHERE wear.record ->> 'dirty'
-)
-UPDATE wear SET record = json_set(record, '$.taken_over', coalesce(
-	(SELECT min(run ->> 'started') FROM since_reset WHERE name = wear.name AND run ->> 'unconfined'),
-	record ->> 'reset_at',
-	'1970-01-01T00:00:00Z'))
-WHERE record ->> 'dirty' AND (
-	name IN (SELECT name FROM since_reset WHERE run ->> 'unconfined') OR
-	name NOT IN (SELECT name FROM since_reset WHERE run ->> 'state' = 'lost'));
 `
 
 // A BuiltImage is a Record that says that the image with this index was built, and

@@ -19,7 +19,7 @@ func openAt(t *testing.T, path string) *Ledger {
 	return l
 }
 
-func TestMigrationFindsTheMachinesThatWereTakenOver(t *testing.T) {
+func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	path, began := filepath.Join(t.TempDir(), "ledger"), time.Now()
 	reset := job.Reset{To: "golden", At: began.Add(-time.Hour).UTC()}
 	l := openAt(t, path)

@@ -141,6 +141,11 @@ func (l *Ledger) Wear() (map[string]Wear, error) {
 	records, err := all(l, scanJSON[Wear], "SELECT record FROM wear")
 	wear := map[string]Wear{}
 	for _, w := range records {
+		if w.Dirty && w.Dirtied.IsZero() {
+			if w, err = l.explainDirt(w); err != nil {
+				return nil, err
+			}
+		}
 		wear[w.Machine] = w
 	}
 	return wear, err
