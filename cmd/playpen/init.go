@@ -44,7 +44,7 @@ func initCommand() *cli.Command {
 				if err := replaceLedger(h); err != nil {
 					return err
 				}
-				console.Say(c, "the new ledger is empty; invite each machine again, and make its image and rescue stick anew")
+				console.Say(c, "the new ledger is empty; invite each machine again, and remake its image and stick")
 			}
 			switch status, err := newOperator(h).Socket.Status(c.Context); {
 			case err == nil && !status.OnDemand:

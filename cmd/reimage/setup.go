@@ -47,7 +47,7 @@ func setupCommand() *cli.Command {
 		&cli.StringFlag{Name: "idle-after", Usage: "with --when idle, reset after `D` with nothing to do", DefaultText: "10s"},
 		&cli.StringFlag{Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m"},
 		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
-		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is: its runs so far count as part of its golden state"},
+		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is, with all its runs so far"},
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}

@@ -78,12 +78,7 @@ func New(o Options) *Gateway {
 		PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 			return g.identify(c, key, false)
 		},
-		VerifiedPublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, signature string) (*ssh.Permissions, error) {
-			if signature == ssh.KeyAlgoRSA && !memberOf(known).Reader {
-				return nil, errors.New("only a reader may sign with SHA-1")
-			}
-			return g.identify(c, key, true)
-		},
+		VerifiedPublicKeyCallback: g.admit,
 	}
 	g.config.AddHostKey(o.HostKey)
 	return g
@@ -103,6 +98,16 @@ func limited(logf func(string, ...any)) func(string, ...any) {
 type memberKey struct{}
 
 func memberOf(p *ssh.Permissions) ledger.Member { return p.ExtraData[memberKey{}].(ledger.Member) }
+
+// admit is called once a peer has shown that it holds key, with a signature of that algorithm.
+func (g *Gateway) admit(
+	c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, algorithm string,
+) (*ssh.Permissions, error) {
+	if algorithm == ssh.KeyAlgoRSA && !memberOf(known).Reader {
+		return nil, errors.New("only a reader may sign with SHA-1")
+	}
+	return g.identify(c, key, true)
+}
 
 func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
 	member, err := g.Fleet.Identify(c.User(), key, proven)

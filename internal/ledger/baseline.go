@@ -15,7 +15,7 @@ func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
 	}
 	for _, run := range unfinished {
 		if run.Machine == plan.Machine && run.Unconfined {
-			return plan, fmt.Errorf("the unconfined run %s is still changing %s; wait for it, or run `playpen cancel %[1]s`",
+			return plan, fmt.Errorf("the unconfined run %s is still changing %s; wait for it, or cancel it",
 				run.ID, run.Machine)
 		}
 	}
