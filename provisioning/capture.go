@@ -34,6 +34,8 @@ type CaptureOptions struct {
 	Progress Progress
 	// Whole is told of each place whose free space could not be left out, and why.
 	Whole func(where, why string)
+	// KeepFree stores free space too, for a disk that a hash or a signature kept elsewhere covers.
+	KeepFree bool
 }
 
 // Capture reads a block device, an image file (raw or qcow2, perhaps compressed with
@@ -89,33 +91,66 @@ func scan(ctx context.Context, sink Sink, src unpack.Source, o CaptureOptions) (
 	if err != nil {
 		return doc, err
 	}
-	free, err := table.Free(ctx, src, doc.Size, doc.SectorSize, o.Whole)
+	var free []layout.Span
+	if !o.KeepFree {
+		if free, err = table.Free(ctx, src, doc.Size, doc.SectorSize, o.Whole); err != nil {
+			return doc, err
+		}
+	}
+	coverage, err := table.NewCoverage(src, doc.Size)
 	if err != nil {
 		return doc, err
 	}
-	var known []*extent
-	for _, s := range free {
-		known = append(known, &extent{Kind: kindFree, Span: s})
-	}
+	var tables []*extent
 	for _, s := range []layout.Span{table.Head, table.Backup} {
 		if s.Length > 0 {
 			e := &extent{Kind: kindTable, Span: s, Bytes: make([]byte, s.Length)}
 			if _, err := src.ReadAt(e.Bytes, s.Offset); err != nil {
 				return doc, err
 			}
-			known = append(known, e)
+			tables = append(tables, e)
 		}
 	}
-	chunks, err := storeChunks(ctx, sink, src, gaps(known, doc.Size), o.Progress)
-	if err != nil {
+	c := chunker{sink: sink, src: src, progress: o.Progress, inspect: coverage.Inspect}
+	if err := c.store(ctx, "capturing", gaps(slices.Concat(tables, freeExtents(free)), doc.Size)); err != nil {
 		return doc, err
 	}
-	doc.Partitions, doc.Ranges = table.Partitions, append(known, chunks...)
+	// Only now is it known whether something on the disk depends on free blocks.
+	free, covered := splitCovered(free, coverage.Found(), o.Whole)
+	if err := c.store(ctx, "capturing free space", covered); err != nil {
+		return doc, err
+	}
+	doc.Partitions, doc.Ranges = table.Partitions, slices.Concat(tables, freeExtents(free), c.chunks)
 	for _, s := range gaps(doc.Ranges, doc.Size) {
 		doc.Ranges = append(doc.Ranges, &extent{Kind: kindZero, Span: s})
 	}
 	slices.SortFunc(doc.Ranges, byOffset)
 	return doc, doc.check()
+}
+
+func freeExtents(free []layout.Span) (extents []*extent) {
+	for _, s := range free {
+		extents = append(extents, &extent{Kind: kindFree, Span: s})
+	}
+	return extents
+}
+
+// splitCovered takes out of free what lies in the covered places, and tells whole of those.
+func splitCovered(free []layout.Span, places []layout.Covered, whole func(where, why string)) (rest, covered []layout.Span) {
+	for _, place := range places {
+		before := len(covered)
+		free = slices.DeleteFunc(free, func(s layout.Span) bool {
+			inside := s.Overlap(place.Span).Length > 0
+			if inside {
+				covered = append(covered, s)
+			}
+			return inside
+		})
+		if len(covered) > before {
+			whole(place.Where, place.Why)
+		}
+	}
+	return free, covered
 }
 
 func byOffset(a, b *extent) int { return cmp.Compare(a.Offset, b.Offset) }
@@ -140,49 +175,63 @@ func gaps(known []*extent, size int64) (rest []layout.Span) {
 // number of chunks so far, to keep the index of a full disk within bounds.
 func chunkSize(chunks int) int64 { return 256 << 10 << (2 * min(chunks>>15, 2)) }
 
-// storeChunks stores all of spans that is not zeros.
-func storeChunks(ctx context.Context, sink Sink, src unpack.Source, spans []layout.Span, p Progress) (chunks []*extent, _ error) {
+// A chunker stores parts of a disk as chunks.
+type chunker struct {
+	sink     Sink
+	src      unpack.Source
+	progress Progress
+	// inspect is shown each chunk, and is called concurrently.
+	inspect func(offset int64, data []byte)
+	chunks  []*extent
+}
+
+// store stores all of spans that is not zeros.
+func (c *chunker) store(ctx context.Context, stage string, spans []layout.Span) error {
+	if len(spans) == 0 {
+		return nil
+	}
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 4)),
 		zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var total int64
 	for _, s := range spans {
 		total += s.Length
 	}
-	advance := p.meter("capturing", total)
+	advance := c.progress.meter(stage, total)
 	var mu sync.Mutex
 	store := func(ctx context.Context, mem *scratch, s layout.Span) (err error) {
 		defer advance(s.Length)
 		plain := mem.buffer(s.Length)
-		if _, err := src.ReadAt(plain, s.Offset); err != nil || disk.IsZero(plain) {
+		if _, err := c.src.ReadAt(plain, s.Offset); err != nil || disk.IsZero(plain) {
 			return err
 		}
+		c.inspect(s.Offset, plain)
 		e := &extent{Kind: kindData, Span: s, Digest: sha256.Sum256(plain)}
 		mem.packed = packer.EncodeAll(plain, mem.packed[:0])
-		e.Chunk, err = sink.AddBytes(ctx, mem.packed)
+		e.Chunk, err = c.sink.AddBytes(ctx, mem.packed)
 		mu.Lock()
 		defer mu.Unlock()
-		chunks = append(chunks, e)
+		c.chunks = append(c.chunks, e)
 		return err
 	}
-	var c crew
+	var memory crew
 	// The chunk size changes only between windows, so it does not depend on timing.
-	for window := range cut(layout.Span{Length: src.Size}, 1<<30, nil, nil) {
-		size := chunkSize(len(chunks))
+	for window := range cut(layout.Span{Length: c.src.Size}, 1<<30, nil, nil) {
+		size := chunkSize(len(c.chunks))
 		pieces := func(yield func(layout.Span) bool) {
 			for _, s := range spans {
-				for piece := range cut(s.Overlap(window), size, src.NextData, advance) {
+				for piece := range cut(s.Overlap(window), size, c.src.NextData, advance) {
 					if !yield(piece) {
 						return
 					}
 				}
 			}
 		}
-		if err := each(ctx, &c, pieces, store); err != nil {
-			return nil, err
+		if err := each(ctx, &memory, pieces, store); err != nil {
+			return err
 		}
 	}
-	return chunks, nil
+	return nil
 }

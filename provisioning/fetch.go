@@ -41,7 +41,7 @@ func newFetcher(src storage.Source) (*fetcher, error) {
 func (f *fetcher) prepare(ctx context.Context, c *crew, drift []piece, room int64, o Options) error {
 	var needed []piece
 	for _, p := range drift {
-		if p.of.Kind != kindData || f.held[p.of.Chunk] != nil {
+		if p.of.Kind != kindData || p.of.Bytes != nil || f.held[p.of.Chunk] != nil {
 			continue
 		}
 		if room -= p.of.Chunk.Size; room >= 0 {
@@ -74,6 +74,9 @@ func (f *fetcher) fetch(ctx context.Context, ref storage.Ref, into []byte) ([]by
 
 // content returns the bytes of a data extent, checked both as stored and as unpacked.
 func (f *fetcher) content(ctx context.Context, mem *scratch, e *extent) (_ []byte, err error) {
+	if e.Bytes != nil {
+		return e.Bytes, nil
+	}
 	packed := f.held[e.Chunk]
 	if packed == nil {
 		packed = &mem.packed

@@ -6,7 +6,7 @@ import (
 	"playpen/provisioning/internal/layout"
 )
 
-// plan returns what belongs in every byte of a disk of that size, in order.
+// plan returns what belongs in every byte of a disk of that size, in order. The disk is no smaller than d.
 func (d document) plan(size int64) []*extent {
 	plan := slices.Clone(d.Ranges)
 	if size > d.Size {
@@ -26,7 +26,7 @@ func (d document) plan(size int64) []*extent {
 func (d document) moveGPT(plan []*extent, size int64) []*extent {
 	size -= size % d.SectorSize
 	head, backup, ok := layout.MoveGPT(plan[0].Bytes, d.SectorSize, size)
-	old := 1 + slices.IndexFunc(plan[1:], func(e *extent) bool { return e.Kind == kindTable })
+	old := backupIndex(plan)
 	if !ok || old == 0 {
 		return plan
 	}
@@ -39,6 +39,11 @@ func (d document) moveGPT(plan []*extent, size int64) []*extent {
 	plan[0] = &extent{Kind: kindTable, Span: plan[0].Span, Bytes: head}
 	plan[old] = &extent{Kind: kindZero, Span: plan[old].Span}
 	return overlay(plan, moved)
+}
+
+// backupIndex returns which of the ranges is the backup GPT, or 0 if none is.
+func backupIndex(ranges []*extent) int {
+	return 1 + slices.IndexFunc(ranges[1:], func(e *extent) bool { return e.Kind == kindTable })
 }
 
 // overlay puts top in place of what it covers, which must be zeros or free space.

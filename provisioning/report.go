@@ -8,7 +8,7 @@ import (
 
 // A Report says how a disk differed from an image, and what a restore did about it.
 type Report struct {
-	// Size is that of the disk, which may be larger than the image.
+	// Size is that of the disk, which may be larger or smaller than the image.
 	Size  int64 `json:"size"`
 	Quick bool  `json:"quick"`
 	// Identical says that all that was compared matched, before any repair.
@@ -25,6 +25,8 @@ type Report struct {
 	BytesWritten int64 `json:"bytes_written"`
 	// BytesZeroed is free space that the device zeroed unread, so Drift omits it.
 	BytesZeroed int64 `json:"bytes_zeroed"`
+	// BytesLeftOut is the image's data, outside all partitions, that a smaller disk has no room for.
+	BytesLeftOut int64 `json:"bytes_left_out"`
 }
 
 // Drift is how much of one place differs. A chunk counts in full if a byte of it does.

@@ -23,6 +23,8 @@ type Target struct {
 	Model      string
 	Size       int64
 	Partitions []Partition
+	// LeftOut is what will be the report's BytesLeftOut.
+	LeftOut int64
 }
 
 // A Partition is one that a Target has now.
@@ -54,13 +56,20 @@ func Restore(ctx context.Context, image signing.Verified[Image], src storage.Sou
 	if err := doc.fits(path, d); err != nil {
 		return Report{}, err
 	}
+	doc, leftOut, err := doc.shrink(ctx, src, d.Size)
+	if err != nil {
+		return Report{}, err
+	}
 	if o.Confirm != nil && undo == nil {
-		if err := o.Confirm(describe(path, d)); err != nil {
+		target := describe(path, d)
+		target.LeftOut = leftOut
+		if err := o.Confirm(target); err != nil {
 			return Report{}, err
 		}
 	}
 	r := repair{m: d, size: d.Size, sector: doc.SectorSize, offload: d.Offloads, room: maxHeld, o: o}
 	report, err := r.run(ctx, doc, src)
+	report.BytesLeftOut = leftOut
 	if report.BytesWritten > 0 {
 		d.Rescan()
 	}

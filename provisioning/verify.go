@@ -23,7 +23,7 @@ type Options struct {
 }
 
 // Verify compares a block device or a file with an image. It writes nothing, and
-// fetches only the index.
+// fetches only the index, and for a smaller target the one chunk that its end may cut.
 func Verify(ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options) (Report, error) {
 	doc, err := readSigned(ctx, image, src)
 	if err != nil {
@@ -37,7 +37,12 @@ func Verify(ctx context.Context, image signing.Verified[Image], src storage.Sour
 	if err := doc.fits(path, d); err != nil {
 		return Report{}, err
 	}
+	doc, leftOut, err := doc.shrink(ctx, src, d.Size)
+	if err != nil {
+		return Report{}, err
+	}
 	s, err := doc.survey(ctx, new(crew), d, d.Size, o, false)
+	s.report.BytesLeftOut = leftOut
 	return s.report, err
 }
 
@@ -66,14 +71,15 @@ func withMend(err error) error {
 }
 
 func (d document) fits(path string, target *disk.Disk) error {
+	needed := d.smallest()
 	switch sector := target.SectorSize; {
-	case target.Size < d.Size:
+	case target.Size < needed:
 		next := "use a larger disk"
 		if sector == 0 {
 			next = "if it is the right file, delete it and restore it anew"
 		}
-		return fmt.Errorf("%s is too small: it has %d bytes, and the image %d (%s); %s",
-			path, target.Size, d.Size, humanize.IBytes(uint64(d.Size)), next)
+		return fmt.Errorf("%s is too small: it has %d bytes, and the image needs %d (%s); %s",
+			path, target.Size, needed, humanize.IBytes(uint64(needed)), next)
 	case sector != 0 && sector != d.SectorSize:
 		return fmt.Errorf("%s has a sector size of %d bytes, and the image was made for %d; use an image of a disk like this one", path, sector, d.SectorSize)
 	case sector != 0 && d.Size%sector != 0:

@@ -21,6 +21,7 @@ func captureCommand() *cli.Command {
 			&cli.StringFlag{Name: "for", Usage: "let `MACHINE`, and no other, read the image from the host"},
 			&cli.StringFlag{Name: "from", Usage: "in place of SOURCE, take the disk that the rescue stick of `MACHINE` sends"},
 			&cli.StringFlag{Name: "timeout", Usage: "with --from, give up after `D`", Value: "12h"},
+			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, as when a hash that is kept elsewhere covers it"},
 			console.JSONFlag(),
 		},
 		Action: capture,
@@ -52,7 +53,7 @@ func capture(c *cli.Context) error {
 	bar := progress.New(c.App.ErrWriter)
 	image, err := store(c.Context, host, name, machine, func(sink provisioning.Sink) (*provisioning.Index, error) {
 		return provisioning.Capture(c.Context, sink, source, provisioning.CaptureOptions{
-			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update,
+			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update, KeepFree: c.Bool("keep-free"),
 			Whole: func(where, why string) {
 				bar.Clear()
 				console.Say(c, "capturing all of %s: %s", where, why)

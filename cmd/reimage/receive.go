@@ -21,8 +21,8 @@ import (
 
 // captureFrom is capture --from.
 func captureFrom(c *cli.Context) error {
-	if c.NArg() != 1 || c.IsSet("for") {
-		return console.Usage(c, "--from takes IMAGE alone, with no SOURCE and no --for")
+	if c.NArg() != 1 || c.IsSet("for") || c.IsSet("keep-free") {
+		return console.Usage(c, "--from takes IMAGE alone, with no SOURCE, --for or --keep-free")
 	}
 	name := c.Args().First()
 	timeout, err := text.ParseDuration(c.String("timeout"))

@@ -74,6 +74,9 @@ func confirm(c *cli.Context, image string, t provisioning.Target) error {
 	for _, p := range t.Partitions {
 		fmt.Fprintf(c.App.ErrWriter, "  %s: %s\n", text.Line(p.Label), text.Size(p.Size))
 	}
+	if t.LeftOut > 0 {
+		console.Say(c, "%s", leftOutLine(t.Path, t.LeftOut))
+	}
 	fmt.Fprint(c.App.ErrWriter, "All else on it will be lost. Go on? [y/N] ")
 	answers := make(chan string, 1)
 	go func() {

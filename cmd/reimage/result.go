@@ -22,6 +22,9 @@ func (r result) print(c *cli.Context, lines []string) error {
 	if c.Bool("json") {
 		return console.JSON(c, r)
 	}
+	if r.BytesLeftOut > 0 {
+		lines = append(lines, leftOutLine(r.Target, r.BytesLeftOut))
+	}
 	if r.Quick {
 		lines = append(lines, fmt.Sprintf("--quick skipped %s of free space and disk beyond the image; anything hidden there remains", text.Size(r.BytesSkipped)))
 	}
@@ -31,6 +34,11 @@ func (r result) print(c *cli.Context, lines []string) error {
 		}
 	}
 	return nil
+}
+
+func leftOutLine(target string, size int64) string {
+	return fmt.Sprintf("%s holds every partition, but has no room for %s of data that the image has after them",
+		target, text.Size(size))
 }
 
 func (r result) verifyLines() []string {

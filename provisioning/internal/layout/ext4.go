@@ -24,6 +24,7 @@ const (
 	roSparseSuper = 0x1
 	roGroupSums   = 0x10
 	roMetadataSum = 0x400
+	roReadOnly    = 0x1000
 	roOrphans     = 0x10000
 	roHarmless    = 0xB57B
 )
@@ -38,7 +39,16 @@ type ext4 struct {
 	seed                     uint32
 }
 
-func parseExt4(super []byte, size int64) (*ext4, error) {
+// ext4Super returns the superblock of the ext4 that starts with these bytes, or nil.
+func ext4Super(start []byte) []byte {
+	if len(start) < 2048 || le.Uint16(start[1024+0x38:]) != 0xEF53 {
+		return nil
+	}
+	return start[1024:2048]
+}
+
+// readExt4 reads a superblock without checking it.
+func readExt4(super []byte) *ext4 {
 	u32 := func(at int) int64 { return int64(le.Uint32(super[at:])) }
 	e := &ext4{
 		super: super, block: 1024 << min(u32(0x18), 7), descriptor: 32,
@@ -53,7 +63,13 @@ func parseExt4(super []byte, size int64) (*ext4, error) {
 	if e.incompat&incompatSumSeed != 0 {
 		e.seed = le.Uint32(super[0x270:])
 	}
-	switch state, orphan := le.Uint16(super[0x3A:]), u32(0xE8); {
+	return e
+}
+
+func parseExt4(super []byte, size int64) (*ext4, error) {
+	e := readExt4(super)
+	state, orphan := le.Uint16(super[0x3A:]), le.Uint32(super[0xE8:])
+	switch {
 	case e.roBits&roMetadataSum != 0 && crc32c(^uint32(0), super[:0x3FC]) != le.Uint32(super[0x3FC:]):
 		return nil, errDamaged
 	case state != 1 || orphan != 0 || e.incompat&incompatRecover != 0 || e.roBits&roOrphans != 0:
@@ -65,6 +81,8 @@ func parseExt4(super []byte, size int64) (*ext4, error) {
 		return nil, errDamaged
 	case e.blocks*e.block > size:
 		return nil, ErrCutShort
+	case e.roBits&roReadOnly != 0:
+		return nil, errReadOnly
 	}
 	e.groups = (e.blocks - e.first + e.perGroup - 1) / e.perGroup
 	if e.tableBlocks = (e.groups*e.descriptor + e.block - 1) / e.block; e.first+1+e.tableBlocks > e.blocks {

@@ -16,31 +16,34 @@ type doubt string
 
 func (d doubt) Error() string { return string(d) }
 
-const errUnknown = doubt("it holds neither ext4 nor swap")
+const (
+	errUnknown  = doubt("it holds neither ext4 nor swap")
+	errReadOnly = doubt("it is marked read-only, so a hash or a signature may cover its free blocks")
+)
+
+// headerSize is enough of a volume's start to tell what it holds.
+const headerSize = 64 << 10
 
 // Free returns the space that ext4 and swap do not use, in order, in whole sectors,
 // and clear of the table. It tells whole of each place that it left alone, and why.
+// Whether something else on the disk covers that space is for a Coverage to tell.
 func (t Table) Free(ctx context.Context, r io.ReaderAt, size, sector int64, whole func(where, why string)) ([]Span, error) {
-	parts, body := t.Partitions, Between(t.Head.End(), size)
+	parts, body := t.volumes(size), Between(t.Head.End(), size)
 	if t.Backup.Length > 0 {
 		body = Between(t.Head.End(), t.Backup.Offset)
-	} else if len(parts) == 0 {
-		parts = []Partition{{Span: Span{0, size}}}
 	}
 	var free []Span
 	for _, p := range parts {
-		spans, err := freeIn(ctx, io.NewSectionReader(r, p.Offset, p.Length))
+		spans, err := freeIn(ctx, io.NewSectionReader(r, p.Offset, p.Length), sector)
 		if slices.ContainsFunc(parts, func(o Partition) bool { return o != p && o.Overlap(p.Span).Length > 0 }) {
 			err = doubt("it overlaps another partition")
 		} else if errors.Is(err, ErrCutShort) && p.Number > 0 {
 			err = doubt("its file system is larger than it is")
+		} else if err == nil && slices.Contains(t.readOnly, p.Number) {
+			err = errReadOnly
 		}
 		if why, ok := errors.AsType[doubt](err); ok {
-			where := "the disk"
-			if p.Number > 0 {
-				where = p.String()
-			}
-			whole(where, string(why))
+			whole(p.place(), string(why))
 			continue
 		} else if err != nil {
 			return nil, err
@@ -56,21 +59,36 @@ func (t Table) Free(ctx context.Context, r io.ReaderAt, size, sector int64, whol
 	return free, nil
 }
 
-func freeIn(ctx context.Context, r *io.SectionReader) ([]Span, error) {
-	start, err := read(r, 0, min(r.Size(), 64<<10))
+func freeIn(ctx context.Context, r *io.SectionReader, sector int64) ([]Span, error) {
+	raid, err := findRAID(r, r.Size(), sector)
 	if err != nil {
 		return nil, err
 	}
-	if len(start) >= 2048 && le.Uint16(start[1024+0x38:]) == 0xEF53 {
-		return freeInExt4(ctx, r, start[1024:2048])
+	if raid >= 0 {
+		return nil, errRAID
 	}
+	start, err := read(r, 0, min(r.Size(), headerSize))
+	if err != nil {
+		return nil, err
+	}
+	if super := ext4Super(start); super != nil {
+		return freeInExt4(ctx, r, super)
+	}
+	if page, size := swapSizes(start); size > 0 {
+		return []Span{Between(page, min(r.Size(), size))}, nil
+	}
+	return nil, errUnknown
+}
+
+// swapSizes returns the page size and the whole size of the swap that starts with these bytes, or zeros.
+func swapSizes(start []byte) (page, size int64) {
 	// The header of swap fills a page. Hibernation puts another signature there.
 	for _, page := range []int64{4 << 10, 16 << 10, 64 << 10} {
 		if page <= int64(len(start)) && string(start[page-10:page]) == "SWAPSPACE2" && le.Uint32(start[1024:]) == 1 {
-			return []Span{Between(page, min(r.Size(), (int64(le.Uint32(start[1028:]))+1)*page))}, nil
+			return page, (int64(le.Uint32(start[1028:])) + 1) * page
 		}
 	}
-	return nil, errUnknown
+	return 0, 0
 }
 
 // A spanList gathers ascending spans, joins neighbours, and stays within maxFree.

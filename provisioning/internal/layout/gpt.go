@@ -19,15 +19,16 @@ const (
 
 // Offsets in a GPT header.
 const (
-	gptHeaderSize = 12
-	gptHeaderSum  = 16
-	gptThisLBA    = 24
-	gptOtherLBA   = 32
-	gptLastUsable = 48
-	gptEntriesLBA = 72
-	gptEntryCount = 80
-	gptEntrySize  = 84
-	gptEntriesSum = 88
+	gptHeaderSize  = 12
+	gptHeaderSum   = 16
+	gptThisLBA     = 24
+	gptOtherLBA    = 32
+	gptFirstUsable = 40
+	gptLastUsable  = 48
+	gptEntriesLBA  = 72
+	gptEntryCount  = 80
+	gptEntrySize   = 84
+	gptEntriesSum  = 88
 )
 
 // A gpt is a view of the start of a disk, whose checksums have matched.
@@ -73,6 +74,17 @@ func (g gpt) backup() Span {
 	return Between(at-g.entries.Length, at+g.sector)
 }
 
+// readOnly returns the numbers of the partitions that have the attribute for that.
+func (g gpt) readOnly() (numbers []int) {
+	const readOnlyBit = 1 << 60
+	for i, e := range slices.Collect(slices.Chunk(g.list, int(g.u32(gptEntrySize)))) {
+		if le.Uint64(e[48:])&readOnlyBit != 0 {
+			numbers = append(numbers, i+1)
+		}
+	}
+	return numbers
+}
+
 func (g gpt) partitions() (parts []Partition) {
 	number := 0
 	for e := range slices.Chunk(g.list, int(g.u32(gptEntrySize))) {
@@ -91,8 +103,8 @@ func (g gpt) partitions() (parts []Partition) {
 	return parts
 }
 
-// MoveGPT returns the start and the end of a larger disk of size bytes that holds
-// the same partitions as the one that starts with head. It fails if there is no GPT.
+// MoveGPT returns the start and the end of a disk of size bytes that holds the same partitions
+// as the one that starts with head. They must fit it. It fails if there is no GPT.
 func MoveGPT(head []byte, sector, size int64) (newHead, backup []byte, ok bool) {
 	g, ok := parseGPT(slices.Clone(head), sector)
 	if !ok {
@@ -100,10 +112,13 @@ func MoveGPT(head []byte, sector, size int64) (newHead, backup []byte, ok bool) 
 	}
 	last := uint64(size/sector - 1)
 	entriesAt := last - uint64(g.entries.Length/sector)
-	// A hybrid MBR has real partitions after its protective one, which must not grow.
 	used := slices.DeleteFunc(mbrEntries(g.start), func(e mbrEntry) bool { return e.kind() == 0 })
-	if len(used) == 1 {
-		le.PutUint32(used[0][12:], uint32(min(last, math.MaxUint32)))
+	for _, e := range used {
+		// A hybrid MBR has real partitions too, so its protective one must not grow.
+		if e.kind() == protective && (len(used) == 1 || e.end(sector) > size) {
+			first := min(uint64(le.Uint32(e[8:])), last)
+			le.PutUint32(e[12:], uint32(min(last+1-first, math.MaxUint32)))
+		}
 	}
 	le.PutUint64(g.header[gptOtherLBA:], last)
 	le.PutUint64(g.header[gptLastUsable:], entriesAt-1)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 var le = binary.LittleEndian
@@ -50,11 +51,29 @@ func (p Partition) String() string {
 	return fmt.Sprintf("partition %d (%s)", p.Number, p.Name)
 }
 
+// place names one of a table's volumes.
+func (p Partition) place() string {
+	if p.Number == 0 {
+		return "the disk"
+	}
+	return p.String()
+}
+
 // A Table is a disk's partitions, and the places without which it does not boot.
 type Table struct {
 	Partitions []Partition
 	// Head is the start of the disk. Backup is empty unless there is a GPT.
 	Head, Backup Span
+
+	readOnly []int // The numbers of the partitions that the table marks so.
+}
+
+// volumes returns where file systems may be: in the partitions, or on the whole of a disk with no table.
+func (t Table) volumes(size int64) []Partition {
+	if len(t.Partitions) == 0 && t.Backup.Length == 0 {
+		return []Partition{{Span: Span{0, size}}}
+	}
+	return t.Partitions
 }
 
 // SectorSize returns the sector size that an image file was made for.
@@ -69,8 +88,24 @@ func SectorSize(r io.ReaderAt, size int64) int64 {
 	return 512
 }
 
-// ReadTable reads a GPT or an MBR. A disk with neither has no partitions.
+// ReadTable reads a GPT or an MBR. A disk with neither has no partitions. Nor has a disk that is as a
+// whole a member of a RAID array, since the table at its start describes the array.
 func ReadTable(r io.ReaderAt, size, sector int64) (Table, error) {
+	raid, err := findRAID(r, size, sector)
+	if err != nil {
+		return Table{}, err
+	}
+	t, err := readTable(r, size, sector)
+	holdsMetadata := func(p Partition) bool { return p.Offset <= raid && raid < p.End() }
+	// An array is smaller than its member, so a GPT that reaches the disk's end is the disk's own.
+	ownTable := err == nil && (t.Backup.End() == size || slices.ContainsFunc(t.Partitions, holdsMetadata))
+	if raid >= 0 && !ownTable {
+		return Table{Head: t.Head}, nil
+	}
+	return t, err
+}
+
+func readTable(r io.ReaderAt, size, sector int64) (Table, error) {
 	t := Table{Head: Span{0, min(size, max(minHead, 2*sector))}}
 	if size < 2*sector {
 		return t, nil
@@ -81,7 +116,7 @@ func ReadTable(r io.ReaderAt, size, sector int64) (Table, error) {
 	}
 	if g, ok := parseGPT(start, sector); ok {
 		t.Head.Length = max(t.Head.Length, g.entries.End())
-		t.Partitions, t.Backup = g.partitions(), g.backup()
+		t.Partitions, t.Backup, t.readOnly = g.partitions(), g.backup(), g.readOnly()
 	} else if t.Partitions, err = readMBR(r, start, size, sector); err != nil {
 		return t, err
 	}
