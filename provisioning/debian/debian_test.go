@@ -78,6 +78,14 @@ func TestNoAdditionLeavesTheImage(t *testing.T) {
 	}
 }
 
+func TestWiFiAsksForProtectedFramesOnlyOfCardsThatHaveThem(t *testing.T) {
+	config, err := WiFi{SSID: "home", Password: "password"}.config()
+	global, network, _ := strings.Cut(string(config), "network={")
+	if err != nil || global != "pmf=1\n" || strings.Contains(network, "ieee80211w") {
+		t.Errorf("got %s and %v", config, err)
+	}
+}
+
 func TestWiFiSettings(t *testing.T) {
 	// The key is that of IEEE 802.11i's first test vector.
 	config, err := WiFi{SSID: "IEEE", Password: "password"}.config()
@@ -85,7 +93,7 @@ func TestWiFiSettings(t *testing.T) {
 		t.Errorf("got %s and %v", config, err)
 	}
 	config, err = WiFi{SSID: "\"\n}"}.config()
-	if want := "network={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"; err != nil || string(config) != want {
+	if want := "pmf=1\nnetwork={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"; err != nil || string(config) != want {
 		t.Errorf("got %s and %v", config, err)
 	}
 }

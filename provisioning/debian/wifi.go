@@ -24,7 +24,9 @@ func (w WiFi) config() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		security = fmt.Sprintf("key_mgmt=WPA-PSK WPA-PSK-SHA256 SAE\n\tieee80211w=1\n\tpsk=%x\n\tsae_password=%x", key, w.Password)
+		security = fmt.Sprintf("key_mgmt=WPA-PSK WPA-PSK-SHA256 SAE\n\tpsk=%x\n\tsae_password=%x", key, w.Password)
 	}
-	return fmt.Appendf(nil, "network={\n\tssid=%x\n\tscan_ssid=1\n\t%s\n}\n", w.SSID, security), nil
+	// WPA3 needs protected management frames. The global pmf=1 asks for them only of a card that has them,
+	// whereas ieee80211w=1 in the network's block asks regardless, and an older card then cannot join.
+	return fmt.Appendf(nil, "pmf=1\nnetwork={\n\tssid=%x\n\tscan_ssid=1\n\t%s\n}\n", w.SSID, security), nil
 }
