@@ -93,6 +93,8 @@ for host in "10.0.2.100", "10.0.2.2":
         print(s.connect_ex((host, int(port))) == 0)
 `)
 	r.playpen("run", "--unconfined", probe, strconv.Itoa(r.port+1), strconv.Itoa(other.Addr().(*net.TCPAddr).Port)).exits(0).prints("True\nFalse\nFalse\nFalse\n")
+	// The emulated processor is x86-64-v3, and the kernel has turned that on.
+	r.sh("/lib64/ld-linux-x86-64.so.2 --help", "--unconfined").exits(0).shows("x86-64-v3 (supported")
 	r.sh("echo o > /proc/sysrq-trigger; poweroff -ff; sleep 300", "--unconfined").exits(125).says("virtual machine stopped")
 
 	// A pool, which takes no second boot.

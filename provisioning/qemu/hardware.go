@@ -11,10 +11,13 @@ import (
 	"playpen/provisioning/qemu/guest"
 )
 
+// emulatedCPU is x86-64-v3, which current Python wheels may need, and no more, since that is quicker to emulate.
+// QEMU emulates AVX from 7.2 on. It lets a guest turn xsave on only if xsaveopt is there too.
+const emulatedCPU = "Westmere,+xsave,+xsaveopt,+avx,+avx2,+fma,+f16c,+bmi1,+bmi2,+abm,+movbe"
+
 // hardware returns QEMU's arguments. The devices are few, as each is a way to attack the host.
 func (o Options) hardware(accel string, overlay bool) []string {
-	// Westmere is the oldest that current Python wheels run on, and the quickest to emulate.
-	cpu := map[string]string{"kvm": "host", "tcg": "Westmere"}[accel]
+	cpu := map[string]string{"kvm": "host", "tcg": emulatedCPU}[accel]
 	disk := "if=virtio,format=raw,file=" + diskName
 	network := "user,id=net,ipv6=off,restrict=on"
 	if o.OpenNetwork {
@@ -30,9 +33,10 @@ func (o Options) hardware(accel string, overlay bool) []string {
 		"-no-user-config", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-machine", "pc,usb=off,vmport=off", "-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(o.CPUs), "-m", fmt.Sprintf("%dM", o.Memory>>20),
 		"-drive", disk,
+		"-boot", "reboot-timeout=0", // With -no-reboot, a disk that cannot boot ends QEMU at once.
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-device", "virtio-rng-pci",
-		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-mon", "chardev=monitor,mode=control",
+		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-qmp", "chardev:monitor",
 		"-chardev", fmt.Sprintf("socket,id=port,fd=%d", portFD), "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=port,name=" + guest.Port,
 	}
 	if runtime.GOOS == "linux" {

@@ -1,7 +1,6 @@
 package qemu
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -117,7 +116,7 @@ func (p *process) drive(ctx context.Context, steps func() error) error {
 		return nil
 	}
 	p.stop()
-	switch said := p.said.String(); {
+	switch said := brief(withoutWarnings(p.said.text())); {
 	case ctx.Err() != nil && err != nil:
 		return fmt.Errorf("%w: %w (its console ends %q)", context.Cause(ctx), err, p.console.String())
 	case ctx.Err() != nil:
@@ -183,7 +182,7 @@ type tail struct {
 }
 
 func (t *tail) Write(p []byte) (int, error) {
-	const keep = 400
+	const keep = 16 << 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.last = append(t.last, p[max(0, len(p)-keep):]...)
@@ -191,8 +190,33 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) String() string {
+func (t *tail) text() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return strings.Join(strings.Fields(string(bytes.ToValidUTF8(t.last, nil))), " ")
+	return string(t.last)
+}
+
+func (t *tail) String() string { return brief(t.text()) }
+
+// brief returns the end of s as one line, for an error message.
+func brief(s string) string {
+	const most = 400
+	end := strings.ToValidUTF8(s[max(0, len(s)-most):], "")
+	return strings.Join(strings.Fields(end), " ")
+}
+
+// withoutWarnings leaves out of QEMU's words those that come with a start that works too, and so explain no failure.
+func withoutWarnings(said string) string {
+	var kept strings.Builder
+	inWarning := false
+	for line := range strings.Lines(said) {
+		// A message starts with the program's name, and may go on over more lines.
+		if strings.HasPrefix(line, "qemu") {
+			inWarning = strings.Contains(line, ": warning: ") || strings.Contains(line, ": info: ")
+		}
+		if !inWarning {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
 }

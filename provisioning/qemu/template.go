@@ -37,7 +37,9 @@ func (o Options) template(ctx context.Context) (t template, made bool, _ error) 
 	if err != nil {
 		return t, false, err
 	}
-	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, o.Memory, o.CPUs, o.OpenNetwork, binary.Size(), binary.ModTime().Unix())
+	// Saved memory suits only the hardware that it was booted on, and QEMU does not notice every difference.
+	hardware := [][]string{o.hardware("kvm", false), o.hardware("tcg", false)}
+	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, hardware, binary.Size(), binary.ModTime().Unix())
 	t.dir = filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])
 	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil {
 		t.accel = string(accel)
