@@ -8,6 +8,8 @@ import (
 
 	"playpen/internal/api"
 	"playpen/internal/console"
+	"playpen/internal/fleet"
+	"playpen/internal/text"
 )
 
 func revokeCommand() *cli.Command {
@@ -16,11 +18,16 @@ func revokeCommand() *cli.Command {
 		Usage:       "shut out a machine, a reader or an invitation, at once",
 		ArgsUsage:   "NAME",
 		Description: "Its finished runs stay; those under way are lost.\n\n  playpen revoke laptop",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       []cli.Flag{console.YesFlag(), console.JSONFlag()},
 		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
 			f, err := o.fleet()
 			if err != nil {
 				return err
+			}
+			if console.ShouldAsk(c) {
+				if err := confirmRevocation(c, f, args[0]); err != nil {
+					return err
+				}
 			}
 			if err := f.Revoke(args[0]); err != nil {
 				return err
@@ -31,4 +38,17 @@ func revokeCommand() *cli.Command {
 			return console.Report(c, map[string]string{"name": args[0]}, "%s is revoked", args[0])
 		}),
 	}
+}
+
+// confirmRevocation lists what would end, and asks. A name that is unknown is left for Revoke to refuse.
+func confirmRevocation(c *cli.Context, f fleet.Fleet, name string) error {
+	losses, err := f.Losses(name)
+	if err != nil || len(losses) == 0 {
+		return err
+	}
+	console.Say(c, "about to revoke %s, which ends for good:", name)
+	for _, loss := range losses {
+		fmt.Fprintf(c.App.ErrWriter, "  %s\n", text.Line(loss))
+	}
+	return console.Confirm(c, "nothing was revoked")
 }

@@ -52,6 +52,9 @@ func build(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkOwner(host, args[0], c.String("for")); err != nil {
+		return err
+	}
 	var key newKey
 	if c.IsSet("for") {
 		if key, err = issueKey(host, c.String("for")); err != nil {
@@ -61,13 +64,14 @@ func build(c *cli.Context) error {
 	}
 	return withDisk(c.Context, host, o, func(disk string) error {
 		bar := progress.New(c.App.ErrWriter)
-		image, err := store(c.Context, host, args[0], key.machine, func(sink provisioning.Sink) (*provisioning.Index, error) {
+		fill := func(sink provisioning.Sink) (*provisioning.Index, error) {
 			index, err := provisioning.Capture(c.Context, sink, disk, provisioning.CaptureOptions{Progress: bar.Update})
 			if err == nil && key.machine != "" {
 				err = key.enrol(host, false)
 			}
 			return index, err
-		})
+		}
+		image, err := store(c.Context, host, args[0], key.machine, sayPast(c, bar), fill)
 		bar.Clear()
 		if err != nil {
 			return err

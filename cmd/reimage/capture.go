@@ -51,7 +51,7 @@ func capture(c *cli.Context) error {
 		}
 	}
 	bar := progress.New(c.App.ErrWriter)
-	image, err := store(c.Context, host, name, machine, func(sink provisioning.Sink) (*provisioning.Index, error) {
+	image, err := store(c.Context, host, name, machine, sayPast(c, bar), func(sink provisioning.Sink) (*provisioning.Index, error) {
 		return provisioning.Capture(c.Context, sink, source, provisioning.CaptureOptions{
 			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update, KeepFree: c.Bool("keep-free"),
 			Whole: func(where, why string) {
@@ -65,6 +65,14 @@ func capture(c *cli.Context) error {
 		return err
 	}
 	return reportStored(c, "captured", image)
+}
+
+// sayPast returns a way to speak that first takes the bar off the screen.
+func sayPast(c *cli.Context, bar *progress.Bar) func(format string, args ...any) {
+	return func(format string, args ...any) {
+		bar.Clear()
+		console.Say(c, format, args...)
+	}
 }
 
 func reportStored(c *cli.Context, how string, image summary) error {

@@ -40,6 +40,9 @@ func captureFrom(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkOwner(host, name, machine); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(c.Context, timeout)
 	defer cancel()
 
@@ -58,7 +61,7 @@ func captureFrom(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		image, err = store(ctx, host, name, machine, func(sink provisioning.Sink) (*provisioning.Index, error) {
+		image, err = store(ctx, host, name, machine, sayPast(c, bar), func(sink provisioning.Sink) (*provisioning.Index, error) {
 			return provisioning.Adopt(ctx, sink, sent, s.Index, bar.Update)
 		})
 		if err != nil {

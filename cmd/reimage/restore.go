@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -23,10 +21,7 @@ func restoreCommand() *cli.Command {
 		Description: "Writes only what differs, and creates a file that is missing. If it is cut\n" +
 			"short, run it again.\n\n" +
 			"Example:\n  playpen-reimage restore clean /dev/sdb",
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before overwriting"},
-			quickFlag(), hostFlag(), console.JSONFlag(),
-		},
+		Flags:  []cli.Flag{console.YesFlag(), quickFlag(), hostFlag(), console.JSONFlag()},
 		Action: restore,
 	}
 }
@@ -77,24 +72,8 @@ func confirm(c *cli.Context, image string, t provisioning.Target) error {
 	if t.LeftOut > 0 {
 		console.Say(c, "%s", leftOutLine(t.Path, t.LeftOut))
 	}
-	fmt.Fprint(c.App.ErrWriter, "All else on it will be lost. Go on? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(io.LimitReader(c.App.Reader, 256)).ReadString('\n')
-		answers <- line
-	}()
-	var answer string
-	select {
-	case answer = <-answers:
-	case <-c.Done():
-	}
-	if !isTerminal(c.App.Reader) || !strings.HasSuffix(answer, "\n") {
-		fmt.Fprintln(c.App.ErrWriter)
-	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("not confirmed, so nothing was written; answer y, or pass --yes")
-	}
-	return nil
+	fmt.Fprint(c.App.ErrWriter, "All else on it will be lost. ")
+	return console.Confirm(c, "nothing was written")
 }
 
 func isTerminal(r io.Reader) bool {

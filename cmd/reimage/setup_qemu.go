@@ -107,20 +107,3 @@ func poolFor(c *cli.Context, l *ledger.Ledger, plan *ledger.Plan) (names []strin
 	}
 	return names, retired, nil
 }
-
-// checkUnused refuses an image that a pool's next reset would need.
-func checkUnused(host home.Host, image string) error {
-	if !host.Exists() {
-		return nil
-	}
-	return withFleet(host, func(f fleet.Fleet) error {
-		plans, err := f.Ledger.Plans()
-		for _, p := range plans {
-			var s qemu.Settings
-			if p.Pool != "" && json.Unmarshal(p.Settings, &s) == nil && strings.HasPrefix(s.Image+"@", image+"@") {
-				return fmt.Errorf("the VMs of %s are made from %s; give them another with `playpen-reimage setup`, or run `playpen revoke %[1]s`", p.Pool, image)
-			}
-		}
-		return err
-	})
-}

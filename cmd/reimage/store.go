@@ -24,8 +24,14 @@ func hostFor(name string) (home.Host, error) {
 }
 
 // store signs what fill adds to the host's share, as an image for machine, which may
-// be empty. The name moves only once all is durable.
-func store(ctx context.Context, host home.Host, name, machine string, fill func(provisioning.Sink) (*provisioning.Index, error)) (summary, error) {
+// be empty. The name moves only once all is durable, and any pool that follows it can start from it.
+func store(
+	ctx context.Context, host home.Host, name, machine string,
+	say func(format string, args ...any), fill func(provisioning.Sink) (*provisioning.Index, error),
+) (summary, error) {
+	if err := checkOwner(host, name, machine); err != nil {
+		return summary{}, err
+	}
 	release, err := host.Share().Hold(ctx)
 	if err != nil {
 		return summary{}, err
@@ -57,6 +63,13 @@ func store(ctx context.Context, host home.Host, name, machine string, fill func(
 	stored := summary{Image: image, Pinned: pinned.String()}
 	if old, err := host.Share().Lookup(share.Images, share.Name{Base: name}); err == nil && old.Pinned != pinned {
 		stored.Replaced = old.Pinned.String()
+		verified, err := provisioning.VerifyImage(bundle, pinned, signer.Public())
+		if err != nil {
+			return summary{}, err
+		}
+		if err := tryOnPools(ctx, host, verified, say); err != nil {
+			return summary{}, err
+		}
 	}
 	return stored, host.Share().Publish(ctx, share.Images, pinned, bundle, image.Index)
 }
