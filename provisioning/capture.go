@@ -136,7 +136,7 @@ func freeExtents(free []layout.Span) (extents []*extent) {
 }
 
 // splitCovered takes out of free what lies in the covered places, and tells whole of those.
-func splitCovered(free []layout.Span, places []layout.Covered, whole func(where, why string)) (rest, covered []layout.Span) {
+func splitCovered(free []layout.Span, places []layout.Covered, whole func(string, string)) (_, covered []layout.Span) {
 	for _, place := range places {
 		before := len(covered)
 		free = slices.DeleteFunc(free, func(s layout.Span) bool {

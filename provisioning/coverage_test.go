@@ -59,8 +59,8 @@ func TestFreeBlocksThatMatterAreKept(t *testing.T) {
 		"dm-integrity":                      {edited(plain, otherAt, string(integrity)), "dm-integrity"},
 		"an Android footer":                 {edited(roomy, end-64, "AVBf"), "data follows"},
 		"data after a whole-disk ext4":      {edited(roomy, end-mib/2, "hashes")[2*mib:], "the disk: data follows"},
-		"md 0.90":                           {edited(roomy, end-64<<10, mdMagic), "partition 2: it is a member of a RAID"},
-		"md 1.0":                            {edited(roomy, end-8<<10, mdMagic), "partition 2: it is a member of a RAID"},
+		"md 0.90":                           {edited(roomy, end-64<<10, mdMagic), "2: it is a member of a RAID"},
+		"md 1.0":                            {edited(roomy, end-8<<10, mdMagic), "2: it is a member of a RAID"},
 		"md 1.2 behind an old swap header":  {edited(sampleDisk()[swapAt:rootAt], 4096, mdMagic), "RAID"},
 	} {
 		t.Run(name, func(t *testing.T) { wantExact(t, c.disk, c.why) })

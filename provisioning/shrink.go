@@ -73,8 +73,9 @@ func (d document) shrink(ctx context.Context, src storage.Source, size int64) (_
 	if old := backupIndex(ranges); old > 0 {
 		if head, backup, ok := layout.MoveGPT(ranges[0].Bytes, d.SectorSize, end); ok {
 			ranges[0] = &extent{Kind: kindTable, Span: ranges[0].Span, Bytes: head}
-			tail = append(tail, &extent{Kind: kindTable, Span: layout.Between(end-int64(len(backup)), end), Bytes: backup})
-			end -= int64(len(backup))
+			span := layout.Between(end-int64(len(backup)), end)
+			tail = append(tail, &extent{Kind: kindTable, Span: span, Bytes: backup})
+			end = span.Offset
 		}
 		ranges[old] = &extent{Kind: kindZero, Span: ranges[old].Span}
 	}

@@ -37,7 +37,8 @@ func wantTooSmall(t *testing.T, g *golden, size int) {
 func TestSmallerDiskGetsItsGPTAtTheEnd(t *testing.T) {
 	raw := sampleDisk()
 	g := captured(t, fileOf(t, raw))
-	for _, size := range []int64{diskSize - 512, diskSize - 700, diskSize - gptSize, diskSize - mib/2, rootEnd + gptSize} {
+	sizes := []int64{diskSize - 512, diskSize - 700, diskSize - gptSize, diskSize - mib/2, rootEnd + gptSize}
+	for _, size := range sizes {
 		path := fileOf(t, noise(1, int(size)))
 		report := must(g.restore(path, Options{}))
 		got := must(os.ReadFile(path))
@@ -70,7 +71,7 @@ func TestSmallerDiskCutsAChunk(t *testing.T) {
 	}}))
 	wantContent(t, path, raw[:end])
 	if want := int64(len(raw) - end); report.BytesLeftOut != want || asked.LeftOut != want {
-		t.Errorf("%d bytes are left out, but the question says %d and the report %d", want, asked.LeftOut, report.BytesLeftOut)
+		t.Errorf("want %d left out; the question says %d, the report %d", want, asked.LeftOut, report.BytesLeftOut)
 	}
 	if !must(g.verify(path, Options{})).Identical {
 		t.Error("it does not verify")

@@ -24,7 +24,8 @@ func TestSmallerDevicesSatisfySgdisk(t *testing.T) {
 				must(g.restore(target, Options{}))
 				wantGoodGPT(t, target)
 				partitions := func(device string) string { return run(t, "sgdisk", "-i", "1", "-i", "2", device) }
-				if partitions(target) != partitions(source) || !bytes.Equal(must(os.ReadFile(target))[mib:7*mib], raw[mib:7*mib]) {
+				sameContent := bytes.Equal(must(os.ReadFile(target))[mib:7*mib], raw[mib:7*mib])
+				if partitions(target) != partitions(source) || !sameContent {
 					t.Error("the partitions differ")
 				}
 				if !must(g.verify(target, Options{})).Identical {
@@ -72,7 +73,8 @@ func TestVeritysetupAcceptsARestoredDisk(t *testing.T) {
 			if c.tune != "" {
 				run(t, "tune2fs", "-O", c.tune, data)
 			}
-			root := regexp.MustCompile(`Root hash:\s+(\w+)`).FindStringSubmatch(veritysetup("format " + data + " " + tree))[1]
+			header := veritysetup("format " + data + " " + tree)
+			root := regexp.MustCompile(`Root hash:\s+(\w+)`).FindStringSubmatch(header)[1]
 			source := fileOf(t, make([]byte, 20*mib))
 			run(t, strings.Fields("sgdisk "+c.partitions+" "+source)...)
 			plant(source, mib, must(os.ReadFile(data)))

@@ -21,7 +21,7 @@ func captureCommand() *cli.Command {
 			&cli.StringFlag{Name: "for", Usage: "let `MACHINE`, and no other, read the image from the host"},
 			&cli.StringFlag{Name: "from", Usage: "in place of SOURCE, take the disk that the rescue stick of `MACHINE` sends"},
 			&cli.StringFlag{Name: "timeout", Usage: "with --from, give up after `D`", Value: "12h"},
-			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, as when a hash that is kept elsewhere covers it"},
+			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, as when a hash kept elsewhere covers it"},
 			console.JSONFlag(),
 		},
 		Action: capture,
@@ -51,7 +51,7 @@ func capture(c *cli.Context) error {
 		}
 	}
 	bar := progress.New(c.App.ErrWriter)
-	image, err := store(c.Context, host, name, machine, sayPast(c, bar), func(sink provisioning.Sink) (*provisioning.Index, error) {
+	fill := func(sink provisioning.Sink) (*provisioning.Index, error) {
 		return provisioning.Capture(c.Context, sink, source, provisioning.CaptureOptions{
 			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update, KeepFree: c.Bool("keep-free"),
 			Whole: func(where, why string) {
@@ -59,7 +59,8 @@ func capture(c *cli.Context) error {
 				console.Say(c, "capturing all of %s: %s", where, why)
 			},
 		})
-	})
+	}
+	image, err := store(c.Context, host, name, machine, sayPast(c, bar), fill)
 	bar.Clear()
 	if err != nil {
 		return err

@@ -72,8 +72,8 @@ func checkOwner(host home.Host, image, machine string) error {
 	pools, err := poolsUsing(host, image)
 	for _, p := range pools {
 		if !p.pinned {
-			return fmt.Errorf("the VMs of %s are made from %s, and cannot run an image that is for %s; choose another name",
-				p.plan.Pool, image, machine)
+			return fmt.Errorf("the VMs of %s are made from %s, and cannot run an image that is for %s; "+
+				"choose another name", p.plan.Pool, image, machine)
 		}
 	}
 	return err

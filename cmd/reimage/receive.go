@@ -61,9 +61,10 @@ func captureFrom(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		image, err = store(ctx, host, name, machine, sayPast(c, bar), func(sink provisioning.Sink) (*provisioning.Index, error) {
+		fill := func(sink provisioning.Sink) (*provisioning.Index, error) {
 			return provisioning.Adopt(ctx, sink, sent, s.Index, bar.Update)
-		})
+		}
+		image, err = store(ctx, host, name, machine, sayPast(c, bar), fill)
 		if err != nil {
 			return fmt.Errorf("what %s sent was not signed: %w", machine, err)
 		}

@@ -93,7 +93,8 @@ func TestWiFiSettings(t *testing.T) {
 		t.Errorf("got %s and %v", config, err)
 	}
 	config, err = WiFi{SSID: "\"\n}"}.config()
-	if want := "pmf=1\nnetwork={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"; err != nil || string(config) != want {
+	want := "pmf=1\nnetwork={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"
+	if err != nil || string(config) != want {
 		t.Errorf("got %s and %v", config, err)
 	}
 }

@@ -17,7 +17,8 @@ func TestAVMSavedOnOtherHardwareIsNotResumed(t *testing.T) {
 		t.Fatal(err)
 	}
 	o := Options{Settings: Settings{Accel: "tcg", Memory: 2 << 30, CPUs: 2}, Dir: t.TempDir()}
-	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, o.Memory, o.CPUs, false, binary.Size(), binary.ModTime().Unix())
+	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, o.Memory, o.CPUs, false,
+		binary.Size(), binary.ModTime().Unix())
 	old := filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])
 	if err := os.Mkdir(old, 0o700); err != nil {
 		t.Fatal(err)
