@@ -56,7 +56,7 @@ func TestPandasFromAPodmanImage(t *testing.T) {
 		t.Errorf("the two formats give %v", got)
 	}
 	r.plots("--container", "sci")
-	r.sh(`echo "$GREETING, ${PATH%%:*}, $HOME"; for p in /bin/ls /usr/bin/curl /sys/kernel; do test -e $p && echo "sees $p"; done
+	r.sh(`echo "$GREETING, ${PATH%%:*}, $HOME"; for p in /bin/ls /usr/bin/curl /sys/class; do test -e $p && echo "sees $p"; done
 		for p in /x /opt/x /etc/passwd /dev/x /playpen/x; do (: >$p) 2>/dev/null && echo "wrote $p"; done
 		python -c 'print("Seccomp:\t2" in open("/proc/self/status").read())'`, "--container", "sci").exits(0).prints("from the image, /opt/tools, /home/playpen\nTrue\n")
 	r.addWheels("--container", "sci", r.wheel("tiny", "1.0")).exits(0)
