@@ -14,13 +14,15 @@ exec >/tmp/pipe$$; rm /tmp/pipe$$; echo words; exit 3`
 
 func TestProcessesThatRemain(t *testing.T) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"sandboxed": {"--on", "laptop"}, "unconfined": {"--on", "laptop", "--unconfined"}} {
+	kinds := map[string][]string{"sandboxed": {"--on", "laptop"}, "unconfined": {"--on", "laptop", "--unconfined"}}
+	for name, flags := range kinds {
 		t.Run(name, func(t *testing.T) {
 			r, _ := served(t)
 			r.join("laptop").start("--allow-unconfined")
 
 			finished := r.sh(slowTee, flags...).exits(3).prints("words\n")
-			if log := r.read("playpen-out/last/log"); log != "words\n" || strings.Contains(finished.stderr.String(), "killed") {
+			log := r.read("playpen-out/last/log")
+			if log != "words\n" || strings.Contains(finished.stderr.String(), "killed") {
 				t.Errorf("the log has %q, and stderr %q", log, &finished.stderr)
 			}
 

@@ -115,7 +115,8 @@ func TestProgramsSeeTheJobsLimits(t *testing.T) {
 		}
 		// DuckDB allows itself four fifths of the memory.
 		limited(`PYTHONPATH=/opt python3 -c "import duckdb
-print(*duckdb.sql(\"select current_setting('memory_limit'), current_setting('threads')\").fetchall()[0])"`).prints("320.0 MiB 1\n")
+print(*duckdb.sql(\"select current_setting('memory_limit'), current_setting('threads')\").fetchall()[0])"`).
+			prints("320.0 MiB 1\n")
 		limited(`node -p 'process.constrainedMemory() >> 20'`).prints("400\n")
 		limited(`lscpu --parse=core | grep -c -m1 '^[0-9]'`).prints("1\n")
 	})
@@ -161,7 +162,8 @@ ln -s /nix/store/abc-hello/bin/nix-hello nix/store/def-profile/bin
 ln -s /nix/store/def-profile nix/var/nix/profiles/default-1-link
 ln -s default-1-link nix/var/nix/profiles/default
 
-mkdir -p etc/ssl etc/pki/tls/certs etc/pki/tls/private etc/pki/java etc/pki/ca-trust/extracted/pem etc/pki/ca-trust/extracted/java
+mkdir -p etc/ssl etc/pki/tls/certs etc/pki/tls/private etc/pki/java
+mkdir -p etc/pki/ca-trust/extracted/pem etc/pki/ca-trust/extracted/java
 cp -a /etc/alternatives etc
 echo bundle >etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem
 echo keystore >etc/pki/ca-trust/extracted/java/cacerts
