@@ -66,6 +66,9 @@ func build(c *cli.Context) error {
 		bar := progress.New(c.App.ErrWriter)
 		fill := func(sink provisioning.Sink) (*provisioning.Index, error) {
 			index, err := provisioning.Capture(c.Context, sink, disk, provisioning.CaptureOptions{Progress: bar.Update})
+			if err == nil {
+				err = recordBuilt(host, index.Image(args[0]))
+			}
 			if err == nil && key.machine != "" {
 				err = key.enrol(host, false)
 			}
