@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -28,11 +27,13 @@ func cancelCommand() *cli.Command {
 				}
 			}
 			if !run.State.Final() || run.Open() {
-				run, err = cancelAndWait(c.Context, &client.Follower{Client: o.Client, ID: run.ID, Logs: [...]io.Writer{io.Discard, io.Discard}})
+				run, err = stopRun(c.Context, o, run.ID)
 			}
 			switch {
 			case err != nil:
 				return err
+			case !run.State.Final():
+				return console.Report(c, client.Summarise(run), "run %s: %s", run.ID, job.CancelUnrecorded)
 			case run.State != job.Cancelled:
 				return console.Report(c, client.Summarise(run), "run %s had already ended: %s", run.ID, run.State)
 			}
