@@ -21,8 +21,8 @@ var ErrDown = errors.New("playpen-serve is not running; start it with `playpen-s
 type Socket string
 
 // Submit queues a signed job. Repeating it is harmless.
-func (s Socket) Submit(ctx context.Context, bundle []byte, wait time.Duration, inputSize int64) error {
-	m := message(opSubmit, "", request{Wait: wait, InputSize: inputSize})
+func (s Socket) Submit(ctx context.Context, bundle []byte, wait time.Duration, inputSize int64, picked bool) error {
+	m := message(opSubmit, "", request{Wait: wait, InputSize: inputSize, Picked: picked})
 	m.Data = bundle
 	return s.call(ctx, m, nil)
 }

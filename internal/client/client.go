@@ -66,7 +66,7 @@ func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j j
 			return err
 		}
 		// Not cut short, or the caller could not know that there is a run to cancel.
-		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize)
+		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize, j.Picked)
 	})
 	if errors.Is(err, api.ErrDown) { // It may have recorded the run, and ended before it could say so.
 		if _, findErr := c.Find(j.ID); findErr == nil {

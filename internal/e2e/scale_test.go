@@ -53,7 +53,7 @@ func TestScaleOfFleet(t *testing.T) {
 			j.ID = job.NewID()
 			bundle, _, err := signer.Sign(j)
 			for err == nil {
-				if err = api.Socket(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0); !strings.Contains(fmt.Sprint(err), "queued runs") {
+				if err = api.Socket(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false); !strings.Contains(fmt.Sprint(err), "queued runs") {
 					break
 				}
 				time.Sleep(time.Second)

@@ -86,3 +86,19 @@ func TestNewBaselineKeepsTheDriver(t *testing.T) {
 	m.called().wipe()
 	r.sh("true").exits(0)
 }
+
+func TestJobWhoseMachineWasPickedWaitsAfterATakeover(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.join("laptop").start("--allow-unconfined")
+	r.awaitIdle("laptop")
+	first := r.sh(held).shows("one\n")
+	r.sh("true", "--unconfined", "--detach").exits(0)
+	picked := r.sh("true", "--workspace", "w", "--detach").line()
+	m.letGo()
+	first.exits(0)
+	follower := r.playpen("logs", "-f", picked).says("laptop has run an unconfined job")
+	r.sh("true", "--on", "laptop").exits(0)
+	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
+	follower.exits(0)
+}

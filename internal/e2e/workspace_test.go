@@ -131,7 +131,7 @@ func TestUnconfinedNeedsTheRunnersConsent(t *testing.T) {
 		t.Error("the job was confined, lost its output, or left a process")
 	}
 	r.playpen("verify", "last", "--json").exits(0).shows(`"unconfined": true`)
-	if r.sh("(setsid sleep "+n+" &); sleep "+n, "--unconfined", "--timeout", "1").exits(124); running(n) {
+	if r.sh("(setsid sleep "+n+" &); sleep "+n, "--unconfined", "--on", "desk", "--timeout", "1").exits(124); running(n) {
 		t.Error("a process outlived the timeout")
 	}
 	r.sh(`test ! -e "$F"`, "--on", "desk", "--env", "F="+r.path("touched")).exits(0)
