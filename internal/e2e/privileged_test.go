@@ -40,7 +40,7 @@ var pythonCases = map[string]func(*testing.T, *rig){
 		r.playpen("run", script).exits(1).says("ConnectionRefusedError")
 	},
 	"a tree too deep for any path is removed": func(_ *testing.T, r *rig) {
-		r.playpen("run", r.write("deep.py", "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d'); os.chmod('..', 0o100)")).exits(0)
+		r.playpen("run", r.write("deep.py", "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d'); os.chmod('..', 0o100)")).exits(125).says("64 levels")
 	},
 }
 

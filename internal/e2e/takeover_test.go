@@ -10,8 +10,8 @@ import (
 )
 
 // resetByHand presses Enter when it is asked to.
-func (r *rig) resetByHand(machine string) *process {
-	cmd := r.command("playpen-reimage", "reset", machine)
+func (r *rig) resetByHand() *process {
+	cmd := r.command("playpen-reimage", "reset", "laptop")
 	cmd.Stdin = strings.NewReader("\n")
 	return start(r.t, cmd)
 }
@@ -25,15 +25,15 @@ func TestEnterAloneResetsNothing(t *testing.T) {
 	r.captureImage("--for", "laptop", "clean", r.noisyDisk("disk", 1<<20))
 	r.sh("true").exits(0)
 	r.playpen("gc", "--older-than", "0").exits(0)
-	r.resetByHand("laptop").fails().says("laptop is quarantined", "still remembers run", "restore it")
+	r.resetByHand().fails().says("laptop is quarantined", "still remembers run", "restore it")
 	r.sh("echo ran", "--wait", "0").exits(125).prints("").says("quarantined")
 
 	r.write(lastRun, golden)
-	r.resetByHand("laptop").exits(0)
+	r.resetByHand().exits(0)
 	r.sh("true").exits(0)
 
 	// Its owner may also keep it as it is. No receipt then tells of a second reset.
-	r.resetByHand("laptop").fails()
+	r.resetByHand().fails()
 	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
 	r.sh("true").exits(0)
 	if got := r.history("last"); got.RunsSince != 1 {
@@ -73,7 +73,7 @@ func TestMachineIsDistrustedAfterAnUnconfinedJob(t *testing.T) {
 	r.sh("true", "--unconfined").exits(0)
 	plain = r.sh("true", "--wait", "5m").says(why)
 	check(t, os.Remove(filepath.Join(string(m.home), "last-run")))
-	r.resetByHand("laptop").exits(0)
+	r.resetByHand().exits(0)
 	plain.exits(0)
 }
 
