@@ -6,6 +6,7 @@ import (
 	"playpen/internal/console"
 	"playpen/internal/home"
 	"playpen/internal/ledger"
+	"playpen/internal/terminal"
 	"playpen/internal/text"
 	"playpen/storage/share"
 )
@@ -52,7 +53,7 @@ func recentRuns(l *ledger.Ledger) []console.Candidate {
 	found := []console.Candidate{{Word: "last", About: "the newest run"}}
 	runs, _ := l.Recent(20)
 	for _, run := range runs {
-		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + text.Clip(command(client.Summarise(run)), 40)})
+		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + text.Clip(terminal.Command(client.Summarise(run)), 40)})
 	}
 	return found
 }

@@ -76,7 +76,7 @@ func addContainer(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	release, err := holdShare(c, o.home)
+	release, err := o.HoldShare(c.Context)
 	if err != nil {
 		return err
 	}

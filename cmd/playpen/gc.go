@@ -12,7 +12,6 @@ import (
 	"playpen/internal/api"
 	"playpen/internal/client/gc"
 	"playpen/internal/console"
-	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/internal/text"
 	"playpen/storage"
@@ -34,9 +33,9 @@ func gcCommand() *cli.Command {
 }
 
 func collectGarbage(c *cli.Context, o operator, _ []string) (err error) {
-	h, results := o.home, resultsOf(o.home)
+	h, results := o.home, o.Bucket
 	options := gc.Options{
-		Share: o.Share, Home: o.Home, Spool: h.Spool(), Landed: o.Landed, Drafts: []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")},
+		Share: o.Share, Home: string(o.home), Spool: h.Spool(), Landed: o.home.Landed(), Drafts: []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")},
 		InUse: func(run job.Run) (bool, error) { return o.inUse(c.Context, run) }, DryRun: c.Bool("dry-run"),
 		Drop:    results.Drop,
 		Waiting: func() { sayWaiting(c) },
@@ -133,21 +132,4 @@ func describeGarbage(r gc.Report, total int64, dryRun bool) string {
 		return fmt.Sprintf("would free %s: %s", text.Size(total), strings.Join(parts, ", "))
 	}
 	return fmt.Sprintf("freed %s: %s", text.Size(total), strings.Join(parts, ", "))
-}
-
-// holdShare keeps gc and a change of keys away while a command looks things up in the share
-// and builds on them. A host that is not set up has nothing to lose.
-func holdShare(c *cli.Context, h home.Host) (release func(), _ error) {
-	if !h.Exists() {
-		return func() {}, nil
-	}
-	return h.Share().Hold(c.Context)
-}
-
-// checkSpace refuses as playpen-serve would, but before the input is copied to the share.
-func (o operator) checkSpace() error {
-	if config, err := o.home.Config(); err == nil {
-		return o.home.CheckSpace(config.MinFree.Bytes)
-	}
-	return nil // A running playpen-serve goes by the settings that it started with.
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -46,9 +47,9 @@ func inviteCommand() *cli.Command {
 }
 
 func invite(c *cli.Context, o operator, f fleet.Fleet, config home.HostConfig, name string) error {
-	valid, err := duration(c, "expires", time.Hour)
+	valid, err := text.ParseDuration(cmp.Or(c.String("expires"), "1h"))
 	if err != nil {
-		return err
+		return fmt.Errorf("--expires: %w", err)
 	}
 	config = config.WithSpares()
 	card := fleet.Card{Endpoints: config.Endpoints()}

@@ -139,7 +139,7 @@ func (o operator) carryOut(ctx context.Context, r home.Rotation) (resigned clien
 // keepHostDown takes the lock of playpen-serve, which reads the public key only as it starts.
 func (o operator) keepHostDown(ctx context.Context) (unlock func(), _ error) {
 	for deadline := time.Now().Add(time.Minute); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		lock, err := storage.TryLock(o.Home)
+		lock, err := storage.TryLock(string(o.home))
 		if err == nil {
 			return func() { lock.Close() }, nil
 		} else if !errors.Is(err, storage.ErrLocked) {

@@ -15,6 +15,7 @@ import (
 	"playpen/internal/console"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/terminal"
 )
 
 type member struct {
@@ -66,7 +67,7 @@ func machinesCommand() *cli.Command {
 			}
 			if c.Bool("readers") {
 				return console.List(c, members, "there are none; admit one with `playpen invite --key FILE.pub NAME`", "NAME\tADMITTED\tKEY",
-					func(m member) []string { return []string{m.Name, clock(m.Joined), m.Key} })
+					func(m member) []string { return []string{m.Name, terminal.Clock(m.Joined), m.Key} })
 			}
 			status, err := o.Socket.Status(c.Context)
 			if errors.Is(err, api.ErrDown) || status.OnDemand {

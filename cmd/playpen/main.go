@@ -8,6 +8,7 @@ import (
 
 	"playpen/internal/console"
 	"playpen/internal/job"
+	"playpen/internal/terminal"
 )
 
 func main() {
@@ -21,10 +22,10 @@ func main() {
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), reproduceCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
-				gcCommand(), keysCommand(), mcpCommand(), doctorCommand(), console.CompletionCommand(),
+				gcCommand(), keysCommand(), mcpCommand(), stdioCommand(), doctorCommand(), console.CompletionCommand(),
 			},
 		},
-		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": exitCannotTell},
+		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": terminal.ExitCannotTell},
 		PassThrough: []string{"run"},
 		Instead: map[string]string{
 			"serve": "playpen-serve", "runner": "playpen-runner", "join": "playpen-runner join", "reimage": "playpen-reimage", "reset": "playpen-reimage reset",

@@ -1,47 +1,23 @@
 package main
 
 import (
-	"sync"
-
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
 	"playpen/internal/client"
 	"playpen/internal/console"
 	"playpen/internal/fleet"
 	"playpen/internal/home"
 	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/storage/bucket"
+	"playpen/internal/terminal"
 )
 
 // An operator is the client of the host in $PLAYPEN_HOME.
 type operator struct {
-	client.Client
+	*client.Client
 	home home.Host
 }
 
-func newOperator(h home.Host) operator {
-	return operator{home: h, Client: client.Client{
-		Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: resultsOf(h), Home: string(h), Landed: h.Landed(), Digests: h.Digests(),
-		Ledger: sync.OnceValues(func() (*ledger.Ledger, error) { return ledger.OpenIn(h) }),
-	}}
-}
-
-// resultsOf returns the host's results, in whichever bucket they are.
-func resultsOf(h home.Host) bucket.Store {
-	return bucket.Store{Dir: bucket.Dir(h.Bucket()), Outside: sync.OnceValues(func() (*bucket.Service, error) {
-		config, err := h.Config()
-		if err != nil {
-			return nil, err
-		}
-		settings, err := h.OutsideBucket(config)
-		if err != nil {
-			return nil, err
-		}
-		return bucket.NewService(bucket.Settings(settings))
-	})}
-}
+func newOperator(h home.Host) operator { return operator{client.New(h), h} }
 
 func (o operator) fleet() (fleet.Fleet, error) {
 	l, err := o.Ledger()
@@ -63,13 +39,31 @@ func withHost(least, most int, action func(*cli.Context, operator, []string) err
 	}
 }
 
-// withRun is withHost for a verb whose first argument names a run.
-func withRun(most int, action func(*cli.Context, operator, job.Run) error) cli.ActionFunc {
-	return withHost(1, most, func(c *cli.Context, o operator, args []string) error {
-		run, err := o.Find(args[0])
+// withSession makes the action of a verb that takes least to most arguments. The host need not be set up.
+func withSession(least, most int, action func(*cli.Context, terminal.Session, []string) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		args, err := console.Args(c, least, most)
 		if err != nil {
 			return err
 		}
-		return action(c, o, run)
+		h, err := home.FindHost()
+		if err != nil {
+			return err
+		}
+		return action(c, terminal.Session{Printer: console.For(c), Client: client.New(h)}, args)
+	}
+}
+
+// withRun is withSession for a verb whose first argument names a run.
+func withRun(most int, action func(*cli.Context, terminal.Session, job.Run) error) cli.ActionFunc {
+	return withSession(1, most, func(c *cli.Context, s terminal.Session, args []string) error {
+		if err := s.Client.Home.CheckSetUp(); err != nil {
+			return err
+		}
+		run, err := s.Client.Find(args[0])
+		if err != nil {
+			return err
+		}
+		return action(c, s, run)
 	})
 }

@@ -14,14 +14,6 @@ import (
 	"playpen/storage/share"
 )
 
-func findPackage[T job.Package](c *cli.Context, o operator, text string) (signing.Verified[T], error) {
-	name, err := share.ParseName(text)
-	if err != nil {
-		return signing.Verified[T]{}, err
-	}
-	return client.Package[T](c.Context, o.Share, name, func() (signing.PublicKey, error) { return o.home.PublicKey(home.SigningKey) })
-}
-
 // listPackages describes the packages with those names, or all of their kind.
 func listPackages[T job.Package, Row any](c *cli.Context, o operator, names []string, describe func(signing.Verified[T]) (Row, error)) (rows []Row, err error) {
 	if len(names) == 0 {
@@ -30,7 +22,7 @@ func listPackages[T job.Package, Row any](c *cli.Context, o operator, names []st
 		}
 	}
 	for _, name := range names {
-		v, err := findPackage[T](c, o, name)
+		v, err := client.Package[T](c.Context, o.Client, name)
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +45,7 @@ func publishPackage[T job.Package](c *cli.Context, o operator, p T) (v signing.V
 	if err != nil {
 		return v, err
 	}
-	return findPackage[T](c, o, pinned.String())
+	return client.Package[T](c.Context, o.Client, pinned.String())
 }
 
 // newPackageHost returns the host for a new package of that name. Like --local, it needs no `init`.

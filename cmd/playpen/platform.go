@@ -2,18 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/client"
 	"playpen/internal/client/wheels"
-	"playpen/internal/home"
+	"playpen/internal/console"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
 	"playpen/internal/text"
@@ -39,58 +37,39 @@ func choosePlatform(c *cli.Context, o operator, set wheels.Set) (p job.Platform,
 
 // askPlatform runs a job that says which Python it has.
 func askPlatform(c *cli.Context, o operator) (none job.Platform, _ error) {
-	p, err := client.NewPack(c.Context, client.Input{Target: "-", Stdin: strings.NewReader(wheels.Probe), Lang: "python", Timeout: time.Minute})
-	if err != nil {
-		return none, err
-	}
-	if p.Program.Container = c.String("container"); c.IsSet("container") {
-		if err := pin[job.Container](c, o, p, &p.Program.Container); err != nil {
-			return none, err
-		}
-	}
 	machine, err := o.machineToAsk(c)
-	if err == nil && machine == job.LocalMachine {
-		err = o.prepareLocal()
-	}
 	if err != nil {
 		return none, err
 	}
-	signer, err := o.home.Signer(home.SigningKey)
+	r := client.Request{
+		Input:  client.Input{Target: "-", Stdin: strings.NewReader(wheels.Probe), Lang: "python"},
+		Policy: client.Policy{On: machine, Timeout: "1m", Wheels: job.NoWheels, Container: c.String("container")},
+	}
+	d, err := o.Prepare(c.Context, r)
 	if err != nil {
 		return none, err
 	}
-	place := job.Place{Machine: machine}
-	if machine != "" && machine != job.LocalMachine { // It may be a pool, and a job is signed for one of its machines.
-		if place, err = o.Place(c.Context, job.Need{On: machine, Wait: defaultWait}); err != nil {
-			return none, err
-		}
-	}
-	j := p.Job(place)
-	if err := o.Submit(c.Context, signer, p, j, defaultWait); err != nil {
-		return none, err
-	}
-	var stdout, stderr client.Excerpt
-	f, done := newFollower(c, o, j.ID)
-	defer done()
-	f.Logs = [...]io.Writer{&stdout, &stderr}
-	run, err := f.Wait(c.Context)
-	if c.Context.Err() != nil {
-		_, _ = cancelAndWait(context.WithoutCancel(c.Context), f)
-	}
+	defer d.Close()
+	f, err := o.Submit(c.Context, d, console.For(c).Note)
 	if err != nil {
 		return none, err
-	} else if run.State != job.Succeeded {
-		return none, fmt.Errorf("%s", text.Clip(cmp.Or(run.Outcome.Error, strings.TrimSpace(stderr.String())), 400))
 	}
-	return job.ParsePlatform(stdout.String())
+	f.OnHoldUp(console.For(c).Note)
+	result := f.Attend(c.Context)
+	if result.Err != nil {
+		return none, result.Err
+	}
+	report := result.Report()
+	if report.State != job.Succeeded {
+		return none, errors.New(text.Clip(cmp.Or(report.Error, strings.TrimSpace(report.Stderr)), 400))
+	}
+	return job.ParsePlatform(report.Stdout)
 }
 
 // machineToAsk returns "" for any.
 func (o operator) machineToAsk(c *cli.Context) (string, error) {
-	if strings.EqualFold(c.String("for"), job.LocalMachine) {
-		return job.LocalMachine, nil
-	} else if c.IsSet("for") {
-		return o.machineNamed(c.String("for"))
+	if c.IsSet("for") {
+		return o.MachineNamed(c.String("for"))
 	}
 	l, err := o.Ledger()
 	if err != nil {

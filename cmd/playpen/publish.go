@@ -2,12 +2,13 @@ package main
 
 import (
 	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
 	"playpen/internal/console"
-	"playpen/internal/home"
+	"playpen/internal/refusal"
+	"playpen/internal/terminal"
 	"playpen/storage/share"
 )
 
@@ -20,7 +21,7 @@ func publishCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "name", Usage: "the `NAME` to publish under", DefaultText: "that of PATH"},
 			console.JSONFlag(),
-		}, programFlags()...),
+		}, slices.Concat(inputFlags(), sandboxFlags())...),
 		Before: console.ShowTransfers,
 		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
 			name := c.String("name")
@@ -30,32 +31,18 @@ func publishCommand() *cli.Command {
 					return console.Usage(c, "%s gives no name to publish under; add --name NAME", args[0])
 				}
 			}
-			release, err := holdShare(c, o.home)
+			r, err := readRequest(c)
 			if err != nil {
 				return err
 			}
-			defer release()
-			in, err := readInput(c, o.home)
-			if err != nil {
+			script, err := o.Publish(c.Context, r, name)
+			if refusal.Is(err, refusal.BadSetting) {
+				return console.Usage(c, "%v", err)
+			} else if err != nil {
 				return err
 			}
-			p, err := client.NewPack(c.Context, in)
-			if err != nil {
-				return err
-			}
-			if err := readSandbox(c, o, p); err != nil {
-				return err
-			}
-			sayNotes(c, p)
-			signer, err := o.home.Signer(home.SigningKey)
-			if err != nil {
-				return err
-			}
-			pinned, err := o.Publish(c.Context, signer, p, name)
-			if err != nil {
-				return err
-			}
-			return console.Report(c, console.NewScript(pinned, p.Program), "%s", pinned)
+			terminal.Session{Printer: console.For(c)}.SayNotes(script.Notes)
+			return console.Report(c, console.NewScript(script.Pinned, script.Program), "%s", script.Pinned)
 		}),
 	}
 }

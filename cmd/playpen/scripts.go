@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/console"
-	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/signing"
 	"playpen/storage/share"
@@ -20,15 +19,11 @@ func scriptsCommand() *cli.Command {
 		Description: "  playpen scripts --json",
 		Flags:       []cli.Flag{console.JSONFlag()},
 		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
-			key, err := o.home.PublicKey(home.SigningKey)
-			if err != nil {
-				return err
-			}
 			names, err := o.Share.Names(share.Scripts)
 			if err != nil {
 				return err
 			}
-			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return o.Script(c.Context, name, key) })
+			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return o.Script(c.Context, name) })
 		}),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/client"
 	"playpen/internal/client/wheels"
 	"playpen/internal/console"
 	"playpen/internal/job"
@@ -136,13 +137,13 @@ func addWheels(c *cli.Context) error {
 		return err
 	}
 	defer unlock()
-	release, err := holdShare(c, o.home)
+	release, err := o.HoldShare(c.Context)
 	if err != nil {
 		return err
 	}
 	defer release()
 	var before wheels.Set
-	if v, err := findPackage[job.Wheels](c, o, name); err == nil {
+	if v, err := client.Package[job.Wheels](c.Context, o.Client, name); err == nil {
 		if before, request.Have, err = o.describeWheels(c, v); err != nil {
 			return err
 		}

@@ -2,15 +2,13 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
 	"playpen/internal/console"
 	"playpen/internal/ledger"
+	"playpen/internal/terminal"
 )
 
 type workspace struct {
@@ -40,7 +38,7 @@ func workspacesCommand() *cli.Command {
 				}
 			}
 			return console.List(c, all, "there are none; make one with `playpen run --workspace NAME`", "NAME\tMACHINE\tRUNS\tLAST USED\tSTATE", func(w workspace) []string {
-				return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), clock(w.LastUsed), cmp.Or(w.Destroyed, w.State)}
+				return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), terminal.Clock(w.LastUsed), cmp.Or(w.Destroyed, w.State)}
 			})
 		}),
 		Subcommands: []*cli.Command{{
@@ -50,16 +48,7 @@ func workspacesCommand() *cli.Command {
 			Description: "  playpen workspaces remove chat",
 			Flags:       []cli.Flag{console.JSONFlag()},
 			Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
-				err := o.Socket.RemoveWorkspace(c.Context, args[0])
-				if errors.Is(err, api.ErrDown) { // Its machine is told when it next connects.
-					var l *ledger.Ledger
-					if l, err = o.Ledger(); err == nil {
-						err = l.RemoveWorkspace(args[0])
-					}
-				}
-				if errors.Is(err, ledger.ErrNotFound) {
-					return fmt.Errorf("there is no workspace named %q; `playpen workspaces` lists them", args[0])
-				} else if err != nil {
+				if err := o.RemoveWorkspace(c.Context, args[0]); err != nil {
 					return err
 				}
 				return console.Report(c, map[string]string{"name": args[0]}, "the workspace %s is removed", args[0])

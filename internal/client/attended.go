@@ -20,13 +20,13 @@ var attendedFiles = struct {
 }{open: map[string]int{}}
 
 // attend keeps gc from removing a run until Release is called or this process ends, so that it can land the outputs.
-func (c Client) attend(id string) error { return c.lockByte(id, syscall.F_RDLCK) }
+func (f *Follower) attend() error { return f.lockByte(syscall.F_RDLCK) }
 
 // Release lets gc remove a run that this process submitted.
-func (c Client) Release(id string) { _ = c.lockByte(id, syscall.F_UNLCK) }
+func (f *Follower) Release() { _ = f.lockByte(syscall.F_UNLCK) }
 
-func (c Client) lockByte(id string, kind int16) (err error) {
-	path := filepath.Join(c.Home, attendedName)
+func (f *Follower) lockByte(kind int16) (err error) {
+	path := filepath.Join(string(f.client.Home), attendedName)
 	attendedFiles.Lock()
 	defer attendedFiles.Unlock()
 	fd, ok := attendedFiles.open[path]
@@ -35,7 +35,7 @@ func (c Client) lockByte(id string, kind int16) (err error) {
 	}
 	if err == nil {
 		attendedFiles.open[path] = fd
-		err = syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, byteOf(id, kind))
+		err = syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, byteOf(f.ID, kind))
 	}
 	if err != nil {
 		return &fs.PathError{Op: "lock", Path: path, Err: err}
@@ -44,8 +44,8 @@ func (c Client) lockByte(id string, kind int16) (err error) {
 }
 
 // Attended reports whether the process that submitted a run is still there. It must not be this one.
-func (c Client) Attended(id string) (bool, error) {
-	f, err := os.OpenFile(filepath.Join(c.Home, attendedName), os.O_RDONLY|os.O_CREATE, 0o600)
+func (c *Client) Attended(id string) (bool, error) {
+	f, err := os.OpenFile(filepath.Join(string(c.Home), attendedName), os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return false, err
 	}

@@ -1,138 +1,127 @@
-// Package client is the operator's side of a run: it packs and signs a job, submits
-// and follows it, and lands and checks what came back.
+// Package client is the one library that every front end calls. It packs and signs a job, submits and follows it,
+// and lands and checks what came back.
 package client
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"strings"
+	"sync"
 
 	"playpen/internal/api"
+	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/internal/ledger"
-	"playpen/signing"
-	"playpen/storage"
+	"playpen/internal/refusal"
+	"playpen/storage/bucket"
 	"playpen/storage/share"
 )
 
-// A Bucket reads the results of runs.
-type Bucket interface {
-	Objects(id string) (storage.Source, error)
-	Receipt(ctx context.Context, id string, limit int64) ([]byte, error)
-}
-
-// A Client works with one host.
+// A Client works with one host. It is safe for concurrent use.
 type Client struct {
+	Home   home.Host
 	Socket api.Socket
 	Share  share.Share
-	Bucket Bucket
-	// Ledger opens the ledger, which a plain run never needs.
-	Ledger func() (*ledger.Ledger, error)
-	// Home is the host's folder, into which no output may lead.
-	Home string
-	// Landed is a folder for the record of which files were put where.
-	Landed string
-	// Digests is as in Input.
-	Digests string
-	// StartHost, if set, starts playpen-serve when it is found not to be running.
-	StartHost func(context.Context) error
+	Bucket bucket.Store
+
+	ledgerMu sync.Mutex
+	ledger   *ledger.Ledger
 }
 
-// Job returns the statement of a new run of p.
-func (p *Pack) Job(place job.Place) job.Job {
-	return job.Job{ID: job.NewID(), Place: place, Script: p.script, Program: p.Program, Stdin: p.stdin}
-}
-
-// Submit stores p's content, signs j and queues it. Wait is as in job.Run.
-func (c Client) Submit(ctx context.Context, signer *signing.Signer, p *Pack, j job.Job, wait time.Duration) error {
-	bundle, _, err := signer.Sign(j)
-	if err != nil {
-		return err
-	}
-	release, err := c.Share.Hold(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := c.attend(j.ID); err != nil {
-		return err
-	}
-	if err := p.store(ctx, c.Share); err != nil {
-		return err
-	}
-	err = c.withHost(ctx, func() error {
-		if err := ctx.Err(); err != nil {
-			return err
+// New returns the client of the host in that folder, which need not be set up yet.
+func New(h home.Host) *Client {
+	outside := sync.OnceValues(func() (*bucket.Service, error) {
+		config, err := h.Config()
+		if err != nil {
+			return nil, err
 		}
-		// Not cut short, or the caller could not know that there is a run to cancel.
-		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, wait, p.Index.Size()+p.stdin.Size+p.PackagesSize, j.Picked)
+		settings, err := h.OutsideBucket(config)
+		if err != nil {
+			return nil, err
+		}
+		return bucket.NewService(bucket.Settings(settings))
 	})
-	if errors.Is(err, api.ErrDown) { // It may have recorded the run, and ended before it could say so.
-		if _, findErr := c.Find(j.ID); findErr == nil {
-			return nil
-		}
+	results := bucket.Store{Dir: bucket.Dir(h.Bucket()), Outside: outside}
+	return &Client{Home: h, Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: results}
+}
+
+// Ledger opens the ledger at its first use. A plain run never needs it.
+func (c *Client) Ledger() (_ *ledger.Ledger, err error) {
+	c.ledgerMu.Lock()
+	defer c.ledgerMu.Unlock()
+	if c.ledger == nil {
+		c.ledger, err = ledger.OpenIn(c.Home)
+	}
+	return c.ledger, err
+}
+
+// Close closes the ledger. Only a program that makes many clients needs to call it.
+func (c *Client) Close() {
+	if c.ledger != nil {
+		c.ledger.Close()
+	}
+}
+
+// Find returns the run that a person means by an ID, the start of one, or "last".
+func (c *Client) Find(name string) (job.Run, error) {
+	l, err := c.Ledger()
+	if err != nil {
+		return job.Run{}, err
+	}
+	return l.Find(name)
+}
+
+// MachineNamed returns the name of a machine or a pool as the host spells it.
+func (c *Client) MachineNamed(name string) (string, error) {
+	if strings.EqualFold(name, job.LocalMachine) {
+		return job.LocalMachine, nil
+	}
+	if err := c.Home.CheckSetUp(); err != nil {
+		return "", err
+	}
+	l, err := c.Ledger()
+	if err != nil {
+		return "", err
+	}
+	plans, err := l.PlansFor(name)
+	switch {
+	case errors.Is(err, ledger.ErrNotFound):
+		return "", fmt.Errorf("no machine named %q has joined; see `playpen machines`, or add it with `playpen invite NAME`", name)
+	case err != nil:
+		return "", err
+	case strings.EqualFold(plans[0].Pool, name):
+		return plans[0].Pool, nil
+	}
+	return plans[0].Machine, nil
+}
+
+// HoldShare keeps gc and a change of keys away while the caller looks things up in the share and builds on them.
+// A host that is not set up has nothing to lose.
+func (c *Client) HoldShare(ctx context.Context) (release func(), _ error) {
+	if !c.Home.Exists() {
+		return func() {}, nil
+	}
+	return c.Share.Hold(ctx)
+}
+
+// RemoveWorkspace destroys a workspace, stops its runs and frees its name.
+func (c *Client) RemoveWorkspace(ctx context.Context, name string) error {
+	missing := refusal.NoSuchWorkspace.With(refusal.Fields{"workspace": name})
+	if !c.Home.Exists() {
+		return missing
+	}
+	err := c.Socket.RemoveWorkspace(ctx, name)
+	if !errors.Is(err, api.ErrDown) {
+		return err
+	}
+	// Its machine is told when it next connects.
+	l, err := c.Ledger()
+	if err == nil {
+		err = l.RemoveWorkspace(name)
+	}
+	if errors.Is(err, ledger.ErrNotFound) {
+		return missing
 	}
 	return err
-}
-
-// Place has the host choose the machine for a job that must be signed for one.
-func (c Client) Place(ctx context.Context, need job.Need) (place job.Place, err error) {
-	err = c.withHost(ctx, func() error {
-		place, err = c.Socket.Place(ctx, need)
-		return err
-	})
-	return place, err
-}
-
-// withHost makes a call, and starts the host for it if that is needed and allowed.
-func (c Client) withHost(ctx context.Context, call func() error) error {
-	for tries := 0; ; tries++ {
-		err := call()
-		// A server that was started on demand may be on its way out just now.
-		if !errors.Is(err, api.ErrDown) || c.StartHost == nil || tries == 5 {
-			return err
-		}
-		if err := c.StartHost(ctx); err != nil {
-			return err
-		}
-	}
-}
-
-// Publish stores and signs p under name, and returns the name with its pin.
-func (c Client) Publish(ctx context.Context, signer *signing.Signer, p *Pack, name string) (share.Name, error) {
-	pinned := share.Name{Base: name}
-	if err := c.Share.CheckNew(share.Scripts, name); err != nil {
-		return pinned, err
-	}
-	bundle, pin, err := signer.Sign(job.Script{Name: name, Program: p.Program})
-	if err != nil {
-		return pinned, err
-	}
-	if err := p.store(ctx, c.Share); err != nil {
-		return pinned, err
-	}
-	pinned.Pin = pin
-	return pinned, c.Share.Publish(ctx, share.Scripts, pinned, bundle, p.Program.Index)
-}
-
-// Script returns a published script, verified.
-func (c Client) Script(ctx context.Context, name share.Name, trusted signing.PublicKey) (v signing.Verified[job.Script], _ error) {
-	item, err := c.Share.Lookup(share.Scripts, name)
-	if errors.Is(err, share.ErrNotFound) {
-		if _, err := c.Share.Lookup(share.Scripts, share.Name{Base: name.Base}); err == nil {
-			return v, fmt.Errorf("wrong pin: no published version of %s is sha256:%s; `playpen scripts` shows the current one", name.Base, name.Pin)
-		}
-		return v, fmt.Errorf("no script named %s is published; `playpen scripts` shows what is", name.Base)
-	} else if err != nil {
-		return v, err
-	}
-	bundle, err := storage.ReadAll(ctx, c.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
-	if err != nil {
-		return v, fmt.Errorf("script %s: the bundle with its signed statement: %w; publish it again", name.Base, err)
-	}
-	if !name.IsPinned() {
-		name = item.Pinned
-	}
-	return job.VerifyScript(bundle, name, trusted)
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
@@ -28,8 +29,11 @@ type stamp struct {
 	Size, Modified, Changed int64
 }
 
-// A sighting is a file's digest, and how the share's copy looked when it was last known whole.
-type sighting struct {
+// Stamp returns a text that changes whenever the file does.
+func Stamp(info fs.FileInfo) string { return fmt.Sprint(stampOf(info)) }
+
+// A knownFile is a file's digest, and how the share's copy looked when it was last known whole.
+type knownFile struct {
 	Digest storage.Digest
 	Copy   stamp
 }
@@ -39,19 +43,19 @@ type sighting struct {
 type digests struct {
 	path  string
 	began time.Time
-	known map[stamp]sighting
+	known map[stamp]knownFile
 	// files are those of this run.
 	files []*file
 }
 
 // loadDigests returns nil, which remembers nothing, if the input is too small to gain by it.
 func (g *gatherer) loadDigests() *digests {
-	if g.Digests == "" || len(g.files) < leastRememberedFiles && g.bytes < leastRememberedBytes {
+	if len(g.files) < leastRememberedFiles && g.bytes < leastRememberedBytes {
 		return nil
 	}
 	here, _ := os.Getwd()
 	name := storage.RefOf([]byte(here + "\x00" + g.Target)).Digest.String()
-	d := &digests{path: filepath.Join(g.Digests, name), began: g.began, known: map[stamp]sighting{}}
+	d := &digests{path: filepath.Join(g.home.Digests(), name), began: g.began, known: map[stamp]knownFile{}}
 	data, _ := storage.ReadFile(d.path, 32<<20)
 	body, ok := bytes.CutPrefix(data, []byte(digestsMagic))
 	if !ok || len(body) < 4 || binary.BigEndian.Uint32(body) != crc32.ChecksumIEEE(body[4:]) {
@@ -59,7 +63,7 @@ func (g *gatherer) loadDigests() *digests {
 	}
 	for record := range slices.Chunk(body[4:], recordSize) {
 		if len(record) == recordSize {
-			d.known[decodeStamp(record)] = sighting{storage.Digest(record[2*stampSize:]), decodeStamp(record[stampSize:])}
+			d.known[decodeStamp(record)] = knownFile{storage.Digest(record[2*stampSize:]), decodeStamp(record[stampSize:])}
 		}
 	}
 	return d

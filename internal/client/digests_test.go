@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"playpen/internal/home"
 	"playpen/storage"
 	"playpen/storage/share"
 )
@@ -21,7 +22,7 @@ func TestOnlyASettledFileIsRemembered(t *testing.T) {
 	}
 	// recalled packs the file as if it were so much later, and reports whether it went unread.
 	recalled := func(later time.Duration) bool {
-		g := newGatherer(Input{Digests: filepath.Join(dir, "digests")})
+		g := newGatherer(Input{}, home.Host(dir))
 		g.began, g.Program.Entry.Path = g.began.Add(later), "data"
 		if err := g.addPath(data, "data", false); err != nil {
 			t.Fatal(err)

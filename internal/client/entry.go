@@ -14,7 +14,7 @@ import (
 	"playpen/storage/tree"
 )
 
-// maxScriptSize is the most of an entry script that is read into memory to mend it.
+// maxScriptSize is the most of an entry script that is read into memory to normalise it.
 const maxScriptSize = 16 << 20
 
 // interpreters has the command for each --lang and each extension.
@@ -67,9 +67,9 @@ func (g *gatherer) chooseEntry() (string, error) {
 	return "", fmt.Errorf("%s has several scripts (%s); say which to start with --entry FILE", g.Target, text.Clip(strings.Join(scripts, ", "), 200))
 }
 
-// mend makes the entry script fit to run, before it is signed, and returns how it
+// normalise gives the entry script UTF-8 and LF line ends before it is signed, and returns how it
 // begins. No other file is ever changed.
-func (g *gatherer) mend(entry string) ([]byte, error) {
+func (g *gatherer) normalise(entry string) ([]byte, error) {
 	f := g.files[entry]
 	var buf bytes.Buffer
 	head := f.Content

@@ -68,7 +68,7 @@ func (w folderWalk) addEntry(name string, e fs.DirEntry, rules *ignore.Folder) e
 		f.Path, f.extra = inJob, w.extra
 		return w.gatherer.add(f)
 	}
-	if same(full, w.Home) || same(full, w.Keys) {
+	if IsHostFolder(full, w.home) {
 		w.note("left out %s, which holds the host's keys", full)
 		return nil
 	}

@@ -15,21 +15,34 @@ import (
 	"playpen/storage"
 )
 
-// hostPatience is how long a follower waits for playpen-serve to come back.
-const hostPatience = 5 * time.Minute
+// serverReturnTimeout is how long a follower waits for playpen-serve to come back.
+const serverReturnTimeout = 5 * time.Minute
+
+var errUnrecorded = errors.New(job.CancelUnrecorded)
 
 // A Follower copies one run's logs, each byte once, across calls and across restarts of the host.
 type Follower struct {
-	Client
 	ID string
-	// Logs are where stdout and stderr go.
+	// Logs are where stdout and stderr go. They are Excerpts unless the caller replaces them.
 	Logs [len(job.Streams)]io.Writer
-	// Note, if set, is told why the run is not moving, and then "" when it is again.
-	Note func(string)
 
+	client *Client
+	// local says that the run is on this computer, so that a server may be started for it.
+	local bool
+	// returnIfUnrecorded ends the wait with errUnrecorded once the job is stopped and only its record is missing.
+	returnIfUnrecorded bool
+	// tell, if set, hears why the run is not moving. holdUp is the present reason, and pending is about to tell it.
+	tell    func(string)
+	holdUp  string
+	pending *time.Timer
 	// at is how much of each log has been copied, and copied is its digest so far.
 	at     job.Offsets
 	copied [len(job.Streams)]*storage.Hasher
+}
+
+// Follow returns a Follower of the run with that ID.
+func (c *Client) Follow(id string) *Follower {
+	return &Follower{ID: id, Logs: [...]io.Writer{&Excerpt{}, &Excerpt{}}, client: c}
 }
 
 // A LogChangedError says that a log was copied as it came, and that the machine then replaced it.
@@ -45,6 +58,7 @@ func (e *LogChangedError) Error() string {
 
 // Wait copies the logs as they come, and returns the run once it has ended.
 func (f *Follower) Wait(ctx context.Context) (job.Run, error) {
+	defer f.say("")
 	for waited, pause := time.Duration(0), time.Duration(0); ; waited += pause {
 		before, since := f.at, time.Now()
 		run, err := f.copy(ctx, true)
@@ -54,11 +68,11 @@ func (f *Follower) Wait(ctx context.Context) (job.Run, error) {
 		if f.at != before || time.Since(since) > time.Second {
 			waited = 0
 		}
-		if waited > hostPatience {
+		if waited > serverReturnTimeout {
 			return run, fmt.Errorf("%w, then pick the run up with `playpen logs -f %s`", err, f.ID)
 		}
-		if f.StartHost != nil {
-			if err := f.StartHost(ctx); err != nil {
+		if f.local {
+			if err := startServer(ctx, f.client.Home); err != nil {
 				return run, err
 			}
 		}
@@ -75,15 +89,29 @@ func (f *Follower) Wait(ctx context.Context) (job.Run, error) {
 // SoFar copies what there is of the logs, and returns the run as it stands.
 func (f *Follower) SoFar(ctx context.Context) (job.Run, error) { return f.copy(ctx, false) }
 
-func (f *Follower) say(note string) {
-	if f.Note != nil {
-		f.Note(note)
+// OnHoldUp has tell called, from another goroutine, with each reason that keeps the run from moving for a while.
+func (f *Follower) OnHoldUp(tell func(string)) { f.tell = tell }
+
+func (f *Follower) say(reason string) {
+	if f.tell == nil || reason == f.holdUp {
+		return
+	}
+	f.holdUp = reason
+	if f.pending != nil {
+		f.pending.Stop()
+	}
+	if reason != "" {
+		f.pending = time.AfterFunc(2500*time.Millisecond, func() { f.tell(reason) })
 	}
 }
 
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
-	run, err := f.Socket.Follow(ctx, f.ID, f.at, wait, func(u job.Update) error {
-		if f.say(u.Note); len(u.Data) == 0 {
+	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, func(u job.Update) error {
+		if f.returnIfUnrecorded && u.Note == job.CancelUnrecorded {
+			return errUnrecorded
+		}
+		f.say(u.Note)
+		if len(u.Data) == 0 {
 			meter.Report(ctx, u.Progress)
 			return nil
 		}
@@ -92,7 +120,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 	})
 	meter.Report(ctx, meter.Progress{})
 	if errors.Is(err, api.ErrDown) { // What has ended can be read without it.
-		if stored, findErr := f.Find(f.ID); findErr == nil && stored.State.Final() {
+		if stored, findErr := f.client.Find(f.ID); findErr == nil && stored.State.Final() {
 			run, err = stored, nil
 		}
 	}
@@ -100,8 +128,9 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 		return run, err
 	}
 	f.say("")
-	if run.State == job.Refused && f.Digests != "" {
-		_ = os.RemoveAll(f.Digests) // In case the share has decayed, which the next run then mends.
+	if run.State == job.Refused {
+		// The share's copy of a file may be damaged. Without the remembered digests, the next run stores it again.
+		_ = os.RemoveAll(f.client.Home.Digests())
 	}
 	return run, cmp.Or(f.finish(ctx, run, job.Stdout), f.finish(ctx, run, job.Stderr))
 }
@@ -111,7 +140,7 @@ func (f *Follower) finish(ctx context.Context, run job.Run, stream job.Stream) e
 	stored := run.Logs[stream]
 	if f.at[stream] < stored.Size {
 		rest := &skipper{logWriter{f, stream}, f.at[stream]}
-		if err := f.copyObject(ctx, rest, run.ID, stored); err != nil {
+		if err := f.client.copyObject(ctx, rest, run.ID, stored); err != nil {
 			return fmt.Errorf("%s: %w", stream, err)
 		}
 	}
@@ -145,16 +174,7 @@ func (w logWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Find returns the run that a person means by an ID, the start of one, or "last".
-func (c Client) Find(name string) (job.Run, error) {
-	l, err := c.Ledger()
-	if err != nil {
-		return job.Run{}, err
-	}
-	return l.Find(name)
-}
-
-func (c Client) copyObject(ctx context.Context, w io.Writer, id string, ref storage.Ref) error {
+func (c *Client) copyObject(ctx context.Context, w io.Writer, id string, ref storage.Ref) error {
 	objects, err := c.Bucket.Objects(id)
 	if err != nil {
 		return err
@@ -170,7 +190,8 @@ type skipper struct {
 
 func (s *skipper) Write(p []byte) (int, error) {
 	n := min(int64(len(p)), s.skip)
-	if s.skip -= n; n == int64(len(p)) {
+	s.skip -= n
+	if n == int64(len(p)) {
 		return len(p), nil
 	}
 	written, err := s.w.Write(p[n:])

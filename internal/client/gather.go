@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"playpen/internal/home"
 	"playpen/internal/meter"
 	"playpen/internal/text"
 	"playpen/storage"
@@ -23,6 +24,8 @@ import (
 type gatherer struct {
 	Input
 	Pack
+	// home is left out of any folder that holds it, and its private keys are never sent.
+	home  home.Host
 	files map[string]*file
 	bytes int64
 	began time.Time
@@ -41,8 +44,9 @@ type file struct {
 	extra bool
 }
 
-func newGatherer(in Input) *gatherer {
-	return &gatherer{Input: in, Pack: Pack{content: map[storage.Ref]origin{}}, files: map[string]*file{}, began: time.Now()}
+func newGatherer(in Input, h home.Host) *gatherer {
+	empty := Pack{content: map[storage.Ref]origin{}}
+	return &gatherer{Input: in, Pack: empty, home: h, files: map[string]*file{}, began: time.Now()}
 }
 
 func (g *gatherer) note(format string, args ...any) {
@@ -215,7 +219,13 @@ func (g *gatherer) spool(name, dest string, r io.Reader) (*file, error) {
 // isSecret reports whether path is the host's folder, that of its keys, or a private key.
 func (g *gatherer) isSecret(path string) bool {
 	real, err := filepath.EvalSymlinks(path)
-	return err == nil && (same(real, g.Home) || same(real, g.Keys) || same(filepath.Dir(real), g.Keys) && !strings.HasSuffix(real, ".pub"))
+	isPrivateKey := same(filepath.Dir(real), g.home.Keys()) && !strings.HasSuffix(real, ".pub")
+	return err == nil && (isPrivateKey || IsHostFolder(real, g.home))
+}
+
+// IsHostFolder reports whether path is, by any name, the host's folder or that of its keys.
+func IsHostFolder(path string, h home.Host) bool {
+	return same(path, string(h)) || same(path, h.Keys())
 }
 
 func errSecret(path string) error {

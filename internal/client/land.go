@@ -19,7 +19,15 @@ import (
 const outFolder = "playpen-out"
 
 // DefaultDir is where a run's outputs land when no folder is named.
-func DefaultDir(id string) string { return filepath.Join(outFolder, id) }
+func (d Destination) DefaultDir(id string) string { return filepath.Join(d.Dir, outFolder, id) }
+
+// ForgetLast removes the link "last", so that an earlier run's outputs are not taken for those of one that
+// landed none. It leaves alone anything there that is not a link.
+func (d Destination) ForgetLast() {
+	if _, err := os.Readlink(d.DefaultDir("last")); err == nil && d.Out == "" {
+		_ = os.Remove(d.DefaultDir("last"))
+	}
+}
 
 // A Landing is where a run's outputs went.
 type Landing struct {
@@ -29,17 +37,18 @@ type Landing struct {
 	Blocked []job.Skipped
 }
 
-// Land puts a run's outputs in dir, or in DefaultDir and links that as "last". They
+// Land puts a run's outputs in the folder that the user chose, or in DefaultDir and links that as "last". They
 // get no execute bit, go through no link, and replace only files that an earlier
 // landing put there and that are still as it left them. If some are blocked, the
 // others land and the error says so.
-func (c Client) Land(ctx context.Context, id string, results job.Results, dir string) (landing Landing, err error) {
+func (c *Client) Land(ctx context.Context, id string, results job.Results, to Destination) (landing Landing, err error) {
+	dir := to.Out
 	if len(results.Outputs) == 0 {
 		return landing, nil
 	}
-	l := &lander{dir: dir, home: c.Home, made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
+	l := &lander{dir: dir, home: string(c.Home), made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
 	if dir == "" {
-		l.dir = DefaultDir(id)
+		l.dir = to.DefaultDir(id)
 	}
 	if l.dir, err = filepath.Abs(l.dir); err == nil {
 		err = os.MkdirAll(l.dir, 0o777)
@@ -49,7 +58,7 @@ func (c Client) Land(ctx context.Context, id string, results job.Results, dir st
 	}
 	landing.Dir = l.dir
 	if dir != "" { // No other run lands in the default folder.
-		defer l.remember(c.Landed)()
+		defer l.remember(c.Home.Landed())()
 	}
 	objects, err := c.Bucket.Objects(id)
 	if err != nil {
@@ -74,8 +83,8 @@ func (c Client) Land(ctx context.Context, id string, results job.Results, dir st
 		return landing, undelivered(id, err)
 	}
 	if dir == "" {
-		UnlinkLast()
-		_ = os.Symlink(id, lastLink)
+		to.ForgetLast()
+		_ = os.Symlink(id, to.DefaultDir("last"))
 	}
 	return landing, nil
 }
@@ -85,16 +94,6 @@ func undelivered(id string, err error) error {
 		return fmt.Errorf("the stored outputs are damaged: %w; see `playpen verify %s`", err, id)
 	}
 	return fmt.Errorf("%w; the outputs are safe, get them with `playpen get %s DIR`", err, id)
-}
-
-var lastLink = filepath.Join(outFolder, "last")
-
-// UnlinkLast removes the link "last", so that an earlier run's outputs are not taken
-// for those of one that had none. It leaves alone anything there that is not a link.
-func UnlinkLast() {
-	if _, err := os.Readlink(lastLink); err == nil {
-		_ = os.Remove(lastLink)
-	}
 }
 
 // blocked says what is in an output's way. Its bytes have not been read yet.

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,39 +23,33 @@ import (
 // Input says what goes into a job or a script.
 type Input struct {
 	// Target is a file, a folder, or "-" for a script on Stdin.
-	Target string
-	Args   []string
+	Target string   `json:"target"`
+	Args   []string `json:"args"`
 	// Files are PATH[:DEST], and StdinFile is what the job reads, or "-" for Stdin.
-	Files     []string
-	StdinFile string
-	Stdin     io.Reader
+	Files     []string  `json:"files"`
+	StdinFile string    `json:"stdin_file"`
+	Stdin     io.Reader `json:"-"`
 
-	Exclude     []string
-	Entry, Lang string
-	Env         map[string]string
-	Collect     []string
-	Merge       bool
-	// Timeout is zero for the default.
-	Timeout time.Duration
-
-	// Home is left out of any folder that holds it, and nothing under Keys is ever sent.
-	Home, Keys string
-	// Digests, if set, is the folder in which those of unchanged files are remembered.
-	Digests string
+	Exclude []string `json:"exclude"`
+	Entry   string   `json:"entry"`
+	Lang    string   `json:"lang"`
+	Collect []string `json:"collect"`
+	Merge   bool     `json:"merge"`
 }
 
 // A Pack is a program that is ready to sign, and knows where its content is.
 type Pack struct {
 	Program job.Program
 	Index   *tree.Index
-	// Notes tell the user what was mended or left out against expectation.
+	// Notes tell the user what was changed or left out against expectation.
 	Notes []string
 	// Excluded lists the paths that a glob left out.
 	Excluded []string
 	// ReadsStdin says that our own stdin is among the input.
 	ReadsStdin bool
-	// PackagesSize is what a machine may have to fetch of a wheel set and a container.
-	PackagesSize int64
+
+	// packagesSize is what a machine may have to fetch of a wheel set and a container.
+	packagesSize int64
 
 	script  string
 	stdin   storage.Ref
@@ -66,8 +58,11 @@ type Pack struct {
 	spools  []io.Closer
 }
 
-// Close frees what p holds of input that could be read only once.
+// Close frees what p holds of input that could be read only once. It may be called on nil.
 func (p *Pack) Close() {
+	if p == nil {
+		return
+	}
 	for _, spool := range p.spools {
 		spool.Close()
 	}
@@ -79,9 +74,8 @@ type origin struct {
 	storage.Source
 }
 
-// NewPack reads and hashes the input. It writes nothing, bar a nameless temporary file.
-func NewPack(ctx context.Context, in Input) (*Pack, error) {
-	g := newGatherer(in)
+// packTarget reads and hashes the input. The only thing that it writes is a temporary copy of a pipe.
+func (g *gatherer) packTarget(ctx context.Context) (*Pack, error) {
 	entry, err := g.addTarget()
 	if err != nil {
 		return nil, err
@@ -89,7 +83,7 @@ func NewPack(ctx context.Context, in Input) (*Pack, error) {
 	if err := g.addFiles(entry); err != nil {
 		return nil, err
 	}
-	head, err := g.mend(entry)
+	head, err := g.normalise(entry)
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +95,11 @@ func NewPack(ctx context.Context, in Input) (*Pack, error) {
 	return g.finish(ctx)
 }
 
-// PackScript is NewPack for a published script, whose content is in the share.
-func (c Client) PackScript(ctx context.Context, script signing.Verified[job.Script], in Input) (*Pack, error) {
-	g := newGatherer(in)
+// packScript is packTarget for a published script, whose content is in the share.
+func (g *gatherer) packScript(ctx context.Context, s share.Share, script signing.Verified[job.Script]) (*Pack, error) {
 	g.Program = script.Predicate().Program
 	g.script = share.Name{Base: script.Predicate().Name, Pin: script.Pin()}.String()
-	index, err := tree.Read(ctx, c.Share.Blobs(), g.Program.Index)
+	index, err := tree.Read(ctx, s.Blobs(), g.Program.Index)
 	if err != nil {
 		return nil, fmt.Errorf("script %s: %w; publish it again", script.Predicate().Name, err)
 	}
@@ -148,7 +141,8 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	}
 	var entries []tree.Entry
 	for _, f := range g.files {
-		if entries = append(entries, f.Entry); f.from.Source != nil {
+		entries = append(entries, f.Entry)
+		if f.from.Source != nil {
 			g.content[f.Content] = f.from
 		}
 	}
@@ -165,13 +159,6 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	g.content[p.Index] = inMemory("the index", encoded)
 	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
 	p.Merge = p.Merge || g.Merge
-	if p.Env = maps.Clone(p.Env); p.Env == nil {
-		p.Env = map[string]string{}
-	}
-	maps.Copy(p.Env, g.Env)
-	if g.Timeout > 0 {
-		p.Limits.TimeoutMS = max(g.Timeout.Milliseconds(), 1)
-	}
 	return &g.Pack, nil
 }
 

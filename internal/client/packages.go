@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/signing"
 	"playpen/storage"
@@ -13,22 +14,26 @@ import (
 )
 
 // Package returns a wheel set or a container, verified. One that is not there matches share.ErrNotFound.
-func Package[T job.Package](ctx context.Context, s share.Share, name share.Name, trusted func() (signing.PublicKey, error)) (v signing.Verified[T], _ error) {
+func Package[T job.Package](ctx context.Context, c *Client, spelling string) (v signing.Verified[T], _ error) {
+	name, err := share.ParseName(spelling)
+	if err != nil {
+		return v, err
+	}
 	kind := (*new(T)).Kind()
-	item, err := s.Lookup(kind, name)
+	item, err := c.Share.Lookup(kind, name)
 	if errors.Is(err, share.ErrNotFound) {
 		return v, fmt.Errorf("%w; `playpen %s list` shows what is, and `playpen %[2]s add` adds to it", err, kind)
 	} else if err != nil {
 		return v, err
 	}
-	key, err := trusted()
+	key, err := c.Home.PublicKey(home.SigningKey)
 	if err != nil {
 		return v, err
 	}
 	if !name.IsPinned() {
 		name = item.Pinned
 	}
-	bundle, err := storage.ReadAll(ctx, s.Blobs(), item.Bundle, signing.MaxBundleSize)
+	bundle, err := storage.ReadAll(ctx, c.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
 	if err == nil {
 		v, err = job.VerifyPackage[T](bundle, name, key)
 	}
@@ -39,7 +44,7 @@ func Package[T job.Package](ctx context.Context, s share.Share, name share.Name,
 }
 
 // StoreIndex durably stores the index of entries, whose content is in the share.
-func (c Client) StoreIndex(ctx context.Context, name string, entries []tree.Entry) (job.Files, error) {
+func (c *Client) StoreIndex(ctx context.Context, name string, entries []tree.Entry) (job.Files, error) {
 	index, err := tree.New(entries)
 	if err != nil {
 		return job.Files{}, err
@@ -55,7 +60,7 @@ func (c Client) StoreIndex(ctx context.Context, name string, entries []tree.Entr
 }
 
 // PublishPackage signs p, whose index is stored, and returns its name with the pin.
-func (c Client) PublishPackage(ctx context.Context, signer *signing.Signer, p job.Package) (share.Name, error) {
+func (c *Client) PublishPackage(ctx context.Context, signer *signing.Signer, p job.Package) (share.Name, error) {
 	bundle, pin, err := signer.Sign(p)
 	pinned := share.Name{Base: p.Named().Name, Pin: pin}
 	if err != nil {

@@ -3,10 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
+	"playpen/internal/api"
 	"playpen/internal/job"
 	"playpen/storage"
 )
@@ -62,8 +65,13 @@ type Report struct {
 	Limits job.Enforcement `json:"limits,omitzero"`
 }
 
-// NewReport returns the Report of a run, with its lists never null.
-func NewReport(run job.Run, results job.Results, stdout, stderr *Excerpt) Report {
+// NewReport returns the Report of a run, with its lists never null. It holds the text of the logs that are Excerpts.
+func NewReport(run job.Run, results job.Results, logs [len(job.Streams)]io.Writer) Report {
+	excerpt := func(stream job.Stream) *Excerpt {
+		e, _ := logs[stream].(*Excerpt)
+		return cmp.Or(e, &Excerpt{})
+	}
+	stdout, stderr := excerpt(job.Stdout), excerpt(job.Stderr)
 	report := Report{
 		Summary: Summarise(run), Stdout: stdout.String(), Stderr: stderr.String(),
 		Truncated: run.Outcome.Truncated || stdout.cut() || stderr.cut(),
@@ -77,8 +85,28 @@ func NewReport(run job.Run, results job.Results, stdout, stderr *Excerpt) Report
 	return report
 }
 
+// ReportWithoutOutput returns the Report of a run that has not started.
+func ReportWithoutOutput(run job.Run) Report {
+	return NewReport(run, job.Results{}, [len(job.Streams)]io.Writer{})
+}
+
+// Show returns the Report of a run as it stands. While the server is down, an unfinished run's logs are left out.
+func (c *Client) Show(ctx context.Context, run job.Run, withLogs bool) (Report, error) {
+	f := c.Follow(run.ID)
+	if withLogs {
+		now, err := f.SoFar(ctx)
+		if err == nil {
+			run = now
+		} else if !errors.Is(err, api.ErrDown) {
+			return Report{}, err
+		}
+	}
+	results, err := c.Results(ctx, run)
+	return NewReport(run, results, f.Logs), err
+}
+
 // Results returns the list of a run's outputs, which is empty if none were stored.
-func (c Client) Results(ctx context.Context, run job.Run) (job.Results, error) {
+func (c *Client) Results(ctx context.Context, run job.Run) (job.Results, error) {
 	if run.Results.Size == 0 {
 		return job.Results{}, nil
 	}

@@ -19,7 +19,7 @@ type Resigned struct {
 
 // Resign signs with next all that old signed and that machines may yet be given: every version
 // of every name, and the queued runs. Pins stay. It may be repeated. Seize the share first.
-func (c Client) Resign(ctx context.Context, old signing.PublicKey, next *signing.Signer) (Resigned, error) {
+func (c *Client) Resign(ctx context.Context, old signing.PublicKey, next *signing.Signer) (Resigned, error) {
 	r := Resigned{Signed: []string{}, Skipped: []job.Skipped{}}
 	resign := func(name string, bundle []byte, err error, pin storage.Digest, store func([]byte) error) error {
 		if err == nil {
@@ -65,7 +65,7 @@ func (c Client) Resign(ctx context.Context, old signing.PublicKey, next *signing
 }
 
 // Endorse publishes old's word that next replaces it, which machines follow when they connect.
-func (c Client) Endorse(ctx context.Context, old *signing.Signer, next signing.PublicKey) error {
+func (c *Client) Endorse(ctx context.Context, old *signing.Signer, next signing.PublicKey) error {
 	bundle, pin, err := old.Sign(signing.Rotation{Next: next})
 	if err != nil {
 		return err

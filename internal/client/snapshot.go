@@ -7,15 +7,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"playpen/internal/home"
 )
 
 // A Snapshot says how each file of an Input stands on disk, by its real path. Two differ
 // if a file was saved, replaced, added or removed between them.
 type Snapshot map[string]stamp
 
-// Snapshot looks at the files that NewPack would send, and reads none. It leaves out
+// Snapshot looks at the files that a run would send, and reads none. It leaves out
 // editors' scratch files in folders, and the files in own, such as where our output goes.
-func (in Input) Snapshot(own ...fs.FileInfo) Snapshot {
+func (in Input) Snapshot(h home.Host, own ...fs.FileInfo) Snapshot {
 	s := Snapshot{}
 	for _, source := range in.sources() {
 		source = realPath(source)
@@ -25,9 +27,9 @@ func (in Input) Snapshot(own ...fs.FileInfo) Snapshot {
 			s[source] = stampOf(info)
 			continue
 		}
-		g := newGatherer(in)
+		g := newGatherer(in, h)
 		if err := g.addFolder(source, ".", false); err != nil {
-			s[source] = stamp{Size: -1} // Mending it is a change.
+			s[source] = stamp{Size: -1} // Correcting the mistake then counts as a change.
 		}
 		for name := range g.files {
 			path := filepath.Join(source, name)

@@ -9,17 +9,11 @@ import (
 	"path/filepath"
 	"reflect"
 
+	"playpen/internal/home"
 	"playpen/internal/job"
 	"playpen/signing"
 	"playpen/storage"
 )
-
-// Keys are the public keys that a run is checked against.
-type Keys struct {
-	// Signing has every key that may have signed the job.
-	Signing []signing.PublicKey
-	Receipt signing.PublicKey
-}
 
 // A Proof is a run's receipt that has been checked against all that it names.
 type Proof struct {
@@ -33,7 +27,15 @@ type Proof struct {
 
 // Verify checks the receipt's signature, that it is the one of this run and of the
 // job that was signed, and every stored byte of the logs and outputs.
-func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, err error) {
+func (c *Client) Verify(ctx context.Context, run job.Run) (p Proof, err error) {
+	signingKeys, err := c.Home.SigningKeys()
+	if err != nil {
+		return p, err
+	}
+	receiptKey, err := c.Home.PublicKey(home.ReceiptKey)
+	if err != nil {
+		return p, err
+	}
 	switch {
 	case !run.State.Final():
 		return p, fmt.Errorf("it is still %s and has no receipt yet; wait with `playpen logs -f %s`", run.State, run.ID)
@@ -43,18 +45,19 @@ func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, er
 	if p.receipt, err = c.Bucket.Receipt(ctx, run.ID, signing.MaxBundleSize); err != nil {
 		return p, fmt.Errorf("the receipt: %w", err)
 	}
-	verified, err := signing.Verify[job.Receipt](p.receipt, keys.Receipt)
+	verified, err := signing.Verify[job.Receipt](p.receipt, receiptKey)
 	if err != nil {
 		return p, fmt.Errorf("the receipt: %w", err)
 	}
-	if p.Receipt = verified.Predicate(); !reflect.DeepEqual(p.Receipt, run.Receipt()) {
+	p.Receipt = verified.Predicate()
+	if !reflect.DeepEqual(p.Receipt, run.Receipt()) {
 		return p, errors.New("the receipt is signed, but does not say what the ledger says of this run")
 	}
-	if p.statement, err = c.checkStatement(run, keys.Signing); err != nil {
+	if p.statement, err = c.checkStatement(run, signingKeys); err != nil {
 		return p, fmt.Errorf("the signed job: %w", err)
 	}
 	if !run.Keyboard {
-		j, _ := signing.Verify[job.Job](p.statement, keys.Signing...)
+		j, _ := signing.Verify[job.Job](p.statement, signingKeys...)
 		p.HasVariables = len(j.Predicate().Env) > 0
 	}
 	for stream, ref := range run.Logs {
@@ -80,7 +83,7 @@ func (c Client) Verify(ctx context.Context, run job.Run, keys Keys) (p Proof, er
 	return p, nil
 }
 
-func (c Client) checkStatement(run job.Run, keys []signing.PublicKey) ([]byte, error) {
+func (c *Client) checkStatement(run job.Run, keys []signing.PublicKey) ([]byte, error) {
 	l, err := c.Ledger()
 	if err != nil {
 		return nil, err
@@ -107,7 +110,7 @@ func pinOf[T signing.Predicate](bundle []byte, keys []signing.PublicKey) (storag
 
 // Export writes the receipt, its subjects and the signed job to dir, for other people to check. It replaces no
 // file. A job that has variables is written only withVariables, because it cannot be checked without their values.
-func (c Client) Export(ctx context.Context, p Proof, dir string, withVariables bool) error {
+func (c *Client) Export(ctx context.Context, p Proof, dir string, withVariables bool) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}

@@ -50,6 +50,16 @@ func Args(c *cli.Context, least, most int) ([]string, error) {
 	}
 }
 
+// Exclusive returns an error if the flag is given together with one of the others.
+func Exclusive(c *cli.Context, flag string, others ...string) error {
+	for _, other := range others {
+		if c.IsSet(flag) && c.IsSet(other) {
+			return Usage(c, "--%s and --%s do not go together", flag, other)
+		}
+	}
+	return nil
+}
+
 // A Program is a command-line program made of verbs.
 type Program struct {
 	App *cli.App

@@ -3,8 +3,6 @@
 package console
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -21,10 +19,8 @@ func JSONFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print one JSON document"}
 }
 
-// Say prints one line of the program's own words on stderr.
-func Say(c *cli.Context, format string, args ...any) {
-	fmt.Fprintf(c.App.ErrWriter, "%s: %s\n", c.App.Name, text.Line(fmt.Sprintf(format, args...)))
-}
+// Say is Printer.Say for a command.
+func Say(c *cli.Context, format string, args ...any) { For(c).Say(format, args...) }
 
 // Sayer returns Say for packages that take a function to speak through.
 func Sayer(c *cli.Context) func(format string, args ...any) {
@@ -37,40 +33,16 @@ func Logger(c *cli.Context) func(format string, args ...any) {
 	return func(format string, args ...any) { l.Print(text.Line(fmt.Sprintf(format, args...))) }
 }
 
-// Print prints one line of a result on stdout.
-func Print(c *cli.Context, format string, args ...any) error {
-	_, err := fmt.Fprintln(c.App.Writer, text.Line(fmt.Sprintf(format, args...)))
-	return err
-}
+// Print is Printer.Print for a command.
+func Print(c *cli.Context, format string, args ...any) error { return For(c).Print(format, args...) }
 
-// Report prints v as JSON under --json, and otherwise one line.
+// Report is Printer.Report for a command.
 func Report(c *cli.Context, v any, format string, args ...any) error {
-	if c.Bool("json") {
-		return JSON(c, v)
-	}
-	return Print(c, format, args...)
+	return For(c).Report(v, format, args...)
 }
 
-// JSON prints v as one document on stdout.
-func JSON(c *cli.Context, v any) error {
-	var doc, safe bytes.Buffer
-	enc := json.NewEncoder(&doc)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
-	if err := enc.Encode(v); err != nil {
-		return err
-	}
-	// JSON lets C1 controls and bidirectional marks through; a terminal acts on them.
-	for _, r := range doc.String() {
-		if r != '\n' && text.Active(r) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	_, err := safe.WriteTo(c.App.Writer)
-	return err
-}
+// JSON is Printer.JSON for a command.
+func JSON(c *cli.Context, v any) error { return For(c).JSON(v) }
 
 // IsTerminal reports whether w is a terminal.
 func IsTerminal(w io.Writer) bool {

@@ -29,19 +29,22 @@ func List[T any](c *cli.Context, items []T, empty, header string, row func(T) []
 	return Table(c, rows)
 }
 
+// Table is Printer.Table for a command.
+func Table(c *cli.Context, rows [][]string) error { return For(c).Table(rows) }
+
 // Table prints rows on stdout in aligned columns. A first row in capitals is a header.
-func Table(c *cli.Context, rows [][]string) error {
+func (p Printer) Table(rows [][]string) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	l := layout{colour: colourful(c.App.Writer)}
+	l := layout{colour: colourful(p.Stdout)}
 	if first := strings.Join(rows[0], ""); first == strings.ToUpper(first) {
 		l.header = rows[0]
 	}
-	if f, ok := c.App.Writer.(interface{ Fd() uintptr }); ok {
+	if f, ok := p.Stdout.(interface{ Fd() uintptr }); ok {
 		l.columns, _, _ = term.GetSize(int(f.Fd()))
 	}
-	_, err := io.WriteString(c.App.Writer, strings.Join(l.lines(rows), "\n")+"\n")
+	_, err := io.WriteString(p.Stdout, strings.Join(l.lines(rows), "\n")+"\n")
 	return err
 }
 

@@ -28,7 +28,7 @@ func TestWheelsAddedAtOnceAreAllKept(t *testing.T) {
 	for _, p := range adding {
 		p.exits(0)
 	}
-	if got := r.packagesOf("default"); got != "a-1.0 b-1.0 c-1.0" {
+	if got := r.defaultPackages(); got != "a-1.0 b-1.0 c-1.0" {
 		t.Errorf("the set has %s", got)
 	}
 }
@@ -44,7 +44,7 @@ func TestPipsFlagsAndPipedRequirements(t *testing.T) {
 		"--no-index", "-f", "index", "--pre", "-c", r.write("limits.txt", "base<2"), "-r", "/dev/stdin")
 	cmd.Stdin = strings.NewReader("app\n")
 	start(t, cmd).exits(0)
-	if got := r.packagesOf("default"); got != "app-2.0rc1 base-1.0" {
+	if got := r.defaultPackages(); got != "app-2.0rc1 base-1.0" {
 		t.Errorf("the set has %s", got)
 	}
 }

@@ -45,9 +45,9 @@ func (r *rig) addWheels(args ...string) *process {
 	return start(r.t, cmd)
 }
 
-func (r *rig) packagesOf(set string) string {
+func (r *rig) defaultPackages() string {
 	var names []string
-	for _, p := range decode[[]struct{ Packages []struct{ File string } }](r.playpen("wheels", "list", set, "--json").exits(0))[0].Packages {
+	for _, p := range decode[[]struct{ Packages []struct{ File string } }](r.playpen("wheels", "list", "default", "--json").exits(0))[0].Packages {
 		names = append(names, strings.TrimSuffix(strings.TrimSuffix(p.File, ".whl"), "-py3-none-any"))
 	}
 	return strings.Join(names, " ")
@@ -65,7 +65,7 @@ func TestWheelsAreChosenForTheMachine(t *testing.T) {
 		r.wheel("native", tags)
 	}
 	r.addWheels("--platform", foreign, "app").exits(0)
-	if got := r.packagesOf("default"); got != "app-1.0 native-1.0-cp39-cp39-manylinux2014_aarch64 older-1.0" {
+	if got := r.defaultPackages(); got != "app-1.0 native-1.0-cp39-cp39-manylinux2014_aarch64 older-1.0" {
 		t.Errorf("the set has %s", got)
 	}
 	r.sh("python3 -c 'import native'", "--local").exits(1).says("is for Python 3.9 on aarch64 and was left out")
@@ -112,7 +112,7 @@ func TestWheelSet(t *testing.T) {
 	r.wheel("base", "3.0")
 	r.addWheels(r.wheel("tool", "1.0", "base")).exits(0)
 	r.addWheels("base==3.0").exits(1).says("conflict")
-	if got := r.packagesOf("default"); got != "app-1.0 base-1.0 tool-1.0" {
+	if got := r.defaultPackages(); got != "app-1.0 base-1.0 tool-1.0" {
 		t.Errorf("the set has %s", got)
 	}
 	r.addWheels("base==2.0").exits(0).says("base==2.0 replaces base==1.0")

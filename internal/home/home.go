@@ -24,10 +24,18 @@ func FindHost() (Host, error) {
 // OpenHost is FindHost for commands that need `playpen init` to have been run.
 func OpenHost() (Host, error) {
 	h, err := FindHost()
-	if err == nil && !h.Exists() {
-		err = fmt.Errorf("%s is not set up as a host; run `playpen init`, or try `playpen run --local FILE`", h)
+	if err != nil {
+		return h, err
 	}
-	return h, err
+	return h, h.CheckSetUp()
+}
+
+// CheckSetUp returns an error unless `playpen init` has been run.
+func (h Host) CheckSetUp() error {
+	if !h.Exists() {
+		return fmt.Errorf("%s is not set up as a host; run `playpen init`, or try `playpen run --local FILE`", h)
+	}
+	return nil
 }
 
 // Exists reports whether Init has finished here.

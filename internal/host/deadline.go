@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"playpen/internal/job"
+	"playpen/internal/refusal"
 	"playpen/internal/text"
+	"playpen/internal/wire"
 )
 
 // slowestLink is the speed, in bytes a second, below which a transfer counts as stalled.
@@ -60,7 +62,7 @@ func (h *Host) ownDeadline(l *live) (time.Time, func()) {
 		}
 	case l.State == job.Queued:
 		if l.Wait != job.NoWait && !h.anyoneFor(l) {
-			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%s", h.nobodyCame(l)) }
+			return l.aloneSince.Add(l.Wait), func() { _ = h.refuse(l, "%w", h.nobodyCame(l)) }
 		}
 	case l.holder == nil && l.aloneSince.Add(h.LostAfter).Before(l.stageEnd):
 		return l.aloneSince.Add(h.LostAfter), func() {
@@ -97,20 +99,20 @@ func (h *Host) drainEnd(l *live) (_ time.Time, draining bool) {
 	return ended.Add(m.plan.Drain), true
 }
 
-func (h *Host) nobodyCame(l *live) string {
-	waited := " (waited " + text.Duration(l.Wait) + "); "
+func (h *Host) nobodyCame(l *live) error {
+	waited := text.Duration(l.Wait)
 	if why := h.takeoverInTheWay(l); why != "" {
-		return "no machine could take the job" + waited + why
+		return wire.Final("no machine could take the job (waited %s); %s", waited, why)
 	}
 	for name, m := range h.machines {
 		if m.quarantined() && h.answersTo(name, l.On) {
-			return m.quarantine()
+			return wire.Final("%s", m.quarantine())
 		}
 	}
 	if l.On != "" {
-		return l.On + " is not connected" + waited + "start `playpen-runner` on it, or give a longer --wait"
+		return refusal.MachineOffline.With(refusal.Fields{"machine": l.On, "waited": waited})
 	}
-	return "no machine is connected" + waited + "start `playpen-runner` on one, add one with `playpen invite NAME`, or use --local"
+	return refusal.NoMachine.With(refusal.Fields{"waited": waited})
 }
 
 // arm sets l's timer. Call it after anything that may bring the deadline closer.

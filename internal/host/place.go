@@ -10,6 +10,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/refusal"
 	"playpen/internal/text"
 	"playpen/internal/wire"
 	"playpen/storage/share"
@@ -52,7 +53,7 @@ func (h *Host) Place(ctx context.Context, need job.Need, note func(string) error
 			}
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			return place, wire.Final("%s", h.nobodyCame(waiting))
+			return place, h.nobodyCame(waiting)
 		}
 	}
 }
@@ -69,7 +70,7 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 	place.Unconfined = need.Unconfined
 	w, ok := h.workspaces[strings.ToLower(need.Workspace)]
 	if need.Resume && w.Runs == 0 {
-		return place, wire.Final("the workspace %s was removed, or has never been used; leave out --resume to start it afresh", need.Workspace)
+		return place, refusal.NothingToResume.With(refusal.Fields{"workspace": need.Workspace})
 	}
 	if ok {
 		fits := h.answersTo(w.Machine, need.On)
@@ -79,11 +80,11 @@ func (h *Host) place(need job.Need) (place job.Place, _ error) {
 		case empty && (!fits || barred || w.Destroyed != "" || need.On == "" && !h.expected(w.Machine)):
 			// Nothing is in it, so it may begin again elsewhere.
 		case w.Destroyed != "":
-			return place, wire.Final("%s", h.whyClosed(w.Workspace))
+			return place, h.whyClosed(w.Workspace)
 		case !fits && w.Machine == job.LocalMachine:
-			return place, wire.Final("the workspace %s is on this computer; add --local, or choose another name", w.Name)
+			return place, refusal.WorkspaceIsLocal.With(refusal.Fields{"workspace": w.Name})
 		case !fits:
-			return place, wire.Final("the workspace %s is on %s; use --on %[2]s, or choose another name", w.Name, w.Machine)
+			return place, refusal.WorkspaceElsewhere.With(refusal.Fields{"workspace": w.Name, "machine": w.Machine})
 		case barred:
 			return place, wire.Final("the workspace %s is on %s, but %s", w.Name, w.Machine, explainTakeover(w.Machine))
 		default:

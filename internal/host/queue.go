@@ -8,13 +8,14 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/refusal"
 	"playpen/internal/wire"
 	"playpen/signing"
 )
 
 var (
 	errStopping  = errors.New("playpen-serve is stopping")
-	errLocalOnly = wire.Final("playpen-serve is not running for other machines; start it with `playpen-serve`, or add --local to run on this computer")
+	errLocalOnly = refusal.LocalOnly.With(nil)
 )
 
 // Submit durably queues a signed job, whose content must be in the share. Wait,
@@ -49,7 +50,7 @@ func (h *Host) Submit(bundle []byte, wait time.Duration, inputSize int64, picked
 		return wire.Final("the limit of %d queued runs is reached; wait, or cancel some", job.MaxQueued)
 	}
 	if _, ok := h.open(run.Workspace); run.Workspace.IsSet() && !ok {
-		return wire.Final("%s", h.whyClosed(run.Workspace))
+		return h.whyClosed(run.Workspace)
 	}
 	if err := h.Ledger.CheckPresent(); err != nil {
 		return wire.Final("%v", err)
@@ -147,7 +148,7 @@ func (h *Host) requeue(l *live) {
 
 // refuse ends a queued run.
 func (h *Host) refuse(l *live, format string, args ...any) error {
-	if err := h.advance(l, job.Refuse{Reason: fmt.Sprintf(format, args...)}, time.Now()); err != nil {
+	if err := h.advance(l, job.Refuse{Reason: fmt.Errorf(format, args...)}, time.Now()); err != nil {
 		h.retryLater(l, err, func() { _ = h.refuse(l, format, args...) })
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"playpen/internal/job"
 	"playpen/internal/ledger"
+	"playpen/internal/refusal"
 	"playpen/internal/text"
 	"playpen/internal/wire"
 )
@@ -31,11 +32,11 @@ func (h *Host) open(w job.Workspace) (ledger.Workspace, bool) {
 }
 
 // whyClosed explains a workspace that is not open.
-func (h *Host) whyClosed(w job.Workspace) string {
+func (h *Host) whyClosed(w job.Workspace) error {
 	if record, _ := h.open(w); record.ID == w.ID {
-		return fmt.Sprintf("the workspace %s is gone, with its files and packages: %s; start it afresh with `playpen workspaces remove %[1]s`", w.Name, record.Destroyed)
+		return refusal.WorkspaceDestroyed.With(refusal.Fields{"workspace": w.Name, "reason": record.Destroyed})
 	}
-	return fmt.Sprintf("the workspace %s was removed", w.Name)
+	return refusal.WorkspaceRemoved.With(refusal.Fields{"workspace": w.Name})
 }
 
 // openOn returns the open workspaces of a machine.
@@ -79,7 +80,7 @@ func (h *Host) RemoveWorkspace(name string) error {
 	defer h.mu.Unlock()
 	w := h.workspaces[strings.ToLower(name)]
 	if err := h.Ledger.RemoveWorkspace(name); errors.Is(err, ledger.ErrNotFound) {
-		return wire.Final("there is no workspace named %q; `playpen workspaces` lists them", name)
+		return refusal.NoSuchWorkspace.With(refusal.Fields{"workspace": name})
 	} else if err != nil {
 		return wire.Final("%v", err)
 	}
@@ -103,7 +104,7 @@ func (h *Host) closed(w ledger.Workspace) {
 		switch {
 		case l.Workspace != w.Workspace:
 		case l.State == job.Queued:
-			_ = h.refuse(l, "%s", h.whyClosed(w.Workspace))
+			_ = h.refuse(l, "%w", h.whyClosed(w.Workspace))
 		default:
 			_ = h.cancel(l)
 		}

@@ -18,7 +18,7 @@ type (
 		Reset          Reset
 	}
 	// Refuse ends a run that has not started.
-	Refuse struct{ Reason string }
+	Refuse struct{ Reason error }
 	// Cancel ends a queued run, and asks a running one to stop.
 	Cancel struct{}
 	// Report is the machine's word on how the job ended, and on the outputs to come.
@@ -63,7 +63,8 @@ func Advance(r Run, e Event, now time.Time) (Run, error) {
 		}
 	case Refuse:
 		if r.State == Queued {
-			end(Ended(Refused, e.Reason))
+			end(Ended(Refused, e.Reason.Error()))
+			errors.As(e.Reason, &r.Refusal)
 			return r, nil
 		}
 	case Cancel:

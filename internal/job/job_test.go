@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path"
@@ -17,7 +18,7 @@ import (
 func TestAnyHistoryStartsOnceAndEndsOnce(t *testing.T) {
 	start := func(machine, claim string) Start { return Start{Machine: machine, Claim: claim} }
 	events := []Event{
-		start("a", "1"), start("a", "2"), start("b", "1"), start(LocalMachine, "1"), Refuse{}, Cancel{}, Store{}, Lose{}, Lose{ForGood: true},
+		start("a", "1"), start("a", "2"), start("b", "1"), start(LocalMachine, "1"), Refuse{Reason: errors.New("no")}, Cancel{}, Store{}, Lose{}, Lose{ForGood: true},
 		Report{Outcome: Exited(0, ""), OutputBytes: 10}, Report{Outcome: Exited(3, ""), OutputBytes: 10}, Report{Outcome: Outcome{State: Running}},
 	}
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[State]bool{}

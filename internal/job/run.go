@@ -1,10 +1,12 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"playpen/internal/meter"
+	"playpen/internal/refusal"
 	"playpen/internal/text"
 	"playpen/storage"
 )
@@ -134,9 +136,11 @@ type Run struct {
 	Reported Outcome     `json:"reported,omitzero"`
 	Declared storage.Ref `json:"declared,omitzero"`
 
-	Outcome Outcome     `json:"outcome,omitzero"`
-	Results storage.Ref `json:"results,omitzero"`
-	Logs    Logs        `json:"logs,omitzero"`
+	Outcome Outcome `json:"outcome,omitzero"`
+	// Refusal is what the Outcome of a refused run puts into words, if the reason has a code.
+	Refusal *refusal.Error `json:"refusal,omitempty"`
+	Results storage.Ref    `json:"results,omitzero"`
+	Logs    Logs           `json:"logs,omitzero"`
 	// Closed says that nothing more is taken from the machine. A lost run stays
 	// open for what arrives late.
 	Closed bool `json:"closed,omitempty"`
@@ -146,6 +150,14 @@ type Run struct {
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
+}
+
+// WhyRefused returns the reason of a run that was refused.
+func (r Run) WhyRefused() error {
+	if r.Refusal != nil {
+		return r.Refusal
+	}
+	return errors.New(r.Outcome.Error)
 }
 
 // Open reports whether the run has started and its machine may still send results.

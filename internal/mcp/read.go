@@ -17,6 +17,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"playpen/internal/agent"
+	"playpen/internal/client"
 	"playpen/internal/text"
 )
 
@@ -25,8 +27,10 @@ const (
 	maxImageSize = 3 << 20
 	maxImageSide = 8000
 	maxImages    = 4
-	// pageSize leaves room under maxText for the line that says where the next page starts.
-	pageSize = maxText - 128
+	// pageSize leaves room for the line that says where the next page starts.
+	pageSize = agent.MaxText - 128
+
+	wordsImage = "a PNG or JPEG of at most 3 MiB and 8000 pixels a side"
 )
 
 type readInput struct {
@@ -47,8 +51,12 @@ func (s *server) readOutput(ctx context.Context, _ *sdk.CallToolRequest, in read
 		result, err := s.readFile(id, strings.TrimPrefix(in.Path, "/work/"), in.Offset)
 		return result, nil, err
 	}
-	var r report
-	if err := s.call(ctx, hostPatience, "", &r, "show", "--json", id); err != nil {
+	run, err := s.session.Client.Find(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := s.session.Client.Show(ctx, run, true)
+	if err != nil {
 		return nil, nil, err
 	}
 	var files strings.Builder
@@ -69,7 +77,7 @@ func (s *server) openOutput(id, name string) (*os.File, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	defer root.Close()
-	return openRegular(root, name)
+	return agent.OpenRegular(root, name)
 }
 
 func (s *server) readFile(id, name string, offset int64) (*sdk.CallToolResult, error) {
@@ -103,7 +111,8 @@ func page(r io.ReaderAt, size, offset int64) (*sdk.CallToolResult, error) {
 		for i := 1; i < utf8.UTFMax && n < len(data) && !utf8.RuneStart(data[n]); i++ {
 			n--
 		}
-		if words = harmless(string(data[:n])); len(words) <= pageSize {
+		words = agent.Harmless(string(data[:n]))
+		if len(words) <= pageSize {
 			break
 		}
 	}
@@ -131,25 +140,28 @@ func asImage(r io.ReaderAt, size int64) *sdk.ImageContent {
 	return &sdk.ImageContent{Data: data, MIMEType: "image/" + format}
 }
 
-// images returns a run's first few plots, and a note if there are others.
-func (s *server) images(r report) (images []sdk.Content, notes []string) {
-	for _, output := range r.Outputs {
+// images returns a run's first few plots, and tells the model of the others.
+func (s *server) images(r *client.Result, answer *agent.Answer) (images []sdk.Content) {
+	notShown := 0
+	for _, output := range r.Outputs.Outputs {
 		if ext := strings.ToLower(filepath.Ext(output.Path)); ext != ".png" && ext != ".jpg" && ext != ".jpeg" {
 			continue
 		}
 		if len(images) == maxImages {
-			return images, append(notes, fmt.Sprintf("Only the first %d images are shown; read_output shows the others.", maxImages))
+			answer.Note("Only the first %d images are shown; read_output shows the others.", maxImages)
+			break
 		}
 		var picture *sdk.ImageContent
-		if f, info, err := s.openOutput(r.ID, output.Path); err == nil {
+		if f, info, err := s.openOutput(r.Run.ID, output.Path); err == nil {
 			picture = asImage(f, info.Size())
 			f.Close()
 		}
 		if picture != nil {
 			images = append(images, picture)
-		} else if len(notes) < few {
-			notes = append(notes, fmt.Sprintf("%s is not shown, as it is not %s.", output.Path, wordsImage))
+		} else if notShown <= maxImages {
+			notShown++
+			answer.Note("%s is not shown, as it is not %s.", output.Path, wordsImage)
 		}
 	}
-	return images, notes
+	return images
 }

@@ -1,19 +1,18 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"playpen/internal/agent"
+	"playpen/internal/client"
 	"playpen/internal/client/ignore"
-	"playpen/internal/job"
 	"playpen/internal/text"
 )
 
@@ -24,74 +23,54 @@ type runInput struct {
 }
 
 func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runInput) (*sdk.CallToolResult, any, error) {
-	b, err := parseBlock(in.Code, in.Language)
+	var answer agent.Answer
+	result, err := s.run(ctx, req, in, &answer)
 	if err != nil {
-		return nil, nil, err
+		answer.AddFailure(err)
+		failure := say(answer.Text("", ""))
+		failure.IsError = true
+		return failure, nil, nil
+	}
+	exitCode := answer.AddRun(result, s.Policy)
+	images := s.images(result, &answer)
+	reply := say(answer.Text(headline(client.Summarise(result.Run))+"\n", "read_output has more"))
+	reply.Content = append(reply.Content, images...)
+	reply.IsError = exitCode != 0
+	return reply, nil, nil
+}
+
+// run returns a run that has ended, with its outputs in Out.
+func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput, answer *agent.Answer) (*client.Result, error) {
+	b, err := agent.ParseBlock(in.Code, cmp.Or(strings.TrimSpace(in.Language), "python"))
+	if err != nil {
+		return nil, err
 	}
 	defer reportProgress(ctx, req)()
 	release, err := s.take(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer release()
-	r, err := s.run(ctx, b, in.Files)
-	if err != nil {
-		return nil, nil, err
-	}
-	images, notes := s.images(r)
-	result := say(describe(r, slices.Concat(explain(r, slices.Contains(s.Flags, "--net=internet")), notes)))
-	result.Content, result.IsError = append(result.Content, images...), r.State != job.Succeeded || r.Dropped
-	return result, nil, nil
-}
-
-// run returns the report of a run that has ended, with its outputs in Out. It needs the turn.
-func (s *server) run(ctx context.Context, b block, files []string) (r report, _ error) {
 	temp, err := os.MkdirTemp(s.Out, ".run-")
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	defer os.RemoveAll(temp) //nolint:errcheck // It holds only copies.
-	target, leftOut, err := s.stage(ctx, filepath.Join(temp, "job"), b, files)
-	if err != nil {
-		return r, err
-	}
-	s.used = true
-	err = s.call(ctx, s.Timeout+runPatience, temp, &r, slices.Concat([]string{"run", "--json", "--workspace=" + s.workspace, "--resume=" + strconv.FormatBool(s.begun)}, s.runFlags(), target)...)
-	r.leftOut = leftOut
-	s.begun = s.begun || r.Machine != ""
-	if job.IsID(r.ID) {
-		s.record(r.Summary)
-	}
-	if r.OutDir != "" {
-		if err := os.Rename(r.OutDir, filepath.Join(s.Out, r.ID)); err != nil {
-			return r, fmt.Errorf("the code ran, but its files cannot be kept: %w; tell the user", err)
-		}
-	}
-	if r.State == job.Refused {
-		if state, listErr := s.workspaceState(ctx); state == "destroyed" || state == "" && s.begun && listErr == nil {
-			return r, errors.Join(errors.New(wordsGone), s.removeWorkspace(ctx))
-		}
-		err = errors.New(r.Error)
-	}
-	if r.State == job.Refused || r.ExitCode == nil {
-		return r, fmt.Errorf(wordsFailure, err)
-	}
-	return r, nil
-}
 
-func (s *server) stage(ctx context.Context, dir string, b block, files []string) (args []string, leftOut ignore.LeftOut, err error) {
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, leftOut, err
+	s.used = true
+	var leftOut ignore.LeftOut
+	addFiles := func(c *agent.Copier) error { return s.folders.Copy(ctx, c, in.Files, &leftOut) }
+	result, err := s.session.RunBlock(ctx, b, client.Destination{Dir: temp}, addFiles)
+	answer.NoteLeftOut(leftOut)
+	if result != nil && result.Run.ID != "" {
+		s.record(client.Summarise(result.Run))
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, leftOut, err
+	if err == nil && result.Landing.Dir != "" {
+		if err := os.Rename(result.Landing.Dir, filepath.Join(s.Out, result.Run.ID)); err != nil {
+			answer.Note("The code ran, but its files cannot be kept: %v. Tell the user.", err)
+		}
 	}
-	defer root.Close()
-	if leftOut, err = s.folders.stage(ctx, files, root); err == nil {
-		args, err = b.stage(root)
-	}
-	return args, leftOut, err
+	return result, err
 }
 
 // reportProgress keeps a client that asked for it from timing out. Nothing is sent once stop has returned.

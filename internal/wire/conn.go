@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"playpen/internal/refusal"
 )
 
 // MaxMessageSize caps the JSON of a message, and also the data attached to it.
@@ -33,6 +35,8 @@ type Error struct {
 	Text string `json:"text"`
 	// Retry says that the same thing may work later. Otherwise the answer is final.
 	Retry bool `json:"retry,omitempty"`
+	// Refusal is what Text puts into words, if the answer has a code.
+	Refusal *refusal.Error `json:"refusal,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Text }
@@ -43,7 +47,7 @@ func Final(format string, args ...any) error { return &Error{Text: fmt.Sprintf(f
 // IsFinal reports whether err is the peer's final answer.
 func IsFinal(err error) bool {
 	var e *Error
-	return errors.As(err, &e) && !e.Retry
+	return errors.As(err, &e) && !e.Retry || errors.As(err, new(*refusal.Error))
 }
 
 // New returns a message with body, which may be nil, as its JSON body.
@@ -63,6 +67,7 @@ func (m Message) Reply(body any, err error) Message {
 	reply := New(OpReply, "", body)
 	if err != nil {
 		reply = Message{Op: OpReply, Error: &Error{Text: err.Error(), Retry: !IsFinal(err)}}
+		errors.As(err, &reply.Error.Refusal)
 	}
 	reply.Seq = m.Seq
 	return reply
@@ -71,6 +76,8 @@ func (m Message) Reply(body any, err error) Message {
 // Decode returns the message's error, or else reads its body into v, which may be nil.
 func (m Message) Decode(v any) error {
 	switch {
+	case m.Error != nil && m.Error.Refusal != nil:
+		return m.Error.Refusal
 	case m.Error != nil:
 		return m.Error
 	case v == nil:

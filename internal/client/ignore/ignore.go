@@ -35,14 +35,17 @@ type Options struct {
 	Exclude []string
 	// Named holds paths in the folder that the user asked for. No .gitignore leaves them out.
 	Named []string
+	// WithoutGit pays no heed to .gitignore files, or to what git tracks.
+	WithoutGit bool
 }
 
 // A Folder judges the entries of one folder. Paths start at the folder that was opened, and use slashes.
 type Folder struct {
-	top      string
-	own, git []rule
-	named    map[string]bool
-	tracked  func() map[string]bool
+	top        string
+	withoutGit bool
+	own, git   []rule
+	named      map[string]bool
+	tracked    func() map[string]bool
 	// inherited is why this folder itself is left out. It is entered only for the exceptions in it.
 	inherited Reason
 	// waived is a reason that does not count in this folder, because the user asked for the folder in spite of it.
@@ -55,7 +58,7 @@ func Open(dir string, o Options) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{top: top, named: map[string]bool{}, tracked: trackedBy(top, "")}
+	f := &Folder{top: top, withoutGit: o.WithoutGit, named: map[string]bool{}, tracked: trackedBy(top, "")}
 	if IsCredential(top) {
 		f.waived = Credentials
 	}
@@ -75,6 +78,9 @@ func Open(dir string, o Options) (*Folder, error) {
 }
 
 func (f *Folder) readGitignore(base string) error {
+	if f.withoutGit {
+		return nil
+	}
 	file := filepath.Join(f.top, base, ".gitignore")
 	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
 		return nil // Git does not read it either.
@@ -101,7 +107,7 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 		return None
 	case reason == GitIgnored && (f.named[name] || f.tracked()[name]):
 		return None
-	case reason == Credentials && f.inherited != Credentials && IsEnvTemplate(name) && f.tracked()[name]:
+	case reason == Credentials && f.inherited != Credentials && IsEnvTemplate(name) && !f.withoutGit && f.tracked()[name]:
 		return None
 	}
 	return reason

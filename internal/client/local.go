@@ -1,4 +1,4 @@
-package main
+package client
 
 import (
 	"context"
@@ -12,40 +12,41 @@ import (
 	"syscall"
 	"time"
 
+	"playpen/internal/api"
 	"playpen/internal/home"
 	"playpen/internal/job"
 )
 
-// prepareLocal sets the host up if it is not, and has it started when it is needed.
-func (o *operator) prepareLocal() error {
+// prepareLocal sets the host up for a run on this computer, if it is not set up yet.
+func prepareLocal(ctx context.Context, h home.Host) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("--local needs Linux for its sandbox; add a Linux machine or VM with `playpen invite NAME`")
 	}
-	o.StartHost = o.startHost
-	if o.home.Exists() {
-		o.retireUnlikeServer()
+	if h.Exists() {
+		retireUnlikeServer(ctx, h)
 		return nil
 	}
-	_, err := o.home.Init(home.Network{})
+	_, err := h.Init(home.Network{})
 	return err
 }
 
 // retireUnlikeServer stops a server that --local started under other limits or priorities than ours, which
 // our job would inherit. One that is running another's job serves ours too, and stops when it is next idle.
-func (o operator) retireUnlikeServer() {
-	started, err := os.ReadFile(o.home.LocalCaller())
+func retireUnlikeServer(ctx context.Context, h home.Host) {
+	started, err := os.ReadFile(h.LocalCaller())
 	if err != nil || string(started) == inheritance() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
+	socket := api.Socket(h.Socket())
 	for asked := false; ; asked = true {
-		status, err := o.Socket.Status(ctx)
+		status, err := socket.Status(ctx)
 		if err != nil || !status.OnDemand {
 			return
 		}
 		if !asked {
-			_ = o.Socket.StepAside(ctx)
+			_ = socket.StepAside(ctx)
 		}
 		if status.Machines[job.LocalMachine] == job.Busy {
 			return
@@ -54,14 +55,14 @@ func (o operator) retireUnlikeServer() {
 	}
 }
 
-// startHost starts a playpen-serve that outlives us and stops by itself when idle. It
+// startServer starts a playpen-serve that outlives us and stops by itself when idle. It
 // closes its stdout once it listens, or writes there why it cannot.
-func (o operator) startHost(ctx context.Context) error {
+func startServer(ctx context.Context, h home.Host) error {
 	program, err := home.Program("playpen-serve")
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(o.home.LocalLog(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(h.LocalLog(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -71,15 +72,17 @@ func (o operator) startHost(ctx context.Context) error {
 		return err
 	}
 	defer ready.Close()
-	if err := os.WriteFile(o.home.LocalCaller(), []byte(inheritance()), 0o600); err != nil {
+	if err := os.WriteFile(h.LocalCaller(), []byte(inheritance()), 0o600); err != nil {
 		return err
 	}
 	if err := keepFilesFromChildren(); err != nil {
 		return err
 	}
 	serve := exec.Command(program, "--on-demand")
-	serve.Dir, serve.Env = "/", append(os.Environ(), "PLAYPEN_HOME="+string(o.home), home.PasswordVariable+"=")
-	serve.Stdout, serve.Stderr, serve.SysProcAttr = stdout, log, &syscall.SysProcAttr{Setsid: true}
+	serve.Dir = "/"
+	serve.Env = append(os.Environ(), "PLAYPEN_HOME="+string(h), home.PasswordVariable+"=")
+	serve.Stdout, serve.Stderr = stdout, log
+	serve.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	err = serve.Start()
 	stdout.Close()
 	if err != nil {
@@ -92,7 +95,7 @@ func (o operator) startHost(ctx context.Context) error {
 	failure, err := io.ReadAll(io.LimitReader(ready, 4096))
 	switch {
 	case err != nil:
-		return fmt.Errorf("playpen-serve did not start: %w; see %s", err, o.home.LocalLog())
+		return fmt.Errorf("playpen-serve did not start: %w; see %s", err, h.LocalLog())
 	case len(failure) > 0:
 		return errors.New(strings.TrimSpace(string(failure)))
 	}

@@ -1,29 +1,38 @@
-package main
+package terminal
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/urfave/cli/v2"
-
 	"playpen/internal/client"
-	"playpen/internal/console"
 	"playpen/internal/job"
 	"playpen/internal/text"
 	"playpen/storage/tree"
 )
 
-// showPlan prints what `run --dry-run` would sign.
-func showPlan(c *cli.Context, p *client.Pack, j job.Job) error {
-	if c.Bool("json") {
-		return console.JSON(c, struct {
+// DryRun prints what would be signed for r.
+func (s Session) DryRun(ctx context.Context, r client.Request) error {
+	d, err := s.Client.Prepare(ctx, r)
+	if err != nil {
+		return s.Refuse(ctx, err)
+	}
+	defer d.Close()
+	s.SayNotes(d.Notes)
+	if s.AsJSON {
+		return s.JSON(struct {
 			Job      job.Job      `json:"job"`
 			Files    []tree.Entry `json:"files"`
 			Excluded []string     `json:"excluded"`
 			Notes    []string     `json:"notes"`
-		}{j, p.Index.Entries(), append([]string{}, p.Excluded...), append([]string{}, p.Notes...)})
+		}{d.Job, d.Index.Entries(), neverNull(d.Excluded), neverNull(d.Notes)})
 	}
+	return s.Table(describeDraft(d.Pack, d.Job))
+}
+
+func describeDraft(p *client.Pack, j job.Job) [][]string {
 	rows := [][]string{
 		{"command", text.Command(j.Command)},
 		{"machine", cmp.Or(j.Machine, "any")},
@@ -61,5 +70,25 @@ func showPlan(c *cli.Context, p *client.Pack, j job.Job) error {
 	for _, name := range p.Excluded {
 		rows = append(rows, []string{"excluded", name})
 	}
-	return console.Table(c, rows)
+	return rows
+}
+
+// describeSandbox returns a row for each limit, network rule and package that is not at its default.
+func describeSandbox(p job.Program) (rows [][]string) {
+	add := func(set bool, name, value string) {
+		if set {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	add(p.Limits.Memory > 0, "memory", text.Size(p.Limits.Memory))
+	add(p.Limits.MilliCPUs > 0, "cpus", fmt.Sprint(float64(p.Limits.MilliCPUs)/1000))
+	add(p.Limits.Pids > 0, "pids", fmt.Sprint(p.Limits.Pids))
+	add(p.Limits.Disk > 0, "disk", text.Size(p.Limits.Disk))
+	add(p.Network.Internet, "net", "internet")
+	for _, rule := range p.Network.Allow {
+		add(true, "allow", rule)
+	}
+	add(p.Wheels != "", "wheels", p.Wheels)
+	add(p.Container != "", "container", p.Container)
+	return rows
 }

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package main
+package client
 
 // Only --local starts a server, and that needs Linux.
 

@@ -1,0 +1,44 @@
+package client
+
+// A Request describes a run. The command line, MCP and the Python package all fill one in.
+type Request struct {
+	Input
+	Policy
+	// Published says that the Target is the name of a published script.
+	Published bool `json:"published"`
+	// Workspace keeps files between the runs that name it. With Resume it must exist already.
+	Workspace string `json:"workspace"`
+	Resume    bool   `json:"resume"`
+	// Detach says that nobody waits for the run, so that by default it waits for a machine as long as it takes.
+	Detach bool `json:"-"`
+	Destination
+}
+
+// A Policy says where a job runs and what it may do. Values are as people write them, such as "512M" or "2m",
+// and an empty one stands for the default.
+type Policy struct {
+	Local      bool   `json:"local"`
+	On         string `json:"on"`
+	Wait       string `json:"wait"`
+	Unconfined bool   `json:"-"`
+
+	Timeout string `json:"timeout"`
+	Memory  string `json:"memory"`
+	CPUs    string `json:"cpus"`
+	Pids    string `json:"pids"`
+	Disk    string `json:"disk"`
+
+	Net       string            `json:"net"`
+	Allow     []string          `json:"allow"`
+	Wheels    string            `json:"wheels"`
+	Container string            `json:"container"`
+	Env       map[string]string `json:"env"`
+}
+
+// A Destination says where a run's outputs land.
+type Destination struct {
+	// Out is the folder that the user chose. Without it, each run gets its own folder in playpen-out.
+	Out string `json:"out"`
+	// Dir is the folder that holds playpen-out. It is empty for the working folder.
+	Dir string `json:"dir"`
+}
