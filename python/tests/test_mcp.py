@@ -3,9 +3,9 @@
 import asyncio
 import base64
 import os
-import subprocess
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import pytest

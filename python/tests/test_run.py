@@ -12,7 +12,7 @@ import pytest
 
 import playpen
 import rig
-from playpen import _program
+from playpen import _child
 
 
 def test_a_script_gets_its_input_and_returns_its_files():
@@ -51,6 +51,9 @@ def test_an_output_that_cannot_land_is_not_ok():
         ({"code": "1", "timeout": float("nan")}, ValueError, "number of seconds"),
         ({"code": "1", "allow": "a.test"}, TypeError, "takes a list"),
         ({"code": "1", "files": "a.csv"}, TypeError, "takes a list"),
+        ({"code": "1", "memory": "lots"}, playpen.Refused, "^memory=: .* is not a size"),
+        ({"code": "1", "on": ""}, playpen.Refused, "on= is empty"),
+        ({"code": "1", "env": {"K": "\udcff"}}, playpen.Refused, "not UTF-8"),
         ({"code": "1", "language": "json"}, ValueError, "unknown language"),
     ],
 )
@@ -60,7 +63,7 @@ def test_mistakes(call, error, words):
 
 
 def test_a_host_that_is_down_refuses(host_down):
-    with pytest.raises(playpen.Refused, match="playpen-serve is not running"):
+    with pytest.raises(playpen.Refused, match=r"playpen-serve is not running.*pass local=True"):
         playpen.run(code="1")
 
 
@@ -73,14 +76,14 @@ def test_a_missing_program_says_how_to_get_it(monkeypatch, session):
 
 @pytest.mark.parametrize(
     ("program", "words"),
-    [("echo hello", "no report"), ("exec yes", "printed more than"), ("trap '' TERM; exec sleep 300", "gave up")],
+    [("echo hello", "no report"), ("exec cat /dev/zero", "too long"), ("trap '' TERM; exec sleep 300", "gave up")],
 )
 def test_a_program_that_misbehaves_is_stopped(monkeypatch, program, words):
     Path("other").write_text(f"#!/bin/sh\n{program}\n")
     Path("other").chmod(0o755)
     monkeypatch.setenv("PLAYPEN_BIN", "./other")
-    monkeypatch.setattr(_program, "MAX_REPLY", 1000)
-    monkeypatch.setattr(_program, "STOP_PATIENCE", 0.1)
+    monkeypatch.setattr(_child, "MAX_REPLY", 1000)
+    monkeypatch.setattr(_child, "STOP_TIMEOUT", 0.1)
     with pytest.raises(playpen.Error, match=words):
         playpen.run(code="1", timeout=0.5, patience=0 if words == "gave up" else 60)
 

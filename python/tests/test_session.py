@@ -10,7 +10,7 @@ import pytest
 
 import playpen
 import rig
-from playpen import Block, _workdir
+from playpen import Block
 
 
 def sh(s, code):
@@ -117,15 +117,6 @@ def test_work_dir_sends_no_link_pipe_or_hidden_file(session):
     assert sh(s, "ls -A") == (0, ".block.sh\nplain\n")
 
 
-def test_a_file_that_has_just_become_a_link_is_not_copied():
-    Path("secret").write_text("x")
-    Path("link").symlink_to("secret")
-    folder = os.open(".", os.O_RDONLY)
-    with pytest.raises(OSError, match="symbolic link"):
-        _workdir._copy("link", folder, Path("copy"))
-    os.close(folder)
-
-
 def test_work_dir_never_reaches_the_hosts_folder(session, fleet, monkeypatch):
     Path("link").symlink_to(fleet / "host")
     with pytest.raises(ValueError, match="PLAYPEN_HOME"):
@@ -133,13 +124,13 @@ def test_work_dir_never_reaches_the_hosts_folder(session, fleet, monkeypatch):
     monkeypatch.setenv("PLAYPEN_HOME", "w/state")
     rig.init()
     Path("w/plain").touch()
-    assert list(_workdir.WorkDir(Path("w").resolve()).stage(Path("staged"))) == ["plain"]
+    assert sh(session(work_dir="w", local=True), "ls") == (0, "plain\n")
 
 
-def test_work_dir_has_a_limit(session, monkeypatch):
-    monkeypatch.setattr(_workdir, "MAX_BYTES", 1)
+def test_work_dir_has_a_limit(session):
     s = session(work_dir="w")
-    Path("w/big").write_text("12")
+    with open("w/big", "w") as big:
+        big.truncate(17 << 30)
     assert "move some out" in sh(s, "true").output
 
 
@@ -219,3 +210,13 @@ def test_dropped_outputs_are_no_success(session):
     assert "not all outputs came back" in answer.output
     result = playpen.run(code=code, language="sh")
     assert (result.ok, result.dropped, [o.path for o in result.outputs]) == (False, True, ["small"])
+
+
+@pytest.mark.parametrize("code", ["1", " ", "# filename: /work/a/../b.py\r\n1", "# filename: ../a\n1"])
+@pytest.mark.parametrize("language", ["PY", "python3", "shell", " sh ", "json"])
+def test_a_mock_is_given_the_block_that_the_program_would_run(session, code, language):
+    asked = {"mock": [], "real": []}
+    mocked = session(approve=asked["mock"].append, mock="").execute([(code, language)])
+    real = session(approve=asked["real"].append).execute([(code, language)])
+    assert (asked["mock"], mocked.exit_code) == (asked["real"], real.exit_code)
+    assert mocked == real or not asked["real"]

@@ -15,3 +15,7 @@ class Refused(Error):
 
 class WorkspaceGone(Refused):
     """The workspace expired, was removed, or went with its machine. `Workspace.remove` starts it afresh."""
+
+
+class BadBlock(Error, ValueError):
+    """The code is empty, has an unknown language, or names a file outside the workspace."""

@@ -1,59 +1,46 @@
-"""Checks a block of code as a model wrote it."""
+"""Answers blocks with no program and no host, for `mock=`.
+
+Real blocks are checked by the playpen program. This holds only as much of that as a mock needs to be given a Block.
+"""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from threading import Event
 
-from ._errors import Error
+from ._result import EXIT_CANCELLED, Answer, Block
 
+Mock = str | Callable[[Block], str | tuple[int, str]]
+
+CANCELLED = "[playpen] The run was cancelled.\n"
+_NOT_APPROVED = "[playpen] The user did not approve this block, so it did not run. Ask what to change.\n"
+_BAD_BLOCK = "[playpen] This block did not run: it is empty, has an unknown language, or is not in the workspace.\n"
 _LANGUAGES = {"python": "python", "py": "python", "python3": "python", "bash": "bash", "shell": "bash", "sh": "sh"}
-_FILENAME = re.compile(r"\ufeff?#[ \t]*filename:([^\r\n]*)")
 
 
-class BadBlock(Error, ValueError):
-    """Its message is written for the model."""
+def execute(blocks: Iterable[tuple[str, str]], mock: Mock, approve: Callable[[Block], bool], cancel: Event) -> Answer:
+    output = ""
+    for code, language in blocks:
+        block = _parse(code, language)
+        approved = block and not cancel.is_set() and approve(block)
+        if cancel.is_set():
+            return Answer(EXIT_CANCELLED, output + CANCELLED)
+        if not block or not approved:
+            return Answer(1, output + (_NOT_APPROVED if block else _BAD_BLOCK))
+        answer = mock if isinstance(mock, str) else mock(block)
+        exit_code, text = (0, answer) if isinstance(answer, str) else answer
+        output += text
+        if exit_code:
+            return Answer(exit_code, output)
+    return Answer(0, output)
 
 
-@dataclass(frozen=True)
-class Block:
-    """Code that is fit to run: `language` is python, bash or sh, and `filename` is inside the workspace."""
-
-    code: str
-    language: str
-    filename: str
-
-    def stage(self, folder: Path) -> list[str]:
-        """Writes the code into folder, and returns the arguments that make `playpen run` send all there and run it."""
-        try:
-            path = folder / self.filename
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(self.code.encode())
-        except OSError as e:
-            raise BadBlock(f"cannot save the code as {self.filename!r:.200}: {e.strerror}; choose another name") from e
-        return [f"--lang={self.language}", f"--entry={self.filename}", "--exclude=!*", "--", str(folder)]
-
-
-def parse(code: str, tag: str) -> Block:
+def _parse(code: str, tag: str) -> Block | None:
     language = _LANGUAGES.get(tag.strip().lower())
-    if language is None:
-        raise BadBlock(f"unknown language {tag!r:.40}; only blocks marked python, bash or sh are run")
-    if not code.strip():
-        raise BadBlock("the block is empty; send the code to run")
-    try:
-        code.encode()
-    except UnicodeEncodeError as e:
-        raise BadBlock(f"character {e.start} of the code is not valid UTF-8; write it as an escape") from e
-    if named := _FILENAME.match(code):
-        return Block(code, language, _inside(named[1].strip()))
-    # One hidden name, so that blocks neither pile up nor show in `ls`.
-    return Block(code, language, ".block.py" if language == "python" else ".block.sh")
-
-
-def _inside(name: str) -> str:
-    path = posixpath.normpath(name).removeprefix("/work/")
-    if path.split("/")[0] in ("", ".", "..") or name.endswith("/") or not name.isprintable():
-        raise BadBlock(f"the filename {name!r:.200} is not in the workspace; use a relative one, such as pkg/a.py")
-    return path
+    filename = ".block.py" if language == "python" else ".block.sh"
+    if named := re.match(r"\ufeff?#[ \t]*filename:([^\r\n]*)", code):
+        filename = posixpath.normpath(named[1].strip()).removeprefix("/work/")
+    outside = filename.split("/")[0] in ("", ".", "..")
+    return Block(code, language, filename) if language and code.strip() and not outside else None

@@ -1,10 +1,12 @@
-"""The operator's policy, and the flags that it becomes."""
+"""The operator's policy, and the parameters that it becomes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
+
+from ._errors import Refused
 
 DEFAULT_TIMEOUT = 600
 DEFAULT_PATIENCE = 900
@@ -46,17 +48,23 @@ def check(options: Options) -> None:
         raise TypeError(f"allow= takes a list; write allow=[{options['allow']!r}]")
 
 
-def flags(options: Options) -> list[str]:
-    """Returns a flag for each option that is set. A value is joined to its flag, so it cannot become another."""
-    words = ["--local"] if options.get("local") else []
+def params(options: Options) -> dict[str, Any]:
+    """Returns the options as the program takes them."""
+    patience = options.get("patience")
+    result: dict[str, Any] = {
+        "local": bool(options.get("local")),
+        "allow": [str(host) for host in options.get("allow") or ()],
+        "env": {str(name): str(value) for name, value in (options.get("env") or {}).items()},
+        "patience": DEFAULT_PATIENCE if patience is None else patience,
+    }
     for name in ("on", "timeout", "wait", "net", "wheels", "container", "memory", "cpus", "pids", "disk"):
-        if (value := options.get(name)) is not None:
-            words.append(f"--{name}={value}")
-    words += [f"--allow={host}" for host in options.get("allow") or ()]
-    return words + [f"--env={name}={value}" for name, value in (options.get("env") or {}).items()]
+        if (value := options.get(name)) == "":
+            raise Refused(f"{name}= is empty; give a value, or None for the default")
+        result[name] = "" if value is None else str(value)
+    return result
 
 
 def time_limit(options: Options) -> float:
     """Returns the longest that one run may take, from end to end."""
-    patience = options.get("patience")
-    return (options.get("timeout") or DEFAULT_TIMEOUT) + (DEFAULT_PATIENCE if patience is None else patience)
+    patience: float = params(options)["patience"]
+    return (options.get("timeout") or DEFAULT_TIMEOUT) + patience

@@ -1,13 +1,29 @@
-"""What a run gives back."""
+"""What goes into a run, and what it gives back."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 EXIT_PLAYPEN = 125
 EXIT_CANCELLED = 130
+
+
+@dataclass(frozen=True)
+class Block:
+    """Code that is fit to run: `language` is python, bash or sh, and `filename` is inside the workspace."""
+
+    code: str
+    language: str
+    filename: str
+
+
+class Answer(NamedTuple):
+    """What a model reads about the blocks of one message."""
+
+    exit_code: int
+    output: str
 
 
 @dataclass(frozen=True)

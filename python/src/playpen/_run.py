@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import os
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from tempfile import NamedTemporaryFile
 from threading import Event
-from typing import TYPE_CHECKING, TypedDict, cast
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
-from . import _block, _options, _program
-from ._errors import Error, Refused
+from . import _child, _options
 from ._options import Options
-from ._result import EXIT_CANCELLED, Result, from_report
+from ._result import Result, from_report
 from ._threads import in_thread
 
 if TYPE_CHECKING:
@@ -40,15 +39,21 @@ class Call(Job, Options, total=False):
 
 def run(script: StrPath | None = None, *args: str, **call: Unpack[Call]) -> Result:
     """Runs a file, a folder or `code=` in a scratch folder. Raises Refused if none of it ran."""
-    return submit(script, args, call, [], Event())
+    return submit(script, args, call, {}, Event())
 
 
 async def arun(script: StrPath | None = None, *args: str, **call: Unpack[Call]) -> Result:
     """Like `run`. Cancelling the task kills the job."""
-    return await in_thread(lambda cancel: submit(script, args, call, [], cancel))
+    return await in_thread(lambda cancel: submit(script, args, call, {}, cancel))
 
 
-def submit(script: StrPath | None, args: Sequence[str], call: Call, flags: Sequence[str], cancel: Event) -> Result:
+def raw_block(code: str, language: str) -> dict[str, str]:
+    """Returns a block as the program takes it. Code that is not text stays so, for the program to refuse."""
+    encoded = base64.b64encode(code.encode(errors="surrogatepass")).decode()
+    return {"code": encoded, "language": language.encode(errors="replace").decode()}
+
+
+def submit(script: StrPath | None, args: Sequence[str], call: Call, place: Mapping[str, Any], cancel: Event) -> Result:
     call = cast(Call, {k: v for k, v in call.items() if v is not None or k not in Job.__annotations__})
     options = cast(Options, {name: value for name, value in call.items() if name not in Job.__annotations__})
     _options.check(options)
@@ -56,38 +61,20 @@ def submit(script: StrPath | None, args: Sequence[str], call: Call, flags: Seque
         raise TypeError("give either the path of a script or code=, and not both")
     if isinstance(call.get("files"), str):
         raise TypeError(f"files= takes a list; write files=[{call['files']!r}]")
-    # A path is made absolute, as "-" would mean stdin.
-    words = [*flags, *(f"--file={os.path.join(os.getcwd(), path)}" for path in call.get("files", ()))]
+    # The child has another working folder, so every path is made absolute.
+    here = os.getcwd()
+    params = {**_options.params(options), **place, "dir": here, "args": [os.fspath(arg) for arg in args]}
+    params["files"] = [os.path.join(here, path) for path in call.get("files", ())]
     if "out" in call:
-        words.append(f"--out={os.path.abspath(call['out'])}")
-    with TemporaryDirectory(prefix="playpen-") as temp:
+        params["out"] = os.path.abspath(call["out"])
+    if script is None:
+        params["blocks"] = [raw_block(call["code"], call.get("language", "python"))]
+    else:
+        params |= {"target": os.path.abspath(script), "lang": call.get("language", "")}
+    with ExitStack() as cleanup:
         if "stdin" in call:
-            data = call["stdin"]
-            Path(temp, "stdin").write_bytes(data.encode() if isinstance(data, str) else data)
-            words.append(f"--stdin={temp}/stdin")
-        if script is None:
-            words += _block.parse(call["code"], call.get("language", "python")).stage(Path(temp, "job"))
-        else:
-            words += [f"--lang={call['language']}"] if "language" in call else []
-            words += ["--", os.path.abspath(script)]
-        return execute([*words, *args], options, cancel)
-
-
-def execute(words: Sequence[str], options: Options, cancel: Event) -> Result:
-    """Calls `playpen run` with the options' flags and then words."""
-    cancelled = Result(id="", state="cancelled", exit_code=EXIT_CANCELLED)
-    if cancel.is_set():
-        return cancelled
-    limit = _options.time_limit(options)
-    reply = _program.call(["run", "--json", *_options.flags(options), *words], limit, cancel)
-    report = reply.document()
-    ended = isinstance(report, dict) and report.get("exit_code") is not None
-    if reply.overdue and (not ended or report["state"] == "cancelled"):
-        raise Error(f"gave up on the run after {limit:g} seconds; see `playpen machines`, or raise patience=")
-    if not ended:
-        if cancel.is_set():
-            return replace(cancelled, error=reply.complaint()) if report else cancelled
-        raise Error(reply.complaint())
-    if report["state"] == "refused":
-        raise Refused(report["error"])
-    return from_report(report)
+            stdin = cleanup.enter_context(NamedTemporaryFile(prefix="playpen-"))
+            stdin.write(call["stdin"].encode() if isinstance(call["stdin"], str) else call["stdin"])
+            stdin.flush()
+            params["stdin_file"] = stdin.name
+        return from_report(_child.call("run", params, _options.time_limit(options), cancel))

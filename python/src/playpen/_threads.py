@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from threading import Event, Thread
 from typing import TypeVar
 
-from ._program import STOP_PATIENCE
+from ._child import STOP_TIMEOUT
 
 T = TypeVar("T")
 
@@ -31,5 +31,5 @@ async def in_thread(work: Callable[[Event], T]) -> T:
         return await asyncio.shield(done)
     except asyncio.CancelledError:
         cancel.set()
-        await asyncio.wait([done], timeout=STOP_PATIENCE + 2)
+        await asyncio.wait([done], timeout=STOP_TIMEOUT + 2)
         raise

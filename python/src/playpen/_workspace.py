@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import secrets
+import subprocess
 import warnings
 import weakref
-from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING
 
-from . import _options, _program
-from ._errors import Error, Refused, WorkspaceGone
+from . import _child, _options
+from ._errors import Error
 from ._options import Options
 from ._result import Result
 from ._run import Call, StrPath, submit
@@ -20,7 +20,7 @@ from ._threads import in_thread
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-_HOST_PATIENCE = 30
+_HOST_TIMEOUT = 30
 
 
 class Workspace:
@@ -48,7 +48,7 @@ class Workspace:
 
     def remove(self) -> None:
         """Destroys it, if it exists, and stops its runs. The next run starts in an empty one."""
-        _remove(self.name)
+        _child.call("remove_workspace", {"workspace": self.name}, _HOST_TIMEOUT)
         self._begun = False
         if self._cleanup:
             self._cleanup.detach()
@@ -75,41 +75,29 @@ class Workspace:
         await self.aclose()
 
     def _submit(self, script: StrPath | None, args: tuple[str, ...], call: Call, cancel: Event) -> Result:
-        return self._use(lambda flags: submit(script, args, {**self.options, **call}, flags, cancel))
-
-    def _use(self, run: Callable[[list[str]], Result]) -> Result:
-        """Gives run the flags that put it in this workspace, and not in a later one of its name."""
-        if self._temporary and not self._cleanup:
-            _program.find()
-            self._cleanup = weakref.finalize(self, _abandon, self.name, os.getpid())
-        try:
-            result = run([f"--workspace={self.name}", *(["--resume"] if self._begun else [])])
-        except Refused as e:
-            if (state := _state(self.name)) == "destroyed" or (self._begun and state is None):
-                raise WorkspaceGone(*e.args) from None
-            raise
+        self._will_be_used()
+        # Once a run has begun in it, a later one must not land in a new workspace of the same name.
+        place = {"workspace": self.name, "resume": self._begun}
+        result = submit(script, args, {**self.options, **call}, place, cancel)
         self._begun = self._begun or bool(result.machine)
         return result
 
-
-def _state(name: str) -> str | None:
-    """Returns None if there is no such workspace, or no host at all."""
-    reply = _program.call(["workspaces", "--json"], _HOST_PATIENCE)
-    if reply.overdue:
-        raise Error(reply.complaint())
-    return next((w["state"] for w in reply.document() or () if w["name"].lower() == name.lower()), None)
-
-
-def _remove(name: str) -> None:
-    reply = _program.call(["workspaces", "remove", "--", name], _HOST_PATIENCE)
-    if reply.status != 0 and _state(name):
-        raise Error(reply.complaint())
+    def _will_be_used(self) -> None:
+        if self._temporary and not self._cleanup:
+            _child.find()
+            self._cleanup = weakref.finalize(self, _abandon, self.name, os.getpid())
 
 
 def _abandon(name: str, owner: int) -> None:
+    """Removes a workspace that nobody closed.
+
+    It starts a process of its own, because it runs during garbage collection or at exit. There it may hold any lock,
+    and can start no thread.
+    """
     if os.getpid() != owner:  # A forked child must leave its parent's workspace alone.
         return
     try:
-        _remove(name)
-    except Error as e:
+        command = [_child.find(), "workspaces", "remove", "--", name]
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_HOST_TIMEOUT, check=False)
+    except (Error, OSError, subprocess.TimeoutExpired) as e:
         warnings.warn(f"the workspace {name} is left to expire: {e}", stacklevel=1)
