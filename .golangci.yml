@@ -5,10 +5,12 @@ run:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, nilerr, revive, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, lll, nilerr, revive, unconvert, unparam]
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    lll:
+      line-length: 120
     staticcheck:
       checks: [all, -ST1000, -QF1008]
     revive:
@@ -19,72 +21,30 @@ linters:
           arguments: [{allowTypesBefore: "*testing.T"}]
         - name: var-naming
         - name: indent-error-flow
-    # The direction of imports; docs/code.md has the map. Each rule denies every
-    # package of this module but those that it lists.
+    # The folders under internal show who trusts whom; docs/code.md has the map.
     depguard:
       rules:
-        storage:
-          files: ["${base-path}/storage/**"]
-          list-mode: lax
-          allow: [playpen/storage, playpen/internal/s3test]
-          deny: &module [{pkg: playpen/, desc: "imports point down the list in docs/code.md"}]
-        signing:
-          files: ["${base-path}/signing/**"]
-          list-mode: lax
-          allow: [playpen/storage, playpen/signing]
-          deny: *module
-        provisioning:
-          files: ["${base-path}/provisioning/**"]
-          list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/provisioning, playpen/internal/pvetest]
-          deny: *module
-        vocabulary:
-          files: ["${base-path}/internal/{text,version,meter,job,wire,site}/**"]
-          list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire]
-          deny: *module
-        machine:
-          files: ["${base-path}/internal/{runner,uplink,sandbox,egress,rescue}/**"]
-          list-mode: lax
-          allow:
-            [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
-             playpen/internal/runner, playpen/internal/uplink, playpen/internal/sandbox,
-             playpen/internal/egress, playpen/internal/rescue, playpen/internal/site]
-          deny: *module
-        host:
-          files: ["${base-path}/internal/{host,gateway,fleet,ledger}/**"]
-          list-mode: lax
-          allow:
-            [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
-             playpen/internal/host, playpen/internal/gateway, playpen/internal/fleet, playpen/internal/ledger,
-             playpen/internal/pvetest]
-          deny: *module
         operator:
-          files: ["${base-path}/internal/{client,api,mcp}/**"]
+          files: ["${base-path}/internal/operator/**", "!$test"]
           list-mode: lax
-          allow:
-            [playpen/storage, playpen/signing, playpen/provisioning,
-             playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/wire,
-             playpen/internal/client, playpen/internal/api, playpen/internal/mcp, playpen/internal/ledger, playpen/internal/site]
-          deny: *module
-        commands-only:
-          files: ["${base-path}/internal/{console,home}/**"]
+          allow: [playpen/internal/host/ledger] # Commands read it while playpen-serve is down.
+          deny: [{pkg: playpen/internal/host}, {pkg: playpen/internal/machine}]
+        host:
+          files: ["${base-path}/internal/host/**", "!$test"]
           list-mode: lax
-          allow: [playpen/storage, playpen/signing, playpen/internal/text, playpen/internal/version, playpen/internal/meter, playpen/internal/job, playpen/internal/console/progress]
-          deny: *module
-        service:
-          files: ["${base-path}/internal/service/**"]
+          deny: [{pkg: playpen/internal/operator}, {pkg: playpen/internal/machine}]
+        machine:
+          files: ["${base-path}/internal/machine/**", "!$test"]
           list-mode: lax
-          allow: [playpen/storage, playpen/internal/text]
-          deny: *module
+          deny: [{pkg: playpen/internal/operator}, {pkg: playpen/internal/host}]
+        shared:
+          files: ["${base-path}/{internal/cli,internal/protocol,provisioning,signing,storage}/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: playpen/internal/operator}, {pkg: playpen/internal/host}, {pkg: playpen/internal/machine}]
         doubles:
-          files: ["!$test"]
+          files: ["!$test", "!${base-path}/test/**"]
           list-mode: lax
-          deny:
-            - {pkg: playpen/internal/pvetest, desc: "only tests may import a double"}
-            - {pkg: playpen/internal/s3test, desc: "only tests may import a double"}
+          deny: [{pkg: playpen/test, desc: only tests may import a double}]
   exclusions:
     rules:
       # Where a Close can lose data, the code checks it.

@@ -27,7 +27,7 @@ test: ## Needs nothing but Go.
 
 test-all: test test-integration ## Also what needs root or other programs; .ci/run installs those.
 
-INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integration' cmd internal provisioning signing storage | \
+INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integration' cmd internal provisioning signing storage test | \
 	xargs sed -nE 's/^func ((Test|Fuzz)[A-Za-z0-9_]*).*/\1/p' | paste -sd '|' -)
 
 test-integration: ## What test-all adds to test.
@@ -44,23 +44,11 @@ lint: $(LINT) ## Style, the direction of imports, and that every platform builds
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv .tools/golangci-lint $@
 
-.PHONY: bench-restore
-bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/performance.md.
-	bash provisioning/bench.sh
-
-.PHONY: bench-packages
-bench-packages: build ## What a wheel set and a container add to a trivial job. Needs root and Podman; see docs/performance.md.
-	python3 internal/e2e/testdata/bench-packages.py
-
-.PHONY: bench-reset
-bench-reset: build ## A local VM's reset beside a cold boot; see docs/performance.md.
-	bash provisioning/qemu/bench.sh
-
 clean:
 	rm -rf bin dist .demo
 
-include internal/bench/bench.mk
+include bench/bench.mk
 include python/python.mk
-include internal/e2e/trust.mk
-include internal/e2e/fixtures.mk
+include test/trust.mk
+include test/fixtures.mk
 include packaging/packaging.mk

@@ -30,7 +30,7 @@ if [ "$action" = install ]; then
 	fi
 fi
 
-completion=$top/internal/console/completion
+completion=$top/internal/cli/console/completion
 for program in playpen playpen-serve playpen-runner playpen-reimage; do
 	put 755 "$built/$program" "bin/$program"
 	put 644 "$completion/playpen.bash" "share/bash-completion/completions/$program"

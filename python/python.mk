@@ -8,15 +8,15 @@ lint: lint-python
 test-integration: test-python
 
 lint-python: .tools/python/ready
-	"$(VENV)/bin/ruff" check --no-cache --config python/pyproject.toml python examples
-	"$(VENV)/bin/ruff" format --no-cache --config python/pyproject.toml --diff python examples
+	"$(VENV)/bin/ruff" check --no-cache --config python/pyproject.toml python examples bench
+	"$(VENV)/bin/ruff" format --no-cache --config python/pyproject.toml --diff python examples bench
 	cd python && "$(VENV)/bin/mypy" --strict --cache-dir "$(VENV)/cache/mypy"
 
 test-python: build .tools/python/ready ## The Python package and `playpen mcp`, with the real frameworks.
 	$(IN_PYTHON) "$(VENV)/bin/python" -m pytest -q -p no:cacheprovider $(PYTESTFLAGS)
 
 bench-agents: build .tools/python/ready ## What an adapter adds to `playpen run`.
-	$(IN_PYTHON) PYTHONPATH=src:tests "$(VENV)/bin/python" bench.py
+	$(IN_PYTHON) PYTHONPATH=src:tests "$(VENV)/bin/python" ../bench/agents.py
 
 .tools/python/ready: python/requirements.txt
 	$(PYTHON) -m venv --clear "$(VENV)"

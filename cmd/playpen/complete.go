@@ -1,13 +1,13 @@
 package main
 
 import (
-	"playpen/internal/api"
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/ledger"
-	"playpen/internal/terminal"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/text"
 	"playpen/storage/share"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client/container"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/packages/container"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
 	"playpen/storage/bucket"
 )
 

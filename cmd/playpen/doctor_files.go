@@ -4,8 +4,8 @@ import (
 	"io/fs"
 	"os"
 
-	"playpen/internal/home"
-	"playpen/internal/text"
+	"playpen/internal/cli/home"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 

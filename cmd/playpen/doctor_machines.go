@@ -3,10 +3,10 @@ package main
 import (
 	"slices"
 
-	"playpen/internal/job"
-	"playpen/internal/text"
-	"playpen/internal/version"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/version"
+	"playpen/internal/protocol/wire"
 )
 
 // machines leaves out the one that serves --local, which is made afresh each time.

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"playpen/internal/api"
-	"playpen/internal/home"
-	"playpen/internal/version"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/protocol/version"
 )
 
 const (

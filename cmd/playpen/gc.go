@@ -9,11 +9,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
-	"playpen/internal/client/gc"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/host/api"
+	"playpen/internal/operator/gc"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 

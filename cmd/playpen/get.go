@@ -3,10 +3,10 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/job"
 )
 
 func getCommand() *cli.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/ledger"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/ledger"
 	"playpen/storage"
 )
 

@@ -7,11 +7,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client/invitation"
-	"playpen/internal/console"
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/fleet"
+	"playpen/internal/operator/invitation"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 

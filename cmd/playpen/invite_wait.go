@@ -8,13 +8,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
-	"playpen/internal/client/invitation"
-	"playpen/internal/console"
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/invitation"
+	"playpen/internal/protocol/job"
 	"playpen/storage"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/job"
 )
 
 func logsCommand() *cli.Command {

@@ -11,11 +11,11 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/crypto/ssh"
 
-	"playpen/internal/api"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/host/api"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/job"
 )
 
 type member struct {

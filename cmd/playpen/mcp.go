@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/mcp"
-	"playpen/internal/terminal"
+	"playpen/internal/operator/mcp"
+	"playpen/internal/operator/terminal"
 )
 
 func mcpCommand() *cli.Command {

@@ -3,12 +3,12 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/fleet"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/job"
 )
 
 // An operator is the client of the host in $PLAYPEN_HOME.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/job"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage/share"
 )

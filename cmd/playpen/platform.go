@@ -9,12 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/client/wheels"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/packages/wheels"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 )
 
 // choosePlatform returns what to fetch wheels for. A set keeps the platform that it began with.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/refusal"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/refusal"
 	"playpen/storage/share"
 )
 

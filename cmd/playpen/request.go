@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
 )
 
 // The flags in this file fill in a client.Request. To add one, add its field there, and read it in readPolicy or

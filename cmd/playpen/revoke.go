@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
-	"playpen/internal/console"
-	"playpen/internal/fleet"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/host/api"
+	"playpen/internal/host/fleet"
+	"playpen/internal/protocol/text"
 )
 
 func revokeCommand() *cli.Command {

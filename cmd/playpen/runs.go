@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/console"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
 )
 
 func runsCommand() *cli.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/stdio"
-	"playpen/internal/terminal"
+	"playpen/internal/operator/stdio"
+	"playpen/internal/operator/terminal"
 )
 
 func stdioCommand() *cli.Command {

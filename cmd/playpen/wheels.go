@@ -9,11 +9,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/client"
-	"playpen/internal/client/wheels"
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/packages/wheels"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/signing"
 	"playpen/storage/share"
 	"playpen/storage/tree"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/ledger"
-	"playpen/internal/terminal"
+	"playpen/internal/cli/console"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/terminal"
 )
 
 type workspace struct {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/console/progress"
-	"playpen/internal/service"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/console/progress"
+	"playpen/internal/cli/service"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning"
 	"playpen/provisioning/debian"
 )

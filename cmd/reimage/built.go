@@ -1,9 +1,9 @@
 package main
 
 import (
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/ledger"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
 	"playpen/provisioning"
 )
 

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/console/progress"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/console/progress"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning"
 )
 

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
 	"playpen/storage/share"
 )
 

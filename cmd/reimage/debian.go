@@ -11,9 +11,9 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning/debian"
 	"playpen/storage"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/home"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/home"
+	"playpen/internal/machine/uplink"
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage"

@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning"
 	"playpen/storage/share"
 )

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/ledger"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
+	"playpen/internal/machine/uplink"
 	"playpen/provisioning/debian"
 )
 

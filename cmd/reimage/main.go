@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
+	"playpen/internal/cli/console"
 )
 
 // The exit statuses of verify.

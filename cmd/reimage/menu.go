@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console/progress"
-	"playpen/internal/rescue"
+	"playpen/internal/cli/console/progress"
+	"playpen/internal/machine/rescue"
 	"playpen/provisioning/debian"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
 	"playpen/storage/share"
 )
 

@@ -9,11 +9,11 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
-	"playpen/internal/api"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
 )
 
 func resetCommand() *cli.Command {

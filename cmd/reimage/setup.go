@@ -11,12 +11,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning/command"
 )
 

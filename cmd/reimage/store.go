@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
 	"playpen/provisioning"
 	"playpen/storage"
 	"playpen/storage/share"

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/console/progress"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/console/progress"
 	"playpen/provisioning"
 )
 

@@ -5,9 +5,9 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/runner"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/machine/runner"
 )
 
 func doctorCommand() *cli.Command {

@@ -5,8 +5,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/runner"
+	"playpen/internal/cli/console"
+	"playpen/internal/machine/runner"
 	"playpen/storage/share"
 )
 

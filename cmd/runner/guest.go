@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"playpen/internal/home"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/home"
+	"playpen/internal/machine/uplink"
 	"playpen/provisioning/qemu/guest"
 	"playpen/storage"
 )

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/service"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/service"
+	"playpen/internal/machine/uplink"
 )
 
 func installCommand() *cli.Command {

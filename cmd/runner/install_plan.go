@@ -13,11 +13,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/runner"
-	"playpen/internal/service"
-	"playpen/internal/wire"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/cli/service"
+	"playpen/internal/machine/runner"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
 

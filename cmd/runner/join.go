@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/service"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/cli/service"
+	"playpen/internal/machine/uplink"
 )
 
 func joinCommand() *cli.Command {

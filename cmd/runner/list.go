@@ -5,8 +5,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/job"
+	"playpen/internal/cli/console"
+	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage/share"
 )

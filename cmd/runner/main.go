@@ -9,12 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/job"
-	"playpen/internal/runner"
-	"playpen/internal/sandbox"
-	"playpen/internal/uplink"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/machine/runner"
+	"playpen/internal/machine/sandbox"
+	"playpen/internal/machine/uplink"
+	"playpen/internal/protocol/job"
 )
 
 func main() {

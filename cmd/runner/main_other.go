@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"playpen/internal/version"
+	"playpen/internal/protocol/version"
 )
 
 func main() {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/job"
-	"playpen/internal/runner"
-	"playpen/internal/text"
+	"playpen/internal/cli/console"
+	"playpen/internal/machine/runner"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/storage/share"
 )
 

@@ -12,11 +12,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/runner"
-	"playpen/internal/uplink"
-	"playpen/internal/wire"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/machine/runner"
+	"playpen/internal/machine/uplink"
+	"playpen/internal/protocol/wire"
 )
 
 // wait takes jobs until it is told to stop.

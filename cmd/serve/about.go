@@ -1,10 +1,10 @@
 package main
 
 import (
-	"playpen/internal/api"
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
 	"playpen/internal/host"
-	"playpen/internal/version"
+	"playpen/internal/host/api"
+	"playpen/internal/protocol/version"
 )
 
 // about returns the answer to `playpen doctor`.

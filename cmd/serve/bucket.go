@@ -3,9 +3,9 @@ package main
 import (
 	"net"
 
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
 	"playpen/internal/host"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/wire"
 	"playpen/storage/bucket"
 )
 

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strconv"
 
-	"playpen/internal/fleet"
 	"playpen/internal/host"
-	"playpen/internal/ledger"
-	"playpen/internal/text"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/text"
 	"playpen/provisioning"
 	"playpen/provisioning/command"
 	"playpen/provisioning/proxmox"

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/api"
-	"playpen/internal/console"
-	"playpen/internal/home"
-	"playpen/internal/service"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/cli/service"
+	"playpen/internal/host/api"
 )
 
 func installCommand() *cli.Command {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"playpen/internal/api"
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
 	"playpen/storage"
 )
 

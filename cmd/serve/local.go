@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"playpen/internal/fleet"
-	"playpen/internal/home"
-	"playpen/internal/job"
+	"playpen/internal/cli/home"
+	"playpen/internal/host/fleet"
+	"playpen/internal/protocol/job"
 )
 
 // runLocal runs the real playpen-runner for --local, under a new key each time. It

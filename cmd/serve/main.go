@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/console"
-	"playpen/internal/home"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
 	"playpen/provisioning/qemu"
 )
 

@@ -6,12 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"playpen/internal/api"
-	"playpen/internal/fleet"
-	"playpen/internal/gateway"
-	"playpen/internal/home"
+	"playpen/internal/cli/home"
 	"playpen/internal/host"
-	"playpen/internal/ledger"
+	"playpen/internal/host/api"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/gateway"
+	"playpen/internal/host/ledger"
 )
 
 // linger is how long a server that was started on demand waits for another run.

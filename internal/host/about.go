@@ -1,6 +1,6 @@
 package host
 
-import "playpen/internal/wire"
+import "playpen/internal/protocol/wire"
 
 // Runners returns what each waiting runner has said of itself, by machine.
 func (h *Host) Runners() map[string]wire.About {

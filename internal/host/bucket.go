@@ -3,8 +3,8 @@ package host
 import (
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/text"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/storage/bucket"
 )
 

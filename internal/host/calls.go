@@ -3,9 +3,9 @@ package host
 import (
 	"errors"
 
-	"playpen/internal/meter"
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 )
 
 // errAnsweredLater is returned by a handler that will send the reply itself.

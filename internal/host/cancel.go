@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 // Cancel ends a queued run, or tells a started one's machine to kill it. It takes

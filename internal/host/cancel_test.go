@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/job"
+	"playpen/internal/protocol/job"
 )
 
 func alterLedger(t *testing.T, h *Host, statement string) {

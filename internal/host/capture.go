@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"playpen/internal/wire"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 	"playpen/storage/tree"
 )

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/refusal"
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 )
 
 // slowestLink is the speed, in bytes a second, below which a transfer counts as stalled.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 	"playpen/storage/bucket"
 )

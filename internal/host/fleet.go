@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
 )
 
 // Connected returns the state of each machine that is not offline.

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"playpen/internal/job"
-	"playpen/internal/meter"
-	"playpen/internal/text"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/text"
 )
 
 // Follow passes a run's logs to emit from the offsets on, and returns the run once

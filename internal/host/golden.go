@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/ledger"
+	"playpen/internal/host/ledger"
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage"

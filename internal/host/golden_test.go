@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
 	"playpen/storage"
 	"playpen/storage/share"

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/bucket"

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
 

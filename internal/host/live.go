@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/meter"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/wire"
 )
 
 // A live is a run that the host is still working on. Host.mu guards its fields.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"playpen/internal/job"
+	"playpen/internal/protocol/job"
 )
 
 // localState is about the present process of the local runner.

@@ -3,7 +3,7 @@ package host
 import (
 	"bytes"
 
-	"playpen/internal/wire"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 	"playpen/storage/tree"
 )

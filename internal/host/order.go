@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 // Reset resets a machine, or joins the reset that is under way, and tells emit each

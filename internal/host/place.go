@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/refusal"
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 	"playpen/storage/share"
 )
 

@@ -3,8 +3,8 @@ package host
 import (
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
 )
 
 // A machine is what the host knows of one between its connections. Host.mu guards it.

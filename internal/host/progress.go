@@ -1,8 +1,8 @@
 package host
 
 import (
-	"playpen/internal/job"
-	"playpen/internal/meter"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
 )
 
 // progress keeps a machine's word on how far a transfer has come. Only the figures are

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/refusal"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/wire"
 	"playpen/signing"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
 )
 
 // consequences returns the other records that change when a run goes from before to after.

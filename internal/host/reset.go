@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/text"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 )
 
 // Fresh is a machine whose old state a driver has erased.

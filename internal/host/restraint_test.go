@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"playpen/internal/wire"
+	"playpen/internal/protocol/wire"
 )
 
 // sendRaw opens a control channel, on which the machine sends input and nothing else.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/signing"
 	"playpen/storage/bucket"
 	"playpen/storage/share"

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 	"playpen/storage/bucket"
 )

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 // A session is one control channel. Host.mu guards slots, unconfined and runs.

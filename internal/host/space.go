@@ -1,6 +1,6 @@
 package host
 
-import "playpen/internal/wire"
+import "playpen/internal/protocol/wire"
 
 // checkSpace says why no new run is taken. Those that were accepted go on regardless.
 func (h *Host) checkSpace() error {

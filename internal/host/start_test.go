@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 func TestLostRunThatNeverBeganFreesItsSlot(t *testing.T) {

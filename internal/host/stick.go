@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 )
 
 const (

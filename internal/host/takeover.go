@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"playpen/internal/job"
+	"playpen/internal/protocol/job"
 )
 
 // An unconfined job may have taken its machine over. Until that machine is reset or its

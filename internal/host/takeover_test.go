@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/wire"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 var unconfinedOnOne = job.Place{Machine: "one", Unconfined: true}

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/job"
-	"playpen/internal/ledger"
-	"playpen/internal/refusal"
-	"playpen/internal/text"
-	"playpen/internal/wire"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 )
 
 // forgetAfter is how long the record of a destroyed workspace is kept.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"playpen/internal/pvetest"
+	"playpen/test/pvetest"
 )
 
 func TestCheckDescribesAWellSetUpGuest(t *testing.T) {

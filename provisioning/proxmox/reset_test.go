@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"playpen/internal/pvetest"
+	"playpen/test/pvetest"
 )
 
 func TestResetLeavesARunningGuest(t *testing.T) {

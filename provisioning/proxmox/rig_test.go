@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"playpen/internal/pvetest"
+	"playpen/test/pvetest"
 )
 
 type (

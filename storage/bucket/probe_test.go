@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"playpen/internal/s3test"
 	"playpen/storage/bucket"
+	"playpen/test/s3test"
 )
 
 func open(t *testing.T, settings bucket.Settings) *bucket.Service {

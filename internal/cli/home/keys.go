@@ -1,0 +1,150 @@
+package home
+
+import (
+	"crypto/ed25519"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+
+	"playpen/internal/protocol/text"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// A KeyName is one of the host's two signing keys.
+type KeyName string
+
+const (
+	// SigningKey signs what runners execute. playpen-serve never opens its private half.
+	SigningKey KeyName = "signing"
+	// ReceiptKey signs what came back. Runners never trust it.
+	ReceiptKey KeyName = "receipt"
+
+	sshKey KeyName = "ssh"
+)
+
+const maxKeySize = 64 << 10
+
+// PublicKeyFile is the path of a key's public half.
+func (h Host) PublicKeyFile(name KeyName) string { return filepath.Join(h.Keys(), string(name)+".pub") }
+
+func (h Host) privateKeyFile(name KeyName) string {
+	return filepath.Join(h.Keys(), string(name)+".key")
+}
+
+// Signer opens a private key. If it has a password, that is in $COSIGN_PASSWORD or is asked for.
+func (h Host) Signer(name KeyName) (*signing.Signer, error) {
+	if err := h.checkSettled(name); err != nil {
+		return nil, err
+	}
+	return h.openSigner(name)
+}
+
+func (h Host) openSigner(name KeyName) (*signing.Signer, error) {
+	path := h.privateKeyFile(name)
+	signer, err := readKey(path, func(pem []byte) (*signing.Signer, error) { return unlock(path, pem, PasswordVariable) })
+	if err != nil {
+		return nil, err
+	}
+	if public, err := readKey(h.PublicKeyFile(name), signing.ParsePublicKey); err == nil && !public.Equal(signer.Public()) {
+		return nil, fmt.Errorf("%s is not the private half of %s; put the right one back, and change keys with `playpen keys rotate --key FILE`", path, h.PublicKeyFile(name))
+	}
+	return signer, nil
+}
+
+// PublicKey opens a public key.
+func (h Host) PublicKey(name KeyName) (signing.PublicKey, error) {
+	if err := h.checkSettled(name); err != nil {
+		return signing.PublicKey{}, err
+	}
+	return readKey(h.PublicKeyFile(name), signing.ParsePublicKey)
+}
+
+// SSHKey opens the key by which runners know the host.
+func (h Host) SSHKey() (ssh.Signer, error) {
+	return readKey(h.privateKeyFile(sshKey), ssh.ParsePrivateKey)
+}
+
+func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err error) {
+	data, err := storage.ReadFile(path, maxKeySize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return key, fmt.Errorf("the key %s is missing; put it back from a backup, or run `playpen init`", path)
+	} else if err != nil {
+		return key, err
+	}
+	data, _ = text.Mend(data)
+	if key, err = parse(data); errors.As(err, new(passwordError)) {
+		return key, err
+	} else if err != nil {
+		return key, fmt.Errorf("%s: %w; put it back from a backup", path, err)
+	}
+	return key, nil
+}
+
+// makeKeys makes the keys that are missing. It is safe beside another call.
+func (h Host) makeKeys() error {
+	if err := storage.MakeDir(h.Keys()); err != nil {
+		return err
+	}
+	for _, name := range []KeyName{SigningKey, ReceiptKey} {
+		err := h.makeKey(name, signing.GenerateKey, func() ([]byte, error) {
+			signer, err := h.Signer(name)
+			if err != nil {
+				return nil, err
+			}
+			return signer.Public().PEM(), nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return h.makeKey(sshKey, generateSSHKey, func() ([]byte, error) {
+		key, err := h.SSHKey()
+		if err != nil {
+			return nil, err
+		}
+		return ssh.MarshalAuthorizedKey(key.PublicKey()), nil
+	})
+}
+
+func (h Host) makeKey(name KeyName, private, public func() ([]byte, error)) error {
+	if _, err := os.Lstat(h.PublicKeyFile(name)); err == nil {
+		if _, err := os.Lstat(h.privateKeyFile(name)); err != nil {
+			return fmt.Errorf("the key %s is missing; put it back, or delete %s to get a new key and invite every machine again",
+				h.privateKeyFile(name), h.PublicKeyFile(name))
+		}
+		return nil
+	}
+	if err := createOnce(h.privateKeyFile(name), 0o600, private); err != nil {
+		return err
+	}
+	return createOnce(h.PublicKeyFile(name), 0o644, public)
+}
+
+func createOnce(path string, perm fs.FileMode, content func() ([]byte, error)) error {
+	data, err := content()
+	if err != nil {
+		return err
+	}
+	if err := storage.CreateFile(path, data, perm); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func generateSSHKey() ([]byte, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return nil, err
+	}
+	return pem.EncodeToMemory(block), nil
+}

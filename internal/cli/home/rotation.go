@@ -1,0 +1,157 @@
+package home
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"playpen/internal/protocol/text"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// nextKey exists only during a rotation. Until that is finished, nothing signs or serves.
+const nextKey KeyName = "signing.next"
+
+func (h Host) checkSettled(name KeyName) error {
+	if name == SigningKey && h.rotating() {
+		return errors.New("the signing key is being replaced; if that was interrupted, finish it with `playpen keys rotate`")
+	}
+	return nil
+}
+
+func (h Host) rotating() bool {
+	_, err := os.Lstat(h.privateKeyFile(nextKey))
+	return err == nil
+}
+
+// RetiredKeyFile is where the public half of an earlier signing key is kept.
+func (h Host) RetiredKeyFile(key signing.PublicKey) string {
+	return filepath.Join(h.retiredDir(), key.ID()+".pub")
+}
+
+func (h Host) retiredDir() string { return filepath.Join(h.Keys(), "retired") }
+
+// SigningKeys returns the public signing key and then the retired ones. Those vouch for earlier runs alone.
+func (h Host) SigningKeys() ([]signing.PublicKey, error) {
+	current, err := h.PublicKey(SigningKey)
+	if err != nil {
+		return nil, err
+	}
+	retired, err := h.retiredKeys()
+	return append([]signing.PublicKey{current}, retired...), err
+}
+
+func (h Host) retiredKeys() (keys []signing.PublicKey, _ error) {
+	entries, err := os.ReadDir(h.retiredDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), ".pub") && e.Name()[0] != '.' {
+			key, err := readKey(filepath.Join(h.retiredDir(), e.Name()), signing.ParsePublicKey)
+			if err != nil {
+				return nil, err
+			}
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+// A Rotation replaces the signing key.
+type Rotation struct {
+	Old signing.PublicKey
+	// OldSigner is nil if the old key is not to be used, or has had its last use already.
+	OldSigner *signing.Signer
+	New       *signing.Signer
+	// Signed says that an interrupted rotation got past all signing. Old is then the new key.
+	Signed bool
+
+	host Host
+	pem  []byte
+}
+
+// PlanRotation opens the keys, and writes nothing. The new one is that of an interrupted
+// rotation, or else the one in file, or else made now. The old one is opened unless it is lost.
+func (h Host) PlanRotation(file string, lost bool) (r Rotation, err error) {
+	r.host = h
+	if r.Old, err = readKey(h.PublicKeyFile(SigningKey), signing.ParsePublicKey); err != nil {
+		return r, err
+	}
+	resumed := h.rotating()
+	if err := r.openNew(file, resumed); err != nil {
+		return r, err
+	}
+	retired, err := h.retiredKeys()
+	if err != nil {
+		return r, err
+	}
+	receipt, err := h.PublicKey(ReceiptKey)
+	if err != nil {
+		return r, err
+	}
+	if r.Signed = resumed && r.Old.Equal(r.New.Public()); !r.Signed && slices.ContainsFunc(append(retired, r.Old, receipt), r.New.Public().Equal) {
+		return r, fmt.Errorf("%s is or was a key of this host; give a new one", file)
+	}
+	if !lost && !r.Signed {
+		if r.OldSigner, err = h.openSigner(SigningKey); err != nil {
+			return r, fmt.Errorf("%w; or, to do without the old key, add --lost", err)
+		}
+	}
+	return r, nil
+}
+
+func (r *Rotation) openNew(file string, resumed bool) (err error) {
+	if file != "" {
+		if r.pem, err = storage.ReadFile(file, maxKeySize); err != nil {
+			return fmt.Errorf("%w; name a private key, such as cosign.key", err)
+		}
+		r.pem, _ = text.Mend(r.pem)
+	}
+	if resumed {
+		file = r.host.privateKeyFile(nextKey)
+		pending, err := storage.ReadFile(file, maxKeySize)
+		if err != nil {
+			return err
+		} else if r.pem != nil && !slices.Equal(r.pem, pending) {
+			return errors.New("a rotation to another key was interrupted; finish that first, by leaving out --key")
+		}
+		r.pem = pending
+	} else if file == "" {
+		if r.pem, err = signing.GenerateKey(); err != nil {
+			return err
+		}
+	}
+	if r.New, err = unlock(file, r.pem, NewPasswordVariable, PasswordVariable); err != nil && !errors.As(err, new(passwordError)) {
+		return fmt.Errorf("%s: %w; name a private key that `cosign generate-key-pair` made", file, err)
+	}
+	return err
+}
+
+// Begin durably stores the new key beside the old one.
+func (r Rotation) Begin() error {
+	if err := storage.WriteFile(r.host.privateKeyFile(nextKey), r.pem, 0o600); err != nil || r.Signed {
+		return err
+	}
+	if err := storage.MakeDir(r.host.retiredDir()); err != nil {
+		return err
+	}
+	return storage.WriteFile(r.host.RetiredKeyFile(r.Old), r.Old.PEM(), 0o644)
+}
+
+// Finish durably puts the new key in the place of the old, whose private half is then gone.
+func (r Rotation) Finish() error {
+	h := r.host
+	if err := storage.WriteFile(h.PublicKeyFile(SigningKey), r.New.Public().PEM(), 0o644); err != nil {
+		return err
+	}
+	if err := storage.WriteFile(h.privateKeyFile(SigningKey), r.pem, 0o600); err != nil {
+		return err
+	}
+	return storage.Remove(h.privateKeyFile(nextKey))
+}

@@ -1,3 +1,0 @@
-.PHONY: fixtures
-fixtures: ## Record this version's folders and protocol as NAME, for later versions to be tested on; see docs/formats.md.
-	$(GO) test -trimpath -count=1 -tags integration,fixtures ./internal/e2e -run '^TestRecordFixture$$' -fixture '$(NAME)'

@@ -1,0 +1,198 @@
+// Package gateway is the host's SSH server. It gives each key a read-only view of
+// the share over SFTP, and gives machines the control channel. Nothing else is offered.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/time/rate"
+
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/provisioning"
+	"playpen/signing"
+	"playpen/storage/share"
+)
+
+const (
+	handshakeTimeout = 15 * time.Second
+	// linesAtOnce is how many lines the gateway may log in a burst. After that it logs one a second.
+	linesAtOnce = 100
+)
+
+// Runs is the part of the host that machines talk to.
+type Runs interface {
+	// Serve speaks the control protocol with machine until stream ends or is closed.
+	Serve(machine string, stream io.ReadWriteCloser)
+	// Assigned returns the run with that ID if machine has been given it to execute.
+	Assigned(machine, id string) (job.Run, bool)
+}
+
+// Options are the parts of a Gateway.
+type Options struct {
+	HostKey ssh.Signer
+	Fleet   fleet.Fleet
+	Share   share.Share
+	Runs    Runs
+	Logf    func(format string, args ...any)
+
+	Sticks Sticks
+	// Trusted signs the golden images.
+	Trusted signing.PublicKey
+}
+
+// A Gateway serves SSH connections.
+type Gateway struct {
+	Options
+	config  *ssh.ServerConfig
+	indexes indexCache
+	images  memo[provisioning.Image]
+	chunks  memo[*provisioning.Index]
+
+	lobby lobby
+
+	mu       sync.Mutex
+	accounts map[string]*account // By key.
+}
+
+// New returns a Gateway that is not yet serving.
+func New(o Options) *Gateway {
+	g := &Gateway{Options: o, accounts: map[string]*account{}}
+	g.Logf = limited(o.Logf)
+	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
+	// Before 1.11, libssh2 signs with an RSA key only as ssh-rsa, which uses SHA-1. Many builds of curl use it.
+	signatures := append(secure.PublicKeyAuths, ssh.KeyAlgoRSA)
+	g.config = &ssh.ServerConfig{
+		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
+		PublicKeyAuthAlgorithms: signatures,
+		ServerVersion:           "SSH-2.0-Playpen",
+		MaxAuthTries:            20, // An ssh-agent offers each of its keys in turn.
+		PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			return g.identify(c, key, false)
+		},
+		VerifiedPublicKeyCallback: g.admit,
+	}
+	g.config.AddHostKey(o.HostKey)
+	return g
+}
+
+// limited returns a logf that drops lines when they come too fast. A peer can repeat
+// a request that fails as often as it likes.
+func limited(logf func(string, ...any)) func(string, ...any) {
+	lines := rate.NewLimiter(rate.Every(time.Second), linesAtOnce)
+	return func(format string, args ...any) {
+		if lines.Allow() {
+			logf(format, args...)
+		}
+	}
+}
+
+type memberKey struct{}
+
+func memberOf(p *ssh.Permissions) ledger.Member { return p.ExtraData[memberKey{}].(ledger.Member) }
+
+// admit is called once a peer has shown that it holds key, with a signature of that algorithm.
+func (g *Gateway) admit(
+	c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, algorithm string,
+) (*ssh.Permissions, error) {
+	if algorithm == ssh.KeyAlgoRSA && !memberOf(known).Reader {
+		return nil, errors.New("only a reader may sign with SHA-1")
+	}
+	return g.identify(c, key, true)
+}
+
+func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
+	member, err := g.Fleet.Identify(c.User(), key, proven)
+	switch {
+	case errors.Is(err, fleet.ErrNotInvited), errors.Is(err, fleet.ErrUnknownKey) && string(c.ClientVersion()) == g.config.ServerVersion:
+		// Stock clients would print the reason for each key of an agent that they try.
+		return nil, &ssh.BannerError{Err: err, Message: err.Error()}
+	case err != nil:
+		return nil, err
+	}
+	return &ssh.Permissions{ExtraData: map[any]any{memberKey{}: member}}, nil
+}
+
+// Serve accepts connections until ctx ends, then closes them all and returns.
+func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			g.Logf("cannot accept a connection: %v", err)
+			time.Sleep(time.Second)
+			continue
+		}
+		wg.Go(func() {
+			conn := newValve(conn)
+			defer conn.Close()
+			defer context.AfterFunc(ctx, func() { conn.Close() })()
+			g.handle(conn)
+		})
+	}
+}
+
+func (g *Gateway) handle(conn *valve) {
+	if !g.lobby.enter(conn) {
+		return
+	}
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	server, channels, requests, err := ssh.NewServerConn(conn, g.config)
+	g.lobby.leave(conn)
+	if err != nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Time{})
+	go ssh.DiscardRequests(requests) // Says no to remote forwarding.
+
+	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
+	defer g.register(p)()
+	// A revocation may have come between the handshake and now.
+	if !g.admitted(p.Key) {
+		conn.Close()
+	}
+	p.serve(channels)
+}
+
+func (g *Gateway) admitted(key []byte) bool {
+	_, err := g.Fleet.Ledger.MemberByKey(key)
+	return err == nil
+}
+
+// Disconnect cuts every connection of a machine, but not those of its rescue stick. It does not wait.
+func (g *Gateway) Disconnect(machine string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, a := range g.accounts {
+		for _, p := range a.peers {
+			if p.isMachine() && strings.EqualFold(p.Name, machine) {
+				p.conn.Close()
+			}
+		}
+	}
+}
+
+// Prune cuts the connections of keys that have been revoked.
+func (g *Gateway) Prune() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for key, a := range g.accounts {
+		if !g.admitted([]byte(key)) {
+			for _, p := range a.peers {
+				p.conn.Close()
+			}
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/wire"
+)
+
+const maxChannels = 4
+
+// A peer is one authenticated connection.
+type peer struct {
+	ledger.Member
+	gateway *Gateway
+	account *account
+	conn    *valve
+
+	channels, handles atomic.Int32
+	hasControl        atomic.Bool
+}
+
+// isMachine reports whether the key is one that takes jobs, and not a reader's or a rescue stick's.
+func (p *peer) isMachine() bool { return !p.Reader && !p.Rescue }
+
+func (p *peer) serve(channels <-chan ssh.NewChannel) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for request := range channels {
+		switch {
+		case request.ChannelType() != "session":
+			_ = request.Reject(ssh.Prohibited, "Playpen forwards nothing")
+		case p.channels.Load() >= maxChannels:
+			_ = request.Reject(ssh.ResourceShortage, "too many sessions on one connection")
+		default:
+			if channel, requests, err := request.Accept(); err == nil {
+				p.channels.Add(1)
+				wg.Go(func() {
+					defer p.channels.Add(-1)
+					p.session(channel, requests)
+				})
+			}
+		}
+	}
+}
+
+// session starts one subsystem, and says no to all else: shells, commands, terminals, agents.
+func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	in := p.conn.receive(channel)
+	started := false
+	defer func() {
+		if !started {
+			in.Close()
+		}
+	}()
+	for request := range requests {
+		var serve func(io.Reader, io.Writer)
+		var subsystem struct{ Name string }
+		if !started && request.Type == "subsystem" && ssh.Unmarshal(request.Payload, &subsystem) == nil {
+			serve = p.subsystem(subsystem.Name)
+		}
+		_ = request.Reply(serve != nil, nil)
+		if serve != nil {
+			started = true
+			wg.Go(func() {
+				defer channel.Close()
+				serve(in, channel)
+				in.Close()
+				// Without a status, OpenSSH's scp reports failure after a good transfer.
+				_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{}))
+			})
+		}
+	}
+}
+
+func (p *peer) subsystem(name string) func(io.Reader, io.Writer) {
+	switch {
+	case name == "sftp" && take(&p.account.sftp, 1, maxSFTP):
+		return p.serveSFTP
+	case name == wire.Subsystem && !p.Reader && !p.hasControl.Swap(true):
+		return func(in io.Reader, out io.Writer) {
+			// Closing a channel waits on the network; closing the connection never does.
+			p.control().Serve(p.Name, struct {
+				io.Reader
+				io.Writer
+				io.Closer
+			}{in, out, p.conn})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"playpen/internal/protocol/job"
+)
+
+// Accept returns plan with the owner's word that the machine is fine as it now is. It saves nothing.
+func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
+	unfinished, err := l.Unfinished()
+	if err != nil {
+		return plan, err
+	}
+	for _, run := range unfinished {
+		if run.Machine == plan.Machine && run.Unconfined {
+			return plan, fmt.Errorf("the unconfined run %s is still changing %s; wait for it, or cancel it",
+				run.ID, run.Machine)
+		}
+	}
+	plan.Baseline, plan.Accepted = now, now
+	if plan.Made.IsZero() {
+		plan.Made = now
+	}
+	return plan, nil
+}
+
+// GuessBaseline returns plan with a Baseline if it has none, and with what the owner
+// has accepted of this one machine, which a pool's plan may not tell. It saves nothing.
+func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
+	stored, err := all(l, scanJSON[Plan], "SELECT record FROM plans WHERE name = ?", plan.Machine)
+	if err != nil {
+		return plan, err
+	}
+	plan.Accepted = time.Time{}
+	if len(stored) > 0 {
+		plan.Accepted = stored[0].Accepted
+	}
+	if !plan.Baseline.IsZero() {
+		return plan, nil
+	}
+	wear, err := l.Wear()
+	plan.Baseline = wear[plan.Machine].Under(plan).BeforeTakeover(now)
+	return plan, err
+}
+
+// explainDirt completes a record from a host that noted only that a machine is dirty, and not why.
+// That counts as a takeover, unless the runs since the last reset show a lost run to be the only cause.
+// It is no migration, since such a host may still be running when a newer command opens the ledger.
+func (l *Ledger) explainDirt(w Wear) (Wear, error) {
+	causes, err := all(l, scanJSON[job.Run], `
+		SELECT record FROM runs WHERE record ->> 'machine' = ?
+		AND (record ->> 'unconfined' OR record ->> 'state' = 'lost') ORDER BY seq`, w.Machine)
+	if err != nil {
+		return w, err
+	}
+	for _, run := range causes {
+		if !run.Reset.At.Equal(w.ResetAt) {
+			continue
+		}
+		w.Dirtied = run.Started
+		if run.Unconfined && w.TakenOver.IsZero() {
+			w.TakenOver = run.Started
+		}
+	}
+	if w.Dirtied.IsZero() { // The cause has been forgotten.
+		longAgo := time.Unix(0, 0)
+		w.Dirtied, w.TakenOver = longAgo, longAgo
+	}
+	return w, nil
+}

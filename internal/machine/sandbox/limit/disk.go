@@ -1,0 +1,129 @@
+//go:build linux
+
+package limit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+	"playpen/storage"
+)
+
+const (
+	// leastCharge is for each file, so that a job cannot use up the inodes with empty ones.
+	leastCharge = 512
+	// maxDepth is how far down folders are measured.
+	maxDepth = 128
+	// reserve is how much of the file system is kept free for the runner.
+	reserve = 128 << 20
+)
+
+// A disk is the folders that a job may write, which are on one file system.
+type disk struct {
+	folders []string
+	device  uint64
+	// allowed is the most that they may hold. held and free are as the job began.
+	allowed, held, free int64
+}
+
+// Measure notes how the job's folders look before it starts. The job's own input, of
+// that size, does not count against it. It returns the most that one file may grow to, or 0.
+func (g *Guard) Measure(folders []string, input int64) (fileSize int64, _ error) {
+	if g.Means.Disk == job.Unlimited {
+		return 0, nil
+	}
+	var stat unix.Stat_t
+	if err := unix.Stat(folders[0], &stat); err != nil {
+		return 0, err
+	}
+	d := disk{folders: folders, device: stat.Dev}
+	d.held, _ = d.measure()
+	// In a workspace that is over the limit already, a job must be able to clear up.
+	d.allowed, d.free = max(g.limits.Disk+min(input, d.held), d.held+16<<10), d.available()
+	g.disk = d
+	return d.allowed + 1, nil
+}
+
+func (g *Guard) checkDisk() *Breach {
+	if g.Means.Disk == job.Unlimited {
+		return nil
+	}
+	d := g.disk
+	used, sawFolders := d.measure()
+	unnamed, sawProcesses := unnamedFiles(g.job.processes(), func(dev uint64) bool { return dev == d.device })
+	used += unnamed
+	free := d.available()
+	if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
+		used = max(used, d.held+d.free-free)
+	}
+	switch {
+	case used > d.allowed:
+		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf("out of disk: the job passed its limit of %s; give a larger --disk", text.Size(g.limits.Disk)))}
+	case free < min(reserve, d.free/8):
+		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf("out of disk: the machine has only %s left, within the job's --disk of %s; free some space on it", text.Size(free), text.Size(g.limits.Disk)))}
+	}
+	return nil
+}
+
+func (d disk) available() int64 {
+	free, _ := storage.FreeSpace(d.folders[0])
+	return free
+}
+
+// measure returns what the folders hold, and whether it could see all of it.
+func (d disk) measure() (int64, bool) {
+	t := tally{linked: map[uint64]bool{}}
+	for _, folder := range d.folders {
+		t.add(unix.AT_FDCWD, folder, 0)
+	}
+	return t.size, !t.blind
+}
+
+type tally struct {
+	size   int64
+	blind  bool
+	linked map[uint64]bool
+}
+
+// add counts what a folder holds. The job may be changing it, so no link is followed and no path is reused.
+func (t *tally) add(parent int, name string, depth int) {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		t.blind = t.blind || !errors.Is(err, unix.ENOENT)
+		return
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	for {
+		names, err := dir.Readdirnames(1024)
+		if err != nil {
+			t.blind = t.blind || !errors.Is(err, io.EOF) && !errors.Is(err, unix.ENOENT)
+			return
+		}
+		for _, name := range names {
+			var stat unix.Stat_t
+			if err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+				t.blind = t.blind || !errors.Is(err, unix.ENOENT)
+				continue
+			}
+			isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
+			if t.linked[stat.Ino] {
+				stat.Blocks = 0
+			} else if !isDir && stat.Nlink > 1 && stat.Blocks > 0 {
+				t.linked[stat.Ino] = true
+			}
+			t.size += max(stat.Blocks*512, leastCharge)
+			if isDir && depth == maxDepth {
+				t.blind = true
+			} else if isDir {
+				t.add(fd, name, depth+1)
+			}
+		}
+	}
+}

@@ -1,0 +1,200 @@
+//go:build linux
+
+package limit
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+)
+
+// A Job says where a job's processes are.
+type Job struct {
+	// Supervisor is the process that all of the job's descend from. It is not counted.
+	Supervisor int
+	// Confined says that it is PID 1 of a sandbox.
+	Confined bool
+}
+
+// A Breach is a limit that a job has passed.
+type Breach struct{ Outcome job.Outcome }
+
+func (b *Breach) Error() string { return b.Outcome.Error }
+
+// Watch calls stop with a *Breach when the job has passed a limit, and returns when ctx has ended.
+func (g *Guard) Watch(ctx context.Context, stop func(error)) {
+	var both sync.WaitGroup
+	poll := func(every time.Duration, check func() *Breach) {
+		for pause := every; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+			began := time.Now()
+			if breach := check(); breach != nil {
+				stop(breach)
+			}
+			// Measuring a large job must not take the processor from it.
+			pause = max(every, min(4*time.Since(began), 50*every))
+		}
+	}
+	both.Go(func() { poll(100*time.Millisecond, g.checkDisk) })
+	poll(20*time.Millisecond, g.checkProcesses)
+	both.Wait()
+}
+
+// Check measures the job once, and returns nil if it is within its limits.
+func (g *Guard) Check() *Breach {
+	if breach := g.checkProcesses(); breach != nil {
+		return breach
+	}
+	return g.checkDisk()
+}
+
+func (g *Guard) checkProcesses() *Breach {
+	var processes []process
+	if g.Means.Memory == job.Watched || g.Means.Pids == job.Watched {
+		processes = g.job.processes()
+	}
+	switch {
+	case g.overPids(processes):
+		return &Breach{job.Exited(job.ExitKilled, fmt.Sprintf("too many processes: the job passed its limit of %d processes and threads; give a higher --pids", g.limits.Pids))}
+	case g.overMemory(processes):
+		return &Breach{job.Ended(job.OutOfMemory, fmt.Sprintf("out of memory: the job passed its limit of %s; give a larger --memory", text.Size(g.limits.Memory)))}
+	}
+	return nil
+}
+
+func (g *Guard) overPids(processes []process) bool {
+	if dir := g.dir(pids); dir != "" {
+		return sum(read(dir, "pids.events"), "max") > 0
+	}
+	var threads int64
+	for _, p := range processes {
+		threads += sum(p.status, "Threads:")
+	}
+	return threads > g.limits.Pids
+}
+
+func (g *Guard) overMemory(processes []process) bool {
+	if dir := g.dir(memory); dir != "" && g.machine.v2 {
+		return sum(read(dir, "memory.events"), "oom_kill") > 0
+	} else if dir != "" {
+		return sum(read(dir, "memory.oom_control"), "oom_kill") > 0
+	}
+	// Memory that is in files, whether or not it is mapped.
+	var files, private, mapped int64
+	var shm unix.Statfs_t
+	if g.job.Confined && unix.Statfs(fmt.Sprintf("/proc/%d/root/dev/shm", g.job.Supervisor), &shm) == nil {
+		files = int64(shm.Blocks-shm.Bfree) * shm.Bsize
+	}
+	unnamed, _ := unnamedFiles(processes, func(dev uint64) bool { return dev == memfdDevice() })
+	files += unnamed
+	for _, p := range processes {
+		private, mapped = private+sum(p.status, "RssAnon:", "VmSwap:")<<10, mapped+sum(p.status, "RssShmem:")<<10
+	}
+	if private+max(files, mapped) <= g.limits.Memory {
+		return false
+	}
+	// That counted a page once for each process that shares it. This is exact, but slow.
+	private, mapped = 0, 0
+	for _, p := range processes {
+		if shares, err := os.ReadFile(filepath.Join(p.dir, "smaps_rollup")); err == nil {
+			private, mapped = private+sum(string(shares), "Pss_Anon:", "SwapPss:")<<10, mapped+sum(string(shares), "Pss_Shmem:")<<10
+		} else {
+			private += sum(read(p.dir, "status"), "RssAnon:", "VmSwap:", "RssShmem:") << 10
+		}
+	}
+	return private+max(files, mapped) > g.limits.Memory
+}
+
+var memfdDevice = sync.OnceValue(func() uint64 {
+	var stat unix.Stat_t
+	if fd, err := unix.MemfdCreate("probe", unix.MFD_CLOEXEC); err == nil {
+		_ = unix.Fstat(fd, &stat)
+		unix.Close(fd)
+	}
+	return stat.Dev
+})
+
+// A process is its folder in a /proc, and the status file in that.
+type process struct{ dir, status string }
+
+// Names returns the name of each of the job's processes that has not ended. The job chooses them.
+func (j Job) Names() (names []string) {
+	for _, p := range j.processes() {
+		if sum(p.status, "VmSize:") > 0 {
+			names = append(names, read(p.dir, "comm"))
+		}
+	}
+	return names
+}
+
+func (j Job) processes() (found []process) {
+	proc, supervisor := "/proc", int64(j.Supervisor)
+	if j.Confined {
+		proc, supervisor = fmt.Sprintf("/proc/%d/root/proc", j.Supervisor), 1
+	}
+	entries, _ := os.ReadDir(proc)
+	children, byID := map[int64][]int64{}, map[int64]process{}
+	for _, e := range entries {
+		pid, err := strconv.ParseInt(e.Name(), 10, 64)
+		if err != nil || pid == supervisor {
+			continue
+		}
+		p, parent := inspect(filepath.Join(proc, e.Name())), supervisor
+		if !j.Confined {
+			parent = sum(p.status, "PPid:")
+		}
+		children[parent], byID[pid] = append(children[parent], pid), p
+	}
+	for pending := children[supervisor]; len(pending) > 0; pending = pending[1:] {
+		found, pending = append(found, byID[pending[0]]), append(pending, children[pending[0]]...)
+	}
+	return found
+}
+
+func inspect(dir string) process {
+	p := process{dir, read(dir, "status")}
+	if sum(p.status, "VmSize:") == 0 && sum(p.status, "Threads:") > 1 {
+		// Its first thread has ended, and only the others tell of its memory and files.
+		if threads, _ := filepath.Glob(filepath.Join(dir, "task", "*")); len(threads) > 1 {
+			for _, thread := range threads {
+				if status := read(thread, "status"); sum(status, "VmSize:") > 0 {
+					return process{thread, status}
+				}
+			}
+		}
+	}
+	return p
+}
+
+// unnamedFiles returns the size of the files that processes hold open on some devices, and
+// that no folder lists. It also reports whether it could see into every process.
+func unnamedFiles(processes []process, on func(dev uint64) bool) (size int64, complete bool) {
+	complete = true
+	seen := map[[2]uint64]bool{}
+	for _, p := range processes {
+		open, err := os.ReadDir(filepath.Join(p.dir, "fd"))
+		// One that is exiting is closed to us too, but holds nothing.
+		complete = complete && (!os.IsPermission(err) || sum(read(p.dir, "status"), "VmSize:") == 0)
+		for _, e := range open {
+			var stat unix.Stat_t
+			if unix.Stat(filepath.Join(p.dir, "fd", e.Name()), &stat) == nil && stat.Nlink == 0 && on(stat.Dev) && !seen[[2]uint64{stat.Dev, stat.Ino}] {
+				seen[[2]uint64{stat.Dev, stat.Ino}] = true
+				size += stat.Blocks * 512
+			}
+		}
+	}
+	return size, complete
+}

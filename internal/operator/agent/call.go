@@ -1,0 +1,56 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+)
+
+// DefaultPatience is how much longer than its timeout a run may take, for queueing and transfers.
+const DefaultPatience = 15 * time.Minute
+
+// A Call is how a program, and not a person, waits for runs: no wait is without an end.
+type Call struct {
+	Client   *client.Client
+	Patience time.Duration
+	// Submitted, if set, is told each run's ID as soon as there is one.
+	Submitted func(id string)
+}
+
+// Run returns a run that has ended, or that ctx has cancelled. If the error is a NotRunError, none of the job ran.
+func (c Call) Run(ctx context.Context, r client.Request) (*client.Result, error) {
+	limits, err := r.Limits(job.Limits{TimeoutMS: job.DefaultTimeout.Milliseconds()})
+	if err != nil {
+		return nil, NotRunError{err}
+	}
+	limit := limits.Timeout() + c.Patience
+	gaveUp := refusal.GaveUp.With(refusal.Fields{"limit": text.Duration(limit)})
+	limited, cancel := context.WithTimeoutCause(ctx, limit, gaveUp)
+	defer cancel()
+
+	result, err := c.Client.Run(limited, r, c.Submitted)
+	ended := result != nil && result.Run.State.Final()
+	cutShort := !ended || result.Run.State == job.Cancelled
+	switch {
+	case ctx.Err() != nil && !ended:
+		result = cmp.Or(result, &client.Result{})
+		result.Run.State, result.Run.Outcome = job.Cancelled, job.Ended(job.Cancelled, "")
+	case ctx.Err() == nil && limited.Err() != nil && cutShort:
+		return result, gaveUp
+	case err != nil:
+		return result, NotRunError{err}
+	case !ended:
+		return result, result.Err
+	}
+	return result, nil
+}
+
+// A NotRunError says why none of a job ran.
+type NotRunError struct{ error }
+
+func (e NotRunError) Unwrap() error { return e.error }

@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/client/ignore"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+)
+
+// Every sentence that a model reads about a run is in this file.
+
+const (
+	// MaxText is the most bytes of an answer.
+	MaxText  = 16 << 10
+	maxNotes = 4 << 10
+	maxNames = 2 << 10
+	// few is how many things of one kind are named.
+	few = 5
+
+	wordsCancelled   = "The run was cancelled."
+	wordsNotApproved = "The user did not approve this block, so it did not run. Ask what to change."
+	wordsBadBlock    = "This block did not run: %v."
+	wordsFailure     = "Playpen could not run this block: %v. Changing the code will not help; tell the user."
+	wordsGone        = "This block did not run, as the workspace was destroyed: it was removed or idle, or its machine reset. " +
+		"The next block starts in a new one. Install your packages and write your files again."
+	wordsNotSent = "Not sent: %s. Name an ignored file itself to send it. " +
+		"Only the user can allow credentials, with !NAME in .playpenignore."
+	wordsOffline = "The sandbox blocks network access%s on purpose, so trying again will not help. " +
+		"Use what is here%s, or ask the user to allow it."
+)
+
+var advice = map[job.State]string{
+	job.TimedOut:    "The code was stopped at its time limit (%s). Do less in one block, and save progress to a file.",
+	job.OutOfMemory: "The code was killed at its memory limit (%s). Hold less in memory: work in smaller pieces.",
+	job.OutOfDisk:   "The code was killed at its disk limit (%s). Delete files that you do not need, and write less.",
+	job.Lost:        "Contact with the machine was lost (%s). The code may have run in part; check before you repeat it.",
+}
+
+// offlineSigns are what programs that ignore the proxy print about the sandbox's network.
+var offlineSigns = []string{"Network is unreachable", "Temporary failure in name resolution", "Could not resolve host"}
+
+// An Answer gathers what the model is to read about one or more blocks.
+type Answer struct {
+	output, notes string
+	files         []string
+}
+
+// Note adds a line of Playpen's own.
+func (a *Answer) Note(format string, args ...any) {
+	a.notes += "[playpen] " + fmt.Sprintf(format, args...) + "\n"
+}
+
+// NoteLeftOut tells of the files that were not sent, if there are any.
+func (a *Answer) NoteLeftOut(leftOut ignore.LeftOut) {
+	if names := leftOut.String(); names != "" {
+		a.Note(wordsNotSent, names)
+	}
+}
+
+// AddFailure tells why a block did not run to its end, and returns its exit code.
+func (a *Answer) AddFailure(err error) int {
+	switch {
+	case errors.As(err, new(BadBlockError)):
+		a.Note(wordsBadBlock, err)
+		return 1
+	case refusal.IsWorkspaceGone(err):
+		a.Note(wordsGone)
+	default:
+		a.Note(wordsFailure, err)
+	}
+	return job.ExitPlaypen
+}
+
+// AddRun adds a run's output, and what the output alone would not tell. It returns the block's exit code.
+func (a *Answer) AddRun(result *client.Result, policy client.Policy) int {
+	r := result.Report()
+	output := r.Stderr + r.Stdout // This is the order of AutoGen's own executors.
+	a.output += output
+	for _, name := range landed(result) {
+		if !slices.Contains(a.files, name) {
+			a.files = append(a.files, name)
+		}
+	}
+	switch {
+	case r.State == job.Cancelled:
+		a.Note(wordsCancelled)
+	case advice[r.State] != "":
+		a.Note(advice[r.State], cmp.Or(r.Error, string(r.State)))
+	case r.Error != "":
+		a.Note("%s", r.Error)
+	}
+	a.noteNetwork(r, output, policy)
+	for _, skipped := range r.Skipped[:min(len(r.Skipped), few)] {
+		a.Note("Not brought back: %s (%s)", skipped.Path, skipped.Reason)
+	}
+	if len(r.Skipped) > few {
+		a.Note("More files were not brought back; %d are listed by `playpen show`.", len(r.Skipped))
+	}
+	if r.Dropped && r.State == job.Succeeded {
+		return job.ExitPlaypen
+	}
+	return *r.ExitCode
+}
+
+func (a *Answer) noteNetwork(r client.Report, output string, policy client.Policy) {
+	showsSign := slices.ContainsFunc(offlineSigns, func(sign string) bool { return strings.Contains(output, sign) })
+	failedOffline := showsSign && r.State != job.Succeeded && !strings.EqualFold(policy.Net, "internet")
+	if len(r.Denied) == 0 && !failedOffline {
+		return
+	}
+	var targets []string
+	for _, denial := range r.Denied[:min(len(r.Denied), few)] {
+		targets = append(targets, denial.Target)
+	}
+	a.Note(wordsOffline, listAfter(" to ", targets), listAfter(" or at ", policy.Allow))
+}
+
+func listAfter(words string, list []string) string {
+	if len(list) == 0 {
+		return ""
+	}
+	return words + strings.Join(list, ", ")
+}
+
+// Text returns at most MaxText bytes that are safe to print: the headline, the output, the notes, and the files'
+// names. Where output is cut, the mark holds whenCut.
+func (a *Answer) Text(headline, whenCut string) string {
+	mark := "\n[playpen: output cut here; " + whenCut + "]\n"
+	end := clip(a.notes, maxNotes, mark)
+	if len(a.files) > 0 {
+		end += "[playpen] Files that came back: " + nameSome(a.files) + "\n"
+	}
+	output := clip(a.output, MaxText-len(headline)-len(end)-1, mark)
+	// Output that stands alone is given exactly, as the frameworks' own executors give it.
+	alone := headline == "" && end == ""
+	if !alone && output != "" && !strings.HasSuffix(output, "\n") {
+		output += "\n"
+	}
+	return headline + output + end
+}
+
+func nameSome(files []string) string {
+	room := maxNames
+	for i, name := range files {
+		room -= len(name) + len(", ")
+		if room < 0 {
+			return strings.Join(append(files[:i:i], fmt.Sprintf("and %d more", len(files)-i)), ", ")
+		}
+	}
+	return strings.Join(files, ", ")
+}
+
+func clip(s string, limit int, mark string) string {
+	s = Harmless(s)
+	if len(s) <= limit {
+		return s
+	}
+	half := (limit - len(mark)) / 2
+	return strings.ToValidUTF8(s[:half]+mark+s[len(s)-half:], "")
+}
+
+// Harmless returns s as UTF-8 that cannot drive a terminal. Frameworks and MCP clients print what the model reads.
+func Harmless(s string) string {
+	if strings.Contains(s, "\x1b[") {
+		s = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`).ReplaceAllString(s, "")
+	}
+	s = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(s)
+	return strings.Map(func(r rune) rune {
+		if text.Active(r) && r != '\n' && r != '\t' {
+			return utf8.RuneError
+		}
+		return r
+	}, s)
+}

@@ -1,0 +1,200 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+	"playpen/storage/tree"
+)
+
+// Input says what goes into a job or a script.
+type Input struct {
+	// Target is a file, a folder, or "-" for a script on Stdin.
+	Target string   `json:"target"`
+	Args   []string `json:"args"`
+	// Files are PATH[:DEST], and StdinFile is what the job reads, or "-" for Stdin.
+	Files     []string  `json:"files"`
+	StdinFile string    `json:"stdin_file"`
+	Stdin     io.Reader `json:"-"`
+
+	Exclude []string `json:"exclude"`
+	Entry   string   `json:"entry"`
+	Lang    string   `json:"lang"`
+	Collect []string `json:"collect"`
+	Merge   bool     `json:"merge"`
+}
+
+// A Pack is a program that is ready to sign, and knows where its content is.
+type Pack struct {
+	Program job.Program
+	Index   *tree.Index
+	// Notes tell the user what was changed or left out against expectation.
+	Notes []string
+	// Excluded lists the paths that a glob left out.
+	Excluded []string
+	// ReadsStdin says that our own stdin is among the input.
+	ReadsStdin bool
+
+	// packagesSize is what a machine may have to fetch of a wheel set and a container.
+	packagesSize int64
+
+	script  string
+	stdin   storage.Ref
+	content map[storage.Ref]origin
+	digests *digests
+	spools  []io.Closer
+}
+
+// Close frees what p holds of input that could be read only once. It may be called on nil.
+func (p *Pack) Close() {
+	if p == nil {
+		return
+	}
+	for _, spool := range p.spools {
+		spool.Close()
+	}
+}
+
+// An origin is where content comes from, and what to call that place.
+type origin struct {
+	name string
+	storage.Source
+}
+
+// packTarget reads and hashes the input. The only thing that it writes is a temporary copy of a pipe.
+func (g *gatherer) packTarget(ctx context.Context) (*Pack, error) {
+	entry, err := g.addTarget()
+	if err != nil {
+		return nil, err
+	}
+	if err := g.addFiles(entry); err != nil {
+		return nil, err
+	}
+	head, err := g.normalise(entry)
+	if err != nil {
+		return nil, err
+	}
+	command, err := commandFor(entry, head, g.Lang)
+	if err != nil {
+		return nil, err
+	}
+	g.Program = job.Program{Entry: job.Entry{Path: entry}, Command: command, Limits: job.Limits{TimeoutMS: job.DefaultTimeout.Milliseconds()}}
+	return g.finish(ctx)
+}
+
+// packScript is packTarget for a published script, whose content is in the share.
+func (g *gatherer) packScript(ctx context.Context, s share.Share, script signing.Verified[job.Script]) (*Pack, error) {
+	g.Program = script.Predicate().Program
+	g.script = share.Name{Base: script.Predicate().Name, Pin: script.Pin()}.String()
+	index, err := tree.Read(ctx, s.Blobs(), g.Program.Index)
+	if err != nil {
+		return nil, fmt.Errorf("script %s: %w; publish it again", script.Predicate().Name, err)
+	}
+	for _, e := range index.Entries() {
+		g.files[e.Path] = &file{Entry: e}
+	}
+	if err := g.addFiles(g.Program.Entry.Path); err != nil {
+		return nil, err
+	}
+	return g.finish(ctx)
+}
+
+// finish hashes the files, and completes the Program from the Input.
+func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
+	if err := g.addStdin(ctx); err != nil {
+		return nil, err
+	}
+	var note string
+	if g.Excluded, note = g.omissions(); note != "" {
+		g.Notes = slices.Insert(g.Notes, 0, note)
+	}
+	m := meter.Start(ctx, "signing", g.bytes)
+	defer m.End()
+	var hashing errgroup.Group
+	hashing.SetLimit(4)
+	g.digests = g.loadDigests()
+	for _, f := range g.files {
+		if g.digests.recall(f) {
+			m.Add(f.Content.Size)
+		} else if f.from.Source != nil {
+			hashing.Go(func() error {
+				g.digests.expect(f)
+				return errors.Join(ctx.Err(), f.measure(ctx, m))
+			})
+		}
+	}
+	if err := hashing.Wait(); err != nil {
+		return nil, err
+	}
+	var entries []tree.Entry
+	for _, f := range g.files {
+		entries = append(entries, f.Entry)
+		if f.from.Source != nil {
+			g.content[f.Content] = f.from
+		}
+	}
+	var err error
+	if g.Index, err = tree.New(entries); err != nil {
+		return nil, fmt.Errorf("cannot send %w; rename it, or leave it out with --exclude", err)
+	}
+	encoded, err := g.Index.Encode()
+	if err != nil {
+		return nil, err
+	}
+	p := &g.Program
+	p.Index, p.Entry.Digest = storage.RefOf(encoded), g.files[p.Entry.Path].Content.Digest
+	g.content[p.Index] = inMemory("the index", encoded)
+	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
+	p.Merge = p.Merge || g.Merge
+	return &g.Pack, nil
+}
+
+func (f *file) measure(ctx context.Context, m *meter.Meter) error {
+	h := storage.NewHasher()
+	err := m.Source(f.from).CopyTo(ctx, h, f.Content)
+	f.Content = h.Ref()
+	return err
+}
+
+func inMemory(name string, data []byte) origin {
+	return origin{name, storage.SourceFunc(func(_ context.Context, w io.Writer, _ storage.Ref) error {
+		_, err := w.Write(data)
+		return err
+	})}
+}
+
+// onDisk reads one byte more than it expects, so that a file that has grown is noticed.
+func onDisk(path string) origin {
+	return origin{path, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return unreadable(path, err)
+		}
+		defer f.Close()
+		return storage.Stream(io.LimitReader(f, ref.Size+1)).CopyTo(ctx, w, ref)
+	})}
+}
+
+func unreadable(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		dir, _ := filepath.Abs(filepath.Dir(path))
+		return fmt.Errorf("%s does not exist; check its name in %s", path, dir)
+	}
+	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read %s: %w; check its permissions, or leave it out with --exclude", path, err)
+}

@@ -1,0 +1,70 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"playpen/internal/cli/home"
+	"playpen/internal/protocol/job"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+	"playpen/storage/tree"
+)
+
+// Package returns a wheel set or a container, verified. One that is not there matches share.ErrNotFound.
+func Package[T job.Package](ctx context.Context, c *Client, spelling string) (v signing.Verified[T], _ error) {
+	name, err := share.ParseName(spelling)
+	if err != nil {
+		return v, err
+	}
+	kind := (*new(T)).Kind()
+	item, err := c.Share.Lookup(kind, name)
+	if errors.Is(err, share.ErrNotFound) {
+		return v, fmt.Errorf("%w; `playpen %s list` shows what is, and `playpen %[2]s add` adds to it", err, kind)
+	} else if err != nil {
+		return v, err
+	}
+	key, err := c.Home.PublicKey(home.SigningKey)
+	if err != nil {
+		return v, err
+	}
+	if !name.IsPinned() {
+		name = item.Pinned
+	}
+	bundle, err := storage.ReadAll(ctx, c.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
+	if err == nil {
+		v, err = job.VerifyPackage[T](bundle, name, key)
+	}
+	if err != nil {
+		return v, fmt.Errorf("%s %s: %w; remove it with `playpen %[1]s remove %[2]s`, and add it again", kind, name.Base, err)
+	}
+	return v, nil
+}
+
+// StoreIndex durably stores the index of entries, whose content is in the share.
+func (c *Client) StoreIndex(ctx context.Context, name string, entries []tree.Entry) (job.Files, error) {
+	index, err := tree.New(entries)
+	if err != nil {
+		return job.Files{}, err
+	}
+	encoded, err := index.Encode()
+	if err != nil {
+		return job.Files{}, err
+	}
+	ref := storage.RefOf(encoded)
+	p := Pack{content: map[storage.Ref]origin{ref: inMemory("the index", encoded)}}
+	distinct, _ := index.Distinct()
+	return job.Files{Name: name, Index: ref, Size: distinct.Size()}, p.store(ctx, c.Share)
+}
+
+// PublishPackage signs p, whose index is stored, and returns its name with the pin.
+func (c *Client) PublishPackage(ctx context.Context, signer *signing.Signer, p job.Package) (share.Name, error) {
+	bundle, pin, err := signer.Sign(p)
+	pinned := share.Name{Base: p.Named().Name, Pin: pin}
+	if err != nil {
+		return pinned, err
+	}
+	return pinned, c.Share.Publish(ctx, p.Kind(), pinned, bundle, p.Named().Index)
+}

@@ -1,0 +1,177 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/storage/share"
+)
+
+// DefaultWait is how long a run waits for a machine to connect.
+const DefaultWait = 30 * time.Second
+
+var errNotPositive = errors.New("it must be more than 0")
+
+func badSetting(name string, problem error) error {
+	return refusal.BadSetting.With(refusal.Fields{"setting": name, "problem": problem.Error()})
+}
+
+// Limits returns the policy's limits. What it leaves out stays as it is in defaults.
+func (p Policy) Limits(defaults job.Limits) (job.Limits, error) {
+	limits := defaults
+	settings := []struct {
+		name, value string
+		parse       func(string) (int64, error)
+		field       *int64
+	}{
+		{"timeout", p.Timeout, parseMilliseconds, &limits.TimeoutMS},
+		{"memory", p.Memory, text.ParseSize, &limits.Memory},
+		{"cpus", p.CPUs, countIn(1000), &limits.MilliCPUs},
+		{"pids", p.Pids, countIn(1), &limits.Pids},
+		{"disk", p.Disk, text.ParseSize, &limits.Disk},
+	}
+	for _, s := range settings {
+		if s.value == "" {
+			continue
+		}
+		n, err := s.parse(s.value)
+		if err == nil && n <= 0 {
+			err = errNotPositive
+		}
+		if err != nil {
+			return limits, badSetting(s.name, err)
+		}
+		*s.field = n
+	}
+	return limits, limits.Check()
+}
+
+func parseMilliseconds(s string) (int64, error) {
+	d, err := text.ParseDuration(s)
+	if d > 0 {
+		d = max(d, time.Millisecond)
+	}
+	return d.Milliseconds(), err
+}
+
+// countIn returns a parser of a number that is kept in units of 1/parts. With one part it takes whole numbers only.
+func countIn(parts float64) func(string) (int64, error) {
+	return func(s string) (int64, error) {
+		n, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
+		inRange := math.Abs(n) < 1e12
+		splitsWhole := parts == 1 && n != math.Trunc(n)
+		if err != nil || !inRange || splitsWhole {
+			return 0, fmt.Errorf("%.40q is not a count; write it like 2", s)
+		}
+		return int64(math.Round(n * parts)), nil
+	}
+}
+
+// network returns what a job may reach. A value of Net replaces the defaults, and Allow adds to them.
+func (p Policy) network(defaults job.Network) (job.Network, error) {
+	network := defaults
+	switch strings.ToLower(p.Net) {
+	case "":
+	case "none":
+		network = job.Network{}
+	case "internet":
+		network = job.Network{Internet: true}
+	default:
+		return network, badSetting("net", fmt.Errorf("it is none or internet, and not %q; name single hosts with allow", p.Net))
+	}
+	for _, list := range p.Allow {
+		for host := range strings.SplitSeq(list, ",") {
+			rule, err := job.ParseRule(host)
+			if err != nil {
+				return network, err
+			}
+			if !slices.Contains(network.Allow, rule.String()) {
+				network.Allow = append(network.Allow, rule.String())
+			}
+		}
+	}
+	return network, nil
+}
+
+func (p Policy) wait(detached bool) (time.Duration, error) {
+	switch {
+	case p.Wait == "" && detached:
+		return job.NoWait, nil
+	case p.Wait == "":
+		return DefaultWait, nil
+	}
+	wait, err := text.ParseDuration(p.Wait)
+	if err != nil {
+		return 0, badSetting("wait", err)
+	}
+	return wait, nil
+}
+
+// applyPolicy puts the policy into a pack's program. What it leaves out stays as a published script has it.
+func (c *Client) applyPolicy(ctx context.Context, policy Policy, p *Pack, published bool) (err error) {
+	program := &p.Program
+	if program.Limits, err = policy.Limits(program.Limits); err != nil {
+		return err
+	}
+	if program.Network, err = policy.network(program.Network); err != nil {
+		return err
+	}
+	env := map[string]string{}
+	maps.Copy(env, program.Env)
+	maps.Copy(env, policy.Env)
+	program.Env = env
+
+	program.Container = cmp.Or(policy.Container, program.Container)
+	program.Wheels = cmp.Or(policy.Wheels, program.Wheels)
+	if program.Wheels == job.NoWheels {
+		program.Wheels = ""
+	} else if program.Wheels == "" && !published {
+		_, err := c.Share.Lookup(share.Wheels, share.Name{Base: job.DefaultWheels})
+		if !errors.Is(err, share.ErrNotFound) {
+			program.Wheels = job.DefaultWheels
+		}
+	}
+	if err := c.pinPackages(ctx, p); err != nil {
+		return err
+	}
+	if policy.Unconfined {
+		return program.NeedsSandbox()
+	}
+	return nil
+}
+
+// pinPackages adds their pins to the names of the wheel set and the container that p uses.
+func (c *Client) pinPackages(ctx context.Context, p *Pack) error {
+	if err := pin[job.Wheels](ctx, c, p, &p.Program.Wheels); err != nil {
+		return badSetting("wheels", err)
+	}
+	if err := pin[job.Container](ctx, c, p, &p.Program.Container); err != nil {
+		return badSetting("container", err)
+	}
+	return nil
+}
+
+func pin[T job.Package](ctx context.Context, c *Client, p *Pack, name *string) error {
+	if *name == "" {
+		return nil
+	}
+	v, err := Package[T](ctx, c, *name)
+	if err != nil {
+		return err
+	}
+	files := v.Predicate().Named()
+	*name = share.Name{Base: files.Name, Pin: v.Pin()}.String()
+	p.packagesSize += files.Size
+	return nil
+}

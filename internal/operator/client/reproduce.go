@@ -1,0 +1,217 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/tree"
+)
+
+// A Repeat says how an earlier run is to be run again.
+type Repeat struct {
+	// Only Local, On and Wait count. With neither of the first two it goes where the first run was asked to go.
+	Policy
+	// SignArgs accepts the arguments that a machine says were typed at its keyboard.
+	SignArgs bool
+}
+
+// prepareAgain is Prepare for the same bytes as an earlier run. The draft's notes say what will differ or surprise.
+func (c *Client) prepareAgain(ctx context.Context, run job.Run, how Repeat) (*Draft, error) {
+	// A hostile machine may have chosen them, and a signature would make them count on any other.
+	if len(run.UnsignedArgs) > 0 && !how.SignArgs {
+		return nil, fmt.Errorf("%s says that it added the unsigned arguments %s; if you trust them, add --sign-args",
+			run.Machine, text.Clip(text.Command(run.UnsignedArgs), 2000))
+	}
+	r := Request{Policy: Policy{Local: how.Local, On: cmp.Or(how.On, run.On), Wait: how.Wait, Unconfined: run.Unconfined}}
+	return c.draft(ctx, r, func() (*Pack, error) {
+		p, err := c.repack(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		if run.Workspace.IsSet() {
+			p.Notes = append(p.Notes, "it ran in the workspace "+run.Workspace.Name+
+				", whose files at that time were not recorded; it now runs without them")
+		}
+		if run.Unconfined {
+			p.Notes = append(p.Notes, "it ran with no sandbox, and does so again")
+		}
+		p.Program.Command = slices.Concat(p.Program.Command, run.UnsignedArgs)
+		return p, c.pinPackages(ctx, p)
+	})
+}
+
+// repack returns what was signed for an earlier run.
+func (c *Client) repack(ctx context.Context, run job.Run) (*Pack, error) {
+	trusted, err := c.Home.SigningKeys()
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := c.checkStatement(run, trusted)
+	if err != nil {
+		return nil, fmt.Errorf("the signed job: %w", err)
+	}
+	var j job.Job
+	if run.Keyboard {
+		var v signing.Verified[job.Script]
+		v, err = signing.Verify[job.Script](bundle, trusted...)
+		j = job.Job{Script: run.Script, Program: v.Predicate().Program}
+	} else {
+		var v signing.Verified[job.Job]
+		v, err = signing.Verify[job.Job](bundle, trusted...)
+		j = v.Predicate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p := &Pack{Program: j.Program, script: j.Script, stdin: j.Stdin}
+	if p.Index, err = tree.Read(ctx, c.Share.Blobs(), j.Index); err == nil {
+		err = c.checkPresent(p)
+	}
+	if errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError)) {
+		err = fmt.Errorf("its input is no longer whole in the share: %w; run the files again with `playpen run`", err)
+	}
+	return p, err
+}
+
+// checkPresent leaves the hashing to the machine, which does it anyway.
+func (c *Client) checkPresent(p *Pack) error {
+	for _, e := range append([]tree.Entry{{Path: "stdin", Content: p.stdin}}, p.Index.Entries()...) {
+		if e.Content.Size == 0 {
+			continue
+		}
+		if _, err := os.Lstat(c.Share.Blobs().Path(e.Content.Digest)); errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("%s: %w", e.Path, &storage.MissingError{Ref: e.Content})
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Reproduction is how a run went that was to give the same results as an earlier one.
+type Reproduction struct {
+	ID          string       `json:"id"`
+	Original    string       `json:"original"`
+	Identical   bool         `json:"identical"`
+	Differences []Difference `json:"differences"`
+	State       job.State    `json:"state"`
+	ExitCode    *int         `json:"exit_code"`
+	Machine     string       `json:"machine"`
+	Error       string       `json:"error"`
+
+	// Before and After are the two runs' outcomes. Compared and Skipped count the outputs that were compared and not.
+	Before, After     job.Outcome `json:"-"`
+	Compared, Skipped int         `json:"-"`
+}
+
+// Reproduce runs the same bytes as before did, and fills in r as far as it gets. Note is told what the user should know.
+func (c *Client) Reproduce(ctx context.Context, before job.Run, how Repeat, r *Reproduction, note func(string)) error {
+	r.Original = before.ID
+	if err := CheckEnded(before); err != nil {
+		return err
+	}
+	if before.Results.Size == 0 {
+		return fmt.Errorf("run %s was %s and delivered nothing to compare with; start it anew with `playpen run`",
+			before.ID, before.State)
+	}
+	old, err := c.Results(ctx, before)
+	if err != nil {
+		return err
+	}
+	f, err := c.submitAgain(ctx, before, how, note)
+	if err != nil {
+		return fmt.Errorf("cannot reproduce run %s: %w", before.ID, err)
+	}
+	r.ID = f.ID
+	f.OnHoldUp(note)
+	result := f.Attend(ctx)
+	if err := cmp.Or(result.Err, result.Interrupted); err != nil {
+		return err
+	}
+	after := result.Run
+	r.State, r.ExitCode, r.Machine = after.State, &after.Outcome.ExitCode, after.Machine
+	if after.Results.Size == 0 || after.State == job.Lost || after.State == job.Cancelled {
+		return fmt.Errorf("the new run %s was %s, so there is nothing to compare: %s", r.ID, after.State, after.Outcome.Error)
+	}
+	now, err := c.Results(ctx, after)
+	if err != nil {
+		return err
+	}
+	r.Differences = compare(before, after, old, now)
+	r.Identical = len(r.Differences) == 0
+	r.Before, r.After = before.Reported, after.Reported
+	r.Compared, r.Skipped = len(now.Outputs), max(len(old.Skipped), len(now.Skipped))
+	return nil
+}
+
+func (c *Client) submitAgain(ctx context.Context, run job.Run, how Repeat, note func(string)) (*Follower, error) {
+	d, err := c.prepareAgain(ctx, run, how)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	for _, line := range d.Notes {
+		note(line)
+	}
+	return c.Submit(ctx, d, note)
+}
+
+// CheckEnded returns an error for a run that is still under way.
+func CheckEnded(run job.Run) error {
+	if !run.State.Final() {
+		return fmt.Errorf("run %s is still %s; wait for it with `playpen logs -f %[1]s`", run.ID, run.State)
+	}
+	return nil
+}
+
+// A Difference is something that two runs did not produce alike.
+type Difference struct {
+	// What is "outcome", "stdout", "stderr", or "output", which has a Path.
+	What string `json:"what"`
+	Path string `json:"path,omitempty"`
+	// Change is "changed", or for an output "added" or "missing".
+	Change string      `json:"change"`
+	Before storage.Ref `json:"before,omitzero"`
+	After  storage.Ref `json:"after,omitzero"`
+}
+
+// compare says how the second of two runs differs from the first, by their digests. Both must have delivered.
+func compare(before, after job.Run, old, now job.Results) []Difference {
+	differences := []Difference{}
+	if a, b := before.Reported, after.Reported; a.State != b.State || a.ExitCode != b.ExitCode {
+		differences = append(differences, Difference{What: "outcome", Change: "changed"})
+	}
+	for _, stream := range job.Streams {
+		if a, b := before.Logs[stream], after.Logs[stream]; a != b {
+			differences = append(differences, Difference{What: stream.String(), Change: "changed", Before: a, After: b})
+		}
+	}
+	outputs := map[string]Difference{}
+	for _, o := range old.Outputs {
+		outputs[o.Path] = Difference{What: "output", Path: o.Path, Change: "missing", Before: o.Ref}
+	}
+	for _, o := range now.Outputs {
+		d, known := outputs[o.Path]
+		d.What, d.Path, d.After = "output", o.Path, o.Ref
+		d.Change = "added"
+		if known {
+			d.Change = "changed"
+		}
+		outputs[o.Path] = d
+	}
+	for _, path := range slices.Sorted(maps.Keys(outputs)) {
+		if d := outputs[path]; d.Before != d.After {
+			differences = append(differences, d)
+		}
+	}
+	return differences
+}

@@ -1,0 +1,203 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"playpen/internal/cli/home"
+	"playpen/internal/host/api"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/signing"
+	"playpen/storage/share"
+)
+
+// A Draft is a job that is ready to be signed. It keeps its content in the share until it is closed.
+type Draft struct {
+	*Pack
+	// Job lacks its workspace's ID, and perhaps its machine, until it has been submitted.
+	Job job.Job
+
+	need    job.Need
+	wait    time.Duration
+	release func()
+}
+
+// Close lets go of the share and of the input.
+func (d *Draft) Close() {
+	d.Pack.Close()
+	d.release()
+}
+
+// Prepare reads, hashes and checks what r describes. It changes nothing and needs no server.
+func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
+	return c.draft(ctx, r, func() (*Pack, error) {
+		p, err := c.pack(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		return p, c.applyPolicy(ctx, r.Policy, p, r.Published)
+	})
+}
+
+func (c *Client) pack(ctx context.Context, r Request) (*Pack, error) {
+	g := newGatherer(r.Input, c.Home)
+	if !r.Published {
+		return g.packTarget(ctx)
+	}
+	name, err := share.ParseName(r.Target)
+	if err != nil {
+		return nil, err
+	}
+	script, err := c.Script(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return g.packScript(ctx, c.Share, script)
+}
+
+// draft holds the share while pack makes the program, and aims that at the place that r asks for.
+func (c *Client) draft(ctx context.Context, r Request, pack func() (*Pack, error)) (_ *Draft, err error) {
+	d := &Draft{}
+	if d.release, err = c.HoldShare(ctx); err != nil {
+		return nil, err
+	}
+	if d.Pack, err = pack(); err == nil {
+		err = c.aim(d, r)
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (c *Client) aim(d *Draft, r Request) (err error) {
+	if d.wait, err = r.wait(r.Detach); err != nil {
+		return err
+	}
+	d.need = job.Need{Workspace: r.Workspace, Resume: r.Resume, Unconfined: r.Unconfined, Wait: d.wait}
+	if d.wait == job.NoWait {
+		d.need.Wait = DefaultWait // A machine must be chosen before Submit can return.
+	}
+	if r.Workspace != "" || r.Resume {
+		if err := share.CheckName(r.Workspace); err != nil {
+			return badSetting("workspace", err)
+		}
+	}
+	if r.Local {
+		r.On = job.LocalMachine
+	}
+	if r.On != "" {
+		if d.need.On, err = c.MachineNamed(r.On); err != nil {
+			return err
+		}
+	}
+	d.Job = job.Job{ID: job.NewID(), Script: d.script, Program: d.Program, Stdin: d.stdin}
+	d.Job.Machine = d.need.On
+	d.Job.Unconfined = r.Unconfined && d.need.On != ""
+	if err := d.Job.Validate(); err != nil {
+		return err
+	}
+	d.Job.Workspace.Name, d.Job.Unconfined = r.Workspace, r.Unconfined
+	return nil
+}
+
+// Submit stores a draft's content, signs its job and queues it. Note, which may be nil, is told why that has to wait.
+// Call Release on the result once the outputs have landed, unless the process is about to end.
+func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Follower, error) {
+	f := c.Follow(d.Job.ID)
+	f.local = d.need.On == job.LocalMachine
+	if f.local {
+		d.wait = job.NoWait
+		if err := prepareLocal(ctx, c.Home); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(c.Home.CheckSetUp(), c.checkSpace()); err != nil {
+		return nil, err
+	}
+	signer, err := c.Home.Signer(home.SigningKey)
+	if err != nil {
+		return nil, err
+	}
+	// The name may be a pool's, and a job is signed for one of its machines.
+	namesRemote := d.need.On != "" && !f.local
+	if namesRemote || d.need.Workspace != "" || d.need.Unconfined {
+		d.need.Note = note
+		err = f.withServer(ctx, func() (err error) {
+			d.Job.Place, err = c.Socket.Place(ctx, d.need)
+			return err
+		})
+	}
+	if err == nil {
+		err = f.queue(ctx, signer, d)
+	}
+	if err != nil {
+		f.Release()
+	}
+	if errors.Is(err, api.ErrDown) && !f.local {
+		_, mistake := c.Home.Config() // A mistyped setting may be why the server did not start.
+		err = cmp.Or[error](mistake, refusal.ServerDown.With(nil))
+	}
+	return f, err
+}
+
+// checkSpace refuses as playpen-serve would, but before the input is copied to the share.
+func (c *Client) checkSpace() error {
+	if config, err := c.Home.Config(); err == nil {
+		return c.Home.CheckSpace(config.MinFree.Bytes)
+	}
+	return nil // A running playpen-serve goes by the settings that it started with.
+}
+
+func (f *Follower) queue(ctx context.Context, signer *signing.Signer, d *Draft) error {
+	c := f.client
+	bundle, _, err := signer.Sign(d.Job)
+	if err != nil {
+		return err
+	}
+	// The draft holds nothing if the host was set up only just now.
+	release, err := c.Share.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := f.attend(); err != nil {
+		return err
+	}
+	if err := d.store(ctx, c.Share); err != nil {
+		return err
+	}
+	inputSize := d.Index.Size() + d.stdin.Size + d.packagesSize
+	err = f.withServer(ctx, func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// This call is never cut short, because the caller must learn whether there is a run to cancel.
+		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, d.wait, inputSize, d.Job.Picked)
+	})
+	if errors.Is(err, api.ErrDown) {
+		// The server may have recorded the run, and ended before it could say so.
+		if _, findErr := c.Find(f.ID); findErr == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+// withServer makes a call. For a run on this computer, it starts a server if none answers.
+func (f *Follower) withServer(ctx context.Context, call func() error) error {
+	// It takes several tries when a server that was started on demand is just stopping.
+	for tries := 0; ; tries++ {
+		err := call()
+		if !errors.Is(err, api.ErrDown) || !f.local || tries == 5 {
+			return err
+		}
+		if err := startServer(ctx, f.client.Home); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package gc
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/storage"
+)
+
+// draftPatience is how long a draft that no lock covers may go unwritten.
+const draftPatience = time.Hour
+
+func (c *collector) sweepLeftovers() error {
+	err := errors.Join(c.sweep(c.Home, isOldDraft), c.sweep(c.Spool, c.isStaleLog), c.sweep(c.Landed, isStaleRecord))
+	for _, top := range c.Drafts {
+		// The slash leads through a link.
+		_ = filepath.WalkDir(top+"/", func(path string, _ fs.DirEntry, _ error) error {
+			if isOldDraft(path) {
+				err = errors.Join(err, c.remove(&c.Leftovers, path))
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+// sweep removes the entries of dir that are stale.
+func (c *collector) sweep(dir string, stale func(path string) bool) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, e := range entries {
+		if path := filepath.Join(dir, e.Name()); stale(path) {
+			err = errors.Join(err, c.remove(&c.Leftovers, path))
+		}
+	}
+	return err
+}
+
+func isOldDraft(path string) bool {
+	if !storage.IsDraft(filepath.Base(path)) {
+		return false
+	}
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > draftPatience
+}
+
+func (c *collector) isStaleLog(path string) bool {
+	id, _, _ := strings.Cut(filepath.Base(path), ".")
+	run, err := c.Ledger.Run(id)
+	return job.IsID(id) && errors.Is(err, ledger.ErrNotFound) || err == nil && run.State.Final() && !run.Open()
+}
+
+// isStaleRecord reports whether path tells of outputs that landed in a folder that is gone.
+func isStaleRecord(path string) bool {
+	var record struct{ Folder string }
+	data, err := storage.ReadFile(path, job.MaxResultsSize)
+	if err != nil || json.Unmarshal(data, &record) != nil || record.Folder == "" {
+		return false
+	}
+	_, err = os.Lstat(record.Folder)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// sweepBuilds needs the share seized, since a build holds it from making its folder until it has locked that.
+func (c *collector) sweepBuilds() error {
+	return c.sweep(c.Home, func(path string) bool {
+		number, ok := strings.CutPrefix(filepath.Base(path), "build-")
+		if info, err := os.Lstat(path); !ok || number == "" || strings.Trim(number, "0123456789") != "" || err != nil || !info.IsDir() {
+			return false
+		}
+		lock, err := storage.TryLock(path)
+		return err == nil && lock.Close() == nil
+	})
+}
+
+// remove removes files or folders, and counts them. It goes on past one that it cannot remove.
+func (c *collector) remove(tally *Tally, paths ...string) (first error) {
+	for _, path := range paths {
+		size, err := sizeOf(path)
+		if err == nil && !c.DryRun {
+			err = os.RemoveAll(path)
+		}
+		if err == nil {
+			tally.add(size)
+		} else if first == nil && !errors.Is(err, fs.ErrNotExist) {
+			first = fmt.Errorf("cannot remove %s: %w", path, err)
+		}
+	}
+	return first
+}
+
+// sizeOf refuses a folder that has a mount in it, as a build that was killed may leave.
+func sizeOf(top string) (size int64, _ error) {
+	var first *syscall.Stat_t
+	err := filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
+		if err != nil {
+			return err
+		}
+		stat := info.Sys().(*syscall.Stat_t)
+		switch {
+		case !info.IsDir():
+			size += min(info.Size(), stat.Blocks*512) // A disk image has holes.
+		case first == nil:
+			first = stat
+		case stat.Dev != first.Dev:
+			return fmt.Errorf("something is mounted at %s; unmount it first", path)
+		}
+		return nil
+	})
+	return size, err
+}

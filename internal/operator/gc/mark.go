@@ -1,0 +1,92 @@
+package gc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"playpen/internal/protocol/job"
+	"playpen/provisioning"
+	"playpen/storage"
+	"playpen/storage/share"
+	"playpen/storage/tree"
+)
+
+// A marker finds the content that is needed.
+type marker struct {
+	*collector
+	needed map[storage.Digest]bool
+	// read has the indexes whose content is marked, and place is how far the ledger is.
+	read  map[storage.Ref]bool
+	place int64
+}
+
+// mark adds what has come since it was last called.
+func (m *marker) mark(ctx context.Context) error {
+	versions, err := m.Share.Versions()
+	if err != nil {
+		return fmt.Errorf("no content was removed: %w", err)
+	}
+	for _, v := range versions {
+		switch m.needed[v.Bundle.Digest] = true; v.Kind {
+		case share.Rotations:
+		case share.Images:
+			err = m.markChunks(ctx, v.Index)
+		default:
+			err = m.markFiles(ctx, v.Index)
+		}
+		if isDamage(err) {
+			err = fmt.Errorf("%w; add it again, or remove it", err)
+		}
+		if err != nil {
+			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
+		}
+	}
+	m.place, err = m.Ledger.Walk(m.place, func(run job.Run) error {
+		if m.expired[run.ID] {
+			return nil
+		}
+		m.Kept.add(run.StoredBytes)
+		m.needed[run.Stdin.Digest] = true
+		// Without its index a run cannot start, and what mends that adds its files too.
+		if err := m.markFiles(ctx, run.Index); err != nil && !isDamage(err) {
+			return fmt.Errorf("no content was removed, as there is no telling what run %s needs: %w", run.ID, err)
+		}
+		return ctx.Err()
+	})
+	return err
+}
+
+func isDamage(err error) bool {
+	return errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError))
+}
+
+func (m *marker) markFiles(ctx context.Context, ref storage.Ref) error {
+	if m.read[ref] {
+		return nil
+	}
+	index, err := tree.Read(ctx, m.Share.Blobs(), ref)
+	if err != nil {
+		return err
+	}
+	for _, e := range index.Entries() {
+		m.needed[e.Content.Digest] = true
+	}
+	m.needed[ref.Digest], m.read[ref] = true, true
+	return nil
+}
+
+func (m *marker) markChunks(ctx context.Context, ref storage.Ref) error {
+	if m.read[ref] {
+		return nil
+	}
+	index, err := provisioning.ReadIndex(ctx, m.Share.Blobs(), ref)
+	if err != nil {
+		return err
+	}
+	for chunk := range index.Chunks() {
+		m.needed[chunk.Digest] = true
+	}
+	m.needed[ref.Digest], m.read[ref] = true, true
+	return nil
+}

@@ -1,0 +1,100 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"playpen/internal/operator/agent"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/client/ignore"
+	"playpen/internal/protocol/text"
+)
+
+type runInput struct {
+	Code     string   `json:"code" jsonschema:"the program; a first line such as '# filename: pkg/a.py' also keeps it under that name"`
+	Language string   `json:"language,omitempty" jsonschema:"python (the default), bash or sh"`
+	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each arrives at its path within the folder that it may come from"`
+}
+
+func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runInput) (*sdk.CallToolResult, any, error) {
+	var answer agent.Answer
+	result, err := s.run(ctx, req, in, &answer)
+	if err != nil {
+		answer.AddFailure(err)
+		failure := say(answer.Text("", ""))
+		failure.IsError = true
+		return failure, nil, nil
+	}
+	exitCode := answer.AddRun(result, s.Policy)
+	images := s.images(result, &answer)
+	reply := say(answer.Text(headline(client.Summarise(result.Run))+"\n", "read_output has more"))
+	reply.Content = append(reply.Content, images...)
+	reply.IsError = exitCode != 0
+	return reply, nil, nil
+}
+
+// run returns a run that has ended, with its outputs in Out.
+func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput, answer *agent.Answer) (*client.Result, error) {
+	b, err := agent.ParseBlock(in.Code, cmp.Or(strings.TrimSpace(in.Language), "python"))
+	if err != nil {
+		return nil, err
+	}
+	defer reportProgress(ctx, req)()
+	release, err := s.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	temp, err := os.MkdirTemp(s.Out, ".run-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(temp) //nolint:errcheck // It holds only copies.
+
+	s.used = true
+	var leftOut ignore.LeftOut
+	addFiles := func(c *agent.Copier) error { return s.folders.Copy(ctx, c, in.Files, &leftOut) }
+	result, err := s.session.RunBlock(ctx, b, client.Destination{Dir: temp}, addFiles)
+	answer.NoteLeftOut(leftOut)
+	if result != nil && result.Run.ID != "" {
+		s.record(client.Summarise(result.Run))
+	}
+	if err == nil && result.Landing.Dir != "" {
+		if err := os.Rename(result.Landing.Dir, filepath.Join(s.Out, result.Run.ID)); err != nil {
+			answer.Note("The code ran, but its files cannot be kept: %v. Tell the user.", err)
+		}
+	}
+	return result, err
+}
+
+// reportProgress keeps a client that asked for it from timing out. Nothing is sent once stop has returned.
+func reportProgress(ctx context.Context, req *sdk.CallToolRequest) (stop func()) {
+	token := req.Params.GetProgressToken()
+	if token == nil {
+		return func() {}
+	}
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		for waited := time.Second; ; waited += time.Second {
+			select {
+			case <-quit:
+				return
+			case <-time.After(time.Second):
+			}
+			_ = req.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{
+				ProgressToken: token, Progress: waited.Seconds(), Message: "not finished after " + text.Duration(waited),
+			})
+		}
+	}()
+	return func() {
+		close(quit)
+		<-done
+	}
+}

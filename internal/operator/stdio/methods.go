@@ -1,0 +1,122 @@
+package stdio
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"playpen/internal/operator/agent"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/storage"
+)
+
+// params holds the parameters of all methods.
+type params struct {
+	client.Request
+	// Patience is in seconds.
+	Patience float64 `json:"patience"`
+	// Blocks holds one block in place of the Target, for "run", or all those of a turn, for "execute".
+	Blocks []agent.RawBlock `json:"blocks"`
+	// SendOut says that Out is a work_dir, and Ask that each block needs approval.
+	SendOut bool         `json:"send_out"`
+	Ask     bool         `json:"ask"`
+	Learned agent.Memory `json:"memory_of_session"`
+	RunID   string       `json:"run_id"`
+}
+
+func (c *call) carryOut(ctx context.Context, r request) (any, error) {
+	var p params
+	if r.Version != version || storage.DecodeStrict(c.params, &p) != nil {
+		return nil, errors.New("the Python package and the playpen program do not fit; install both from the same source")
+	}
+	waiting := agent.Call{
+		Client:    c.client,
+		Patience:  time.Duration(min(p.Patience, job.MaxTimeout.Seconds()) * float64(time.Second)),
+		Submitted: func(id string) { c.send("submitted", id) },
+	}
+	session := &agent.Session{Call: waiting, Policy: p.Policy, Workspace: p.Workspace, Memory: p.Learned}
+	switch r.Method {
+	case "run":
+		return run(ctx, waiting, p)
+	case "execute":
+		return c.execute(ctx, session, p), nil
+	case "remove_workspace":
+		return nil, session.Reset(ctx)
+	case "check_work_dir":
+		return nil, agent.CheckWorkDir(p.Out, c.client.Home)
+	case "cancel_run":
+		return nil, c.client.Socket.Cancel(ctx, p.RunID)
+	}
+	return nil, fmt.Errorf("there is no method %q; upgrade the playpen program", r.Method)
+}
+
+func run(ctx context.Context, waiting agent.Call, p params) (report client.Report, err error) {
+	var result *client.Result
+	if len(p.Blocks) == 0 {
+		result, err = waiting.Run(ctx, p.Request)
+	} else {
+		var b agent.Block
+		if b, err = agent.ParseBlock(string(p.Blocks[0].Code), p.Blocks[0].Language); err == nil {
+			result, err = b.Run(ctx, waiting, p.Request, nil)
+		}
+	}
+	if err != nil {
+		return report, err
+	}
+	return result.Report(), nil
+}
+
+func (c *call) execute(ctx context.Context, session *agent.Session, p params) map[string]any {
+	approve := func(b agent.Block) bool {
+		if !p.Ask {
+			return true
+		}
+		c.send("approve", b)
+		select {
+		case approved := <-c.verdicts:
+			return approved
+		case <-ctx.Done():
+			return false
+		}
+	}
+	exitCode, output := session.Execute(ctx, agent.Turn{
+		Blocks: p.Blocks, Out: p.Out, SendOut: p.SendOut,
+		Approve: approve, Remember: func(m agent.Memory) { c.send("memory", m) },
+	})
+	return map[string]any{"exit_code": exitCode, "output": output}
+}
+
+// python has the sentences in which the command line's would name a flag or a command.
+var python = refusal.Wording{
+	refusal.BadSetting: "{setting}=: {problem}",
+	refusal.GaveUp:     "gave up on the run after {limit}; see `playpen machines`, or raise patience=",
+	refusal.ServerDown: "playpen-serve is not running; start it with `playpen-serve`, or pass local=True to run on this computer",
+	refusal.LocalOnly: "playpen-serve is not running for other machines; start it with `playpen-serve`, " +
+		"or pass local=True to run on this computer",
+	refusal.MachineOffline: "{machine} is not connected (waited {waited}); start `playpen-runner` on it, or raise wait=",
+	refusal.NoMachine: "no machine is connected (waited {waited}); start `playpen-runner` on one, " +
+		"add one with `playpen invite NAME`, or pass local=True",
+	refusal.NothingToResume: "the workspace {workspace} was removed; call its remove() to start it afresh",
+	refusal.WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +
+		"call its remove() to start it afresh",
+	refusal.WorkspaceIsLocal:   "the workspace {workspace} is on this computer; pass local=True, or choose another name",
+	refusal.WorkspaceElsewhere: `the workspace {workspace} is on {machine}; pass on="{machine}", or choose another name`,
+}
+
+// explain returns an error as the name of a Python exception and its message.
+func explain(err error) map[string]string {
+	exception := "Error"
+	switch {
+	case errors.As(err, new(agent.BadBlockError)):
+		exception = "BadBlock"
+	case refusal.IsWorkspaceGone(err):
+		exception = "WorkspaceGone"
+	case errors.As(err, new(agent.NotRunError)):
+		exception = "Refused"
+	}
+	return map[string]string{"exception": exception, "message": text.Line(python.Explain(err))}
+}

@@ -1,0 +1,156 @@
+package terminal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+)
+
+// Logs prints a run's logs. With wait, it goes on until the run has ended.
+func (s Session) Logs(ctx context.Context, run job.Run, wait bool) error {
+	f := s.Client.Follow(run.ID)
+	defer s.showLogs(f)()
+	run, err := f.SoFar(ctx)
+	if err == nil && wait {
+		run, err = f.Wait(ctx)
+	}
+	if err != nil || !s.AsJSON {
+		return cmp.Or(err, s.checkStdoutWhole(run))
+	}
+	results, err := s.Client.Results(ctx, run)
+	if err != nil {
+		return err
+	}
+	return s.JSON(client.NewReport(run, results, f.Logs))
+}
+
+// Get lands the outputs of a run that has ended.
+func (s Session) Get(ctx context.Context, run job.Run, to client.Destination) error {
+	if err := client.CheckEnded(run); err != nil {
+		return err
+	}
+	results, err := s.Client.Results(ctx, run)
+	if err != nil {
+		return err
+	}
+	landing, err := s.Client.Land(ctx, run.ID, results, to)
+	switch {
+	case s.AsJSON:
+		err = errors.Join(err, s.JSON(struct {
+			ID      string        `json:"id"`
+			OutDir  string        `json:"out_dir"`
+			Outputs []job.Output  `json:"outputs"`
+			Skipped []job.Skipped `json:"skipped"`
+		}{run.ID, landing.Dir, neverNull(results.Outputs), neverNull(slices.Concat(results.Skipped, landing.Blocked))}))
+	case len(results.Outputs) == 0:
+		s.Say("run %s has no outputs", run.ID)
+	case err == nil || len(landing.Blocked) > 0:
+		s.sayLanding(run.ID, results, landing)
+	}
+	return err
+}
+
+func neverNull[T any](list []T) []T { return append([]T{}, list...) }
+
+// Show prints how a run went, and what it produced.
+func (s Session) Show(ctx context.Context, run job.Run) error {
+	report, err := s.Client.Show(ctx, run, s.AsJSON)
+	if err != nil {
+		return err
+	}
+	landed := client.Destination{}.DefaultDir(run.ID)
+	if _, err := os.Stat(landed); err == nil {
+		report.OutDir, _ = filepath.Abs(landed)
+	}
+	if s.AsJSON {
+		return s.JSON(report)
+	}
+	return s.Table(describe(run, report))
+}
+
+// RunColumns names the cells of RunRow.
+const RunColumns = "ID\tSTATE\tEXIT\tMACHINE\tSUBMITTED\tTOOK\tCOMMAND"
+
+// RunRow returns a run as `playpen runs` lists it.
+func RunRow(s client.Summary) []string {
+	command := text.Clip(Command(s), 120)
+	return []string{s.ID, string(s.State), exitCode(s), cmp.Or(s.Machine, "-"), recentClock(s.Submitted), took(s), command}
+}
+
+// Command returns what a run executed, as a line for a shell.
+func Command(s client.Summary) string { return text.Command(slices.Concat(s.Command, s.UnsignedArgs)) }
+
+// Clock returns a time as tables show it.
+func Clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func describe(run job.Run, r client.Report) [][]string {
+	rows := [][]string{
+		{"id", r.ID}, {"state", string(r.State)}, {"exit code", exitCode(r.Summary)}, {"error", r.Error},
+		{"machine", r.Machine}, {"workspace", r.Workspace}, {"script", r.Script}, {"command", text.Command(r.Command)},
+		{"unsigned arguments", text.Command(r.UnsignedArgs)}, {"submitted", Clock(r.Submitted)},
+	}
+	if !r.Started.IsZero() && !r.Finished.IsZero() {
+		rows = append(rows, []string{"took", r.Finished.Sub(r.Started).Round(time.Millisecond).String()},
+			[]string{"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr"})
+	}
+	if r.Reset.To != "" {
+		rows = append(rows, []string{"last reset", "to " + r.Reset.To + ", " + text.Count(r.Reset.RunsSince, "run") + " before this one"})
+	}
+	if r.Unconfined {
+		rows = append(rows, []string{"sandbox", "none"})
+	}
+	if late := run.Receipt().Late; late.State != "" {
+		rows = append(rows, []string{"arrived late", "the machine came back and reported: " + string(late.State)})
+	}
+	rows = append(rows, []string{"limits", r.Limits.String()})
+	for _, denial := range r.Denied {
+		rows = append(rows, []string{"denied", denial.Message})
+	}
+	for _, output := range r.Outputs {
+		detail := text.Size(output.Size)
+		if output.EscapedFrom != "" {
+			detail += ", renamed from " + output.EscapedFrom
+		}
+		rows = append(rows, []string{"output", output.Path + " (" + detail + ")"})
+	}
+	for _, skipped := range r.Skipped {
+		rows = append(rows, []string{"skipped", skipped.Path + " (" + skipped.Reason + ")"})
+	}
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+func exitCode(s client.Summary) string {
+	if s.ExitCode == nil {
+		return "-"
+	}
+	return strconv.Itoa(*s.ExitCode)
+}
+
+// recentClock leaves out the date if it is today's, and otherwise the time.
+func recentClock(t time.Time) string {
+	if day := t.Local().Format(time.DateOnly); day != time.Now().Format(time.DateOnly) {
+		return day
+	}
+	return t.Local().Format(time.TimeOnly)
+}
+
+func took(s client.Summary) string {
+	switch d := s.Finished.Sub(s.Started); {
+	case s.Started.IsZero() || s.Finished.IsZero():
+		return "-"
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	default:
+		return text.Duration(d.Round(time.Second))
+	}
+}

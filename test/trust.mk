@@ -1,0 +1,21 @@
+FAULTS ?= 1000
+SEED ?= 1
+FUZZTIME ?= 30s
+RUNNERS ?= 200
+RUNS ?= 10000
+HISTORY ?= 100000
+
+E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./test/e2e
+
+.PHONY: chaos fuzz bench-scale
+chaos: ## FAULTS faults drawn from SEED, among real processes. Needs root; see docs/trust.md.
+	$(E2E) -run '^TestChaos$$' -args -faults $(FAULTS) -seed $(SEED)
+
+fuzz: ## Every fuzz target, each for FUZZTIME.
+	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage test | while IFS=': ' read -r file _ name; do \
+		echo "$$name"; \
+		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
+	done
+
+bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/performance.md.
+	$(E2E) -run '^TestScale' -args -runners $(RUNNERS) -runs $(RUNS) -history $(HISTORY) -timed
