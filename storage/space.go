@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // FreeSpace returns how many bytes an ordinary user may still write on the file system of path.
@@ -17,3 +18,8 @@ func FreeSpace(path string) (int64, error) {
 
 // IsDraft reports whether a file's name is that of a Draft. A killed process leaves its drafts behind.
 func IsDraft(name string) bool { return strings.HasPrefix(name, ".draft-") }
+
+// IsAbandonedDraft reports whether a file is a Draft that nobody has written to for an hour.
+func IsAbandonedDraft(info fs.FileInfo) bool {
+	return IsDraft(info.Name()) && info.Mode().IsRegular() && time.Since(info.ModTime()) > time.Hour
+}

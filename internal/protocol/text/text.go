@@ -3,48 +3,37 @@ package text
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Mend returns a text file as UTF-8 with no byte-order mark and LF line ends, and
 // says what it changed. Data that is not text comes back as it was.
 func Mend(data []byte) (mended []byte, changes []string) {
-	mended = data
-	if rest, ok := bytes.CutPrefix(data, []byte("\uFEFF")); ok {
-		mended, changes = rest, append(changes, "a byte-order mark")
-	} else if decoded, ok := fromUTF16(data); ok {
-		mended, changes = decoded, append(changes, "UTF-16 encoding")
-	}
-	if bytes.IndexByte(mended, 0) >= 0 {
+	mended, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
+	if err != nil || bytes.IndexByte(mended, 0) >= 0 {
 		return data, nil
+	}
+	if bytes.HasPrefix(data, []byte("\uFEFF")) {
+		changes = append(changes, "a byte-order mark")
+	} else if !bytes.Equal(mended, data) {
+		changes = append(changes, "UTF-16 encoding")
 	}
 	switch {
 	case bytes.Contains(mended, []byte("\r\n")):
-		mended, changes = bytes.ReplaceAll(mended, []byte("\r\n"), []byte("\n")), append(changes, "CRLF line ends")
+		mended = bytes.ReplaceAll(mended, []byte("\r\n"), []byte("\n"))
+		changes = append(changes, "CRLF line ends")
 	case bytes.Contains(mended, []byte("\r")) && !bytes.Contains(mended, []byte("\n")):
-		mended, changes = bytes.ReplaceAll(mended, []byte("\r"), []byte("\n")), append(changes, "CR line ends")
+		mended = bytes.ReplaceAll(mended, []byte("\r"), []byte("\n"))
+		changes = append(changes, "CR line ends")
 	}
 	return mended, changes
-}
-
-func fromUTF16(data []byte) ([]byte, bool) {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) < 2 || len(data)%2 != 0 || order.Uint16(data) != 0xFEFF {
-			continue
-		}
-		units := make([]uint16, 0, len(data)/2)
-		for i := 2; i < len(data); i += 2 {
-			units = append(units, order.Uint16(data[i:]))
-		}
-		return []byte(string(utf16.Decode(units))), true
-	}
-	return nil, false
 }
 
 // Active reports whether r does something on a terminal other than show itself.
@@ -70,7 +59,8 @@ func Line(s string) string {
 
 // Clip is Line, cut to about limit bytes.
 func Clip(s string, limit int) string {
-	if s = Line(s); len(s) > limit {
+	s = Line(s)
+	if len(s) > limit {
 		return strings.ToValidUTF8(s[:limit], "") + "…"
 	}
 	return s
