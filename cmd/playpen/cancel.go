@@ -5,6 +5,7 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
 )
 
@@ -15,17 +16,17 @@ func cancelCommand() *cli.Command {
 		ArgsUsage:   "ID",
 		Description: "  playpen cancel last",
 		Flags:       []cli.Flag{console.JSONFlag()},
-		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
-			run, err := o.CancelNamed(c.Context, args[0])
+		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
+			run, err := s.Client.CancelNamed(c.Context, args[0])
 			switch {
 			case err != nil:
 				return err
 			case !run.State.Final():
-				return console.Report(c, client.Summarise(run), "run %s: %s", run.ID, job.CancelUnrecorded)
+				return s.Report(client.Summarise(run), "run %s: %s", run.ID, job.CancelUnrecorded)
 			case run.State != job.Cancelled:
-				return console.Report(c, client.Summarise(run), "run %s had already ended: %s", run.ID, run.State)
+				return s.Report(client.Summarise(run), "run %s had already ended: %s", run.ID, run.State)
 			}
-			return console.Report(c, client.Summarise(run), "run %s is cancelled", run.ID)
+			return s.Report(client.Summarise(run), "run %s is cancelled", run.ID)
 		}),
 	}
 }

@@ -54,12 +54,19 @@ func withSession(least, most int, action func(*cli.Context, terminal.Session, []
 	}
 }
 
-// withRun is withSession for a verb whose first argument names a run.
-func withRun(most int, action func(*cli.Context, terminal.Session, job.Run) error) cli.ActionFunc {
-	return withSession(1, most, func(c *cli.Context, s terminal.Session, args []string) error {
+// withSetUpHost is withSession for a verb that needs `playpen init` to have been run.
+func withSetUpHost(least, most int, action func(*cli.Context, terminal.Session, []string) error) cli.ActionFunc {
+	return withSession(least, most, func(c *cli.Context, s terminal.Session, args []string) error {
 		if err := s.Client.Home.CheckSetUp(); err != nil {
 			return err
 		}
+		return action(c, s, args)
+	})
+}
+
+// withRun is withSession for a verb whose first argument names a run.
+func withRun(most int, action func(*cli.Context, terminal.Session, job.Run) error) cli.ActionFunc {
+	return withSetUpHost(1, most, func(c *cli.Context, s terminal.Session, args []string) error {
 		run, err := s.Client.Find(args[0])
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ func publishCommand() *cli.Command {
 			console.JSONFlag(),
 		}, slices.Concat(inputFlags(), sandboxFlags())...),
 		Before: console.ShowTransfers,
-		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			name := c.String("name")
 			if !c.IsSet("name") {
 				whole, _ := filepath.Abs(args[0])
@@ -35,14 +35,14 @@ func publishCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			script, err := o.Publish(c.Context, r, name)
+			script, err := s.Client.Publish(c.Context, r, name)
 			if refusal.Is(err, refusal.BadSetting) {
 				return console.Usage(c, "%v", err)
 			} else if err != nil {
 				return err
 			}
-			terminal.Session{Printer: console.For(c)}.SayNotes(script.Notes)
-			return console.Report(c, console.NewScript(script.Pinned, script.Program), "%s", script.Pinned)
+			s.SayNotes(script.Notes)
+			return s.Report(console.NewScript(script.Pinned, script.Program), "%s", script.Pinned)
 		}),
 	}
 }

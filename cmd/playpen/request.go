@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -51,24 +52,16 @@ func option(name, usage, byDefault string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault}
 }
 
-func repeated(name, usage string) cli.Flag {
-	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+func repeated(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
 }
 
 func readPolicy(c *cli.Context) (client.Policy, error) {
 	p := client.Policy{
-		Local: c.Bool("local"), Unconfined: c.Bool("unconfined"), Allow: c.StringSlice("allow"), Env: map[string]string{},
-	}
-	values := map[string]*string{
-		"on": &p.On, "wait": &p.Wait, "timeout": &p.Timeout, "memory": &p.Memory, "cpus": &p.CPUs, "pids": &p.Pids,
-		"disk": &p.Disk, "net": &p.Net, "wheels": &p.Wheels, "container": &p.Container, "workspace": new(string),
-	}
-	for name, value := range values {
-		*value = c.String(name)
-		// An unset shell variable must not send a job to any machine, or lift a limit.
-		if *value == "" && c.IsSet(name) {
-			return p, console.Usage(c, "--%s is empty", name)
-		}
+		Local: c.Bool("local"), On: c.String("on"), Wait: c.String("wait"), Unconfined: c.Bool("unconfined"),
+		Timeout: c.String("timeout"), Memory: c.String("memory"), CPUs: c.String("cpus"),
+		Pids: c.String("pids"), Disk: c.String("disk"), Net: c.String("net"), Allow: c.StringSlice("allow"),
+		Wheels: c.String("wheels"), Container: c.String("container"), Env: map[string]string{},
 	}
 	for _, pair := range c.StringSlice("env") {
 		name, value, ok := strings.Cut(pair, "=")
@@ -77,7 +70,11 @@ func readPolicy(c *cli.Context) (client.Policy, error) {
 		}
 		p.Env[name] = value
 	}
-	return p, console.Exclusive(c, "local", "on")
+	return p, cmp.Or(
+		console.NotEmpty(c, "on", "wait", "timeout", "memory", "cpus", "pids", "disk", "net", "wheels", "container"),
+		console.NotEmpty(c, "workspace"),
+		console.Exclusive(c, "local", "on"),
+	)
 }
 
 func readRequest(c *cli.Context) (r client.Request, err error) {

@@ -14,8 +14,8 @@ func runsCommand() *cli.Command {
 		Usage:       "list runs, newest first",
 		Description: "  playpen runs --limit 5",
 		Flags:       []cli.Flag{&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"}, console.JSONFlag()},
-		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
-			l, err := o.Ledger()
+		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
+			l, err := s.Client.Ledger()
 			if err != nil {
 				return err
 			}

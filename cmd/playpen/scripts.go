@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
+	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage/share"
@@ -18,12 +19,12 @@ func scriptsCommand() *cli.Command {
 		Usage:       "list the published scripts",
 		Description: "  playpen scripts --json",
 		Flags:       []cli.Flag{console.JSONFlag()},
-		Action: withHost(0, 0, func(c *cli.Context, o operator, _ []string) error {
-			names, err := o.Share.Names(share.Scripts)
+		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
+			names, err := s.Client.Share.Names(share.Scripts)
 			if err != nil {
 				return err
 			}
-			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return o.Script(c.Context, name) })
+			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return s.Client.Script(c.Context, name) })
 		}),
 	}
 }
@@ -35,7 +36,7 @@ func unpublishCommand() *cli.Command {
 		ArgsUsage:   "NAME",
 		Description: "  playpen unpublish report",
 		Flags:       []cli.Flag{console.JSONFlag()},
-		Action: withHost(1, 1, func(c *cli.Context, o operator, args []string) error {
+		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			name, err := share.ParseName(args[0])
 			if err != nil {
 				return err
@@ -43,12 +44,12 @@ func unpublishCommand() *cli.Command {
 			if name.IsPinned() {
 				return console.Usage(c, "unpublish withdraws all versions; give the name alone, %s", name.Base)
 			}
-			if err = o.Share.Remove(share.Scripts, name.Base); errors.Is(err, share.ErrNotFound) {
+			if err = s.Client.Share.Remove(share.Scripts, name.Base); errors.Is(err, share.ErrNotFound) {
 				return fmt.Errorf("no script named %s is published; `playpen scripts` shows what is", name)
 			} else if err != nil {
 				return err
 			}
-			return console.Report(c, map[string]string{"name": name.Base}, "%s is withdrawn", name)
+			return s.Report(map[string]string{"name": name.Base}, "%s is withdrawn", name)
 		}),
 	}
 }

@@ -1,22 +1,20 @@
 package main
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
+	"math"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
-	"playpen/internal/operator/client"
+	"playpen/internal/operator/packages"
 	"playpen/internal/operator/packages/wheels"
+	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
-	"playpen/signing"
 	"playpen/storage/share"
-	"playpen/storage/tree"
 )
 
 func wheelsCommand() *cli.Command {
@@ -31,36 +29,33 @@ func wheelsCommand() *cli.Command {
 			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
 			Flags: append([]cli.Flag{
 				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
-				&cli.StringSliceFlag{Name: "requirement", Aliases: []string{"r"}, Usage: "add what the requirements `FILE` lists", KeepSpace: true},
-				&cli.StringFlag{Name: "for", Usage: "the `MACHINE` whose Python to ask", DefaultText: "any; this computer if none has joined"},
-				&cli.StringFlag{Name: "container", Usage: "ask the Python of the container `NAME`"},
-				&cli.StringFlag{Name: "platform", Usage: "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36"},
+				repeated("requirement", "add what the requirements `FILE` lists", "r"),
+				option("for", "the `MACHINE` whose Python to ask", "any; this computer if none has joined"),
+				option("container", "ask the Python of the container `NAME`", ""),
+				option("platform", "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36", ""),
 				console.JSONFlag(),
 			}, pipFlags()...),
 			Before: console.ShowTransfers,
-			Action: addWheels,
+			Action: withSession(0, math.MaxInt, addWheels),
 		}, {
 			Name:        "list",
 			Usage:       "list the packages of every set, or of one",
 			ArgsUsage:   "[SET]",
 			Description: "  playpen wheels list --sbom default",
 			Flags:       []cli.Flag{&cli.BoolFlag{Name: "sbom", Usage: "print a CycloneDX document"}, console.JSONFlag()},
-			Action:      withHost(0, 1, listWheels),
+			Action:      withSetUpHost(0, 1, listWheels),
 		}, removePackageCommand(share.Wheels)},
 	}
 }
 
 // pipFlags mean what they do to pip, so that a `pip install` line from a project's manual can be pasted.
 func pipFlags() []cli.Flag {
-	list := func(name, usage string, aliases ...string) cli.Flag {
-		return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
-	}
 	return []cli.Flag{
-		list("constraint", "keep to the versions that `FILE` allows", "c"),
-		list("index-url", "use the package index at `URL`", "i"),
-		list("extra-index-url", "also use the package index at `URL`"),
-		list("find-links", "also look for wheels in the folder or page `PLACE`", "f"),
-		list("only-binary", "go back to older versions of `PACKAGES`, or of :all:, to find wheels"),
+		repeated("constraint", "keep to the versions that `FILE` allows", "c"),
+		repeated("index-url", "use the package index at `URL`", "i"),
+		repeated("extra-index-url", "also use the package index at `URL`"),
+		repeated("find-links", "also look for wheels in the folder or page `PLACE`", "f"),
+		repeated("only-binary", "go back to older versions of `PACKAGES`, or of :all:, to find wheels"),
 		&cli.BoolFlag{Name: "no-index", Usage: "use no package index"},
 		&cli.BoolFlag{Name: "pre", Usage: "also consider pre-releases"},
 	}
@@ -86,20 +81,8 @@ func readWheelsRequest(c *cli.Context) wheels.Request {
 	return request
 }
 
-func (o operator) describeWheels(c *cli.Context, v signing.Verified[job.Wheels]) (wheels.Set, []tree.Entry, error) {
-	set := v.Predicate()
-	index, err := tree.Read(c.Context, o.Share.Blobs(), set.Index)
-	if err != nil {
-		return wheels.Set{}, nil, fmt.Errorf("wheel set %s: %w; remove it, and add its packages again", set.Name, err)
-	}
-	return wheels.Set{Name: set.Name, Pin: v.Pin(), Platform: set.Platform, Size: set.Size, Packages: wheels.List(index.Entries())}, index.Entries(), nil
-}
-
-func listWheels(c *cli.Context, o operator, names []string) error {
-	sets, err := listPackages(c, o, names, func(v signing.Verified[job.Wheels]) (wheels.Set, error) {
-		set, _, err := o.describeWheels(c, v)
-		return set, err
-	})
+func listWheels(c *cli.Context, s terminal.Session, names []string) error {
+	sets, err := packagesOf(s).WheelSets(c.Context, names)
 	switch {
 	case err != nil:
 		return err
@@ -117,7 +100,7 @@ func listWheels(c *cli.Context, o operator, names []string) error {
 	return console.Table(c, rows)
 }
 
-func addWheels(c *cli.Context) error {
+func addWheels(c *cli.Context, s terminal.Session, _ []string) error {
 	name := c.String("name")
 	request := readWheelsRequest(c)
 	switch {
@@ -125,59 +108,16 @@ func addWheels(c *cli.Context) error {
 		return console.Usage(c, "add needs %s", c.Command.ArgsUsage)
 	case strings.EqualFold(name, job.NoWheels):
 		return console.Usage(c, "`--wheels none` means no set, so choose another --name")
-	case c.IsSet("platform") && (c.IsSet("for") || c.IsSet("container")):
-		return console.Usage(c, "--platform does not go with --for or --container")
 	}
-	o, err := newPackageHost(share.Wheels, name)
+	flags := []string{"platform", "for", "container"}
+	if err := cmp.Or(console.Exclusive(c, flags[0], flags[1:]...), console.NotEmpty(c, flags...)); err != nil {
+		return err
+	}
+	target := packages.Target{Platform: c.String("platform"), Machine: c.String("for"), Container: c.String("container")}
+	set, err := packagesOf(s).AddWheels(c.Context, name, request, target)
 	if err != nil {
 		return err
 	}
-	unlock, err := lockPackages(c, o, share.Wheels)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	release, err := o.HoldShare(c.Context)
-	if err != nil {
-		return err
-	}
-	defer release()
-	var before wheels.Set
-	if v, err := client.Package[job.Wheels](c.Context, o.Client, name); err == nil {
-		if before, request.Have, err = o.describeWheels(c, v); err != nil {
-			return err
-		}
-	} else if !errors.Is(err, share.ErrNotFound) {
-		return err
-	}
-	if request.Platform, err = choosePlatform(c, o, before); err != nil {
-		return err
-	}
-	console.Say(c, "fetching wheels for %s", request.Platform)
-	entries, notes, err := wheels.Gather(c.Context, request, o.Share.Blobs())
-	if err != nil {
-		return err
-	}
-	for _, note := range notes {
-		console.Say(c, "%s", note)
-	}
-	files, err := o.StoreIndex(c.Context, name, entries)
-	if err != nil {
-		return err
-	}
-	v, err := publishPackage(c, o, job.Wheels{Files: files, Platform: request.Platform})
-	if err != nil {
-		return err
-	}
-	set, _, err := o.describeWheels(c, v)
-	if err != nil {
-		return err
-	}
-	for _, old := range before.Packages {
-		if i := slices.IndexFunc(set.Packages, func(f wheels.File) bool { return f.Name == old.Name }); i >= 0 && set.Packages[i].Version != old.Version {
-			console.Say(c, "%s replaces %s", set.Packages[i].Wheel, old.Wheel)
-		}
-	}
-	console.Say(c, "the set %s has %s (%s)", name, text.Count(len(set.Packages), "package"), text.Size(set.Size))
-	return console.Report(c, set, "%s", share.Name{Base: name, Pin: set.Pin})
+	s.Say("the set %s has %s (%s)", name, text.Count(len(set.Packages), "package"), text.Size(set.Size))
+	return s.Report(set, "%s", share.Name{Base: name, Pin: set.Pin})
 }

@@ -60,6 +60,17 @@ func Exclusive(c *cli.Context, flag string, others ...string) error {
 	return nil
 }
 
+// NotEmpty returns an error if one of the flags is given an empty value. An unset shell variable must not pass
+// for the default, which may be any machine or no limit.
+func NotEmpty(c *cli.Context, flags ...string) error {
+	for _, name := range flags {
+		if c.IsSet(name) && c.String(name) == "" {
+			return Usage(c, "--%s is empty", name)
+		}
+	}
+	return nil
+}
+
 // A Program is a command-line program made of verbs.
 type Program struct {
 	App *cli.App

@@ -58,13 +58,3 @@ func (c *Client) StoreIndex(ctx context.Context, name string, entries []tree.Ent
 	distinct, _ := index.Distinct()
 	return job.Files{Name: name, Index: ref, Size: distinct.Size()}, p.store(ctx, c.Share)
 }
-
-// PublishPackage signs p, whose index is stored, and returns its name with the pin.
-func (c *Client) PublishPackage(ctx context.Context, signer *signing.Signer, p job.Package) (share.Name, error) {
-	bundle, pin, err := signer.Sign(p)
-	pinned := share.Name{Base: p.Named().Name, Pin: pin}
-	if err != nil {
-		return pinned, err
-	}
-	return pinned, c.Share.Publish(ctx, p.Kind(), pinned, bundle, p.Named().Index)
-}
