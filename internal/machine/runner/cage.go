@@ -18,7 +18,7 @@ import (
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/sandbox/limit"
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/site"
+	"playpen/provisioning/site"
 )
 
 // A cage is a sandbox with the guard of its limits and the gate to its network.

@@ -15,7 +15,7 @@ import (
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/site"
+	"playpen/provisioning/site"
 )
 
 const compileTimeout = 10 * time.Minute

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/site"
+	"playpen/provisioning/site"
 	"playpen/storage"
 	"playpen/storage/tree"
 )
