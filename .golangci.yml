@@ -47,6 +47,9 @@ linters:
           deny: [{pkg: playpen/test, desc: only tests may import a double}]
   exclusions:
     rules:
+      # A struct tag cannot be broken over lines.
+      - linters: [lll]
+        source: 'jsonschema:"'
       # Where a Close can lose data, the code checks it.
       - linters: [errcheck]
         text: "\\.Close` is not checked"

@@ -28,7 +28,8 @@ func FuzzBundle(f *testing.F) {
 		switch v, err := Verify[note](edited, signer.Public()); {
 		case err == nil && (v.Pin() != pin || v.Predicate().Text != "signed"):
 			t.Errorf("what was never signed verifies: %s", edited)
-		case err != nil && (remove == 0 && insert == "" || !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrUnknownSigner) && !errors.Is(err, ErrBadSignature)):
+		case err != nil && (remove == 0 && insert == "" ||
+			!errors.Is(err, ErrMalformed) && !errors.Is(err, ErrUnknownSigner) && !errors.Is(err, ErrBadSignature)):
 			t.Errorf("%s: %v", edited, err)
 		}
 	})

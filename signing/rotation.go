@@ -8,7 +8,7 @@ import (
 	"playpen/storage"
 )
 
-// A Rotation is a key's last statement: whoever trusts it is to trust Next in its place.
+// A Rotation is a key's last statement. It tells those who trust that key to trust Next instead.
 type Rotation struct {
 	Next PublicKey `json:"next"`
 }

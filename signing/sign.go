@@ -104,7 +104,8 @@ func (s *Signer) seal(payload []byte) ([]byte, error) {
 		return nil, err
 	}
 	if len(data) > MaxBundleSize {
-		return nil, fmt.Errorf("the signed bundle would be %d bytes, over the limit of 1 MiB; pass long arguments and values in a file", len(data))
+		return nil, fmt.Errorf("the signed bundle would be %d bytes, over the limit of 1 MiB; "+
+			"pass long arguments and values in a file", len(data))
 	}
 	return data, nil
 }

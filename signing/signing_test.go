@@ -61,12 +61,14 @@ func TestVerify(t *testing.T) {
 		bundle []byte
 		want   error
 	}{
-		"not JSON":             {good[1:], ErrMalformed},
-		"too large":            {append(bytes.Repeat([]byte(" "), MaxBundleSize), good...), ErrMalformed},
-		"another media type":   {edit(good, "v0.3", "v0.4"), ErrMalformed},
-		"two signatures":       {edit(good, `"signatures":[`, `"signatures":[{"sig":""},`), ErrMalformed},
-		"another signer":       {sign(other, note{Text: "hi"}), ErrUnknownSigner},
-		"a borrowed hint":      {edit(sign(other, note{Text: "hi"}), other.Public().Fingerprint(), ours.Public().Fingerprint()), ErrBadSignature},
+		"not JSON":           {good[1:], ErrMalformed},
+		"too large":          {append(bytes.Repeat([]byte(" "), MaxBundleSize), good...), ErrMalformed},
+		"another media type": {edit(good, "v0.3", "v0.4"), ErrMalformed},
+		"two signatures":     {edit(good, `"signatures":[`, `"signatures":[{"sig":""},`), ErrMalformed},
+		"another signer":     {sign(other, note{Text: "hi"}), ErrUnknownSigner},
+		"a borrowed hint": {
+			edit(sign(other, note{Text: "hi"}), other.Public().Fingerprint(), ours.Public().Fingerprint()), ErrBadSignature,
+		},
 		"another payload type": {edit(good, "in-toto+json", "in-toto+jsoN"), ErrBadSignature},
 		"another version":      {sign(ours, nextVersion{note{Text: "hi"}}), ErrWrongKind},
 		"an invalid predicate": {sign(ours, note{lax: true}), ErrBadStatement},
@@ -97,7 +99,8 @@ func TestPublicKeyRoundTrips(t *testing.T) {
 	data, _ := json.Marshal(key)
 	var fromJSON PublicKey
 	fromDER, err := ParsePublicKeyDER(key.DER())
-	if err := errors.Join(err, json.Unmarshal(data, &fromJSON)); err != nil || fromJSON.Fingerprint() != key.Fingerprint() || fromDER.Fingerprint() != key.Fingerprint() {
+	if err := errors.Join(err, json.Unmarshal(data, &fromJSON)); err != nil ||
+		fromJSON.Fingerprint() != key.Fingerprint() || fromDER.Fingerprint() != key.Fingerprint() {
 		t.Error(err)
 	}
 }

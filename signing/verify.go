@@ -70,7 +70,7 @@ func Verify[T Predicate](data []byte, trusted ...PublicKey) (Verified[T], error)
 	return Verified[T]{predicate: p, pin: storage.RefOf(payload).Digest}, nil
 }
 
-// splitType parts a predicate type from the version that it ends in, which is 0 if there is none.
+// splitType separates a predicate type from the version at its end, which is 0 if there is none.
 func splitType(uri string) (kind string, version int) {
 	kind = strings.TrimRight(uri, "0123456789")
 	version, _ = strconv.Atoi(uri[len(kind):])

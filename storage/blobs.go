@@ -78,7 +78,7 @@ func (b Blobs) Begin() (*Batch, error) {
 }
 
 // Add copies ref from src, checked, unless the folder holds it intact already.
-// So adding content again mends a damaged copy. After an error, discard the Batch.
+// So adding content again repairs a damaged copy. After an error, discard the Batch.
 func (b *Batch) Add(ctx context.Context, src Source, ref Ref) error {
 	b.mu.Lock()
 	again := b.added[ref]
@@ -94,7 +94,8 @@ func (b *Batch) Add(ctx context.Context, src Source, ref Ref) error {
 	d.Replace = true
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.drafts = append(b.drafts, d); len(b.drafts) > maxOpenDrafts {
+	b.drafts = append(b.drafts, d)
+	if len(b.drafts) > maxOpenDrafts {
 		return d.setAside()
 	}
 	return nil
@@ -112,7 +113,7 @@ func (b *Batch) Commit(others ...*Draft) error {
 	defer b.Discard()
 	b.drafts = append(b.drafts, others...)
 	if len(b.drafts) == 0 {
-		// What was there may be another process's, named but not yet synced.
+		// Content that was there already may have been added by another process that has not synced it yet.
 		return syncPaths(string(b.blobs))
 	}
 	return Commit(b.drafts...)

@@ -46,7 +46,8 @@ func (e *CorruptError) Error() string {
 	case e.Got.Size < e.Want.Size:
 		return fmt.Sprintf("content has %d bytes, shorter than its signed size of %d", e.Got.Size, e.Want.Size)
 	}
-	return fmt.Sprintf("content does not match its digest (want sha256:%.12s, got sha256:%.12s)", e.Want.Digest, e.Got.Digest)
+	return fmt.Sprintf("content does not match its digest (want sha256:%.12s, got sha256:%.12s)",
+		e.Want.Digest, e.Got.Digest)
 }
 
 // Copy writes ref's content to w, never more than ref.Size bytes. A mismatch is
@@ -58,7 +59,8 @@ func Copy(ctx context.Context, w io.Writer, src Source, ref Ref) error {
 	if ref.Size > 0 { // Empty content is known without asking.
 		err = src.CopyTo(ctx, cw, ref)
 	}
-	switch got := cw.seen.Ref(); {
+	got := cw.seen.Ref()
+	switch {
 	case cw.err != nil:
 		return cw.err
 	case err != nil:
@@ -91,7 +93,8 @@ type checkedWriter struct {
 }
 
 func (c *checkedWriter) Write(p []byte) (n int, _ error) {
-	switch size := c.seen.size + int64(len(p)); {
+	size := c.seen.size + int64(len(p))
+	switch {
 	case c.err != nil:
 	case c.ctx.Err() != nil:
 		c.err = context.Cause(c.ctx)

@@ -28,7 +28,8 @@ type Draft struct {
 // on most of Linux's file systems, not even if the process is killed.
 func NewDraft(path string, perm fs.FileMode, write func(io.Writer) error) (*Draft, error) {
 	d := &Draft{path: path}
-	if d.nameless, d.temp = createNameless(path, perm); d.nameless != nil {
+	d.nameless, d.temp = createNameless(path, perm)
+	if d.nameless != nil {
 		if err := write(d.nameless); err != nil {
 			d.Discard()
 			return nil, err
@@ -117,8 +118,9 @@ func Commit(drafts ...*Draft) error {
 	for _, d := range drafts {
 		defer d.Discard()
 		temps = append(temps, d.temp)
-		if linked[filepath.Dir(d.path)] = true; d.nameless != nil {
-			linked[d.path] = true // Its count of links changes too.
+		linked[filepath.Dir(d.path)] = true
+		if d.nameless != nil {
+			linked[d.path] = true // Linking changes the file's own link count, which must be synced too.
 		}
 	}
 	if err := syncPaths(temps...); err != nil {

@@ -11,7 +11,7 @@ import (
 // macOS has no call that waits for one file system to be written out.
 var syncFileSystem func(*os.File) error
 
-// Nor has it files without a name.
+// macOS cannot make a file without a name either.
 func createNameless(string, fs.FileMode) (*os.File, string) { return nil, "" }
 func linkNameless(_, _ string) error                        { return errors.ErrUnsupported }
 

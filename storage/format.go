@@ -14,7 +14,8 @@ type VersionError struct{ Got, Want int }
 
 func (e *VersionError) Error() string {
 	if e.Got > e.Want {
-		return fmt.Sprintf("format version %d is newer than the %d that this Playpen reads; upgrade Playpen here", e.Got, e.Want)
+		return fmt.Sprintf("format version %d is newer than the %d that this Playpen reads; upgrade Playpen here",
+			e.Got, e.Want)
 	}
 	return fmt.Sprintf("format version is %d, not %d", e.Got, e.Want)
 }

@@ -25,10 +25,13 @@ func check(t *testing.T, err error) {
 
 func TestCopyChecksSizeAndDigest(t *testing.T) {
 	ref := RefOf([]byte("hello"))
-	for served, says := range map[string]string{"hello": "<nil>", "hellp": "does not match", "hell": "shorter", "hello!": "longer", "": "shorter"} {
+	for served, says := range map[string]string{
+		"hello": "<nil>", "hellp": "does not match", "hell": "shorter", "hello!": "longer", "": "shorter",
+	} {
 		var got bytes.Buffer
 		err := Copy(t.Context(), &got, Stream(strings.NewReader(served)), ref)
-		if !strings.Contains(fmt.Sprint(err), says) || errors.As(err, new(*CorruptError)) != (served != "hello") || got.Len() > 5 {
+		if !strings.Contains(fmt.Sprint(err), says) || errors.As(err, new(*CorruptError)) != (served != "hello") ||
+			got.Len() > 5 {
 			t.Errorf("serving %q wrote %q: %v", served, &got, err)
 		}
 	}
@@ -102,7 +105,8 @@ func TestBatchStoresOnlyCheckedContentAndMends(t *testing.T) {
 
 func TestOpenRegularNeitherFollowsNorWaits(t *testing.T) {
 	dir := t.TempDir()
-	check(t, errors.Join(os.WriteFile(dir+"/file", nil, 0o600), os.Symlink("file", dir+"/link"), syscall.Mkfifo(dir+"/fifo", 0o600)))
+	check(t, errors.Join(os.WriteFile(dir+"/file", nil, 0o600), os.Symlink("file", dir+"/link"),
+		syscall.Mkfifo(dir+"/fifo", 0o600)))
 	for name, opens := range map[string]bool{"file": true, "link": false, "fifo": false, ".": false} {
 		if _, err := MeasureFile(dir + "/" + name); (err == nil) != opens {
 			t.Errorf("%s: %v", name, err)
@@ -117,13 +121,15 @@ func TestSplitChecksPiecesAndParts(t *testing.T) {
 		return err
 	})
 	split := func(second string, parts ...string) error {
-		return Split(t.Context(), src, []Ref{RefOf([]byte("abc")), RefOf([]byte(second))}, len(parts), func(i int, from Source) error {
-			return Copy(t.Context(), io.Discard, from, RefOf([]byte(parts[i])))
-		})
+		return Split(t.Context(), src, []Ref{RefOf([]byte("abc")), RefOf([]byte(second))}, len(parts),
+			func(i int, from Source) error {
+				return Copy(t.Context(), io.Discard, from, RefOf([]byte(parts[i])))
+			})
 	}
 	check(t, split("de", "a", "", "bcd", "e"))
 	for name, err := range map[string]error{
-		"too few parts": split("de", "abcd"), "too many": split("de", "abcde", "f"), "another part": split("de", "abcdx"), "a corrupt last piece": split("fg", "abcde"),
+		"too few parts": split("de", "abcd"), "too many": split("de", "abcde", "f"), "another part": split("de", "abcdx"),
+		"a corrupt last piece": split("fg", "abcde"),
 	} {
 		if err == nil {
 			t.Errorf("%s passed", name)
@@ -134,7 +140,8 @@ func TestSplitChecksPiecesAndParts(t *testing.T) {
 func TestDecodeVersioned(t *testing.T) {
 	var v struct{ Version int }
 	for doc, says := range map[string]string{
-		`{"version":1}`: "<nil>", `{"version":2,"new":1}`: "upgrade", `{}`: "version is 0", `{"version":1,"new":1}`: "unknown field", `{"version":1}{}`: "after top-level",
+		`{"version":1}`: "<nil>", `{"version":2,"new":1}`: "upgrade", `{}`: "version is 0",
+		`{"version":1,"new":1}`: "unknown field", `{"version":1}{}`: "after top-level",
 	} {
 		if err := DecodeVersioned([]byte(doc), 1, &v); !strings.Contains(fmt.Sprint(err), says) {
 			t.Errorf("%s: %v", doc, err)

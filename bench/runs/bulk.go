@@ -30,7 +30,10 @@ func (b *bench) fetch() {
 	fresh, arrived := emptied("near"), holds("near", 1, b.size)
 	compare("Fetch "+text.Size(b.size)+", verified", b.rounds, rest,
 		racer{before: fresh, after: arrived, do: func() { b.do("playpen-runner", "fetch", "large", "near") }},
-		racer{name: "`sftp` get, unverified", target: 0.7, before: fresh, after: arrived, do: b.sftp("get " + b.path("large/data") + " near")},
+		racer{
+			name: "`sftp` get, unverified", target: 0.7, before: fresh, after: arrived,
+			do: b.sftp("get " + b.path("large/data") + " near"),
+		},
 	)
 }
 
@@ -42,8 +45,15 @@ func (b *bench) giveBack() {
 	emptied("far")()
 	b.do("sh", "-c", "cd far && python3 ../make.py")
 	compare("A job that makes and returns "+text.Size(b.size), b.rounds, rest,
-		racer{before: emptied("playpen-out"), after: holds("playpen-out/last", 1, b.size), do: func() { b.do("playpen", "run", "make.py") }},
-		racer{name: "`sftp` put of a file already made", target: 1.5, before: emptied("near"), after: holds("near", 1, b.size), do: b.sftp("put far/data " + b.path("near"))},
+		racer{
+			before: emptied("playpen-out"), after: holds("playpen-out/last", 1, b.size), do: func() {
+				b.do("playpen", "run", "make.py")
+			},
+		},
+		racer{
+			name: "`sftp` put of a file already made", target: 1.5, before: emptied("near"), after: holds("near", 1, b.size),
+			do: b.sftp("put far/data " + b.path("near")),
+		},
 	)
 }
 
@@ -61,7 +71,9 @@ func (b *bench) same(data []byte) {
 func (b *bench) runFolder(before func()) racer {
 	write("folder/main.sh", "#!/bin/sh\ncat "+b.changing(".")+"\n")
 	var printed string
-	return racer{before: before, do: func() { printed = b.do("playpen", "run", "folder") }, after: func() { b.same([]byte(printed)) }}
+	return racer{
+		before: before, do: func() { printed = b.do("playpen", "run", "folder") }, after: func() { b.same([]byte(printed)) },
+	}
 }
 
 func (b *bench) filesIn() {
@@ -78,13 +90,18 @@ func (b *bench) filesIn() {
 
 func (b *bench) filesOut() {
 	files := min(b.files, 10_000) // The limit of a run's outputs.
-	write("make.py", fmt.Sprintf("import os\nfor i in range(%d):\n    if i %% 100 == 0:\n        os.mkdir(str(i // 100))\n"+
-		"    with open(f'{i // 100}/{i}', 'wb', 0) as f:\n        f.write(os.urandom(%d))\n", files, smallSize))
+	write("make.py",
+		fmt.Sprintf("import os\nfor i in range(%d):\n    if i %% 100 == 0:\n        os.mkdir(str(i // 100))\n"+
+			"    with open(f'{i // 100}/{i}', 'wb', 0) as f:\n        f.write(os.urandom(%d))\n", files, smallSize))
 	emptied("far")()
 	writeSmall("far", files)
 	size := int64(files) * smallSize
 	compare(fmt.Sprintf("A job that makes and returns %d such files", files), b.rounds, rest,
-		racer{before: emptied("playpen-out"), after: holds("playpen-out/last", files, size), do: func() { b.do("playpen", "run", "make.py") }},
+		racer{
+			before: emptied("playpen-out"), after: holds("playpen-out/last", files, size), do: func() {
+				b.do("playpen", "run", "make.py")
+			},
+		},
 		racer{name: "`scp -r` of files already made", target: 0.5, before: emptied("near"), after: holds("near", files, size),
 			do: func() { b.ssh("scp", "-r", "fresh:"+b.path("far"), "near") }},
 	)
@@ -113,5 +130,6 @@ func (b *bench) oneChanged() {
 	before := relay.sent.Load()
 	run.do()
 	run.after()
-	b.note("With one file of %s changed, the host sends %s.", text.Size(int64(b.files)*smallSize), text.Size(relay.sent.Load()-before))
+	b.note("With one file of %s changed, the host sends %s.",
+		text.Size(int64(b.files)*smallSize), text.Size(relay.sent.Load()-before))
 }

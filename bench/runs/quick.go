@@ -55,9 +55,12 @@ func (b *bench) script() {
 	compare("A Python script that prints and writes a file", 10*b.rounds, breath, b.runScript(),
 		scripted("`scp`, `ssh`, `scp` on a shared connection", 0.8, "near", trio("shared")),
 		scripted("The same on new connections", 0, "near", trio("fresh")),
-		scripted("`podman run --rm`", 0.25, "far", func() string { return b.do("podman", append(podman, "python3", "script.py")...) }),
+		scripted("`podman run --rm`", 0.25, "far", func() string {
+			return b.do("podman", append(podman, "python3", "script.py")...)
+		}),
 		scripted("`bwrap`", 0, "far", func() string {
-			return b.do("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--bind", far, far, "--chdir", far, "--dev", "/dev", "--proc", "/proc", "python3", "script.py")
+			return b.do("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--bind", far, far, "--chdir", far, "--dev", "/dev",
+				"--proc", "/proc", "python3", "script.py")
 		}),
 		scripted("Bare `python3`", 0, ".", func() string { return b.do("python3", "script.py") }),
 	)
@@ -114,7 +117,8 @@ func usage(pid int) (memory int64, cpu time.Duration) {
 	}
 	for _, status := range must(filepath.Glob("/proc/[0-9]*/status")) {
 		var child int
-		if _, _ = fmt.Sscan(strings.Split(status, "/")[2], &child); field(status, "PPid:") == int64(pid) {
+		_, _ = fmt.Sscan(strings.Split(status, "/")[2], &child)
+		if field(status, "PPid:") == int64(pid) {
 			more, ran := usage(child)
 			memory, cpu = memory+more, cpu+ran
 		}

@@ -49,7 +49,9 @@ func serveEmbedded(t *testing.T) subject {
 	go s.Serve(t.Context(), l) //nolint:errcheck // The requests would fail.
 	return subject{s, &http.Transport{
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-		DialContext:     func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) },
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("tcp", l.Addr().String())
+		},
 	}, s.presigner, s.Probe, fullForm}
 }
 
@@ -85,7 +87,8 @@ func holds(t *testing.T, b interface {
 	t.Helper()
 	objects, err := b.Objects(id)
 	check(t, err)
-	if err = storage.Copy(t.Context(), io.Discard, objects, storage.RefOf(data)); errors.As(err, new(*storage.MissingError)) {
+	if err = storage.Copy(t.Context(), io.Discard, objects, storage.RefOf(data)); errors.As(err,
+		new(*storage.MissingError)) {
 		return false
 	}
 	check(t, err)
@@ -96,11 +99,13 @@ func (s subject) conforms(t *testing.T) {
 	small := []byte("small")
 	t.Run("a grant stores the largest piece, and may be repeated", func(t *testing.T) {
 		piece := bytes.Repeat([]byte("0123456789abcdef"), 1<<20)
-		if holds(t, s, "piece", piece) || s.upload(t, "piece", piece) != http.StatusOK || !holds(t, s, "piece", piece) || holds(t, s, "other", piece) {
+		if holds(t, s, "piece", piece) || s.upload(t, "piece", piece) != http.StatusOK || !holds(t, s, "piece", piece) ||
+			holds(t, s, "other", piece) {
 			t.Error("it is not where it was granted, and only there")
 		}
 		s.upload(t, "piece", small)
-		if status := s.upload(t, "piece", small); status != http.StatusOK && status != http.StatusPreconditionFailed || !holds(t, s, "piece", small) {
+		if status := s.upload(t, "piece", small); status != http.StatusOK && status != http.StatusPreconditionFailed ||
+			!holds(t, s, "piece", small) {
 			t.Errorf("a repeat was answered with %d", status)
 		}
 	})
@@ -127,7 +132,8 @@ func (s subject) conforms(t *testing.T) {
 		}
 		for _, receipt := range []string{"first", "second"} {
 			check(t, s.Seal(t.Context(), "sealed", []Object{objectOf(nil), objectOf(small), objectOf(small)}, []byte(receipt)))
-			if got, err := s.Receipt(t.Context(), "sealed", 6); string(got) != receipt || err != nil || !holds(t, s, "sealed", small) {
+			if got, err := s.Receipt(t.Context(), "sealed", 6); string(got) != receipt || err != nil ||
+				!holds(t, s, "sealed", small) {
 				t.Errorf("got %q, %v", got, err)
 			}
 		}
@@ -137,8 +143,10 @@ func (s subject) conforms(t *testing.T) {
 	})
 	t.Run("a source that goes wrong leaves no object and no receipt", func(t *testing.T) {
 		for _, wrong := range []string{"SMALL", "smal", "smaller"} {
-			err := s.Seal(t.Context(), "wrong", []Object{{Ref: storage.RefOf(small), From: storage.Stream(strings.NewReader(wrong))}}, []byte("receipt"))
-			if _, receiptErr := s.Receipt(t.Context(), "wrong", 100); !errors.As(err, new(*storage.CorruptError)) || receiptErr == nil || holds(t, s, "wrong", small) {
+			err := s.Seal(t.Context(), "wrong",
+				[]Object{{Ref: storage.RefOf(small), From: storage.Stream(strings.NewReader(wrong))}}, []byte("receipt"))
+			if _, receiptErr := s.Receipt(t.Context(), "wrong", 100); !errors.As(err, new(*storage.CorruptError)) ||
+				receiptErr == nil || holds(t, s, "wrong", small) {
 				t.Errorf("%s: %v", wrong, err)
 			}
 		}
@@ -153,7 +161,8 @@ func (s subject) conforms(t *testing.T) {
 		}
 		check(t, s.DropAll("ab"))
 		for _, id := range []string{"", ".", "..", "../runs", "b/"} {
-			if _, err := s.Objects(id); err == nil || s.Drop(id) == nil || s.DropAll(id) == nil || s.Seal(t.Context(), id, nil, small) == nil {
+			if _, err := s.Objects(id); err == nil || s.Drop(id) == nil || s.DropAll(id) == nil ||
+				s.Seal(t.Context(), id, nil, small) == nil {
 				t.Errorf("the ID %q was accepted", id)
 			}
 		}

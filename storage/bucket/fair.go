@@ -9,15 +9,15 @@ import (
 
 const maxConnections = 512
 
-// A crowd bounds the connections of a server. One too many costs the address that has
-// the most its oldest, so that no machine can keep the others out by holding them all.
-type crowd struct {
+// A connectionLimiter bounds the connections of a server. At the limit it closes the oldest connection of the address
+// that has the most, so that no machine can keep the others out.
+type connectionLimiter struct {
 	mu    sync.Mutex
 	conns map[string][]net.Conn // By address, oldest first.
 }
 
 // track is an http.Server's ConnState.
-func (c *crowd) track(conn net.Conn, state http.ConnState) {
+func (c *connectionLimiter) track(conn net.Conn, state http.ConnState) {
 	if state != http.StateNew && state != http.StateClosed {
 		return
 	}
@@ -29,24 +29,26 @@ func (c *crowd) track(conn net.Conn, state http.ConnState) {
 		return
 	}
 	c.conns[address] = append(c.conns[address], conn)
-	total, greediest := 0, ""
+	total, busiest := 0, ""
 	for address, conns := range c.conns {
-		if total += len(conns); len(conns) > len(c.conns[greediest]) {
-			greediest = address
+		total += len(conns)
+		if len(conns) > len(c.conns[busiest]) {
+			busiest = address
 		}
 	}
 	if total > maxConnections {
-		oldest := c.conns[greediest][0]
-		c.forget(greediest, oldest)
+		oldest := c.conns[busiest][0]
+		c.forget(busiest, oldest)
 		if secure, ok := oldest.(interface{ NetConn() net.Conn }); ok {
-			oldest = secure.NetConn() // TLS would wait to say goodbye.
+			oldest = secure.NetConn() // Closing the TLS layer would wait for the peer.
 		}
 		oldest.Close()
 	}
 }
 
-func (c *crowd) forget(address string, conn net.Conn) {
-	if c.conns[address] = slices.DeleteFunc(c.conns[address], func(other net.Conn) bool { return other == conn }); len(c.conns[address]) == 0 {
+func (c *connectionLimiter) forget(address string, conn net.Conn) {
+	c.conns[address] = slices.DeleteFunc(c.conns[address], func(other net.Conn) bool { return other == conn })
+	if len(c.conns[address]) == 0 {
 		delete(c.conns, address)
 	}
 }

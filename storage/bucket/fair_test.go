@@ -20,7 +20,7 @@ func (c *fakeConn) Close() error {
 }
 
 func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
-	c := crowd{conns: map[string][]net.Conn{}}
+	c := connectionLimiter{conns: map[string][]net.Conn{}}
 	conns := []*fakeConn{{from: 1}}
 	for range 3 * maxConnections {
 		conns = append(conns, &fakeConn{from: 2})

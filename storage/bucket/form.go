@@ -131,7 +131,8 @@ func (p *prober) checkExact(form grantForm, refusal minio.ErrorResponse) error {
 // refusal explains why the last grant, which was sent as it was issued, stored nothing.
 func (p *prober) refusal() error {
 	cause := fmt.Sprintf("the bucket refuses a fair grant (%s)", describe(p.answer))
-	switch status := p.answer.StatusCode; {
+	status := p.answer.StatusCode
+	switch {
 	case status/100 == 2:
 		return errors.New("the bucket accepts an upload and then does not hold it; use another service")
 	case status == http.StatusNotImplemented:

@@ -30,7 +30,8 @@ func NewForwarder(embedded *Server, outside *Service, logf func(format string, a
 	return f, embedded.remember(outside)
 }
 
-// direct reports whether machines can be sent to the service, and has that found out if it is not known.
+// direct reports whether machines can upload to the service. If that is not known yet, it starts a test in the
+// background.
 func (f *Forwarder) direct() bool {
 	known := f.form.Load() != nil
 	if !known && !f.settings.ViaHost && f.learning.TryLock() {

@@ -78,7 +78,7 @@ func (s *Server) checkGrant(r *http.Request, now time.Time) error {
 		return errors.New("this bucket takes a presigned PUT and nothing else")
 	}
 	for header := range r.Header {
-		// Such as x-amz-copy-source, which some servers obey unsigned.
+		// An unsigned header may be one such as x-amz-copy-source, which some servers obey.
 		if strings.HasPrefix(header, "X-Amz-") && header != "X-Amz-Checksum-Sha256" {
 			return errors.New("the request has a header that the grant does not cover")
 		}
@@ -106,7 +106,8 @@ func signedHeaders(r *http.Request) string {
 
 func (s *Server) sign(r *http.Request, query url.Values) string {
 	request := sha256.New()
-	fmt.Fprintf(request, "%s\n%s\n%s\n", r.Method, s3utils.EncodePath(r.URL.Path), strings.ReplaceAll(query.Encode(), "+", "%20"))
+	fmt.Fprintf(request, "%s\n%s\n%s\n", r.Method, s3utils.EncodePath(r.URL.Path),
+		strings.ReplaceAll(query.Encode(), "+", "%20"))
 	for header := range strings.SplitSeq(signedHeaders(r), ";") {
 		value := strings.Join(r.Header.Values(header), ",")
 		switch header {

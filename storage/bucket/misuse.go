@@ -31,10 +31,11 @@ var grantMisuses = []misuse{
 		if strings.Count(source.Path, "/") == 3 { // The bucket is named in the host, not in the path.
 			source.Path = "/" + p.bucket.(*Service).settings.Name + source.Path
 		}
-		return slices.ContainsFunc([][]string{{source.Path}, {"", source.Path}, {source.Path, ""}}, func(values []string) bool {
-			t.header[copySource] = values
-			return p.spoils(t)
-		})
+		return slices.ContainsFunc([][]string{{source.Path}, {"", source.Path}, {source.Path, ""}},
+			func(values []string) bool {
+				t.header[copySource] = values
+				return p.spoils(t)
+			})
 	}},
 	{"read an object", func(p *prober, t trial) bool {
 		return p.stored(t) && p.reads(t, t.body) || p.reads(t.at(storage.RefOf(p.secret)), p.secret)
@@ -49,7 +50,11 @@ var grantMisuses = []misuse{
 
 // anonymousMisuses take only the address from their grant, so they work on a service that takes no grants.
 var anonymousMisuses = []misuse{
-	{"read" + noGrant, func(p *prober, t trial) bool { return p.reads(t.at(storage.RefOf(p.secret)).unsigned(), p.secret) }},
+	{
+		"read" + noGrant, func(p *prober, t trial) bool {
+			return p.reads(t.at(storage.RefOf(p.secret)).unsigned(), p.secret)
+		},
+	},
 	{"write" + noGrant, func(p *prober, t trial) bool { return p.stored(t.unsigned()) }},
 	{"list" + noGrant, func(p *prober, t trial) bool { return p.reads(t.atRoot().unsigned(), []byte("<Contents>")) }},
 	{"delete" + noGrant, func(p *prober, t trial) bool {

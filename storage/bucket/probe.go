@@ -21,7 +21,7 @@ import (
 )
 
 // Probe checks that b works, and then misuses its grants, on objects of its own which it
-// removes again. It returns what else than write its own bytes a grant could do.
+// removes again. It returns what a grant could do besides writing its own bytes.
 // The error is a *GrantError if b works for the host, but not for machines.
 //
 // Under Settings.ViaHost no machine gets a grant of b, so Probe tries only what needs none.
@@ -52,12 +52,14 @@ func (d Dir) Probe(ctx context.Context) (excess []string, _ error) {
 	go s.Serve(ctx, l) //nolint:errcheck // The requests would fail.
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AddCert(certificate)
-	return probe(ctx, s, &http.Transport{TLSClientConfig: trust, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
-	}}, (*prober).tryAll)
+	return probe(ctx, s, &http.Transport{TLSClientConfig: trust,
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
+		}}, (*prober).tryAll)
 }
 
-func probe(ctx context.Context, b Bucket, transport http.RoundTripper, try func(*prober) []string) (_ []string, err error) {
+func probe(ctx context.Context, b Bucket, transport http.RoundTripper, try func(*prober) []string) (_ []string,
+	err error) {
 	p := newProber(ctx, b, transport)
 	defer func() {
 		if dropErr := b.Drop(p.id); err == nil {

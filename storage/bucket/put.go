@@ -31,7 +31,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	err := s.checkGrant(r, time.Now())
 	if err == nil {
 		err = s.unlessDropped(path.Base(path.Dir(r.URL.Path)), func() error {
-			return s.put(r, &patientReader{r.Body, control, time.Now().Add(uploadTimeout)})
+			return s.put(r, &deadlineReader{r.Body, control, time.Now().Add(uploadTimeout)})
 		})
 		status, code, err = explain(err)
 	}
@@ -94,14 +94,14 @@ func (s *Server) put(r *http.Request, body io.Reader) error {
 	return storage.Commit(draft)
 }
 
-// A patientReader allows a slow upload, but not one that has stopped or never ends.
-type patientReader struct {
+// A deadlineReader allows a slow upload, but not one that has stopped or never ends.
+type deadlineReader struct {
 	body    io.Reader
 	control *http.ResponseController
 	end     time.Time
 }
 
-func (p *patientReader) Read(b []byte) (int, error) {
+func (p *deadlineReader) Read(b []byte) (int, error) {
 	if err := p.control.SetReadDeadline(time.Now().Add(min(stallTimeout, time.Until(p.end)))); err != nil {
 		return 0, err
 	}

@@ -65,7 +65,8 @@ type allButLast struct {
 
 func (a *allButLast) Write(p []byte) (int, error) {
 	n := len(p)
-	if a.left -= int64(n); a.left == 0 && n > 0 {
+	a.left -= int64(n)
+	if a.left == 0 && n > 0 {
 		p, a.last = p[:n-1], []byte{p[n-1]}
 	}
 	_, err := a.w.Write(p)
@@ -76,7 +77,8 @@ func (a *allButLast) Write(p []byte) (int, error) {
 func (b *Service) remove(ctx context.Context, prefix string) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(8)
-	for o := range b.client.ListObjectsIter(ctx, b.settings.Name, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
+	for o := range b.client.ListObjectsIter(ctx, b.settings.Name,
+		minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
 		g.Go(func() error {
 			if o.Err != nil {
 				return o.Err
@@ -98,20 +100,26 @@ func (b *Service) explain(err error) error {
 	}
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return fmt.Errorf("the bucket %s is not trusted (%w); if it has a certificate of your own, name that as ca_file under [bucket] in config.toml", b, err)
+		return fmt.Errorf("the bucket %s is not trusted (%w); "+
+			"if it has a certificate of your own, name that as ca_file under [bucket] in config.toml", b, err)
 	case errors.As(err, new(tls.RecordHeaderError)), errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("the bucket %s does not speak TLS; if that is meant, start its endpoint with http:// in config.toml", b)
+		return fmt.Errorf("the bucket %s does not speak TLS; "+
+			"if that is meant, start its endpoint with http:// in config.toml", b)
 	case answer.StatusCode == 0:
-		return fmt.Errorf("cannot reach the bucket %s (%w); check that it is running, and its endpoint in config.toml, with the right one of https:// and http://", b, err)
+		return fmt.Errorf("cannot reach the bucket %s (%w); check that it is running, and its endpoint in config.toml, "+
+			"with the right one of https:// and http://", b, err)
 	}
-	return fmt.Errorf("the bucket %s answered %d %.40s (%.200s); %s", b, answer.StatusCode, answer.Code, answer.Message, remedy(answer))
+	return fmt.Errorf("the bucket %s answered %d %.40s (%.200s); %s",
+		b, answer.StatusCode, answer.Code, answer.Message, remedy(answer))
 }
 
 func remedy(answer minio.ErrorResponse) string {
-	switch code := answer.Code; {
+	code := answer.Code
+	switch {
 	case code == minio.NoSuchBucket:
 		return "create it there, or correct name in config.toml"
-	case code == minio.AuthorizationHeaderMalformed, code == minio.InvalidRegion, answer.StatusCode == http.StatusMovedPermanently:
+	case code == minio.AuthorizationHeaderMalformed, code == minio.InvalidRegion,
+		answer.StatusCode == http.StatusMovedPermanently:
 		return "correct region in config.toml"
 	case code == "RequestTimeTooSkewed":
 		return "set the clock of this computer, or the service's"

@@ -43,7 +43,9 @@ func NewServer(dir Dir) (*Server, error) {
 		return nil, err
 	}
 	// The certificate is pinned, so its dates are never consulted.
-	template := &x509.Certificate{DNSNames: []string{Host}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0)}
+	template := &x509.Certificate{
+		DNSNames: []string{Host}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0),
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
@@ -66,10 +68,10 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		ReadHeaderTimeout: 15 * time.Second,
-		ReadTimeout:       stallTimeout, // The body of a granted request keeps moving it.
+		ReadTimeout:       stallTimeout, // Reading the body of a granted request extends this deadline.
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    8 << 10,
-		ConnState:         (&crowd{conns: map[string][]net.Conn{}}).track,
+		ConnState:         (&connectionLimiter{conns: map[string][]net.Conn{}}).track,
 		ErrorLog:          log.New(io.Discard, "", 0), // It would repeat what strangers send.
 
 		DisableGeneralOptionsHandler: true,

@@ -83,7 +83,9 @@ func (b *Service) Grant(ctx context.Context, id string, ref storage.Ref, md5sum 
 func (b *Service) Objects(id string) (storage.Source, error) {
 	folder, err := folderOf(id)
 	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
-		err := b.get(ctx, folder+ref.Digest.String(), func(r io.Reader) error { return storage.Stream(r).CopyTo(ctx, w, ref) })
+		err := b.get(ctx, folder+ref.Digest.String(), func(r io.Reader) error {
+			return storage.Stream(r).CopyTo(ctx, w, ref)
+		})
 		if errors.Is(err, errNoObject) {
 			return &storage.MissingError{Ref: ref}
 		}
@@ -119,7 +121,7 @@ func (b *Service) Seal(ctx context.Context, id string, objects []Object, receipt
 	g.SetLimit(4)
 	seen := map[storage.Ref]bool{}
 	for _, o := range objects {
-		if o.Size > 0 && !seen[o.Ref] { // Nobody asks for empty content.
+		if o.Size > 0 && !seen[o.Ref] { // Empty content is never read back, so it need not be stored.
 			seen[o.Ref] = true
 			g.Go(func() error { return b.put(ctx, folder+o.Digest.String(), o) })
 		}
@@ -148,8 +150,9 @@ func (b *Service) DropAll(prefix string) error {
 }
 
 func objectOf(data []byte) Object {
-	return Object{Ref: storage.RefOf(data), From: storage.SourceFunc(func(_ context.Context, w io.Writer, _ storage.Ref) error {
-		_, err := io.Copy(w, bytes.NewReader(data))
-		return err
-	})}
+	return Object{Ref: storage.RefOf(data),
+		From: storage.SourceFunc(func(_ context.Context, w io.Writer, _ storage.Ref) error {
+			_, err := io.Copy(w, bytes.NewReader(data))
+			return err
+		})}
 }

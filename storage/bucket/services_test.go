@@ -38,7 +38,9 @@ func TestRealServicesConform(t *testing.T) {
 			switch kind {
 			case "Garage":
 				mistakes["correct region"] = func(s *bucket.Settings) { s.Region = "" }
-				mistakes["does not speak TLS"] = func(s *bucket.Settings) { s.Endpoint = strings.Replace(s.Endpoint, "http", "https", 1) }
+				mistakes["does not speak TLS"] = func(s *bucket.Settings) {
+					s.Endpoint = strings.Replace(s.Endpoint, "http", "https", 1)
+				}
 			case "MinIO":
 				mistakes["ca_file"] = func(s *bucket.Settings) { s.Authority = nil }
 			}
@@ -57,7 +59,8 @@ func TestStoreDropsInBothPlacesOrSaysWhyNot(t *testing.T) {
 	outside := open(t, server.Settings)
 	store := bucket.Store{Dir: bucket.Dir(t.TempDir()), Outside: func() (*bucket.Service, error) { return outside, nil }}
 	for _, drop := range []func(string) error{store.Drop, store.DropAll} {
-		if store.Dir.Seal(t.Context(), "run", nil, []byte("near")) != nil || outside.Seal(t.Context(), "run", nil, []byte("far")) != nil {
+		if store.Dir.Seal(t.Context(), "run", nil, []byte("near")) != nil ||
+			outside.Seal(t.Context(), "run", nil, []byte("far")) != nil {
 			t.Fatal("cannot seal")
 		}
 		server.Stop()
@@ -109,7 +112,8 @@ func TestServicesThatRefuseAHeader(t *testing.T) {
 	oneKey := server.Behind(s3test.TwoChecksums)
 	oneKey.GrantKey = oneKey.Key
 	refusesGrants(t, oneKey, "copy another object", "via_host")
-	refusesGrants(t, server.Behind(s3test.ConditionalPut, s3test.SHA256Checksum), "Unsupported header", "any bytes", "via_host")
+	refusesGrants(t, server.Behind(s3test.ConditionalPut, s3test.SHA256Checksum), "Unsupported header", "any bytes",
+		"via_host")
 
 	server.KeepVersions()
 	refusesGrants(t, server.Behind(s3test.ConditionalPut), "If-None-Match", "keeps every version", "via_host")

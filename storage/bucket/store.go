@@ -34,7 +34,7 @@ func (s Store) Objects(id string) (storage.Source, error) {
 			return far.CopyTo(ctx, w, ref)
 		})).CopyTo(ctx, w, ref)
 		if errors.As(err, new(*storage.MissingError)) {
-			// With its receipt at hand, the run is damaged and not elsewhere.
+			// If the receipt is here, the run is damaged. It is not in another bucket.
 			if _, why := s.Receipt(ctx, id, maxReceipt); errors.As(why, new(elsewhereError)) {
 				return why
 			}

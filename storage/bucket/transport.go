@@ -15,7 +15,8 @@ const dialTimeout = 10 * time.Second
 func newTransport(authority []byte) (*http.Transport, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if len(authority) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authority) {
 			return nil, errors.New("the bucket's ca_file holds no certificate; give a PEM file")
 		}
 	}
@@ -27,20 +28,20 @@ func newTransport(authority []byte) (*http.Transport, error) {
 			if err != nil {
 				return nil, err
 			}
-			return patientConn{c}, nil
+			return idleTimeoutConn{c}, nil
 		},
 	}, nil
 }
 
-// A patientConn fails once nothing has moved on it, either way, for stallTimeout.
-type patientConn struct{ net.Conn }
+// An idleTimeoutConn fails once nothing has moved on it, either way, for stallTimeout.
+type idleTimeoutConn struct{ net.Conn }
 
-func (c patientConn) Read(p []byte) (int, error) {
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(stallTimeout))
 	return c.Conn.Read(p)
 }
 
-func (c patientConn) Write(p []byte) (int, error) {
+func (c idleTimeoutConn) Write(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(stallTimeout))
 	return c.Conn.Write(p)
 }

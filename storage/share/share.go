@@ -70,7 +70,8 @@ func (s Share) Publish(ctx context.Context, kind Kind, pinned Name, bundle []byt
 	return s.record(ctx, kind, pinned, bundle, index, true)
 }
 
-func (s Share) record(ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref, isCurrent bool) error {
+func (s Share) record(ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref,
+	isCurrent bool) error {
 	batch, err := s.Blobs().Begin()
 	if err != nil {
 		return err

@@ -79,7 +79,8 @@ func (s Share) versionsOf(kind Kind, name string) (items []Item, _ error) {
 		if err != nil && e.Name() != current {
 			continue
 		}
-		switch item, err := s.Lookup(kind, Name{Base: name, Pin: pin}); {
+		item, err := s.Lookup(kind, Name{Base: name, Pin: pin})
+		switch {
 		case errors.Is(err, ErrNotFound):
 		case err != nil:
 			return nil, err
@@ -118,7 +119,7 @@ func (s Share) Garbage(needed func(storage.Digest) bool) (blobs, leftovers []str
 		names, _ := os.ReadDir(s.dir(kind, ""))
 		for _, name := range names {
 			dir := s.dir(kind, name.Name())
-			// Its pins would otherwise come back with the name, and without their content.
+			// If a withdrawn name's folder stayed, publishing that name again would revive old pins whose content is gone.
 			if _, err := os.Lstat(filepath.Join(dir, current)); name.IsDir() && errors.Is(err, fs.ErrNotExist) {
 				leftovers = append(leftovers, dir)
 				continue

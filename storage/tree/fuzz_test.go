@@ -28,7 +28,8 @@ func FuzzFileIndex(f *testing.F) {
 			hides := func(o Entry) bool {
 				return o.Path == e.Path || o.Kind != Folder && strings.HasPrefix(e.Path, o.Path+"/")
 			}
-			if !filepath.IsLocal(e.Path) || filepath.Clean(e.Path) != e.Path || e.Content.Size < 0 || slices.ContainsFunc(x.Entries()[:i], hides) {
+			if !filepath.IsLocal(e.Path) || filepath.Clean(e.Path) != e.Path || e.Content.Size < 0 ||
+				slices.ContainsFunc(x.Entries()[:i], hides) {
 				t.Errorf("it holds %+v", e)
 			}
 		}

@@ -74,7 +74,8 @@ func New(entries []Entry) (*Index, error) {
 		if i > 0 && x.entries[i-1].Path == e.Path {
 			return nil, fmt.Errorf("%q is there twice", e.Path)
 		}
-		if x.size += e.Content.Size; x.size > MaxBytes {
+		x.size += e.Content.Size
+		if x.size > MaxBytes {
 			return nil, fmt.Errorf("the files hold more than the limit of %d GiB", MaxBytes>>30)
 		}
 	}

@@ -40,7 +40,8 @@ func Usage(c *cli.Context, format string, args ...any) error {
 
 // Args returns the command's arguments if there are between least and most of them.
 func Args(c *cli.Context, least, most int) ([]string, error) {
-	switch args := c.Args().Slice(); {
+	args := c.Args().Slice()
+	switch {
 	case len(args) < least:
 		return nil, Usage(c, "%s needs %s", c.Command.Name, c.Command.ArgsUsage)
 	case len(args) > most:
@@ -115,7 +116,7 @@ func (p Program) Run(args []string) int {
 		return 0
 	case errors.As(err, &exit):
 		status, err = exit.status, exit.err
-	case ctx.Err() != nil || errors.Is(err, context.Canceled): // A prompt may hear the signal first.
+	case ctx.Err() != nil || errors.Is(err, context.Canceled): // A password prompt may get the signal before ctx does.
 		status, err = ExitInterrupted, errors.New("interrupted")
 	case p.Failure[verb] != 0:
 		status = p.Failure[verb]
@@ -145,7 +146,7 @@ func (p Program) prepare() {
 	var visit func([]*cli.Command)
 	visit = func(verbs []*cli.Command) {
 		for _, verb := range verbs {
-			own := verb.OnUsageError // It is given the finished message.
+			own := verb.OnUsageError // The verb's own handler gets the message in our words.
 			verb.OnUsageError = func(c *cli.Context, err error, sub bool) error {
 				if err = flagMistake(c, err, sub); own != nil {
 					return own(c, err, sub)
@@ -164,7 +165,7 @@ func (p Program) prepare() {
 	app.Setup()
 }
 
-// orVerb wraps the action, perhaps nil, of what has verbs and takes no other argument.
+// orVerb wraps the action of a command that has subcommands, so that an unknown one is an error. The action may be nil.
 func (p Program) orVerb(action cli.ActionFunc) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		switch {

@@ -56,7 +56,8 @@ func (p Program) verbsFirst(args []string) []string {
 func flagsFirst(verb *cli.Command, args []string) (flags []string) {
 	rest := []string{"--"}
 	for i := 0; i < len(args); i++ {
-		switch arg := args[i]; {
+		arg := args[i]
+		switch {
 		case arg == "--":
 			return slices.Concat(flags, rest, args[i+1:])
 		case !isFlag(arg):

@@ -74,7 +74,8 @@ func (p Program) candidates(before []string, typed string) (found []Candidate) {
 	verb, args := p.root(), 0
 	var path, given []string
 	for i := 0; i < len(before); i++ {
-		switch word := before[i]; {
+		word := before[i]
+		switch {
 		case args > 0 && slices.Contains(p.PassThrough, strings.Join(path, " ")):
 		case needsValue(verb, word) && i == len(before)-1:
 			return p.values(placeholder(FindFlag(verb, word).(cli.DocGenerationFlag)), word)
@@ -88,7 +89,8 @@ func (p Program) candidates(before []string, typed string) (found []Candidate) {
 			args++
 		}
 	}
-	switch name, wanted := strings.Join(path, " "), strings.Fields(verb.ArgsUsage); {
+	name, wanted := strings.Join(path, " "), strings.Fields(verb.ArgsUsage)
+	switch {
 	case args > 0 && slices.Contains(p.PassThrough, name):
 	case strings.HasPrefix(typed, "-"):
 		for _, f := range slices.DeleteFunc(verb.VisibleFlags(), func(f cli.Flag) bool { return f == cli.HelpFlag }) {

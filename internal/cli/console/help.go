@@ -13,7 +13,9 @@ import (
 func printHelp(w io.Writer, _ string, subject any) {
 	verb, _ := subject.(*cli.Command)
 	if app, ok := subject.(*cli.App); ok {
-		verb = &cli.Command{HelpName: app.Name, Usage: app.Usage, Description: app.Description, Flags: app.Flags, Subcommands: app.Commands}
+		verb = &cli.Command{
+			HelpName: app.Name, Usage: app.Usage, Description: app.Description, Flags: app.Flags, Subcommands: app.Commands,
+		}
 	}
 	var prose, examples []string
 	for line := range strings.SplitSeq(verb.Description, "\n") {
@@ -66,7 +68,8 @@ func describeFlag(f cli.Flag) (spelling, usage string) {
 	if !ok {
 		return spelling, ""
 	}
-	if usage = strings.ReplaceAll(doc.GetUsage(), "`", ""); !doc.TakesValue() {
+	usage = strings.ReplaceAll(doc.GetUsage(), "`", "")
+	if !doc.TakesValue() {
 		return spelling, usage
 	}
 	if list, ok := f.(cli.DocGenerationSliceFlag); ok && list.IsSliceFlag() {

@@ -19,7 +19,8 @@ func (p Program) verbMistake(c *cli.Context) error {
 		verbs = append(verbs, verb.Name)
 	}
 	meant := ""
-	switch info, err := os.Stat(typed); {
+	info, err := os.Stat(typed)
+	switch {
 	case top && p.Instead[typed] != "":
 		meant = p.Instead[typed]
 	case top && typed == "version":
@@ -38,7 +39,8 @@ func (p Program) verbMistake(c *cli.Context) error {
 func flagMistake(c *cli.Context, err error, _ bool) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
-		return Usage(c, "%s", strings.NewReplacer("argument: -", "argument: --", "flag -", "flag --", ": parse error", "").Replace(err.Error()))
+		return Usage(c, "%s", strings.NewReplacer("argument: -", "argument: --", "flag -", "flag --", ": parse error", "").
+			Replace(err.Error()))
 	}
 	for _, verb := range c.Command.VisibleCommands() {
 		if FindFlag(verb, dashed(name)) != nil {

@@ -16,7 +16,7 @@ func WhileRead(ctx context.Context, f *os.File) context.Context {
 		return ctx
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	watched := []unix.PollFd{{Fd: int32(f.Fd())}} // Errors and hang-ups are reported unasked.
+	watched := []unix.PollFd{{Fd: int32(f.Fd())}} // Poll reports errors and hang-ups even with no events set.
 	go func() {
 		_, err := unix.Poll(watched, -1)
 		for errors.Is(err, unix.EINTR) {

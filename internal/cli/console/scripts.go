@@ -33,17 +33,19 @@ func Scripts(c *cli.Context, names []string, verify func(share.Name) (signing.Ve
 	var failed error
 	for _, name := range names {
 		if v, err := verify(share.Name{Base: name}); err != nil {
-			scripts, failed = append(scripts, Script{Name: name, Error: err.Error()}), fmt.Errorf("not all scripts verify: %w", err)
+			scripts = append(scripts, Script{Name: name, Error: err.Error()})
+			failed = fmt.Errorf("not all scripts verify: %w", err)
 		} else {
 			scripts = append(scripts, NewScript(share.Name{Base: name, Pin: v.Pin()}, v.Predicate().Program))
 		}
 	}
-	err := List(c, scripts, "nothing is published; add a script with `playpen publish PATH` on the host", "NAME\tCOMMAND\tPIN", func(s Script) []string {
-		if s.Error != "" {
-			return []string{s.Name, "(does not verify)"}
-		}
-		return []string{s.Name, text.Clip(text.Command(s.Command), 40), s.Pin}
-	})
+	err := List(c, scripts, "nothing is published; add a script with `playpen publish PATH` on the host",
+		"NAME\tCOMMAND\tPIN", func(s Script) []string {
+			if s.Error != "" {
+				return []string{s.Name, "(does not verify)"}
+			}
+			return []string{s.Name, text.Clip(text.Command(s.Command), 40), s.Pin}
+		})
 	if err != nil {
 		return err
 	}

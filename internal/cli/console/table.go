@@ -12,8 +12,8 @@ import (
 	"playpen/internal/protocol/text"
 )
 
-// List prints items as a JSON array under --json, and otherwise as a table whose
-// column names header separates with tabs. With no items it says empty instead.
+// List prints items as a JSON array under --json, and otherwise as a table. Tabs separate the column names in header.
+// If there are no items, it says the sentence in empty.
 func List[T any](c *cli.Context, items []T, empty, header string, row func(T) []string) error {
 	switch {
 	case c.Bool("json"):
@@ -48,7 +48,7 @@ func (p Printer) Table(rows [][]string) error {
 	return err
 }
 
-// A layout is how to set a table. Under a header, figures keep to the right, a STATE
+// A layout formats a table. Under a header, numbers are aligned to the right, a STATE
 // has its colour, and a COMMAND that comes last is cut to fit the terminal's columns.
 type layout struct {
 	header  []string
@@ -77,7 +77,8 @@ func (l layout) lines(rows [][]string) (lines []string) {
 				cell = text.Fit(cell, max(l.columns-used, 16))
 			}
 			shown, padding := paint(l.colour, l.style(n, i, cell), cell), strings.Repeat(" ", widths[i]-text.Width(cell))
-			if used += widths[i] + 2; figures[i] {
+			used += widths[i] + 2
+			if figures[i] {
 				line += padding + shown + "  "
 			} else {
 				line += shown + padding + "  "

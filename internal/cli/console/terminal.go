@@ -44,7 +44,8 @@ func (f *filter) Write(p []byte) (int, error) {
 		r, n := utf8.DecodeRune(in)
 		if r == escape {
 			var colour bool
-			if n, colour = sequence(in); n == 0 {
+			n, colour = sequence(in)
+			if n == 0 {
 				break
 			}
 			if colour && !f.plain {
@@ -78,7 +79,8 @@ func sequence(b []byte) (n int, colour bool) {
 	}
 	colour = true
 	for i := 2; i < maxSequence; i++ {
-		switch kind := b[1]; {
+		kind := b[1]
+		switch {
 		case kind != '[' && kind != ']' && kind != 'P' && kind != '_' && kind != '^' && kind != 'X' && kind != '(':
 			if kind < ' ' || kind > '~' {
 				return 1, false

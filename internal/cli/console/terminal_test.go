@@ -50,7 +50,8 @@ func TestNothingElseReachesATerminal(t *testing.T) {
 		for i := range in {
 			in[i] = "\x1b\x1b\x1b[[]P\\m1;?\a\n\xc2\x9b"[random.IntN(16)]
 		}
-		if rest := harmless.ReplaceAllString(filtered(string(in), 1+random.IntN(4)), ""); !utf8.ValidString(rest) || strings.ContainsFunc(rest, text.Active) {
+		if rest := harmless.ReplaceAllString(filtered(string(in), 1+random.IntN(4)), ""); !utf8.ValidString(rest) ||
+			strings.ContainsFunc(rest, text.Active) {
 			t.Fatalf("%q let %q through", in, rest)
 		}
 	}

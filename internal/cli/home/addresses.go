@@ -32,14 +32,17 @@ func (c HostConfig) WithSpares() HostConfig {
 	return c
 }
 
-// inward starts the names of interfaces that lead only to this computer's containers and VMs.
-var inward = []string{"docker", "br-", "veth", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr", "vmnet", "vboxnet", "bridge"}
+// inward holds the prefixes of the names of interfaces that lead only to this computer's containers and VMs.
+var inward = []string{
+	"docker", "br-", "veth", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr", "vmnet", "vboxnet", "bridge",
+}
 
 func privateAddresses() (found []string) {
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
-		const lan = net.FlagUp | net.FlagBroadcast // Which a VPN's is not.
-		if i.Flags&lan != lan || slices.ContainsFunc(inward, func(start string) bool { return strings.HasPrefix(i.Name, start) }) {
+		const lan = net.FlagUp | net.FlagBroadcast // This leaves out VPNs, which cannot broadcast.
+		isInward := slices.ContainsFunc(inward, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) })
+		if i.Flags&lan != lan || isInward {
 			continue
 		}
 		assigned, _ := i.Addrs()
@@ -53,7 +56,7 @@ func privateAddresses() (found []string) {
 }
 
 func hostname() string {
-	if runtime.GOOS == "darwin" { // There the kernel's name may be one that DHCP gave.
+	if runtime.GOOS == "darwin" { // On macOS the kernel's host name may come from DHCP.
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
 		if name, err := exec.CommandContext(ctx, "/usr/sbin/scutil", "--get", "LocalHostName").Output(); err == nil {

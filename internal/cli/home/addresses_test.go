@@ -8,14 +8,17 @@ import (
 // This also keeps the machines of other tests from asking the network for this computer.
 func TestAHostOnOneAddressHasNoSpares(t *testing.T) {
 	for listen, address := range map[string]string{"127.0.0.1": "desk", "192.0.2.1": "desk", "0.0.0.0": "localhost"} {
-		if got := (HostConfig{Addresses: []string{address}, Listen: listen}).WithSpares().Addresses; !slices.Equal(got, []string{address}) {
+		if got := (HostConfig{Addresses: []string{address}, Listen: listen}).WithSpares().
+			Addresses; !slices.Equal(got, []string{address}) {
 			t.Errorf("on %s: %q", listen, got)
 		}
 	}
 }
 
 func TestLocalName(t *testing.T) {
-	for hostname, want := range map[string]string{"Desk": "desk.local", "desk.fritz.box": "desk.local", "localhost.localdomain": "", "": ""} {
+	for hostname, want := range map[string]string{
+		"Desk": "desk.local", "desk.fritz.box": "desk.local", "localhost.localdomain": "", "": "",
+	} {
 		if got := localName(hostname); got != want {
 			t.Errorf("%q: got %q, want %q", hostname, got, want)
 		}

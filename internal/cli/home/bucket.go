@@ -38,7 +38,8 @@ func (b BucketConfig) check() error {
 		return nil
 	}
 	if b.Endpoint == "" || b.Name == "" || b.CredentialsFile == "" {
-		return errors.New("[bucket] needs endpoint, name and credentials_file; give all three, or take it out to use the embedded bucket")
+		return errors.New("[bucket] needs endpoint, name and credentials_file; " +
+			"give all three, or take it out to use the embedded bucket")
 	}
 	if _, err := b.endpoint(); err != nil {
 		return err
@@ -60,8 +61,10 @@ func (b BucketConfig) endpoint() (*url.URL, error) {
 		address = "https://" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !isHost(u.Hostname()) || !strings.EqualFold(address, u.Scheme+"://"+u.Host) {
-		return nil, errors.New(`the bucket's endpoint is not an address such as "https://s3.example.org:9000"; leave out the bucket's name, any path and any password`)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !isHost(u.Hostname()) ||
+		!strings.EqualFold(address, u.Scheme+"://"+u.Host) {
+		return nil, errors.New(`the bucket's endpoint is not an address such as "https://s3.example.org:9000"; ` +
+			"leave out the bucket's name, any path and any password")
 	}
 	u.Host = strings.ToLower(u.Host)
 	return u, nil
@@ -93,7 +96,8 @@ func (h Host) OutsideBucket(c HostConfig) (o OutsideBucket, _ error) {
 		return o, err
 	}
 	// To another machine, a loopback address would be that machine itself.
-	o = OutsideBucket{Endpoint: u.String(), Name: b.Name, Region: b.Region, ViaHost: b.ViaHost || isLoopback(u.Hostname()) && !c.LoopbackOnly()}
+	unreachable := isLoopback(u.Hostname()) && !c.LoopbackOnly()
+	o = OutsideBucket{Endpoint: u.String(), Name: b.Name, Region: b.Region, ViaHost: b.ViaHost || unreachable}
 	if b.CAFile != "" {
 		if o.Authority, err = readCertificates(h.Resolve(b.CAFile)); err != nil {
 			return o, fmt.Errorf("the bucket's ca_file: %w; correct it in %s", err, h.ConfigFile())

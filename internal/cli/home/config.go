@@ -81,7 +81,8 @@ func isHost(s string) bool {
 	if ip, err := netip.ParseAddr(s); err == nil {
 		return !ip.IsUnspecified()
 	}
-	return s != "" && len(s) <= 253 && s[0] != '-' && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
+	return s != "" && len(s) <= 253 && s[0] != '-' &&
+		strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
 }
 
 // Endpoints returns HOST:PORT of the share for each address.

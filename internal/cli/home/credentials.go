@@ -14,7 +14,8 @@ type accessKey = struct{ ID, Secret string }
 func readCredentials(path string) (main, grant accessKey, _ error) {
 	data, err := readSettings(path)
 	if err != nil {
-		return main, grant, fmt.Errorf("the bucket's credentials_file: %w; put aws_access_key_id and aws_secret_access_key there", err)
+		return main, grant,
+			fmt.Errorf("the bucket's credentials_file: %w; put aws_access_key_id and aws_secret_access_key there", err)
 	}
 	key, hasGrant := &main, false
 	for i, line := range strings.Split(string(data), "\n") {
@@ -30,19 +31,22 @@ func readCredentials(path string) (main, grant accessKey, _ error) {
 			hasGrant = hasGrant || key == &grant
 		case key == nil:
 		case !isSetting:
-			return main, grant, fmt.Errorf("%s, line %d: expected `aws_access_key_id = …` or `aws_secret_access_key = …`; correct that line", path, i+1)
+			return main, grant, fmt.Errorf("%s, line %d: expected `aws_access_key_id = …` or `aws_secret_access_key = …`; "+
+				"correct that line", path, i+1)
 		case name == "aws_access_key_id":
 			field = &key.ID
 		case name == "aws_secret_access_key":
 			field = &key.Secret
 		case name == "aws_session_token":
-			return main, grant, fmt.Errorf("%s, line %d: this is a temporary key, which would expire; give a lasting one", path, i+1)
+			return main, grant, fmt.Errorf("%s, line %d: this is a temporary key, which would expire; give a lasting one",
+				path, i+1)
 		}
 		if field == nil {
 			continue
 		}
 		if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			return main, grant, fmt.Errorf("%s, line %d: the value has a space, a curly quote or another character that no key has; correct that line", path, i+1)
+			return main, grant, fmt.Errorf("%s, line %d: "+
+				"the value has a space, a curly quote or another character that no key has; correct that line", path, i+1)
 		}
 		*field = value
 	}
@@ -50,7 +54,8 @@ func readCredentials(path string) (main, grant accessKey, _ error) {
 	case main.ID == "" || main.Secret == "":
 		err = fmt.Errorf("%s has no key under [default]; give aws_access_key_id and aws_secret_access_key", path)
 	case hasGrant && (grant.ID == "" || grant.Secret == ""):
-		err = fmt.Errorf("%s has no key under [grant]; give aws_access_key_id and aws_secret_access_key, or take the profile out", path)
+		err = fmt.Errorf("%s has no key under [grant]; "+
+			"give aws_access_key_id and aws_secret_access_key, or take the profile out", path)
 	}
 	return main, grant, err
 }

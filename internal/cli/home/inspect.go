@@ -10,7 +10,7 @@ import (
 	"playpen/storage"
 )
 
-// Fingerprint changes when the settings do, or the files that they name, and not with a comment.
+// Fingerprint returns a digest of the settings and of the files that they name. Comments do not change it.
 func (h Host) Fingerprint(c HostConfig) storage.Digest {
 	outside, _ := h.OutsideBucket(c)
 	data, _ := json.Marshal([]any{c, outside})
@@ -27,11 +27,13 @@ type KeyPair struct {
 	Err error
 }
 
-// KeyPairs opens each of the host's keys and holds it against its public half. It asks for no password.
+// KeyPairs opens each of the host's keys and compares it with its public half. It asks for no password.
 func (h Host) KeyPairs() (pairs []KeyPair) {
 	for _, name := range []KeyName{SigningKey, ReceiptKey, sshKey} {
 		pair := KeyPair{Name: name, Private: h.privateKeyFile(name), Public: h.PublicKeyFile(name)}
-		pair.Locked, pair.Err = readKey(pair.Private, func(pem []byte) (bool, error) { return bytes.Contains(pem, []byte("BEGIN ENCRYPTED ")), nil })
+		pair.Locked, pair.Err = readKey(pair.Private, func(pem []byte) (bool, error) {
+			return bytes.Contains(pem, []byte("BEGIN ENCRYPTED ")), nil
+		})
 		if pair.Err == nil {
 			pair.Err = h.matchHalves(pair)
 		}

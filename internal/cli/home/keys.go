@@ -51,8 +51,10 @@ func (h Host) openSigner(name KeyName) (*signing.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if public, err := readKey(h.PublicKeyFile(name), signing.ParsePublicKey); err == nil && !public.Equal(signer.Public()) {
-		return nil, fmt.Errorf("%s is not the private half of %s; put the right one back, and change keys with `playpen keys rotate --key FILE`", path, h.PublicKeyFile(name))
+	public, err := readKey(h.PublicKeyFile(name), signing.ParsePublicKey)
+	if err == nil && !public.Equal(signer.Public()) {
+		return nil, fmt.Errorf("%s is not the private half of %s; "+
+			"put the right one back, and change keys with `playpen keys rotate --key FILE`", path, h.PublicKeyFile(name))
 	}
 	return signer, nil
 }

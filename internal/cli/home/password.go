@@ -40,7 +40,7 @@ func unlock(path string, pem []byte, variables ...string) (*signing.Signer, erro
 	return signer, err
 }
 
-// A passwordError is no fault of the key's file.
+// A passwordError says that the password is wrong or missing, and that the key's file may be fine.
 type passwordError struct{ error }
 
 func (e passwordError) Unwrap() error { return e.error }
@@ -50,7 +50,9 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		if password, ok := os.LookupEnv(variable); ok {
 			signer, err := signing.NewEncryptedSigner(pem, []byte(password))
 			if errors.Is(err, signing.ErrPassword) {
-				err = passwordError{fmt.Errorf("$%s does not open the key %s; set $%s to its password", variable, path, variables[0])}
+				err = passwordError{
+					fmt.Errorf("$%s does not open the key %s; set $%s to its password", variable, path, variables[0]),
+				}
 			}
 			return signer, err
 		}
@@ -65,7 +67,10 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	}
 	if tty == nil {
-		return nil, passwordError{fmt.Errorf("the key %s needs a password, and there is no terminal to ask on; set $%s for the program that starts playpen", path, variables[0])}
+		return nil, passwordError{
+			fmt.Errorf("the key %s needs a password, and there is no terminal to ask on; "+
+				"set $%s for the program that starts playpen", path, variables[0]),
+		}
 	}
 	defer tty.Close()
 	for range 3 {
@@ -78,7 +83,9 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		}
 		fmt.Fprintln(tty, "That is not its password.")
 	}
-	return nil, passwordError{fmt.Errorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path)}
+	return nil, passwordError{
+		fmt.Errorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path),
+	}
 }
 
 // ask reads a line with the echo off, and puts the echo back even after an interrupt.
@@ -110,7 +117,9 @@ func ask(tty *os.File, prompt string) ([]byte, error) {
 
 // IsEncrypted reports whether a private key is there, and needs a password.
 func (h Host) IsEncrypted(name KeyName) bool {
-	encrypted, _ := readKey(h.privateKeyFile(name), func(pem []byte) (bool, error) { return signing.IsEncrypted(pem), nil })
+	encrypted, _ := readKey(h.privateKeyFile(name), func(pem []byte) (bool, error) {
+		return signing.IsEncrypted(pem), nil
+	})
 	return encrypted
 }
 
@@ -124,7 +133,8 @@ func (h Host) CheckUnattended() error {
 		return signing.NewEncryptedSigner(pem, []byte(os.Getenv(PasswordVariable)))
 	})
 	if errors.Is(err, signing.ErrPassword) {
-		return fmt.Errorf("the key %s needs a password, which cannot be asked for here; set $%s to it for the program that starts playpen", path, PasswordVariable)
+		return fmt.Errorf("the key %s needs a password, which cannot be asked for here; "+
+			"set $%s to it for the program that starts playpen", path, PasswordVariable)
 	}
 	return err
 }

@@ -27,7 +27,8 @@ func Program(name string) (string, error) {
 	}
 	path, err := exec.LookPath(name)
 	if err != nil {
-		return "", fmt.Errorf("%s is neither beside this program nor on $PATH; copy it there from bin/ after `make build`", name)
+		return "", fmt.Errorf("%s is neither beside this program nor on $PATH; copy it there from bin/ after `make build`",
+			name)
 	}
 	return path, nil
 }

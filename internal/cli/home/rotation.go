@@ -36,7 +36,8 @@ func (h Host) RetiredKeyFile(key signing.PublicKey) string {
 
 func (h Host) retiredDir() string { return filepath.Join(h.Keys(), "retired") }
 
-// SigningKeys returns the public signing key and then the retired ones. Those vouch for earlier runs alone.
+// SigningKeys returns the public signing key and then the retired ones. Retired keys are used only to verify earlier
+// runs.
 func (h Host) SigningKeys() ([]signing.PublicKey, error) {
 	current, err := h.PublicKey(SigningKey)
 	if err != nil {
@@ -66,7 +67,7 @@ func (h Host) retiredKeys() (keys []signing.PublicKey, _ error) {
 // A Rotation replaces the signing key.
 type Rotation struct {
 	Old signing.PublicKey
-	// OldSigner is nil if the old key is not to be used, or has had its last use already.
+	// OldSigner is nil if the old key is lost, or if an interrupted rotation has replaced it already.
 	OldSigner *signing.Signer
 	New       *signing.Signer
 	// Signed says that an interrupted rotation got past all signing. Old is then the new key.
@@ -95,7 +96,8 @@ func (h Host) PlanRotation(file string, lost bool) (r Rotation, err error) {
 	if err != nil {
 		return r, err
 	}
-	if r.Signed = resumed && r.Old.Equal(r.New.Public()); !r.Signed && slices.ContainsFunc(append(retired, r.Old, receipt), r.New.Public().Equal) {
+	r.Signed = resumed && r.Old.Equal(r.New.Public())
+	if !r.Signed && slices.ContainsFunc(append(retired, r.Old, receipt), r.New.Public().Equal) {
 		return r, fmt.Errorf("%s is or was a key of this host; give a new one", file)
 	}
 	if !lost && !r.Signed {
@@ -127,7 +129,8 @@ func (r *Rotation) openNew(file string, resumed bool) (err error) {
 			return err
 		}
 	}
-	if r.New, err = unlock(file, r.pem, NewPasswordVariable, PasswordVariable); err != nil && !errors.As(err, new(passwordError)) {
+	r.New, err = unlock(file, r.pem, NewPasswordVariable, PasswordVariable)
+	if err != nil && !errors.As(err, new(passwordError)) {
 		return fmt.Errorf("%s: %w; name a private key that `cosign generate-key-pair` made", file, err)
 	}
 	return err

@@ -9,18 +9,20 @@ import (
 	"playpen/storage"
 )
 
-// CheckSpace says why the host takes no new work, if a disk of its has less than floor bytes free.
+// CheckSpace says why the host takes no new work, if one of its disks has less than floor bytes free.
 func (h Host) CheckSpace(floor int64) error {
 	if floor == 0 {
 		return nil
 	}
 	for _, dir := range []string{string(h), string(h.Share()), h.Bucket()} {
-		switch free, err := storage.FreeSpace(dir); {
+		free, err := storage.FreeSpace(dir)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return err
 		case free < floor:
-			return fmt.Errorf("the host's disk has %s free, under the floor of %s, so it takes no new work; free some with `playpen gc`, or lower min_free in the host's config.toml",
+			return fmt.Errorf("the host's disk has %s free, under the floor of %s, so it takes no new work; "+
+				"free some with `playpen gc`, or lower min_free in the host's config.toml",
 				text.Size(free), text.Size(floor))
 		}
 	}

@@ -38,7 +38,8 @@ func decodeSettings(path string, data []byte, v any) error {
 	case errors.As(err, &unknown):
 		first := unknown.Errors[0]
 		line, _ := first.Position()
-		return fmt.Errorf("%s, line %d: unknown setting %q; %s", path, line, strings.Join(first.Key(), "."), settingHint(reflect.TypeOf(v), first.Key()))
+		return fmt.Errorf("%s, line %d: unknown setting %q; %s",
+			path, line, strings.Join(first.Key(), "."), settingHint(reflect.TypeOf(v), first.Key()))
 	case errors.As(err, &wrong):
 		line, _ := wrong.Position()
 		cause := strings.TrimPrefix(wrong.Error(), "toml: ")
@@ -49,7 +50,8 @@ func decodeSettings(path string, data []byte, v any) error {
 		if strings.ContainsAny(lines[min(line, len(lines))-1], "\u00a0\u202f\u200b“”‘’") {
 			cause = "it has a no-break space or a curly quote, as word processors make them"
 		}
-		return fmt.Errorf("%s, line %d (%s): %s; correct that line", path, line, text.Clip(strings.TrimSpace(lines[min(line, len(lines))-1]), 60), cause)
+		return fmt.Errorf("%s, line %d (%s): %s; correct that line",
+			path, line, text.Clip(strings.TrimSpace(lines[min(line, len(lines))-1]), 60), cause)
 	}
 	return fmt.Errorf("%s: %s; correct the file", path, strings.TrimPrefix(err.Error(), "toml: "))
 }

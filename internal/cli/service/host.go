@@ -35,7 +35,8 @@ func (s System) UserManager() (Manager, error) {
 		return nil, err
 	}
 	if runtime.GOOS == "darwin" {
-		return launchd{s, filepath.Join(home, "Library", "LaunchAgents", agentLabel+".plist"), fmt.Sprint("gui/", os.Getuid())}, nil
+		return launchd{s, filepath.Join(home, "Library", "LaunchAgents", agentLabel+".plist"),
+			fmt.Sprint("gui/", os.Getuid())}, nil
 	}
 	config := os.Getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(config) {
@@ -92,7 +93,8 @@ func (m systemd) Install(ctx context.Context, h Host) (string, error) {
 	if err := m.write(m.file, unit, 0o644); err != nil {
 		return "", err
 	}
-	return m.file, m.runAll(ctx, userctl("daemon-reload"), userctl("enable --no-reload "+hostName), userctl("restart "+hostName))
+	return m.file,
+		m.runAll(ctx, userctl("daemon-reload"), userctl("enable --no-reload "+hostName), userctl("restart "+hostName))
 }
 
 func (m systemd) Uninstall(ctx context.Context) ([]string, error) {

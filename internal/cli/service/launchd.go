@@ -41,7 +41,8 @@ func (h Host) logFile() string { return filepath.Join(h.Dir, "serve.log") }
 
 func (h Host) plist() ([]byte, error) {
 	e := html.EscapeString
-	return fmt.Appendf(nil, agent, agentLabel, e(h.Program), e(h.Dir), e(h.Path), e(h.logFile())), checkText(h.Program, h.Dir, h.Path)
+	return fmt.Appendf(nil, agent, agentLabel, e(h.Program), e(h.Dir), e(h.Path), e(h.logFile())),
+		checkText(h.Program, h.Dir, h.Path)
 }
 
 func (m launchd) Install(ctx context.Context, h Host) (string, error) {
@@ -58,7 +59,8 @@ func (m launchd) Install(ctx context.Context, h Host) (string, error) {
 	if err := m.write(m.file, plist, 0o644); err != nil {
 		return "", err
 	}
-	return m.file, m.runAll(ctx, []string{"launchctl", "enable", m.target()}, []string{"launchctl", "bootstrap", m.domain, m.file})
+	return m.file,
+		m.runAll(ctx, []string{"launchctl", "enable", m.target()}, []string{"launchctl", "bootstrap", m.domain, m.file})
 }
 
 func (m launchd) Uninstall(ctx context.Context) ([]string, error) {
@@ -68,7 +70,7 @@ func (m launchd) Uninstall(ctx context.Context) ([]string, error) {
 	return m.remove(m.file)
 }
 
-// stop waits, since bootout may return while the agent is still there.
+// stop waits for the agent to go, because bootout may return before it has.
 func (m launchd) stop(ctx context.Context) error {
 	if !m.Running(ctx) {
 		return ctx.Err()

@@ -17,7 +17,7 @@ const (
 	lidFile     = "/etc/systemd/logind.conf.d/playpen-runner.conf"
 	sleepFile   = "/etc/systemd/sleep.conf.d/playpen-runner.conf"
 	profileFile = "/etc/apparmor.d/playpen-runner"
-	// The copy has a place that no package uses, so that removing it takes nothing of theirs.
+	// The copy goes where no package puts files, so that uninstalling cannot remove a package's runner.
 	copyFile = "/usr/local/libexec/playpen-runner"
 	linkFile = "/usr/local/bin/playpen-runner"
 )
@@ -44,7 +44,7 @@ WantedBy=multi-user.target
 
 const (
 	lidSettings = "[Login]\nHandleLidSwitch=ignore\nHandleLidSwitchExternalPower=ignore\n"
-	// A desktop watches the lid and the idle time itself, and does not ask logind's opinion.
+	// A desktop suspends by itself when the lid closes or it is idle, whatever logind's settings say.
 	sleepSettings = "[Sleep]\nAllowSuspend=no\nAllowHibernation=no\n"
 	profile       = "abi <abi/4.0>,\n\nprofile playpen-runner %s flags=(unconfined) {\n  userns,\n}\n"
 )
@@ -115,7 +115,8 @@ func (s System) InstallRunner(ctx context.Context, r Runner) (written []string, 
 	}
 	s.reloadLogind(ctx)
 	return written, s.runAll(ctx,
-		[]string{"systemctl", "daemon-reload"}, []string{"systemctl", "enable", "--no-reload", runnerName}, []string{"systemctl", "restart", runnerName})
+		[]string{"systemctl", "daemon-reload"}, []string{"systemctl", "enable", "--no-reload", runnerName},
+		[]string{"systemctl", "restart", runnerName})
 }
 
 // copyRunner also puts the copy on $PATH, unless a runner is there.

@@ -40,7 +40,8 @@ func run(ctx context.Context, words ...string) error {
 		}
 	}
 	if out, err := exec.CommandContext(ctx, program, words[1:]...).CombinedOutput(); err != nil {
-		return fmt.Errorf("`%s` failed (%w): %.400s", text.Command(words), err, strings.Join(strings.Fields(string(out)), " "))
+		return fmt.Errorf("`%s` failed (%w): %.400s", text.Command(words), err,
+			strings.Join(strings.Fields(string(out)), " "))
 	}
 	return nil
 }

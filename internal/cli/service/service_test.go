@@ -76,14 +76,17 @@ func TestTheRunnersInstallCanBeRepeatedAndUndone(t *testing.T) {
 		"AppArmor 3":          {files: []string{download, enforced}, starts: copyFile},
 		"AppArmor 4":          {files: []string{download, abi4, enforced}, starts: copyFile, profile: true, loaded: true},
 		"AppArmor 4, off":     {files: []string{download, abi4}, starts: copyFile, profile: true},
-		"a container":         {files: []string{download, abi4, enforced, "/run/systemd/container"}, starts: copyFile, profile: true},
+		"a container": {
+			files: []string{download, abi4, enforced, "/run/systemd/container"}, starts: copyFile, profile: true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFake(t, c.files...)
 			before := f.files()
 			for range 2 {
 				written, err := f.InstallRunner(t.Context(), Runner{Program: c.files[0], Dir: "/var/lib/playpen-runner"})
-				if want := slices.Sorted(slices.Values(append(written, before...))); err != nil || !slices.Equal(slices.Sorted(slices.Values(f.files())), want) {
+				if want := slices.Sorted(slices.Values(append(written, before...))); err != nil ||
+					!slices.Equal(slices.Sorted(slices.Values(f.files())), want) {
 					t.Fatalf("it wrote %q, but there are %q: %v", written, f.files(), err)
 				}
 			}
@@ -98,7 +101,8 @@ func TestTheRunnersInstallCanBeRepeatedAndUndone(t *testing.T) {
 				check(t, err)
 			}
 			ran := strings.Join(f.ran, "\n")
-			if !slices.Equal(f.files(), before) || strings.Contains(ran, "apparmor_parser --replace") != c.loaded || strings.Contains(ran, "apparmor_parser --remove") != c.loaded {
+			if !slices.Equal(f.files(), before) || strings.Contains(ran, "apparmor_parser --replace") != c.loaded ||
+				strings.Contains(ran, "apparmor_parser --remove") != c.loaded {
 				t.Errorf("%q are left after\n%s", f.files(), ran)
 			}
 		})
@@ -115,7 +119,8 @@ func TestWhatAServiceCannotHoldChangesNothing(t *testing.T) {
 			t.Errorf("%q: %v, %v, %v", dir, runnerErr, systemdErr, launchdErr)
 		}
 	}
-	if _, err := (systemd{f.System, "/unit"}).Install(t.Context(), Host{Program: "/ann's/serve"}); err == nil || len(f.files()) != 1 || f.ran != nil {
+	if _, err := (systemd{f.System, "/unit"}).Install(t.Context(), Host{Program: "/ann's/serve"}); err == nil ||
+		len(f.files()) != 1 || f.ran != nil {
 		t.Errorf("%v, with %q after %q", err, f.files(), f.ran)
 	}
 }

@@ -39,7 +39,8 @@ func TestSystemdReadsTheUnits(t *testing.T) {
 func TestPythonReadsThePropertyList(t *testing.T) {
 	plist, err := Host{Program: awkward + "/serve", Dir: awkward, Path: awkward + ":/bin"}.plist()
 	check(t, err)
-	python := exec.Command("python3", "-c", "import json, plistlib, sys; json.dump(plistlib.loads(sys.stdin.buffer.read()), sys.stdout)")
+	python := exec.Command("python3", "-c",
+		"import json, plistlib, sys; json.dump(plistlib.loads(sys.stdin.buffer.read()), sys.stdout)")
 	python.Stdin = strings.NewReader(string(plist))
 	out, err := python.Output()
 	check(t, err)
@@ -50,7 +51,8 @@ func TestPythonReadsThePropertyList(t *testing.T) {
 		RunAtLoad, KeepAlive     bool
 	}
 	check(t, json.Unmarshal(out, &got))
-	if got.Label != agentLabel || got.ProgramArguments[0] != awkward+"/serve" || got.StandardErrorPath != awkward+"/serve.log" || !got.RunAtLoad || !got.KeepAlive ||
+	if got.Label != agentLabel || got.ProgramArguments[0] != awkward+"/serve" ||
+		got.StandardErrorPath != awkward+"/serve.log" || !got.RunAtLoad || !got.KeepAlive ||
 		got.EnvironmentVariables["PLAYPEN_HOME"] != awkward || got.EnvironmentVariables["PATH"] != awkward+":/bin" {
 		t.Errorf("%+v", got)
 	}

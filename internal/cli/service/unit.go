@@ -16,13 +16,14 @@ func execLines(command, env []string) (string, error) {
 		return "", err
 	}
 	if strings.ContainsAny(command[0], `"'\`) {
-		return "", fmt.Errorf("systemd starts no program with a quote or a backslash in its path; move %s elsewhere", command[0])
+		return "", fmt.Errorf("systemd starts no program with a quote or a backslash in its path; move %s elsewhere",
+			command[0])
 	}
 	words := make([]string, len(command))
 	for i, word := range command {
 		words[i] = quote(word)
 	}
-	lines := "ExecStart=:" + strings.Join(words, " ") + "\n" // After the colon, a $ is only a $.
+	lines := "ExecStart=:" + strings.Join(words, " ") + "\n" // The colon keeps systemd from expanding variables.
 	for _, variable := range env {
 		lines += "Environment=" + quote(variable) + "\n"
 	}

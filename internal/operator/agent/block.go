@@ -62,7 +62,8 @@ func ParseBlock(code, language string) (Block, error) {
 }
 
 // Run runs the block as r says, together with the files that addFiles copies. That may be nil.
-func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles func(*Copier) error) (*client.Result, error) {
+func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles func(*Copier) error) (*client.Result,
+	error) {
 	// The files are copied first, so that one that changes meanwhile cannot fail the run.
 	dir, err := os.MkdirTemp("", "playpen-")
 	if err != nil {

@@ -75,19 +75,22 @@ func (f Folders) find(name string) (*os.Root, string, error) {
 		}
 		inside = path.Clean(inside)
 		if inside != "." && strings.Contains("/"+inside, "/.") {
-			return nil, "", fmt.Errorf("%.200q is hidden, and hidden files are not sent; ask the user for a copy under another name", name)
+			return nil, "",
+				fmt.Errorf("%.200q is hidden, and hidden files are not sent; ask the user for a copy under another name", name)
 		}
 		if _, err := root.Stat(inside); err != nil {
 			continue
 		}
 		for p := inside; p != "."; p = path.Dir(p) { // A link may lead to what is hidden.
 			if _, err := root.Readlink(p); err == nil {
-				return nil, "", fmt.Errorf("%.200q is or lies behind a link, and links are not followed; name the file itself", name)
+				return nil, "", fmt.Errorf("%.200q is or lies behind a link, and links are not followed; name the file itself",
+					name)
 			}
 		}
 		return root, inside, nil
 	}
-	return nil, "", fmt.Errorf("%.200q is not in a folder that files may come from (%s); check its name, or ask the user to put it there", name, f)
+	return nil, "", fmt.Errorf("%.200q is not in a folder that files may come from (%s); "+
+		"check its name, or ask the user to put it there", name, f)
 }
 
 // Copy copies the files and folders that a model named, each to its path in its permitted folder.

@@ -27,7 +27,8 @@ type Memory struct {
 }
 
 // RunBlock is Block.Run in the session's workspace. If that has gone, the next block starts in a new one.
-func (s *Session) RunBlock(ctx context.Context, b Block, to client.Destination, addFiles func(*Copier) error) (*client.Result, error) {
+func (s *Session) RunBlock(ctx context.Context, b Block, to client.Destination,
+	addFiles func(*Copier) error) (*client.Result, error) {
 	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Resume: s.Begun, Destination: to}
 	result, err := b.Run(ctx, s.Call, r, addFiles)
 	if result != nil && result.Run.Machine != "" {

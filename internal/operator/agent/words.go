@@ -30,7 +30,8 @@ const (
 	wordsNotApproved = "The user did not approve this block, so it did not run. Ask what to change."
 	wordsBadBlock    = "This block did not run: %v."
 	wordsFailure     = "Playpen could not run this block: %v. Changing the code will not help; tell the user."
-	wordsGone        = "This block did not run, as the workspace was destroyed: it was removed or idle, or its machine reset. " +
+	wordsGone        = "This block did not run, as the workspace was destroyed: " +
+		"it was removed or idle, or its machine reset. " +
 		"The next block starts in a new one. Install your packages and write your files again."
 	wordsNotSent = "Not sent: %s. Name an ignored file itself to send it. " +
 		"Only the user can allow credentials, with !NAME in .playpenignore."

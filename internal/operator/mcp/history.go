@@ -43,7 +43,8 @@ func (s *server) listRuns(context.Context, *sdk.CallToolRequest, struct{}) (*sdk
 			lines = append(lines, fmt.Sprintf("and %d earlier", len(s.runs)-maxListed))
 			break
 		}
-		lines = append(lines, fmt.Sprintf("%s, submitted %s: %s", headline(run), run.Submitted.Format(time.RFC3339), text.Clip(text.Command(run.Command), 100)))
+		lines = append(lines, fmt.Sprintf("%s, submitted %s: %s", headline(run), run.Submitted.Format(time.RFC3339),
+			text.Clip(text.Command(run.Command), 100)))
 	}
 	return say(cmp.Or(strings.Join(lines, "\n"), "There are no runs yet.")), nil, nil
 }

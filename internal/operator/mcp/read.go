@@ -40,7 +40,8 @@ type readInput struct {
 	Offset int64  `json:"offset,omitempty" jsonschema:"the byte to start at"`
 }
 
-func (s *server) readOutput(ctx context.Context, _ *sdk.CallToolRequest, in readInput) (*sdk.CallToolResult, any, error) {
+func (s *server) readOutput(ctx context.Context, _ *sdk.CallToolRequest, in readInput) (*sdk.CallToolResult, any,
+	error) {
 	id, err := s.ownRun(in.Run)
 	switch {
 	case err != nil:
@@ -91,7 +92,8 @@ func (s *server) readFile(id, name string, offset int64) (*sdk.CallToolResult, e
 	}
 	head := make([]byte, 1024)
 	if n, _ := f.ReadAt(head, 0); bytes.IndexByte(head[:n], 0) >= 0 {
-		return nil, fmt.Errorf("%.200q (%s) is neither text nor %s; use run_code to examine or convert it", name, text.Size(info.Size()), wordsImage)
+		return nil, fmt.Errorf("%.200q (%s) is neither text nor %s; use run_code to examine or convert it",
+			name, text.Size(info.Size()), wordsImage)
 	}
 	return page(f, info.Size(), offset)
 }

@@ -40,7 +40,8 @@ func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runIn
 }
 
 // run returns a run that has ended, with its outputs in Out.
-func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput, answer *agent.Answer) (*client.Result, error) {
+func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput, answer *agent.Answer) (*client.Result,
+	error) {
 	b, err := agent.ParseBlock(in.Code, cmp.Or(strings.TrimSpace(in.Language), "python"))
 	if err != nil {
 		return nil, err

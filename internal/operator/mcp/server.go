@@ -127,19 +127,22 @@ func (s *server) tools(life context.Context) *sdk.Server {
 	sdk.AddTool(m, &sdk.Tool{Name: "run_code", Description: s.describeRun()}, s.runCode)
 	sdk.AddTool(m, &sdk.Tool{
 		Name: "read_output", Annotations: readOnly,
-		Description: "Read a file that a run brought back, or its stdout or stderr, a page at a time. With neither path nor stream, list its files.",
+		Description: "Read a file that a run brought back, or its stdout or stderr, a page at a time. " +
+			"With neither path nor stream, list its files.",
 	}, s.readOutput)
 	sdk.AddTool(m, &sdk.Tool{
 		Name: "list_runs", Annotations: readOnly, Description: "List the runs of this session, newest first.",
 	}, s.listRuns)
 	sdk.AddTool(m, &sdk.Tool{
-		Name: "reset_workspace", Description: "Delete the workspace's files and installed packages. The next run starts in an empty one.",
+		Name:        "reset_workspace",
+		Description: "Delete the workspace's files and installed packages. The next run starts in an empty one.",
 	}, s.resetWorkspace)
 	return m
 }
 
 func (s *server) describeRun() string {
-	about := "Run Python or shell code in a sandbox. Each call is a new process in the same folder: files and installed packages last, variables do not. " +
+	about := "Run Python or shell code in a sandbox. Each call is a new process in the same folder: " +
+		"files and installed packages last, variables do not. " +
 		"Print what you want to see. New and changed files come back, PNG and JPEG as images, so save plots to a file. " +
 		"There is no network unless these settings, which you cannot change, allow it: " + describePolicy(s.Policy) + "."
 	if len(s.folders) > 0 {
@@ -173,7 +176,8 @@ func (s *server) take(ctx context.Context) (release func(), _ error) {
 	}
 }
 
-func (s *server) resetWorkspace(ctx context.Context, _ *sdk.CallToolRequest, _ struct{}) (*sdk.CallToolResult, any, error) {
+func (s *server) resetWorkspace(ctx context.Context, _ *sdk.CallToolRequest, _ struct{}) (*sdk.CallToolResult, any,
+	error) {
 	release, err := s.take(ctx)
 	if err != nil {
 		return nil, nil, err

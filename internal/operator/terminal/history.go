@@ -100,10 +100,14 @@ func describe(run job.Run, r client.Report) [][]string {
 	}
 	if !r.Started.IsZero() && !r.Finished.IsZero() {
 		rows = append(rows, []string{"took", r.Finished.Sub(r.Started).Round(time.Millisecond).String()},
-			[]string{"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr"})
+			[]string{
+				"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr",
+			})
 	}
 	if r.Reset.To != "" {
-		rows = append(rows, []string{"last reset", "to " + r.Reset.To + ", " + text.Count(r.Reset.RunsSince, "run") + " before this one"})
+		rows = append(rows, []string{
+			"last reset", "to " + r.Reset.To + ", " + text.Count(r.Reset.RunsSince, "run") + " before this one",
+		})
 	}
 	if r.Unconfined {
 		rows = append(rows, []string{"sandbox", "none"})
@@ -143,7 +147,8 @@ func recentClock(t time.Time) string {
 }
 
 func took(s client.Summary) string {
-	switch d := s.Finished.Sub(s.Started); {
+	d := s.Finished.Sub(s.Started)
+	switch {
 	case s.Started.IsZero() || s.Finished.IsZero():
 		return "-"
 	case d < time.Second:

@@ -70,7 +70,7 @@ func (b *Bar) Update(stage string, done, total int64) {
 	b.drawn, b.visible, b.midLine = now, true, false
 }
 
-// line keeps off the last column, as a line that has wrapped cannot be erased.
+// line leaves the last column empty, because a line that has wrapped cannot be erased.
 func (b *Bar) line(done, total int64, spent time.Duration) string {
 	room, stage := b.columns()-1, text.Line(b.stage)
 	if total <= 0 {
@@ -78,7 +78,8 @@ func (b *Bar) line(done, total int64, spent time.Duration) string {
 	}
 	done = min(max(done, 0), total)
 	figures := text.Size(done) + " of " + text.Size(total)
-	if left := spent.Seconds() * float64(total-done) / float64(done-b.first); spent >= time.Second && done > b.first && left < 1e6 {
+	left := spent.Seconds() * float64(total-done) / float64(done-b.first)
+	if spent >= time.Second && done > b.first && left < 1e6 {
 		figures += ", " + text.Duration(time.Duration(left+0.5)*time.Second) + " left"
 	}
 	const widestFigures = len(" [] 1023 MiB of 1023 MiB, 59m59s left")
@@ -89,7 +90,7 @@ func (b *Bar) line(done, total int64, spent time.Duration) string {
 	return text.Fit(stage+" "+figures, room)
 }
 
-// Clear takes the bar off the screen. Call it before printing anything but through Beside.
+// Clear takes the bar off the screen. Call it before printing, unless the writer came from Beside.
 func (b *Bar) Clear() { b.Update("", 0, 0) }
 
 func (b *Bar) erase() {

@@ -49,14 +49,16 @@ func saved(layers ...string) string {
 	var members, names, digests []string
 	for i, layer := range layers {
 		layer = tarOf(strings.Fields(layer)...)
-		names, digests = append(names, fmt.Sprintf(`"%d.tar"`, i)), append(digests, fmt.Sprintf(`"sha256:%s"`, storage.RefOf([]byte(layer)).Digest))
+		names, digests = append(names, fmt.Sprintf(`"%d.tar"`, i)),
+			append(digests, fmt.Sprintf(`"sha256:%s"`, storage.RefOf([]byte(layer)).Digest))
 		if i%2 == 1 {
 			layer = gzipped(layer)
 		}
 		members = append(members, fmt.Sprintf("%d.tar=%s", i, layer))
 	}
 	return tarOf(append(members,
-		`c.json={"os":"linux","architecture":"amd64","config":{"Env":["A=b=c"]},"rootfs":{"diff_ids":[`+strings.Join(digests, ",")+`]}}`,
+		`c.json={"os":"linux","architecture":"amd64","config":{"Env":["A=b=c"]},"rootfs":{"diff_ids":[`+
+			strings.Join(digests, ",")+`]}}`,
 		`manifest.json=[{"Config":"c.json","Layers":[`+strings.Join(names, ",")+`]}]`)...)
 }
 
@@ -80,7 +82,8 @@ func chosen(t *testing.T, archive string, choice Choice) (string, error) {
 	var got []string
 	for _, e := range entries {
 		content, _ := storage.ReadAll(t.Context(), blobs, e.Content, 100)
-		got = append(got, e.Path+map[tree.Kind]string{tree.Folder: "/", tree.Link: "->" + e.Target, tree.File: "=" + string(content)}[e.Kind])
+		got = append(got, e.Path+
+			map[tree.Kind]string{tree.Folder: "/", tree.Link: "->" + e.Target, tree.File: "=" + string(content)}[e.Kind])
 	}
 	slices.Sort(got)
 	return strings.Join(got, " "), err

@@ -95,7 +95,8 @@ func (r *root) add(h *tar.Header, content io.Reader) error {
 	}
 	base := path.Base(name)
 	var e tree.Entry
-	switch hidden, isWhiteout := strings.CutPrefix(base, whiteout); {
+	hidden, isWhiteout := strings.CutPrefix(base, whiteout)
+	switch {
 	case base == opaque:
 		for child := range parent.children {
 			r.hide(parent, child)
@@ -142,14 +143,16 @@ func (r *root) folder(name string) (*node, error) {
 	for links := 0; len(parts) > 0; {
 		here, part := trail[len(trail)-1], parts[0]
 		parts = parts[1:]
-		switch n := here.children[part]; {
+		n := here.children[part]
+		switch {
 		case part == "" || part == ".":
 		case part == "..":
 			trail = trail[:max(1, len(trail)-1)]
 		case links > 40 || len(trail) > tree.MaxDepth:
 			return nil, errors.New("it lies behind a loop of links, or too deep")
 		case n != nil && n.Kind == tree.Link:
-			if links++; path.IsAbs(n.Target) {
+			links++
+			if path.IsAbs(n.Target) {
 				trail = trail[:1]
 			}
 			parts = slices.Concat(strings.Split(n.Target, "/"), parts)
@@ -201,7 +204,8 @@ func (r *root) CopyTo(ctx context.Context, w io.Writer, ref storage.Ref) error {
 func (r *root) entries() (entries []tree.Entry) {
 	var visit func(string, *node)
 	visit = func(at string, n *node) {
-		if n.Path = at; len(n.children) == 0 && n != r.top {
+		n.Path = at
+		if len(n.children) == 0 && n != r.top {
 			entries = append(entries, n.Entry)
 		}
 		for name, child := range n.children {

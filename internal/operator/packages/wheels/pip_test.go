@@ -37,7 +37,8 @@ func wheelOf(name, version, metadata string, members ...string) string {
 	var buf bytes.Buffer
 	z := zip.NewWriter(&buf)
 	for file, content := range map[string]string{
-		"METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n" + metadata, "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
+		"METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n" +
+			metadata, "WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
 	} {
 		w, _ := z.Create(name + "-" + version + ".dist-info/" + file)
 		fmt.Fprint(w, content)
@@ -64,7 +65,9 @@ func TestOnlyWheelsThatTheUserNamesAreFetchedByURL(t *testing.T) {
 			needing := func(dep string) string {
 				return write(t, filepath.Join(t.TempDir(), "lure-1.0-py3-none-any.whl"), wheel("lure", "Requires-Dist: "+dep+"\n"))
 			}
-			for arg, want := range map[string]string{source: "is source code", needing(source): "lure asks for dep by URL", needing(built): "lure asks for dep by URL"} {
+			for arg, want := range map[string]string{
+				source: "is source code", needing(source): "lure asks for dep by URL", needing(built): "lure asks for dep by URL",
+			} {
 				_, err := download(t.Context(), platform, t.TempDir(), "--no-index", arg)
 				if n := requests.Swap(0); !strings.Contains(fmt.Sprint(err), want) || n > 0 {
 					t.Errorf("%s: %d requests, %v", arg, n, err)
@@ -99,7 +102,8 @@ func TestAnUnknownPipIsNotRun(t *testing.T) {
 		"req_command.install_req_from_req_string", "Factory._make_candidate_from_link",
 	} {
 		fakePip(t, "del "+part, "")
-		if _, err := download(t.Context(), platform, t.TempDir()); !strings.Contains(fmt.Sprint(err), "pip 99 cannot be kept") {
+		if _, err := download(t.Context(), platform, t.TempDir()); !strings.Contains(fmt.Sprint(err),
+			"pip 99 cannot be kept") {
 			t.Errorf("without %s: %v", part, err)
 		}
 	}
@@ -109,19 +113,23 @@ func TestPipChangesOnlyItsOwnFolders(t *testing.T) {
 	dir := t.TempDir()
 	out, other := filepath.Join(dir, "out"), write(t, filepath.Join(dir, "outer"), "kept")
 	run := func(code string) error {
-		fakePip(t, "", fmt.Sprintf("import os, shutil, tempfile\nout, other = %q, %q\nopen(out + '/f', 'w')\n%s", out, other, code))
+		fakePip(t, "", fmt.Sprintf("import os, shutil, tempfile\nout, other = %q, %q\nopen(out + '/f', 'w')\n%s",
+			out, other, code))
 		_, err := download(t.Context(), platform, out)
 		return err
 	}
-	if err := run("d = tempfile.mkdtemp(); os.mkdir(d + '/d'); shutil.copy(other, d + '/d'); shutil.rmtree(d)"); err != nil {
+	if err := run("d = tempfile.mkdtemp(); os.mkdir(d + '/d'); shutil.copy(other, d + '/d'); " +
+		"shutil.rmtree(d)"); err != nil {
 		t.Error(err)
 	}
 	for _, code := range []string{
-		"open(out + '/../outer', 'w')", "os.symlink(other, out + '/l')", "os.link(other, out + '/l')", "os.rename(out + '/f', other)",
+		"open(out + '/../outer', 'w')", "os.symlink(other, out + '/l')",
+		"os.link(other, out + '/l')", "os.rename(out + '/f', other)",
 		"os.mkdir(other + '2')", "os.chmod(other, 0)", "os.remove('outer', dir_fd=os.open(out + '/..', os.O_RDONLY))",
 	} {
 		err := run(code)
-		if got, _ := os.ReadFile(other); !strings.Contains(fmt.Sprint(err), "outside its own folders") || string(got) != "kept" {
+		if got, _ := os.ReadFile(other); !strings.Contains(fmt.Sprint(err), "outside its own folders") ||
+			string(got) != "kept" {
 			t.Errorf("%s: %v, and the file holds %q", code, err, got)
 		}
 	}
