@@ -3,10 +3,10 @@ package main
 import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
-	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
 	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/text"
 	"playpen/storage/share"
 )
@@ -14,9 +14,9 @@ import (
 // completions read the host's folder and never ask a server. What cannot be read is not offered.
 func completions() map[string]func() []console.Candidate {
 	scripts, sets, containers := sharedNames(share.Scripts), sharedNames(share.Wheels), sharedNames(share.Containers)
-	machines, workspaces := fromLedger(machineNames), fromLedger(workspaceNames)
+	machines, workspaces := fromHost(machineNames), fromHost(workspaceNames)
 	return map[string]func() []console.Candidate{
-		"ID": fromLedger(recentRuns), "MACHINE": machines, "revoke NAME": machines,
+		"ID": fromHost(recentRuns), "MACHINE": machines, "revoke NAME": machines,
 		"--workspace NAME": workspaces, "workspaces remove NAME": workspaces,
 		"--published TARGET": scripts, "unpublish NAME": scripts,
 		"SET": sets, "wheels remove NAME": sets,
@@ -24,51 +24,47 @@ func completions() map[string]func() []console.Candidate {
 	}
 }
 
+func fromHost(list func(*client.Client) []console.Candidate) func() []console.Candidate {
+	return func() []console.Candidate {
+		h, err := home.OpenHost()
+		if err != nil {
+			return nil
+		}
+		return list(client.New(h))
+	}
+}
+
 func sharedNames(kind share.Kind) func() []console.Candidate {
-	return func() []console.Candidate {
-		h, err := home.OpenHost()
-		if err != nil {
-			return nil
-		}
-		names, _ := h.Share().Names(kind)
+	return fromHost(func(c *client.Client) []console.Candidate {
+		names, _ := c.Share.Names(kind)
 		return console.Words(names...)
-	}
+	})
 }
 
-func fromLedger(list func(*ledger.Ledger) []console.Candidate) func() []console.Candidate {
-	return func() []console.Candidate {
-		h, err := home.OpenHost()
-		if err != nil {
-			return nil
-		}
-		l, err := newOperator(h).Ledger()
-		if err != nil {
-			return nil
-		}
-		return list(l)
+func recentRuns(c *client.Client) []console.Candidate {
+	l, err := c.Ledger()
+	if err != nil {
+		return nil
 	}
-}
-
-func recentRuns(l *ledger.Ledger) []console.Candidate {
 	found := []console.Candidate{{Word: "last", About: "the newest run"}}
 	runs, _ := l.Recent(20)
 	for _, run := range runs {
-		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + text.Clip(terminal.Command(client.Summarise(run)), 40)})
+		command := text.Clip(terminal.Command(client.Summarise(run)), 40)
+		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + command})
 	}
 	return found
 }
 
-func machineNames(l *ledger.Ledger) (found []console.Candidate) {
-	members, _ := membersOf(l, false)
-	machines, _ := machinesOf(l, members, api.Status{})
+func machineNames(c *client.Client) (found []console.Candidate) {
+	machines, _ := fleet.Machines(c, hostapi.Status{})
 	for _, m := range machines {
 		found = append(found, console.Candidate{Word: m.Name})
 	}
 	return found
 }
 
-func workspaceNames(l *ledger.Ledger) (found []console.Candidate) {
-	workspaces, _ := l.Workspaces()
+func workspaceNames(c *client.Client) (found []console.Candidate) {
+	workspaces, _ := fleet.Workspaces(c)
 	for _, w := range workspaces {
 		found = append(found, console.Candidate{Word: w.Name})
 	}

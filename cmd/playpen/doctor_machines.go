@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 
+	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/version"
@@ -10,20 +11,12 @@ import (
 )
 
 // machines leaves out the one that serves --local, which is made afresh each time.
-func (d *doctor) machines(s serverState) ([]machine, error) {
-	l, err := d.Ledger()
-	if err != nil {
-		return nil, err
-	}
-	members, err := membersOf(l, false)
-	if err != nil {
-		return nil, err
-	}
-	machines, err := machinesOf(l, members, s.Status)
-	return slices.DeleteFunc(machines, func(m machine) bool { return m.Name == job.LocalMachine }), err
+func (d *doctor) machines(s serverState) ([]fleet.Machine, error) {
+	machines, err := fleet.Machines(d.Client, s.Status)
+	return slices.DeleteFunc(machines, func(m fleet.Machine) bool { return m.Name == job.LocalMachine }), err
 }
 
-func (d *doctor) checkMachines(machines []machine, s serverState) {
+func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 	if len(machines) == 0 {
 		d.add(warning, "machines", "add one with `playpen invite NAME`", "none has joined")
 	}

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
+	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/version"
 )
 
@@ -22,8 +23,8 @@ const (
 
 // A serverState is what playpen-serve says of itself, or why it does not.
 type serverState struct {
-	api.Status
-	api.About
+	hostapi.Status
+	hostapi.About
 	err error
 }
 
@@ -43,7 +44,7 @@ func (d *doctor) askServer(ctx context.Context) (s serverState) {
 func (d *doctor) checkServer(s serverState, needed bool) {
 	down := map[bool]verdict{false: warning, true: faulty}[needed]
 	switch {
-	case errors.Is(s.err, api.ErrDown), s.OnDemand:
+	case errors.Is(s.err, socket.ErrDown), s.OnDemand:
 		d.add(down, "server", "start it with `playpen-serve`, or for good with `playpen-serve install`", "playpen-serve is not running, so only --local works")
 	case !d.passes("server", s.err, restartServer):
 	case s.Release != version.String():
@@ -61,7 +62,7 @@ func (d *doctor) checkSettings(config home.HostConfig, s serverState) {
 
 // checkPorts connects to the ports of a running server, and otherwise sees whether they could be had.
 func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serverState) {
-	if s.err != nil && !errors.Is(s.err, api.ErrDown) {
+	if s.err != nil && !errors.Is(s.err, socket.ErrDown) {
 		return // It may well hold them itself.
 	}
 	for i, what := range []string{"the share", "the embedded bucket"} {

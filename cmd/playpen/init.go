@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -9,7 +8,7 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
 	"playpen/internal/host/ledger"
-	"playpen/storage"
+	"playpen/internal/operator/terminal"
 )
 
 func initCommand() *cli.Command {
@@ -25,48 +24,34 @@ func initCommand() *cli.Command {
 			&cli.BoolFlag{Name: "new-ledger", Usage: "start an empty ledger in the place of one that is lost"},
 			console.JSONFlag(),
 		},
-		Action: func(c *cli.Context) error {
-			if _, err := console.Args(c, 0, 0); err != nil {
-				return err
-			}
+		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			if c.IsSet("port") && c.Int("port") == 0 {
 				return console.Usage(c, "--port must be from 1 to 65534")
 			}
-			h, err := home.FindHost()
-			if err != nil {
-				return err
-			}
-			config, err := h.Init(home.Network{Addresses: c.StringSlice("address"), Listen: c.String("listen"), Port: c.Int("port")})
+			h := s.Client.Home
+			network := home.Network{Addresses: c.StringSlice("address"), Listen: c.String("listen"), Port: c.Int("port")}
+			config, err := h.Init(network)
 			if err != nil {
 				return err
 			}
 			if c.Bool("new-ledger") {
-				if err := replaceLedger(h); err != nil {
+				if err := ledger.Replace(h); err != nil {
 					return err
 				}
-				console.Say(c, "the new ledger is empty; invite each machine again, and remake its image and stick")
+				s.Say("the new ledger is empty; invite each machine again, and remake its image and stick")
 			}
-			switch status, err := newOperator(h).Socket.Status(c.Context); {
+			status, err := s.Client.Socket.Status(c.Context)
+			switch {
 			case err == nil && !status.OnDemand:
-				defer console.Say(c, "restart `playpen-serve` for a change to take effect; if it is a service, `playpen-serve install` does that")
+				defer s.Say("restart `playpen-serve` for a change to take effect; " +
+					"if it is a service, `playpen-serve install` does that")
 			case config.LoopbackOnly():
-				defer console.Say(c, "only this computer can connect; for other machines, run `playpen init --address HOST`")
+				defer s.Say("only this computer can connect; for other machines, run `playpen init --address HOST`")
 			default:
-				defer console.Say(c, "next, run `playpen-serve install`, and then `playpen invite NAME`")
+				defer s.Say("next, run `playpen-serve install`, and then `playpen invite NAME`")
 			}
-			return console.Report(c, map[string]any{"home": h, "addresses": config.Addresses, "listen": config.Listen, "port": config.Port},
-				"%s is set up; machines connect to %s", h, strings.Join(config.Endpoints(), " or "))
-		},
+			report := map[string]any{"home": h, "addresses": config.Addresses, "listen": config.Listen, "port": config.Port}
+			return s.Report(report, "%s is set up; machines connect to %s", h, strings.Join(config.Endpoints(), " or "))
+		}),
 	}
-}
-
-func replaceLedger(h home.Host) error {
-	lock, err := storage.TryLock(string(h))
-	if errors.Is(err, storage.ErrLocked) {
-		return errors.New("playpen-serve has the old ledger open; stop it first")
-	} else if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return ledger.Replace(h)
 }

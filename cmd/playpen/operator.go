@@ -5,7 +5,6 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
-	"playpen/internal/host/fleet"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
@@ -18,26 +17,6 @@ type operator struct {
 }
 
 func newOperator(h home.Host) operator { return operator{client.New(h), h} }
-
-func (o operator) fleet() (fleet.Fleet, error) {
-	l, err := o.Ledger()
-	return fleet.Fleet{Ledger: l}, err
-}
-
-// withHost makes the action of a verb that needs a host, and takes least to most arguments.
-func withHost(least, most int, action func(*cli.Context, operator, []string) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		args, err := console.Args(c, least, most)
-		if err != nil {
-			return err
-		}
-		h, err := home.OpenHost()
-		if err != nil {
-			return err
-		}
-		return action(c, newOperator(h), args)
-	}
-}
 
 // withSession makes the action of a verb that takes least to most arguments. The host need not be set up.
 func withSession(least, most int, action func(*cli.Context, terminal.Session, []string) error) cli.ActionFunc {

@@ -15,6 +15,7 @@ import (
 	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
 	"playpen/provisioning/command"
 	"playpen/provisioning/proxmox"
@@ -27,7 +28,7 @@ import (
 type drivers struct {
 	server
 	fleet fleet.Fleet
-	card  fleet.Card
+	card  wire.Card
 	// share and bucket are where this computer reaches its own ports.
 	share, bucket *net.TCPAddr
 	// prune cuts off the keys that have been revoked.

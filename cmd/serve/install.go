@@ -12,7 +12,7 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
 	"playpen/internal/cli/service"
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 )
 
 func installCommand() *cli.Command {
@@ -90,6 +90,6 @@ func install(c *cli.Context, m service.Manager) error {
 }
 
 func isServing(ctx context.Context, h home.Host) bool {
-	status, err := api.Socket(h.Socket()).Status(ctx)
+	status, err := socket.Client(h.Socket()).Status(ctx)
 	return err == nil && !status.OnDemand
 }

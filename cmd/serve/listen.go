@@ -11,20 +11,21 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
+	"playpen/internal/cli/unixsocket"
+	"playpen/internal/operator/socket"
 	"playpen/storage"
 )
 
 // lock makes this the home's only server. One that was started on demand gives way
 // to a real one; if it finds any other serving, there is neither lock nor error.
 func (s server) lock(ctx context.Context) (io.Closer, error) {
-	socket, asked := api.Socket(s.home.Socket()), false
+	running, asked := socket.Client(s.home.Socket()), false
 	for silent := 0; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		lock, err := storage.TryLock(string(s.home))
 		if !errors.Is(err, storage.ErrLocked) {
 			return lock, err
 		}
-		switch status, err := socket.Status(ctx); {
+		switch status, err := running.Status(ctx); {
 		case err != nil: // It is starting or stopping.
 			if silent++; silent > 500 {
 				return nil, fmt.Errorf("another playpen-serve holds %s but does not answer; stop it", s.home)
@@ -37,7 +38,7 @@ func (s server) lock(ctx context.Context) (io.Closer, error) {
 			if !asked {
 				s.logf("taking over from the server that --local started, once its runs have ended")
 			}
-			asked, silent, _ = true, 0, socket.StepAside(ctx)
+			asked, silent, _ = true, 0, running.StepAside(ctx)
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
@@ -53,7 +54,7 @@ func (s server) listen(config home.HostConfig) (l listeners, err error) {
 	}
 	if l.share, err = s.listenTCP(ip, ports[0], "share"); err == nil {
 		if l.bucket, err = s.listenTCP(ip, ports[1], "bucket"); err == nil {
-			l.socket, err = api.Socket(s.home.Socket()).Listen()
+			l.socket, err = unixsocket.Listen(s.home.Socket())
 		}
 	}
 	if err != nil {

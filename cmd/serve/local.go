@@ -14,11 +14,12 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/host/fleet"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 // runLocal runs the real playpen-runner for --local, under a new key each time. It
 // reads its invitation from stdin, and stops when that closes, so it never outlives us.
-func (s server) runLocal(ctx context.Context, members fleet.Fleet, card fleet.Card) error {
+func (s server) runLocal(ctx context.Context, members fleet.Fleet, card wire.Card) error {
 	program, err := home.Program("playpen-runner")
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"playpen/internal/host/fleet"
 	"playpen/internal/host/gateway"
 	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/wire"
 )
 
 // linger is how long a server that was started on demand waits for another run.
@@ -65,7 +66,7 @@ func (s server) run(ctx context.Context) error {
 	}
 	captures := &host.Captures{Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.logf}
 	members := fleet.Fleet{Ledger: options.Ledger}
-	card := fleet.Card{Endpoints: []string{ownAddress(l.share).String()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
+	card := wire.Card{Endpoints: []string{ownAddress(l.share).String()}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
 	// The gateway needs the host, and the host's drivers the gateway.
 	share := gateway.New(gateway.Options{HostKey: hostKey, Fleet: members, Share: s.home.Share(), Sticks: captures, Trusted: options.Trusted, Logf: s.logf})
@@ -87,7 +88,7 @@ func (s server) run(ctx context.Context) error {
 	defer runs.Close()
 	defer stop()
 
-	socket := api.Server{Runs: runs, Places: runs, Captures: captures, Prune: func() error {
+	socket := &api.Server{Runs: runs, Places: runs, Captures: captures, Ledger: options.Ledger, Reload: func() error {
 		share.Prune()
 		defer resets.sweepPools()
 		return runs.Prune()

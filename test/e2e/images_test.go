@@ -17,9 +17,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/fleet"
-	"playpen/internal/host/ledger"
 	"playpen/internal/machine/uplink"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
 	"playpen/provisioning"
 	"playpen/storage"
 )
@@ -64,13 +64,12 @@ func (m *machine) reimage(args ...string) *process {
 // issue gives the machine name one more identity, as build --for and rescue do.
 func (r *rig) issue(name string, rescue bool) (*machine, uplink.Identity) {
 	r.t.Helper()
-	l := must(ledger.Open(r.home.Ledger()))(r.t)
-	defer l.Close()
-	members := fleet.Fleet{Ledger: l}
-	name = must(members.MachineName(name))(r.t)
+	c := client.New(r.home)
+	defer c.Close()
+	name = must(must(c.Ledger())(r.t).MachineName(name))(r.t)
 	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.SSHKey())(r.t).PublicKey(), must(r.home.PublicKey(home.SigningKey))(r.t))
 	check(r.t, err)
-	check(r.t, members.Enrol(name, key, rescue))
+	check(r.t, fleet.Enrol(r.t.Context(), c, name, key, rescue))
 	m := r.machine(name + " " + rand.Text())
 	r.write(m.home.Identity(), string(must(json.Marshal(id))(r.t)))
 	return m, id

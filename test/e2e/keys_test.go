@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/operator/client"
+	"playpen/internal/operator/keys"
 	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage"
@@ -115,12 +115,12 @@ func TestInterruptedRotationIsFinishedByTheNext(t *testing.T) {
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
 	serve.stop()
 	for steps := range 4 {
-		rotation, c := must(r.home.PlanRotation("", false))(t), client.Client{Share: r.home.Share()}
+		rotation := must(r.home.PlanRotation("", false))(t)
 		for _, step := range []func(){
 			func() { check(t, rotation.Begin()) },
 			func() {
 				r.resignScript("s.sh", rotation.Old, rotation.New)
-				check(t, c.Endorse(t.Context(), rotation.OldSigner, rotation.New.Public()))
+				check(t, keys.Endorse(t.Context(), r.home.Share(), rotation))
 			},
 			func() { r.write(r.keyFile("signing.pub"), string(rotation.New.Public().PEM())) },
 			func() { r.write(r.keyFile("signing.key"), r.read(r.keyFile("signing.next.key"))) },

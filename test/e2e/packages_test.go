@@ -15,6 +15,7 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/wire"
 )
 
 func TestWheelsAddedAtOnceAreAllKept(t *testing.T) {
@@ -70,7 +71,7 @@ func TestWheelsAreFetchedForAPoolThatIsResetting(t *testing.T) {
 
 	adding := r.addWheels(r.wheel("app", "1.0"))
 	eventually(t, "the probe is queued", func() bool { return len(runs()) > 0 })
-	card := fleet.Card{
+	card := wire.Card{
 		Endpoints: []string{r.address()},
 		HostKey:   must(r.home.SSHKey())(t).PublicKey(),
 		Signer:    must(r.home.PublicKey(home.SigningKey))(t),

@@ -36,7 +36,7 @@ func TestAPoolsImageIsNotReplacedByOneThatItCannotRun(t *testing.T) {
 	reimage("capture", "--for", "laptop", "clean", second).fails().says(refusal)
 	l := must(ledger.Open(r.home.Ledger()))(t)
 	defer l.Close()
-	check(t, l.AddKey(ledger.Member{Name: "laptop", Key: []byte("a stick's key"), Rescue: true}))
+	check(t, l.Save(ledger.Member{Name: "laptop", Key: []byte("a stick's key"), Rescue: true}))
 	reimage("capture", "--from", "laptop", "clean").fails().says(refusal)
 	reimage("capture", "clean", second).fails().says("clean stays as it was", "never said that it was ready")
 	reimage("remove", "Clean").fails().says("the VMs of vm")

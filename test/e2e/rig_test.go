@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 	"playpen/storage"
 )
 
@@ -48,7 +48,7 @@ func newRig(t *testing.T) *rig {
 
 // stopOnDemand ends the server that --local may have left waiting.
 func stopOnDemand(t *testing.T, h home.Host) {
-	_ = api.Socket(h.Socket()).StepAside(context.Background())
+	_ = socket.Client(h.Socket()).StepAside(context.Background())
 	eventually(t, "playpen-serve has stopped", func() bool {
 		lock, err := storage.TryLock(string(h))
 		if err == nil {

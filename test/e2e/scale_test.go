@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
 	"playpen/internal/host/ledger"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage"
@@ -53,7 +53,7 @@ func TestScaleOfFleet(t *testing.T) {
 			j.ID = job.NewID()
 			bundle, _, err := signer.Sign(j)
 			for err == nil {
-				if err = api.Socket(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false); !strings.Contains(fmt.Sprint(err), "queued runs") {
+				if err = socket.Client(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false); !strings.Contains(fmt.Sprint(err), "queued runs") {
 					break
 				}
 				time.Sleep(time.Second)

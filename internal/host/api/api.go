@@ -1,66 +1,169 @@
-// Package api is the Unix socket between playpen and playpen-serve. Each connection
-// carries one request, in the frames of package wire. Only its owner can open it.
+// Package api is the end of the Unix socket that playpen-serve holds. It passes each request to a part of the host.
 package api
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"runtime"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"sync"
 	"time"
 
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
 )
 
-const version = 1
+const requestTimeout = time.Minute
 
-const (
-	opSubmit    wire.Op = "submit"
-	opFollow    wire.Op = "follow"
-	opUpdate    wire.Op = "update"
-	opCancel    wire.Op = "cancel"
-	opStatus    wire.Op = "status"
-	opPrune     wire.Op = "prune"
-	opStepAside wire.Op = "step-aside"
-
-	opPlace           wire.Op = "place"
-	opReset           wire.Op = "reset"
-	opRemoveWorkspace wire.Op = "remove-workspace"
-)
-
-type request struct {
-	Version   int            `json:"version"`
-	Wait      time.Duration  `json:"wait,omitempty"`
-	InputSize int64          `json:"input_size,omitempty"`
-	Picked    bool           `json:"picked,omitempty"`
-	From      job.Offsets    `json:"from,omitzero"`
-	Follow    bool           `json:"follow,omitempty"`
-	Need      job.Need       `json:"need,omitzero"`
-	Order     job.ResetOrder `json:"order,omitzero"`
-	Name      string         `json:"name,omitempty"`
+// Runs is the part of the host that the operator drives.
+type Runs interface {
+	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error
+	Cancel(id string) error
+	Follow(ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error)
+	Connected() map[string]job.MachineState
 }
 
-// Status is what a running playpen-serve says of itself.
-type Status struct {
-	// OnDemand says that it was started for --local, and that no other machine can reach it.
-	OnDemand bool                        `json:"on_demand"`
-	Machines map[string]job.MachineState `json:"machines"`
+// Places is the part of the host that binds jobs to machines, and resets those.
+type Places interface {
+	Place(ctx context.Context, need job.Need, note func(string) error) (job.Place, error)
+	RemoveWorkspace(name string) error
+	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetStage) error) error
 }
 
-// withAddress calls use with a name for path that fits in a socket address.
-func withAddress[T any](path string, use func(address string) (T, error)) (v T, _ error) {
-	const limit = 100
-	if len(path) <= limit {
-		return use(path)
+// Captures is the part of the host that takes disks from rescue sticks.
+type Captures interface {
+	Await(ctx context.Context, machine string, emit func(wire.CaptureState) error) error
+}
+
+// A Server answers the requests of package hostapi.
+type Server struct {
+	Runs     Runs
+	Places   Places
+	Captures Captures
+	Ledger   *ledger.Ledger
+	// Reload makes the host act on the keys and plans that the ledger now holds.
+	Reload func() error
+	About  func() hostapi.About
+	// StepAside is set only on a server that was started on demand.
+	StepAside func()
+
+	// applying keeps a change from being stored before the host has acted on the one before it.
+	applying sync.Mutex
+}
+
+// Serve answers on l until ctx ends.
+func (s *Server) Serve(ctx context.Context, l net.Listener) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	for {
+		socket, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(100 * time.Millisecond) // Out of descriptors, for now.
+			continue
+		}
+		wg.Go(func() { s.handle(ctx, socket) })
 	}
-	if runtime.GOOS != "linux" {
-		return v, fmt.Errorf("the path %s is too long for a socket; set $PLAYPEN_HOME to a shorter one", path)
-	}
-	dir, err := os.Open(filepath.Dir(path))
+}
+
+func (s *Server) handle(ctx context.Context, socket net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer socket.Close()
+	keepOpen := context.AfterFunc(ctx, func() { socket.Close() })
+	conn := wire.NewConn(socket)
+	_ = socket.SetReadDeadline(time.Now().Add(requestTimeout))
+	m, err := conn.Receive()
 	if err != nil {
-		return v, err
+		return
 	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	// A submission is answered even while the server stops. If it were cut off, its run could
+	// be recorded after the client had looked for it in the ledger and given up.
+	if m.Op == hostapi.OpSubmit && !keepOpen() {
+		return
+	}
+	_ = socket.SetReadDeadline(time.Time{})
+	go func() {
+		_, _ = conn.Receive() // Ends when the client goes away.
+		cancel()
+	}()
+	_ = conn.Send(m.Reply(s.answer(ctx, conn, m)))
+}
+
+func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (any, error) {
+	var r hostapi.Request
+	if err := m.Decode(&r); err != nil {
+		return nil, err
+	}
+	if r.Version != hostapi.Version {
+		return nil, refusal.OtherVersion.With(nil)
+	}
+	emit := func(u job.Update) error {
+		update := wire.New(hostapi.OpUpdate, "", u)
+		update.Data = u.Data
+		return conn.Send(update)
+	}
+	note := func(note string) error { return emit(job.Update{Note: note}) }
+	switch m.Op {
+	case hostapi.OpSubmit:
+		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked)
+	case hostapi.OpCancel:
+		return nil, s.Runs.Cancel(m.Run)
+	case hostapi.OpFollow:
+		return s.Runs.Follow(ctx, m.Run, r.From, r.Follow, emit)
+	case hostapi.OpPlace:
+		return s.Places.Place(ctx, r.Need, note)
+	case hostapi.OpRemoveWorkspace:
+		return nil, s.Places.RemoveWorkspace(r.Name)
+	case hostapi.OpReset:
+		return nil, s.Places.Reset(ctx, r.Name, r.Order, func(stage job.ResetStage) error { return note(string(stage)) })
+	case hostapi.OpCapture:
+		return nil, s.Captures.Await(ctx, m.Run, func(state wire.CaptureState) error {
+			data, err := json.Marshal(state)
+			if err != nil {
+				return err
+			}
+			return emit(job.Update{Data: data})
+		})
+	case hostapi.OpApply:
+		return nil, s.apply(m.Data)
+	case hostapi.OpStatus:
+		return hostapi.Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
+	case hostapi.OpAbout:
+		return s.About(), nil
+	case hostapi.OpStepAside:
+		if s.StepAside != nil {
+			s.StepAside()
+			return nil, nil
+		}
+	}
+	return nil, refusal.OtherVersion.With(nil)
+}
+
+// apply stores a ledger.Change, and returns once the host has acted on it.
+func (s *Server) apply(encoded []byte) error {
+	var change ledger.Change
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields() // A part of a newer command's change must not be dropped in silence.
+	if decoder.Decode(&change) != nil {
+		return refusal.OtherVersion.With(nil)
+	}
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	if err := s.Ledger.Apply(change); err != nil {
+		return refusal.NotStored.With(refusal.Fields{"problem": err.Error()})
+	}
+	if !change.NeedsReload() {
+		return nil
+	}
+	if err := s.Reload(); err != nil {
+		return refusal.NotInForce.With(refusal.Fields{"problem": err.Error()})
+	}
+	return nil
 }

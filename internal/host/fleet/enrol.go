@@ -2,8 +2,6 @@ package fleet
 
 import (
 	"crypto/ed25519"
-	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -11,20 +9,13 @@ import (
 	"playpen/internal/host/ledger"
 )
 
-// MachineName returns name as the ledger spells it, if a machine has or may have it.
-func (f Fleet) MachineName(name string) (string, error) {
-	member, err := f.Ledger.Member(name)
-	switch {
-	case errors.Is(err, ledger.ErrNotFound):
-		return name, f.CheckFree(name)
-	case err == nil && member.Reader:
-		err = fmt.Errorf("%s is a reader, not a machine; choose another name", member.Name)
-	}
-	return member.Name, err
-}
+// MachineName is for playpen-reimage, until it calls the ledger's.
+func (f Fleet) MachineName(name string) (string, error) { return f.Ledger.MachineName(name) }
 
-// Enrol admits a key that the host made for a machine's image or rescue stick. The
-// machine's other keys go on working, and Revoke ends them all.
+// CheckFree is for playpen-reimage, until it calls the ledger's.
+func (f Fleet) CheckFree(name string) error { return f.Ledger.CheckFree(name) }
+
+// Enrol is for playpen-reimage, until it calls the operator's fleet.Enrol.
 func (f Fleet) Enrol(name string, key ed25519.PublicKey, rescue bool) error {
 	name, err := f.MachineName(name)
 	if err != nil {
@@ -34,5 +25,5 @@ func (f Fleet) Enrol(name string, key ed25519.PublicKey, rescue bool) error {
 	if err != nil {
 		return err
 	}
-	return f.Ledger.AddKey(ledger.Member{Name: name, Key: public.Marshal(), Rescue: rescue, Joined: time.Now()})
+	return f.Ledger.Save(ledger.Member{Name: name, Key: public.Marshal(), Rescue: rescue, Joined: time.Now()})
 }

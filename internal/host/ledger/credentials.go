@@ -1,5 +1,8 @@
 package ledger
 
+// credentialTables hold all that lets a name in.
+var credentialTables = []string{"members", "invitations", "keys"}
+
 // Credentials counts what lets one name in.
 type Credentials struct {
 	// Keys are a machine's or a reader's own, including those in built images.

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"playpen/storage"
 )
 
 // A Folder says where a host keeps its state.
 type Folder interface {
-	// Ledger is the path of the database.
+	// Ledger is the path of the database, directly in the folder that playpen-serve locks.
 	Ledger() string
 	// Spool is a folder that is made only after the ledger. It shows that the host has had one.
 	Spool() string
@@ -45,11 +46,17 @@ func OpenIn(host Folder) (*Ledger, error) {
 	return l, nil
 }
 
-// Replace gives a host an empty ledger in the place of one that is lost. The caller
-// must hold the lock of the host's folder, so that no server has the old one open.
+// Replace gives a host an empty ledger in the place of one that is lost.
 func Replace(host Folder) error {
 	path := host.Ledger()
-	err := checkPresent(path)
+	lock, err := storage.TryLock(filepath.Dir(path))
+	if errors.Is(err, storage.ErrLocked) {
+		return errors.New("playpen-serve has the old ledger open; stop it first")
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	err = checkPresent(path)
 	if err == nil {
 		return fmt.Errorf("the ledger %s is there; if it is damaged beyond repair, move it away first", path)
 	}

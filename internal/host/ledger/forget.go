@@ -30,36 +30,34 @@ func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
 	}
 }
 
-// Forget removes runs that have ended, and in the same step gives their machines the budget back.
-func (l *Ledger) Forget(ids ...string) error {
-	return l.write(func(tx *sql.Tx) error {
-		for _, id := range ids {
-			if err := keepStart(tx, id); err != nil {
-				return err
-			}
-			var machine string
-			var stored int64
-			err := tx.QueryRow("DELETE FROM runs WHERE id = ? AND final RETURNING coalesce(record ->> 'machine', ''), stored", id).Scan(&machine, &stored)
-			if errors.Is(err, sql.ErrNoRows) {
-				continue
-			} else if err != nil {
-				return err
-			}
-			if _, err := tx.Exec("DELETE FROM bundles WHERE id = ?", id); err != nil {
-				return err
-			}
-			if err := charge(tx, machine, -stored); err != nil {
-				return err
-			}
+// Forget is Apply for Change.Forget alone.
+func (l *Ledger) Forget(ids ...string) error { return l.Apply(Change{Forget: ids}) }
+
+func forget(tx *sql.Tx, ids []string) error {
+	const remove = "DELETE FROM runs WHERE id = ? AND final RETURNING coalesce(record ->> 'machine', ''), stored"
+	for _, id := range ids {
+		if err := keepStart(tx, id); err != nil {
+			return err
 		}
-		return dropOldStarts(tx)
-	})
+		var machine string
+		var stored int64
+		err := tx.QueryRow(remove, id).Scan(&machine, &stored)
+		if errors.Is(err, sql.ErrNoRows) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if _, err := tx.Exec("DELETE FROM bundles WHERE id = ?", id); err != nil {
+			return err
+		}
+		if err := charge(tx, machine, -stored); err != nil {
+			return err
+		}
+	}
+	return dropOldStarts(tx)
 }
 
 // Rebundle gives a run another bundle of the same statement.
 func (l *Ledger) Rebundle(id string, bundle []byte) error {
-	return l.write(func(tx *sql.Tx) error {
-		_, err := tx.Exec("UPDATE bundles SET bundle = ? WHERE id = ?", bundle, id)
-		return err
-	})
+	return l.Save(statement("UPDATE bundles SET bundle = ? WHERE id = ?", bundle, id))
 }

@@ -16,20 +16,21 @@ CREATE TABLE keys (
 ) STRICT;
 `
 
-// AddKey admits one more key for the machine m.Name, beside those that it has. Unless
-// it is a stick's key, a machine that is not a member becomes one.
-func (l *Ledger) AddKey(m Member) error {
-	return l.write(func(tx *sql.Tx) error {
-		var known bool
-		if err := tx.QueryRow("SELECT count(*) FROM members WHERE name = ?", m.Name).Scan(&known); err != nil {
-			return err
-		}
-		if !known && !m.Rescue {
-			return addMember(tx, m)
-		}
-		_, err := tx.Exec("INSERT INTO keys VALUES (?, ?, ?, ?)", m.Key, m.Name, m.Rescue, m.Joined.Unix())
+// save admits m's key, unless m has it already. A machine that is a member gets it beside the keys
+// that it has. Any other becomes a member, unless the key is a rescue stick's.
+func (m Member) save(tx *sql.Tx) error {
+	const query = `SELECT
+		EXISTS (SELECT 1 FROM members WHERE name = ?1),
+		EXISTS (SELECT 1 FROM members WHERE name = ?1 AND key = ?2 UNION SELECT 1 FROM keys WHERE name = ?1 AND key = ?2)`
+	var isMember, hasKey bool
+	if err := tx.QueryRow(query, m.Name, m.Key).Scan(&isMember, &hasKey); err != nil || hasKey {
 		return err
-	})
+	}
+	// The table of added keys cannot mark a reader, so a key in it would be a machine's.
+	if m.Reader || !isMember && !m.Rescue {
+		return addMember(tx, m)
+	}
+	return statement("INSERT INTO keys VALUES (?, ?, ?, ?)", m.Key, m.Name, m.Rescue, m.Joined.Unix()).save(tx)
 }
 
 // HasStick reports whether a rescue stick was made for that machine and is not revoked.

@@ -1,5 +1,6 @@
 // Package ledger is the host's durable memory of runs, keys and invitations, in
-// SQLite. Several processes may have it open. A write that returns nil is on disk.
+// SQLite. Any process may read it. Only the one that holds the lock of the host's folder
+// writes it: playpen-serve, or a command while that is down. A write that returns nil is on disk.
 package ledger
 
 import (

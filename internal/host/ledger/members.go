@@ -3,7 +3,6 @@ package ledger
 import (
 	"database/sql"
 	"errors"
-	"fmt"
 	"time"
 
 	"playpen/storage"
@@ -59,37 +58,6 @@ func addMember(tx *sql.Tx, m Member) error {
 		return err
 	}
 	_, err := tx.Exec("INSERT INTO members VALUES (?, ?, ?, ?)", m.Name, m.Key, m.Reader, m.Joined.Unix())
-	return err
-}
-
-// RemoveMember forgets the keys and the invitation of that name, or returns ErrNotFound.
-func (l *Ledger) RemoveMember(name string) error {
-	return l.write(func(tx *sql.Tx) error {
-		var removed int64
-		for _, table := range []string{"members", "invitations", "keys"} {
-			result, err := tx.Exec(fmt.Sprintf("DELETE FROM %s WHERE name = ?", table), name)
-			if err != nil {
-				return err
-			}
-			n, _ := result.RowsAffected()
-			removed += n
-		}
-		if removed == 0 {
-			return ErrNotFound
-		}
-		return nil
-	})
-}
-
-// Invite records the digest of an invitation's secret, in place of any earlier one for name.
-func (l *Ledger) Invite(name string, secret storage.Digest, expires time.Time) error {
-	_, err := l.db.Exec("INSERT OR REPLACE INTO invitations VALUES (?, ?, ?)", name, secret[:], expires.Unix())
-	return err
-}
-
-// Uninvite forgets the invitation with that secret, if there is one.
-func (l *Ledger) Uninvite(secret storage.Digest) error {
-	_, err := l.db.Exec("DELETE FROM invitations WHERE secret = ?", secret[:])
 	return err
 }
 

@@ -8,6 +8,30 @@ import (
 // A Record is a row that can be saved by itself, or in one step with a run.
 type Record interface{ save(*sql.Tx) error }
 
+type recordFunc func(*sql.Tx) error
+
+func (f recordFunc) save(tx *sql.Tx) error { return f(tx) }
+
+// statement returns a Record that executes one SQL statement.
+func statement(query string, args ...any) Record {
+	return recordFunc(func(tx *sql.Tx) error {
+		_, err := tx.Exec(query, args...)
+		return err
+	})
+}
+
+// deletion returns a Record that deletes the rows of that name from the tables.
+func deletion(name string, tables ...string) Record {
+	return recordFunc(func(tx *sql.Tx) error {
+		for _, table := range tables {
+			if _, err := tx.Exec("DELETE FROM "+table+" WHERE name = ?", name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // Save saves all the records or none.
 func (l *Ledger) Save(records ...Record) error {
 	return l.write(func(tx *sql.Tx) error { return saveAll(tx, records) })

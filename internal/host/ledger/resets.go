@@ -3,7 +3,6 @@ package ledger
 import (
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"strings"
 	"time"
 
@@ -79,12 +78,8 @@ func (l *Ledger) PlansFor(name string) (plans []Plan, _ error) {
 // A Retirement is a Record that forgets a machine: its keys, its plan and its wear.
 type Retirement string
 
-func (r Retirement) save(tx *sql.Tx) (err error) {
-	for _, table := range []string{"members", "invitations", "keys", "plans", "wear"} {
-		_, next := tx.Exec("DELETE FROM "+table+" WHERE name = ?", string(r))
-		err = errors.Join(err, next)
-	}
-	return err
+func (r Retirement) save(tx *sql.Tx) error {
+	return saveAll(tx, []Record{deletion(string(r), credentialTables...), deletion(string(r), "plans", "wear")})
 }
 
 // Wear is what a machine has been through since its last reset. Only the host writes it.

@@ -10,10 +10,9 @@ import (
 	"sync"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
 	"playpen/internal/host/ledger"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/refusal"
 	"playpen/storage/bucket"
 	"playpen/storage/share"
 )
@@ -21,7 +20,7 @@ import (
 // A Client works with one host. It is safe for concurrent use.
 type Client struct {
 	Home   home.Host
-	Socket api.Socket
+	Socket socket.Client
 	Share  share.Share
 	Bucket bucket.Store
 
@@ -43,7 +42,7 @@ func New(h home.Host) *Client {
 		return bucket.NewService(bucket.Settings(settings))
 	})
 	results := bucket.Store{Dir: bucket.Dir(h.Bucket()), Outside: outside}
-	return &Client{Home: h, Socket: api.Socket(h.Socket()), Share: h.Share(), Bucket: results}
+	return &Client{Home: h, Socket: socket.Client(h.Socket()), Share: h.Share(), Bucket: results}
 }
 
 // Ledger opens the ledger at its first use. A plain run never needs it.
@@ -103,25 +102,4 @@ func (c *Client) HoldShare(ctx context.Context) (release func(), _ error) {
 		return func() {}, nil
 	}
 	return c.Share.Hold(ctx)
-}
-
-// RemoveWorkspace destroys a workspace, stops its runs and frees its name.
-func (c *Client) RemoveWorkspace(ctx context.Context, name string) error {
-	missing := refusal.NoSuchWorkspace.With(refusal.Fields{"workspace": name})
-	if !c.Home.Exists() {
-		return missing
-	}
-	err := c.Socket.RemoveWorkspace(ctx, name)
-	if !errors.Is(err, api.ErrDown) {
-		return err
-	}
-	// Its machine is told when it next connects.
-	l, err := c.Ledger()
-	if err == nil {
-		err = l.RemoveWorkspace(name)
-	}
-	if errors.Is(err, ledger.ErrNotFound) {
-		return missing
-	}
-	return err
 }

@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
 	"playpen/storage"
@@ -62,7 +62,7 @@ func (f *Follower) Wait(ctx context.Context) (job.Run, error) {
 	for waited, pause := time.Duration(0), time.Duration(0); ; waited += pause {
 		before, since := f.at, time.Now()
 		run, err := f.copy(ctx, true)
-		if !errors.Is(err, api.ErrDown) {
+		if !errors.Is(err, socket.ErrDown) {
 			return run, err
 		}
 		if f.at != before || time.Since(since) > time.Second {
@@ -119,7 +119,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 		return err
 	})
 	meter.Report(ctx, meter.Progress{})
-	if errors.Is(err, api.ErrDown) { // What has ended can be read without it.
+	if errors.Is(err, socket.ErrDown) { // What has ended can be read without it.
 		if stored, findErr := f.client.Find(f.ID); findErr == nil && stored.State.Final() {
 			run, err = stored, nil
 		}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 )
 
@@ -39,14 +39,14 @@ func retireUnlikeServer(ctx context.Context, h home.Host) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	socket := api.Socket(h.Socket())
+	server := socket.Client(h.Socket())
 	for asked := false; ; asked = true {
-		status, err := socket.Status(ctx)
+		status, err := server.Status(ctx)
 		if err != nil || !status.OnDemand {
 			return
 		}
 		if !asked {
-			_ = socket.StepAside(ctx)
+			_ = server.StepAside(ctx)
 		}
 		if status.Machines[job.LocalMachine] == job.Busy {
 			return

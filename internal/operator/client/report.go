@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/storage"
 )
@@ -97,7 +97,7 @@ func (c *Client) Show(ctx context.Context, run job.Run, withLogs bool) (Report, 
 		now, err := f.SoFar(ctx)
 		if err == nil {
 			run = now
-		} else if !errors.Is(err, api.ErrDown) {
+		} else if !errors.Is(err, socket.ErrDown) {
 			return Report{}, err
 		}
 	}

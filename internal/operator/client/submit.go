@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/api"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/signing"
@@ -138,7 +138,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	if err != nil {
 		f.Release()
 	}
-	if errors.Is(err, api.ErrDown) && !f.local {
+	if errors.Is(err, socket.ErrDown) && !f.local {
 		_, mistake := c.Home.Config() // A mistyped setting may be why the server did not start.
 		err = cmp.Or[error](mistake, refusal.ServerDown.With(nil))
 	}
@@ -179,7 +179,7 @@ func (f *Follower) queue(ctx context.Context, signer *signing.Signer, d *Draft) 
 		// This call is never cut short, because the caller must learn whether there is a run to cancel.
 		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, d.wait, inputSize, d.Job.Picked)
 	})
-	if errors.Is(err, api.ErrDown) {
+	if errors.Is(err, socket.ErrDown) {
 		// The server may have recorded the run, and ended before it could say so.
 		if _, findErr := c.Find(f.ID); findErr == nil {
 			return nil
@@ -193,7 +193,7 @@ func (f *Follower) withServer(ctx context.Context, call func() error) error {
 	// It takes several tries when a server that was started on demand is just stopping.
 	for tries := 0; ; tries++ {
 		err := call()
-		if !errors.Is(err, api.ErrDown) || !f.local || tries == 5 {
+		if !errors.Is(err, socket.ErrDown) || !f.local || tries == 5 {
 			return err
 		}
 		if err := startServer(ctx, f.client.Home); err != nil {

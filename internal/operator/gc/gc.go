@@ -5,98 +5,166 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 	"time"
 
+	"playpen/internal/cli/console"
 	"playpen/internal/host/ledger"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
-	"playpen/storage/share"
 )
 
-// Options say where a host keeps things, and what to remove.
+// forgetBatch is how many runs are removed from the ledger in one write.
+const forgetBatch = 256
+
+// Options say what to remove.
 type Options struct {
-	Ledger *ledger.Ledger
-	Share  share.Share
-	// Drop removes a run's objects from the bucket.
-	Drop func(id string) error
-	// InUse says whether someone is still reading or adding to a run that has ended.
-	InUse func(job.Run) (bool, error)
-
-	Home, Spool, Landed string
-	// Drafts lists more folders that may hold drafts, at any depth.
-	Drafts []string
-
 	// Before is when a run must have ended to be removed. The zero time removes none.
-	Before time.Time
-	DryRun bool
-	// Waiting is called if the share stays in use for a while.
-	Waiting func()
+	Before time.Time `json:"-"`
+	DryRun bool      `json:"dry_run"`
 }
 
-// A Tally counts things and their size.
-type Tally struct {
+// A tally counts things and their size.
+type tally struct {
 	Count int   `json:"count"`
 	Bytes int64 `json:"bytes"`
 }
 
-func (t *Tally) add(bytes int64) { t.Count, t.Bytes = t.Count+1, t.Bytes+bytes }
+func (t *tally) add(bytes int64) { t.Count, t.Bytes = t.Count+1, t.Bytes+bytes }
 
-// A Report says what was removed, or would be.
-type Report struct {
-	Runs      Tally `json:"runs"`
-	Content   Tally `json:"content"`
-	Leftovers Tally `json:"leftovers"`
-	// Kept is the runs that stay, and the size of their results.
-	Kept Tally `json:"kept"`
-}
-
+// A collector is one collection. Its exported fields are the report of what was removed, or would be.
 type collector struct {
 	Options
-	Report
+	Bytes     int64 `json:"bytes"`
+	Runs      tally `json:"runs"`
+	Content   tally `json:"content"`
+	Leftovers tally `json:"leftovers"`
+	// Kept is the runs that stay, and the size of their results.
+	Kept tally `json:"kept"`
+
+	client *client.Client
+	// ledger is only read. Changes go through the client.
+	ledger *ledger.Ledger
+	out    console.Printer
 	// expired has the runs that a dry run would have removed.
 	expired map[string]bool
 }
 
-// Collect removes the runs that are old enough, then the content that no name and no
-// remaining run needs, and what interrupted commands left. It may be cut short at any
-// point and run again. Only one may run at a time. The Report holds even with an error.
-func Collect(ctx context.Context, o Options) (Report, error) {
-	c := &collector{Options: o, expired: map[string]bool{}}
+// Collect removes the runs that are old enough, then the content that no name and no remaining run needs, and what
+// interrupted commands left. It may be cut short at any point and run again. It reports what it did, even if it fails.
+func Collect(ctx context.Context, host *client.Client, out console.Printer, o Options) error {
+	if _, err := host.Home.Config(); err != nil { // A newer folder may hold what we would take for garbage.
+		return err
+	}
+	l, err := host.Ledger()
+	if err != nil {
+		return err
+	}
+	lock, err := Lock(ctx, host, out)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	c := &collector{Options: o, client: host, ledger: l, out: out, expired: map[string]bool{}}
 	// Leftovers go first, as the ledger cannot be written on a full disk.
-	err := errors.Join(c.sweepLeftovers(), c.expire(ctx), c.sweepShare(ctx))
-	return c.Report, err
+	err = errors.Join(c.sweepLeftovers(), c.expire(ctx), c.sweepShare(ctx))
+	c.Bytes = c.Runs.Bytes + c.Content.Bytes + c.Leftovers.Bytes
+	reportErr := out.Report(c, "%s", c.summary())
+	if earlier := host.Bucket.Earlier(); c.Runs.Count > 0 && len(earlier) > 0 {
+		out.Say("results in %s stay there, though their runs are counted; gc deletes only in the bucket that is set",
+			strings.Join(earlier, " and "))
+	}
+	if err == nil && o.Before.IsZero() && c.Kept.Count > 0 && !out.AsJSON {
+		out.Say("kept %s with %s of results; --older-than 30d removes old ones",
+			text.Count(c.Kept.Count, "run"), text.Size(c.Kept.Bytes))
+	}
+	return errors.Join(err, reportErr)
 }
 
-// expire removes a run's objects before its record, so that none is left with no record to find it by.
+func (c *collector) summary() string {
+	var parts []string
+	nouns := []string{"run", "unused file", "leftover"}
+	for i, t := range []tally{c.Runs, c.Content, c.Leftovers} {
+		if t.Count > 0 {
+			parts = append(parts, fmt.Sprintf("%s (%s)", text.Count(t.Count, nouns[i]), text.Size(t.Bytes)))
+		}
+	}
+	switch {
+	case len(parts) == 0:
+		return "nothing to remove"
+	case c.DryRun:
+		return fmt.Sprintf("would free %s: %s", text.Size(c.Bytes), strings.Join(parts, ", "))
+	}
+	return fmt.Sprintf("freed %s: %s", text.Size(c.Bytes), strings.Join(parts, ", "))
+}
+
+// Lock waits for any other collection or rotation of keys to end, and keeps them out until it is closed.
+func Lock(ctx context.Context, c *client.Client, out console.Printer) (io.Closer, error) {
+	blobs := string(c.Share.Blobs())
+	if err := storage.MakeDir(blobs); err != nil {
+		return nil, err
+	}
+	return storage.Lock(ctx, blobs, false, func() { out.Say("waiting for another `playpen gc` or `playpen keys rotate`") })
+}
+
+// SeizeShare waits until no other command uses the share, and keeps them out until release is called.
+func SeizeShare(ctx context.Context, c *client.Client, out console.Printer) (release func(), _ error) {
+	return c.Share.Seize(ctx, func() { out.Say("waiting for a command that is adding to the share, or restoring from it") })
+}
+
+// expire removes a run's objects before its record, so that no object is left without a record to find it by.
 func (c *collector) expire(ctx context.Context) error {
 	if c.Before.IsZero() {
 		return nil
 	}
 	var dropped []string
 	forget := func() error {
+		if c.DryRun {
+			return nil
+		}
 		defer func() { dropped = nil }()
-		return c.Ledger.Forget(dropped...)
+		return c.client.Apply(context.WithoutCancel(ctx), ledger.Change{Forget: dropped})
 	}
-	_, err := c.Ledger.Walk(0, func(run job.Run) error {
+	// An empty change shows whether the server takes changes, before any result is deleted.
+	if err := forget(); err != nil {
+		return err
+	}
+	_, err := c.ledger.Walk(0, func(run job.Run) error {
 		if !run.State.Final() || !run.Finished.Before(c.Before) {
 			return ctx.Err()
 		}
-		if inUse, err := c.InUse(run); err != nil || inUse {
+		if inUse, err := c.inUse(ctx, run); err != nil || inUse {
 			return err
 		}
 		if c.DryRun {
 			c.expired[run.ID] = true
-		} else if err := c.Drop(run.ID); err != nil {
+		} else if err := c.client.Bucket.Drop(run.ID); err != nil {
 			return fmt.Errorf("cannot remove the results of run %s: %w", run.ID, err)
 		} else {
 			dropped = append(dropped, run.ID)
 		}
-		if c.Runs.add(run.StoredBytes); len(dropped) == 256 {
+		c.Runs.add(run.StoredBytes)
+		if len(dropped) == forgetBatch {
 			return forget()
 		}
 		return ctx.Err()
 	})
 	return errors.Join(err, forget())
+}
+
+// inUse reports whether a run is yet to be landed, or was lost and its machine may be delivering it now.
+func (c *collector) inUse(ctx context.Context, run job.Run) (bool, error) {
+	if run.Open() {
+		status, err := c.client.Socket.Status(ctx)
+		if err != nil && !errors.Is(err, socket.ErrDown) || status.Machines[run.Machine] == job.Busy {
+			return true, err
+		}
+	}
+	return c.client.Attended(run.ID)
 }
 
 // sweepShare does most of its reading before it seizes the share, and then only what is new.
@@ -105,7 +173,7 @@ func (c *collector) sweepShare(ctx context.Context) error {
 	if err := m.mark(ctx); err != nil {
 		return err
 	}
-	release, err := c.Share.Seize(ctx, c.Waiting)
+	release, err := SeizeShare(ctx, c.client, c.out)
 	if err != nil {
 		return err
 	}
@@ -113,7 +181,7 @@ func (c *collector) sweepShare(ctx context.Context) error {
 	if err := m.mark(ctx); err != nil {
 		return err
 	}
-	blobs, leftovers, err := c.Share.Garbage(func(d storage.Digest) bool { return m.needed[d] })
+	blobs, leftovers, err := c.client.Share.Garbage(func(d storage.Digest) bool { return m.needed[d] })
 	if err != nil {
 		return err
 	}

@@ -16,13 +16,14 @@ import (
 	"playpen/storage"
 )
 
-// draftPatience is how long a draft that no lock covers may go unwritten.
-const draftPatience = time.Hour
+// maxDraftAge is how long a draft that no lock covers may go unwritten.
+const maxDraftAge = time.Hour
 
 func (c *collector) sweepLeftovers() error {
-	err := errors.Join(c.sweep(c.Home, isOldDraft), c.sweep(c.Spool, c.isStaleLog), c.sweep(c.Landed, isStaleRecord))
-	for _, top := range c.Drafts {
-		// The slash leads through a link.
+	h := c.client.Home
+	err := errors.Join(c.sweep(string(h), isOldDraft), c.sweep(h.Spool(), c.isStaleLog), c.sweep(h.Landed(), isStaleRecord))
+	for _, top := range []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")} {
+		// The trailing slash makes the walk follow top if it is a symbolic link.
 		_ = filepath.WalkDir(top+"/", func(path string, _ fs.DirEntry, _ error) error {
 			if isOldDraft(path) {
 				err = errors.Join(err, c.remove(&c.Leftovers, path))
@@ -52,12 +53,12 @@ func isOldDraft(path string) bool {
 		return false
 	}
 	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > draftPatience
+	return err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > maxDraftAge
 }
 
 func (c *collector) isStaleLog(path string) bool {
 	id, _, _ := strings.Cut(filepath.Base(path), ".")
-	run, err := c.Ledger.Run(id)
+	run, err := c.ledger.Run(id)
 	return job.IsID(id) && errors.Is(err, ledger.ErrNotFound) || err == nil && run.State.Final() && !run.Open()
 }
 
@@ -74,9 +75,12 @@ func isStaleRecord(path string) bool {
 
 // sweepBuilds needs the share seized, since a build holds it from making its folder until it has locked that.
 func (c *collector) sweepBuilds() error {
-	return c.sweep(c.Home, func(path string) bool {
+	return c.sweep(string(c.client.Home), func(path string) bool {
 		number, ok := strings.CutPrefix(filepath.Base(path), "build-")
-		if info, err := os.Lstat(path); !ok || number == "" || strings.Trim(number, "0123456789") != "" || err != nil || !info.IsDir() {
+		if !ok || number == "" || strings.Trim(number, "0123456789") != "" {
+			return false
+		}
+		if info, err := os.Lstat(path); err != nil || !info.IsDir() {
 			return false
 		}
 		lock, err := storage.TryLock(path)
@@ -85,14 +89,14 @@ func (c *collector) sweepBuilds() error {
 }
 
 // remove removes files or folders, and counts them. It goes on past one that it cannot remove.
-func (c *collector) remove(tally *Tally, paths ...string) (first error) {
+func (c *collector) remove(total *tally, paths ...string) (first error) {
 	for _, path := range paths {
 		size, err := sizeOf(path)
 		if err == nil && !c.DryRun {
 			err = os.RemoveAll(path)
 		}
 		if err == nil {
-			tally.add(size)
+			total.add(size)
 		} else if first == nil && !errors.Is(err, fs.ErrNotExist) {
 			first = fmt.Errorf("cannot remove %s: %w", path, err)
 		}

@@ -16,19 +16,21 @@ import (
 type marker struct {
 	*collector
 	needed map[storage.Digest]bool
-	// read has the indexes whose content is marked, and place is how far the ledger is.
-	read  map[storage.Ref]bool
-	place int64
+	// read has the indexes whose content is marked.
+	read map[storage.Ref]bool
+	// position is how far the ledger has been read.
+	position int64
 }
 
 // mark adds what has come since it was last called.
 func (m *marker) mark(ctx context.Context) error {
-	versions, err := m.Share.Versions()
+	versions, err := m.client.Share.Versions()
 	if err != nil {
 		return fmt.Errorf("no content was removed: %w", err)
 	}
 	for _, v := range versions {
-		switch m.needed[v.Bundle.Digest] = true; v.Kind {
+		m.needed[v.Bundle.Digest] = true
+		switch v.Kind {
 		case share.Rotations:
 		case share.Images:
 			err = m.markChunks(ctx, v.Index)
@@ -42,13 +44,13 @@ func (m *marker) mark(ctx context.Context) error {
 			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
 		}
 	}
-	m.place, err = m.Ledger.Walk(m.place, func(run job.Run) error {
+	m.position, err = m.ledger.Walk(m.position, func(run job.Run) error {
 		if m.expired[run.ID] {
 			return nil
 		}
 		m.Kept.add(run.StoredBytes)
 		m.needed[run.Stdin.Digest] = true
-		// Without its index a run cannot start, and what mends that adds its files too.
+		// A run whose index is damaged cannot start. Adding its input again restores the index and the files alike.
 		if err := m.markFiles(ctx, run.Index); err != nil && !isDamage(err) {
 			return fmt.Errorf("no content was removed, as there is no telling what run %s needs: %w", run.ID, err)
 		}
@@ -65,7 +67,7 @@ func (m *marker) markFiles(ctx context.Context, ref storage.Ref) error {
 	if m.read[ref] {
 		return nil
 	}
-	index, err := tree.Read(ctx, m.Share.Blobs(), ref)
+	index, err := tree.Read(ctx, m.client.Share.Blobs(), ref)
 	if err != nil {
 		return err
 	}
@@ -80,7 +82,7 @@ func (m *marker) markChunks(ctx context.Context, ref storage.Ref) error {
 	if m.read[ref] {
 		return nil
 	}
-	index, err := provisioning.ReadIndex(ctx, m.Share.Blobs(), ref)
+	index, err := provisioning.ReadIndex(ctx, m.client.Share.Blobs(), ref)
 	if err != nil {
 		return err
 	}
