@@ -88,6 +88,6 @@ func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles fu
 		return nil, badBlock("cannot save the code: %w; choose another name", err)
 	}
 	// All that is in the folder was chosen already, so no rule may leave it out.
-	r.Target, r.Entry, r.Lang, r.Exclude = dir, b.Filename, b.Language, []string{"!*"}
+	r.Target, r.Entry, r.Lang, r.SendAll = dir, b.Filename, b.Language, true
 	return call.Run(ctx, r)
 }

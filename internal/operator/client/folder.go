@@ -17,7 +17,7 @@ func (g *gatherer) addFolder(source, dest string, extra bool) error {
 	if g.isSecret(source) {
 		return errSecret(source)
 	}
-	options := ignore.Options{Exclude: g.Exclude}
+	options := ignore.Options{Exclude: g.Exclude, All: g.SendAll && !extra}
 	if !extra && g.Entry != "" {
 		inside, _ := filepath.Rel(source, g.Entry)
 		options.Named = []string{g.Entry, inside}

@@ -31,6 +31,8 @@ type Input struct {
 	Stdin     io.Reader `json:"-"`
 
 	Exclude []string `json:"exclude"`
+	// SendAll sends every file of a folder, whatever its rules say.
+	SendAll bool     `json:"-"`
 	Entry   string   `json:"entry"`
 	Lang    string   `json:"lang"`
 	Collect []string `json:"collect"`

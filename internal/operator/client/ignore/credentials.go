@@ -1,16 +1,20 @@
 package ignore
 
 import (
+	"bytes"
+	"io"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"playpen/storage"
 )
 
 // credentialNames are globs for the files and folders in which well-known tools keep keys, tokens and passwords.
 var credentialNames = []string{
 	".env*", ".ssh", ".gnupg", ".password-store", "*.kdbx", "*.ppk", "cosign.key",
-	"id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk",
+	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", `id_rsa[_\-]*`, `id_ecdsa[_\-]*`, `id_ed25519[_\-]*`,
 	".aws", ".azure", ".kube", ".oci", ".boto", ".s3cfg", "rclone.conf", ".dockercfg", ".vault-token",
 	"credentials.json", ".credentials.json", "application_default_credentials.json",
 	"client_secret*.json", "service-account*.json", "service_account*.json",
@@ -36,7 +40,26 @@ func IsCredential(file string) bool {
 		return matched
 	}
 	endsPath := func(ending string) bool { return strings.HasSuffix(file, ending) }
-	return slices.ContainsFunc(credentialNames, matchesName) || slices.ContainsFunc(credentialEndings, endsPath)
+	wellKnown := slices.ContainsFunc(credentialNames, matchesName) || slices.ContainsFunc(credentialEndings, endsPath)
+	return wellKnown && path.Ext(name) != ".pub"
+}
+
+// mayBeCredential reports whether a file is of a kind that holds real secrets as often as it holds a test's.
+// Such a file is sent only if git tracks it.
+func mayBeCredential(file string) bool {
+	switch strings.ToLower(filepath.Ext(file)) {
+	case ".env", ".p12", ".pfx":
+		return true
+	case ".key", ".pem":
+		f, err := storage.OpenRegular(file)
+		if err != nil {
+			return false
+		}
+		defer f.Close()
+		start, _ := io.ReadAll(io.LimitReader(f, 64<<10))
+		return bytes.Contains(start, []byte("PRIVATE KEY"))
+	}
+	return false
 }
 
 // IsEnvTemplate reports whether a name is such as .env.example, which by custom holds no real values.

@@ -62,7 +62,8 @@ func TestGitignoreAgreesWithGit(t *testing.T) {
 
 func TestWhatGitTracksIsSentButCredentialsAreNot(t *testing.T) {
 	dir := t.TempDir()
-	write(t, dir, "app/.gitignore=*.csv\n.env*", "app/t.csv", "app/u.csv", "app/.env", "app/.env.example", "app/.env.sample",
+	write(t, dir, "app/.gitignore=*.csv\n.env*", "app/t.csv", "app/u.csv", "app/.env", "app/.env.example",
+		"app/.env.sample",
 		"app/.npmrc", "app/nested/t.csv", "app/nested/u.csv", "hook=#!/bin/sh\ntouch '"+dir+"/ran'")
 	git(t, dir, "init", "-q")
 	git(t, dir, "add", "-f", "app/t.csv", "app/.env", "app/.env.example", "app/.npmrc")

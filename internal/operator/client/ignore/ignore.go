@@ -1,5 +1,6 @@
 // Package ignore decides which files of a folder are sent to a machine. It leaves out clutter, well-known
-// credentials, and what the folder's .gitignore files list. A .playpenignore and --exclude have the last word.
+// credentials, and what the folder's .gitignore files list. A .playpenignore and --exclude have the last word,
+// but they bring a credential back only by spelling out its name.
 package ignore
 
 import (
@@ -37,15 +38,17 @@ type Options struct {
 	Named []string
 	// WithoutGit pays no heed to .gitignore files, or to what git tracks.
 	WithoutGit bool
+	// All sends everything. It is for a folder whose files have been chosen already.
+	All bool
 }
 
 // A Folder judges the entries of one folder. Paths start at the folder that was opened, and use slashes.
 type Folder struct {
-	top        string
-	withoutGit bool
-	own, git   []rule
-	named      map[string]bool
-	tracked    func() map[string]bool
+	top             string
+	all, withoutGit bool
+	own, git        []rule
+	named           map[string]bool
+	tracked         func() map[string]bool
 	// inherited is why this folder itself is left out. It is entered only for the exceptions in it.
 	inherited Reason
 	// waived is a reason that does not count in this folder, because the user asked for the folder in spite of it.
@@ -59,6 +62,9 @@ func Open(dir string, o Options) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{top: top, withoutGit: o.WithoutGit, named: map[string]bool{}, tracked: trackedBy(top, "")}
+	if o.All {
+		return &Folder{all: true}, nil
+	}
 	if IsCredential(top) {
 		f.waived = Credentials
 	}
@@ -92,14 +98,17 @@ func (f *Folder) readGitignore(base string) error {
 
 // Judge says why an entry of f is left out. A folder that gets None may still have entries that are left out.
 func (f *Folder) Judge(name string, isFolder bool) Reason {
-	name = norm.NFC.String(name)
-	if r, ok := lastMatch(f.own, name, isFolder); ok {
+	if f.all {
+		return None
+	}
+	reason := f.defaultReason(name, isFolder)
+	if r, ok := f.ownRule(name, isFolder, reason == Credentials); ok {
 		if r.bringsBack {
 			return None
 		}
 		return Excluded
 	}
-	reason := f.defaultReason(name, isFolder)
+	name = norm.NFC.String(name)
 	switch {
 	case reason == None || reason == Excluded:
 		return reason
@@ -113,15 +122,29 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 	return reason
 }
 
+// ownRule returns the user's rule that decides about an entry, if there is one.
+// With explicitOnly, no mere pattern can bring the entry back.
+func (f *Folder) ownRule(name string, isFolder, explicitOnly bool) (rule, bool) {
+	rules := f.own
+	if explicitOnly {
+		rules = slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return r.bringsBack && !r.isExplicit() })
+	}
+	return lastMatch(rules, norm.NFC.String(name), isFolder)
+}
+
 // defaultReason judges an entry as if the user had made no exception.
 func (f *Folder) defaultReason(name string, isFolder bool) Reason {
 	if slices.Contains(clutter, path.Base(name)) {
 		return Excluded
 	}
-	if f.inherited == Credentials || f.waived != Credentials && IsCredential(filepath.Join(f.top, name)) {
-		return Credentials
+	file, composed := filepath.Join(f.top, name), norm.NFC.String(name)
+	if f.waived != Credentials {
+		likely := !isFolder && mayBeCredential(file) && (f.withoutGit || !f.tracked()[composed])
+		if f.inherited == Credentials || IsCredential(file) || likely {
+			return Credentials
+		}
 	}
-	if r, ok := lastMatch(f.git, name, isFolder); ok && !r.bringsBack && f.waived != GitIgnored {
+	if r, ok := lastMatch(f.git, composed, isFolder); ok && !r.bringsBack && f.waived != GitIgnored {
 		return GitIgnored
 	}
 	return f.inherited
@@ -136,18 +159,22 @@ func (f *Folder) bringsBackBelow(folder string) bool {
 
 // Enter returns the rules for a folder in f that Judge did not leave out.
 func (f *Folder) Enter(name string) (*Folder, error) {
-	return f.enter(name, f.BringsBack(name, true))
+	if f.all {
+		return f, nil
+	}
+	r, ok := f.ownRule(name, true, f.defaultReason(name, true) == Credentials)
+	return f.enter(name, ok && r.bringsBack)
 }
 
-// BringsBack reports whether one of the user's own rules asks for the entry with a "!".
+// BringsBack reports whether one of the user's own rules spells out the entry after a "!".
 func (f *Folder) BringsBack(name string, isFolder bool) bool {
-	r, ok := lastMatch(f.own, norm.NFC.String(name), isFolder)
+	r, ok := f.ownRule(name, isFolder, true)
 	return ok && r.bringsBack
 }
 
 // EnterNamed is Enter for a folder that was asked for by name, so that being ignored by git does not empty it.
 func (f *Folder) EnterNamed(name string) (*Folder, error) {
-	if f.defaultReason(norm.NFC.String(name), true) == GitIgnored {
+	if f.defaultReason(name, true) == GitIgnored {
 		return f.enter(name, true)
 	}
 	return f.Enter(name)
@@ -155,7 +182,7 @@ func (f *Folder) EnterNamed(name string) (*Folder, error) {
 
 func (f *Folder) enter(name string, askedFor bool) (*Folder, error) {
 	inner := *f
-	inner.inherited = f.defaultReason(norm.NFC.String(name), true)
+	inner.inherited = f.defaultReason(name, true)
 	if askedFor && inner.inherited != None {
 		inner.waived, inner.inherited = inner.inherited, None
 	}

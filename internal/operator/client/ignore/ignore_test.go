@@ -53,8 +53,9 @@ func sent(t *testing.T, dir string, o Options) (names []string) {
 func TestRules(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, ".gitignore=\uFEFFdata/\r\n*.csv\r\n", "main.py", "a.csv", "data/b.csv", "data/c", "data/.netrc",
-		".ssh/id_rsa", ".ssh/known_hosts", ".aws/config", "sub/.NPMRC", "sub/.docker/config.json", "sub/config.json")
-	usual := []string{".gitignore", "main.py", "sub/config.json"}
+		".ssh/id_rsa", ".ssh/known_hosts", ".aws/config", "sub/.NPMRC", "sub/.docker/config.json", "sub/config.json",
+		"prod.env", "id_rsa_work", "id_rsa_work.pub", "server.key=-----BEGIN EC PRIVATE KEY-----", "ca.pem=CERTIFICATE")
+	usual := []string{".gitignore", "ca.pem", "id_rsa_work.pub", "main.py", "sub/config.json"}
 	for _, c := range []struct {
 		options Options
 		more    []string
@@ -66,6 +67,8 @@ func TestRules(t *testing.T) {
 		{Options{Exclude: []string{"!.ssh/known_hosts"}}, []string{".ssh/known_hosts"}},
 		{Options{Exclude: []string{"!.ssh"}}, []string{".ssh/id_rsa", ".ssh/known_hosts"}},
 		{Options{Exclude: []string{"!sub"}}, nil},
+		{Options{Exclude: []string{"!sub/**", "!*.json", "!*.key", "!.*/"}}, nil},
+		{Options{Exclude: []string{"!.aws/**", "!server.key"}}, []string{".aws/config", "server.key"}},
 	} {
 		want := slices.Sorted(slices.Values(slices.Concat(usual, c.more)))
 		if got := sent(t, dir, c.options); !slices.Equal(got, want) {

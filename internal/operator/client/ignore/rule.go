@@ -50,6 +50,17 @@ func (r rule) matches(name string, isFolder bool) bool {
 	return doublestar.MatchUnvalidated(r.glob, path.Base(name))
 }
 
+// isExplicit reports whether the rule spells out a name or a credential, and is no pattern such as *.json that may
+// match a secret by accident.
+func (r rule) isExplicit() bool {
+	for prefix := r.glob; prefix != "." && prefix != "/"; prefix = path.Dir(prefix) {
+		if IsCredential("/" + prefix) {
+			return true
+		}
+	}
+	return !strings.ContainsAny(path.Base(r.glob), "*?[{")
+}
+
 // lastMatch returns the rule that decides about a path, if there is one.
 func lastMatch(rules []rule, name string, isFolder bool) (rule, bool) {
 	for i := len(rules) - 1; i >= 0; i-- {
