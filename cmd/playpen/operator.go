@@ -10,14 +10,6 @@ import (
 	"playpen/internal/protocol/job"
 )
 
-// An operator is the client of the host in $PLAYPEN_HOME.
-type operator struct {
-	*client.Client
-	home home.Host
-}
-
-func newOperator(h home.Host) operator { return operator{client.New(h), h} }
-
 // withSession makes the action of a verb that takes least to most arguments. The host need not be set up.
 func withSession(least, most int, action func(*cli.Context, terminal.Session, []string) error) cli.ActionFunc {
 	return func(c *cli.Context) error {

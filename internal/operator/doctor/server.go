@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	serverPatience = 15 * time.Second
-	restartServer  = "restart playpen-serve"
+	serverTimeout = 15 * time.Second
+	restartServer = "restart playpen-serve"
 )
 
 // A serverState is what playpen-serve says of itself, or why it does not.
@@ -32,9 +32,10 @@ type serverState struct {
 func (s serverState) serving() bool { return s.err == nil && !s.OnDemand }
 
 func (d *doctor) askServer(ctx context.Context) (s serverState) {
-	ctx, cancel := context.WithTimeoutCause(ctx, serverPatience, errors.New("playpen-serve does not answer; restart it"))
+	ctx, cancel := context.WithTimeoutCause(ctx, serverTimeout, errors.New("playpen-serve does not answer; restart it"))
 	defer cancel()
-	if s.Status, s.err = d.Socket.Status(ctx); s.err == nil {
+	s.Status, s.err = d.Socket.Status(ctx)
+	if s.err == nil {
 		s.About, s.err = d.Socket.About(ctx)
 	}
 	return s
@@ -45,7 +46,8 @@ func (d *doctor) checkServer(s serverState, needed bool) {
 	down := map[bool]verdict{false: warning, true: faulty}[needed]
 	switch {
 	case errors.Is(s.err, socket.ErrDown), s.OnDemand:
-		d.add(down, "server", "start it with `playpen-serve`, or for good with `playpen-serve install`", "playpen-serve is not running, so only --local works")
+		d.add(down, "server", "start it with `playpen-serve`, or for good with `playpen-serve install`",
+			"playpen-serve is not running, so only --local works")
 	case !d.passes("server", s.err, restartServer):
 	case s.Release != version.String():
 		d.add(warning, "server", restartServer, "playpen-serve is version %s, and playpen %s", s.Release, version.String())
@@ -55,8 +57,9 @@ func (d *doctor) checkServer(s serverState, needed bool) {
 }
 
 func (d *doctor) checkSettings(config home.HostConfig, s serverState) {
-	if s.serving() && s.Settings != d.home.Fingerprint(config) {
-		d.add(warning, "server", restartServer, "the settings have changed since playpen-serve started, and it still uses the old ones")
+	if s.serving() && s.Settings != d.Home.Fingerprint(config) {
+		d.add(warning, "server", restartServer,
+			"the settings have changed since playpen-serve started, and it still uses the old ones")
 	}
 }
 
@@ -67,7 +70,7 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 	}
 	for i, what := range []string{"the share", "the embedded bucket"} {
 		if s.serving() {
-			c, err := (&net.Dialer{Timeout: serverPatience}).DialContext(ctx, "tcp", s.Ports[i])
+			c, err := (&net.Dialer{Timeout: serverTimeout}).DialContext(ctx, "tcp", s.Ports[i])
 			if d.passes("ports", err, "let the port through this computer's firewall, or "+restartServer) {
 				c.Close()
 				d.add(healthy, "ports", "", "%s answers on %s", what, s.Ports[i])
@@ -81,12 +84,15 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 			l.Close()
 			d.add(healthy, "ports", "", "%s is free for %s", address, what)
 		case errors.Is(err, syscall.EADDRNOTAVAIL):
-			d.add(faulty, "ports", "correct it with `playpen init --listen IP`", "listen is %s, which is not an address of this computer", config.Listen)
+			d.add(faulty, "ports", "correct it with `playpen init --listen IP`",
+				"listen is %s, which is not an address of this computer", config.Listen)
 			return
 		case errors.Is(err, syscall.EADDRINUSE):
-			d.add(faulty, "ports", "stop what holds it, or choose another with `playpen init --port N`", "%s, for %s, is in use by another program", address, what)
+			d.add(faulty, "ports", "stop what holds it, or choose another with `playpen init --port N`",
+				"%s, for %s, is in use by another program", address, what)
 		default:
-			d.add(faulty, "ports", "choose one above 1023 with `playpen init --port N`", "%s cannot be had for %s: %v", address, what, errors.Unwrap(err))
+			d.add(faulty, "ports", "choose one above 1023 with `playpen init --port N`",
+				"%s cannot be had for %s: %v", address, what, errors.Unwrap(err))
 		}
 	}
 }
@@ -104,7 +110,8 @@ func (d *doctor) checkAddresses(config home.HostConfig) {
 			d.add(warning, "addresses", "unless a router forwards it, give the present one with `playpen init --address HOST`",
 				"invitations carry %s, which this computer does not have", address)
 		} else if config.LoopbackOnly() {
-			d.add(warning, "addresses", "run `playpen init --listen 0.0.0.0`", "invitations carry %s, but the host listens only on %s", address, config.Listen)
+			d.add(warning, "addresses", "run `playpen init --listen 0.0.0.0`",
+				"invitations carry %s, but the host listens only on %s", address, config.Listen)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -11,18 +11,18 @@ import (
 	"playpen/storage/bucket"
 )
 
-const bucketPatience = 2 * time.Minute
+const bucketTimeout = 2 * time.Minute
 
 func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
-	settings, err := d.home.OutsideBucket(config)
+	settings, err := d.Home.OutsideBucket(config)
 	var outside *bucket.Service
 	if err == nil {
 		outside, err = bucket.NewService(bucket.Settings(settings))
 	}
-	if !d.passes("bucket", err, "correct [bucket] in "+d.home.ConfigFile()) {
+	if !d.passes("bucket", err, "correct [bucket] in "+d.Home.ConfigFile()) {
 		return
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, bucketPatience, errors.New("it does not answer"))
+	ctx, cancel := context.WithTimeoutCause(ctx, bucketTimeout, errors.New("it does not answer"))
 	defer cancel()
 	if outside == nil {
 		if excess, ok := d.probeEmbeddedBucket(ctx); ok {
@@ -58,8 +58,8 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 }
 
 func (d *doctor) probeEmbeddedBucket(ctx context.Context) (excess []string, ok bool) {
-	excess, err := bucket.Dir(d.home.Bucket()).Probe(ctx)
-	return excess, d.passes("bucket", err, "check that "+d.home.Bucket()+" is yours to write, and its disk has room")
+	excess, err := bucket.Dir(d.Home.Bucket()).Probe(ctx)
+	return excess, d.passes("bucket", err, "check that "+d.Home.Bucket()+" is yours to write, and its disk has room")
 }
 
 func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
@@ -67,15 +67,18 @@ func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
 	can := strings.Join(excess, ", ")
 	switch {
 	case len(excess) == 0 && settings.ViaHost:
-		d.add(healthy, "grants", "", "machines upload to the host, whose grant can write its own bytes and nothing else that was tried")
+		d.add(healthy, "grants", "",
+			"machines upload to the host, whose grant can write its own bytes and nothing else that was tried")
 	case len(excess) == 0:
 		d.add(healthy, "grants", "", "a grant can write its own bytes, and nothing else that was tried")
 	case slices.ContainsFunc(excess, bucket.NeedsNoGrant):
 		d.add(faulty, "grants", "turn off anonymous access to the bucket", "the bucket is open: a machine can %s", can)
 	case settings.GrantKey.ID == "":
-		d.add(faulty, "grants", "add a key that can only put to the credentials_file, under [grant] (docs/buckets.md has the policy), or "+relay,
+		d.add(faulty, "grants",
+			"add a key that can only put to the credentials_file, under [grant] (docs/buckets.md has the policy), or "+relay,
 			"a grant can do more than write its own bytes: it can %s", can)
 	default:
-		d.add(faulty, "grants", "take all rights but to put from the key under [grant], or "+relay, "a grant can do more than write its own bytes: it can %s", can)
+		d.add(faulty, "grants", "take all rights but to put from the key under [grant], or "+
+			relay, "a grant can do more than write its own bytes: it can %s", can)
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"slices"
@@ -27,9 +27,11 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 				"or accept it as it is with `playpen-reimage setup --new-baseline " + m.Name + "`"
 			d.add(warning, check, fix, "it has run an unconfined job, and takes only jobs that name it")
 		}
-		switch about, connected := s.Runners[m.Name]; {
+		about, connected := s.Runners[m.Name]
+		switch {
 		case m.State == job.Quarantined:
-			d.add(faulty, check, "mend the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+"`", "in quarantine, as its reset failed: %s", m.Error)
+			d.add(faulty, check, "mend the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+
+				"`", "in quarantine, as its reset failed: %s", m.Error)
 		case connected:
 			d.checkRunner(check, about)
 		case m.State == job.Resetting:
@@ -37,14 +39,16 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 		case !s.serving():
 			d.add(warning, check, "run this again once playpen-serve is running", "not checked")
 		default:
-			d.add(warning, check, "start `playpen-runner` there; if it does not connect, see what it and `playpen-runner doctor` say", "not connected")
+			d.add(warning, check, "start `playpen-runner` there; "+
+				"if it does not connect, see what it and `playpen-runner doctor` say", "not connected")
 		}
 	}
 }
 
 // checkRunner has only the machine's own word to go by.
 func (d *doctor) checkRunner(check string, a wire.About) {
-	const upgrade = "to upgrade it, `playpen revoke` it and `playpen invite` it again; then make its golden image anew, if it has one"
+	const upgrade = "to upgrade it, `playpen revoke` it and `playpen invite` it again; " +
+		"then make its golden image anew, if it has one"
 	switch a.Release {
 	case "":
 		d.add(warning, check, upgrade, "its runner does not tell its version")

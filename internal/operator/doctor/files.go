@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"io/fs"
@@ -11,7 +11,7 @@ import (
 
 func (d *doctor) checkKeys() {
 	whole, note := true, ""
-	for _, pair := range d.home.KeyPairs() {
+	for _, pair := range d.Home.KeyPairs() {
 		whole = d.passes("keys", pair.Err, "make it readable by you, or put it back from a backup") && whole
 		if pair.Locked {
 			note += "; the " + string(pair.Name) + " key has a password, and was not opened"
@@ -28,17 +28,18 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 	forbid := func(bits fs.FileMode, can, change string, paths ...string) {
 		for _, path := range paths {
 			if info, err := os.Stat(path); err == nil && info.Mode()&bits != 0 {
-				d.add(faulty, "permissions", "run `chmod "+change+" "+text.Quote(path)+"`", "other users can %s %s (mode %04o)", can, path, info.Mode().Perm())
+				d.add(faulty, "permissions", "run `chmod "+change+" "+text.Quote(path)+"`", "other users can %s %s (mode %04o)",
+					can, path, info.Mode().Perm())
 			}
 		}
 	}
-	forbid(0o022, "change", "go-w", string(d.home), d.home.Keys(), d.home.ConfigFile(), d.home.Ledger())
-	for _, pair := range d.home.KeyPairs() {
+	forbid(0o022, "change", "go-w", string(d.Home), d.Home.Keys(), d.Home.ConfigFile(), d.Home.Ledger())
+	for _, pair := range d.Home.KeyPairs() {
 		forbid(0o022, "change", "go-w", pair.Public)
 		forbid(0o066, "open", "600", pair.Private)
 	}
 	if file := config.Bucket.CredentialsFile; file != "" {
-		forbid(0o066, "open", "600", d.home.Resolve(file))
+		forbid(0o066, "open", "600", d.Home.Resolve(file))
 	}
 	if len(d.findings) == before {
 		d.add(healthy, "permissions", "", "no other user can read a secret or change a setting")
@@ -47,11 +48,13 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 
 func (d *doctor) checkSpace(config home.HostConfig) {
 	const fix = "free some space, as with `playpen gc --older-than 30d`"
-	free, err := storage.FreeSpace(string(d.home))
-	switch floor := config.MinFree.Bytes; {
-	case !d.passes("space", err, "check the disk that holds "+string(d.home)):
+	free, err := storage.FreeSpace(string(d.Home))
+	floor := config.MinFree.Bytes
+	switch {
+	case !d.passes("space", err, "check the disk that holds "+string(d.Home)):
 	case free < floor:
-		d.add(faulty, "space", fix+", or lower min_free", "%s is free, below min_free (%s), so the host takes no new work", text.Size(free), text.Size(floor))
+		d.add(faulty, "space", fix+", or lower min_free", "%s is free, below min_free (%s), so the host takes no new work",
+			text.Size(free), text.Size(floor))
 	case free/2 < floor:
 		d.add(warning, "space", fix, "%s is free, and the host takes no new work below %s", text.Size(free), text.Size(floor))
 	default:

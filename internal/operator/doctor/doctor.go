@@ -1,0 +1,114 @@
+// Package doctor checks a host, its bucket and its machines, and gives the next step for each fault.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/text"
+)
+
+// A verdict is how one check came out. Only a fault makes doctor fail.
+type verdict string
+
+const (
+	healthy verdict = "ok"
+	warning verdict = "warning"
+	faulty  verdict = "fault"
+)
+
+type finding struct {
+	Check  string  `json:"check"`
+	Status verdict `json:"status"`
+	Detail string  `json:"detail"`
+	// Fix is the next step. Every warning and fault has one.
+	Fix string `json:"fix,omitempty"`
+}
+
+// A doctor examines a host. It changes no setting and no key, and needs no running server.
+type doctor struct {
+	*client.Client
+	findings []finding
+}
+
+// Run prints what it finds, and returns an error if any of that is a fault.
+func Run(ctx context.Context, c *client.Client, out console.Printer) error {
+	d := &doctor{Client: c}
+	d.examine(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return d.report(out)
+}
+
+func (d *doctor) examine(ctx context.Context) {
+	if !d.Home.Exists() {
+		d.add(faulty, "config", "run `playpen init`, or set $PLAYPEN_HOME to the right folder",
+			"%s is not set up as a host", d.Home)
+		return
+	}
+	config, configErr := d.Home.Config()
+	if d.passes("config", configErr, "correct the file") {
+		d.add(healthy, "config", "", "%s", d.Home.ConfigFile())
+	}
+	d.checkKeys()
+	d.checkPermissions(config)
+	server := d.askServer(ctx)
+	machines, ledgerErr := d.machines(server)
+	d.checkServer(server, len(machines) > 0)
+	if configErr == nil {
+		d.checkSettings(config, server)
+		d.checkPorts(ctx, config, server)
+		d.checkAddresses(config)
+		d.checkSpace(config)
+		d.checkBucket(ctx, config)
+	}
+	restoreLedger := "put " + d.Home.Ledger() + " back from a backup, or move it away and run `playpen init --new-ledger`"
+	if d.passes("ledger", ledgerErr, restoreLedger) {
+		d.checkMachines(machines, server)
+	}
+}
+
+func (d *doctor) add(status verdict, check, fix, format string, args ...any) {
+	d.findings = append(d.findings, finding{Check: check, Status: status, Detail: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+// passes records err, if there is one, as a fault. Errors end in their next step; fix serves those that do not.
+func (d *doctor) passes(check string, err error, fix string) bool {
+	if err == nil {
+		return true
+	}
+	cause, step := err.Error(), ""
+	if at := strings.LastIndex(cause, "; "); at >= 0 && strings.Count(cause[at:], ")") <= strings.Count(cause[at:], "(") {
+		cause, step = cause[:at], cause[at+2:]
+	}
+	d.add(faulty, check, cmp.Or(step, fix), "%s", cause)
+	return false
+}
+
+func (d *doctor) report(out console.Printer) (err error) {
+	var rows [][]string
+	faults := 0
+	for _, f := range d.findings {
+		rows = append(rows, []string{string(f.Status), f.Check, f.Detail})
+		if f.Fix != "" {
+			rows = append(rows, []string{"", "", "→ " + f.Fix})
+		}
+		if f.Status == faulty {
+			faults++
+		}
+	}
+	if out.AsJSON {
+		err = out.JSON(d.findings)
+	} else {
+		err = out.Table(rows)
+	}
+	if err == nil && faults > 0 {
+		err = fmt.Errorf("found %s", text.Count(faults, "fault"))
+	}
+	return err
+}
