@@ -172,6 +172,11 @@ func TestLocalServerKeepsNothingOfItsFirstCaller(t *testing.T) {
 	r.playpen("machines").exits(0).shows("local")
 	r.inShell("ulimit -n 200; ulimit -t 500; nice -n 3 playpen run --local s.sh").exits(0).shows("200\n500\n")
 	r.playpen("run", "--local", "s.sh").exits(0).prints(usual + "\n")
+
+	busy := r.inShell("ulimit -n 200; exec playpen run --local " + r.write("long.sh", "echo up; sleep 600")).shows("up")
+	next := r.playpen("run", "--local", "s.sh").says("waiting for another local run")
+	busy.signal(os.Interrupt)
+	next.exits(0).prints(usual + "\n")
 }
 
 func TestFolderLeavesOutCredentialsAndWhatGitIgnores(t *testing.T) {

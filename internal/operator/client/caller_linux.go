@@ -5,27 +5,32 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// inheritance describes the limits and priorities that our child processes get from us. Most of them can be
-// lowered but not raised again, so a server cannot shake off those of the command that started it.
-func inheritance() string {
+func ownInheritance() (i inheritance) {
 	raiseFileLimit()
-	all := ""
-	for _, name := range []string{"limits", "cgroup", "oom_score_adj"} {
-		data, _ := os.ReadFile("/proc/self/" + name)
-		all += string(data)
+	for resource := range unix.RLIMIT_RTTIME + 1 {
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(resource, &limit)
+		i.Allowances = append(i.Allowances, limit.Cur, limit.Max)
 	}
+	// The system call returns 20 minus the nice value.
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
+	i.Allowances = append(i.Allowances, uint64(priority), uint64(runtime.NumCPU()))
+
 	status, _ := os.ReadFile("/proc/self/status")
-	fields := regexp.MustCompile(`(?m)^(Umask|Cpus_allowed|NoNewPrivs|Seccomp):.*$`).FindAllString(string(status), -1)
-	nice, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
+	fields := regexp.MustCompile(`(?m)^(Umask|Cpus_allowed|NoNewPrivs|Seccomp):.*$`).FindAll(status, -1)
+	cgroup, _ := os.ReadFile("/proc/self/cgroup")
+	oomScore, _ := os.ReadFile("/proc/self/oom_score_adj")
 	policy, _, _ := unix.Syscall(unix.SYS_SCHED_GETSCHEDULER, 0, 0, 0)
 	const ofProcess = 1
 	ioPriority, _, _ := unix.Syscall(unix.SYS_IOPRIO_GET, ofProcess, 0, 0)
-	return all + fmt.Sprintln(fields, nice, policy, ioPriority)
+	i.Other = fmt.Sprintf("%q %q %q %d %d", fields, cgroup, oomScore, policy, ioPriority)
+	return i
 }
 
 // keepFilesFromChildren stops the files that we inherited, such as the end of a pipe, from passing to a child.

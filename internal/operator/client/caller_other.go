@@ -4,6 +4,6 @@ package client
 
 // Only --local starts a server, and that needs Linux.
 
-func inheritance() string { return "" }
+func ownInheritance() inheritance { return inheritance{} }
 
 func keepFilesFromChildren() error { return nil }

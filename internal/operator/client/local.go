@@ -2,11 +2,13 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"reflect"
 	"runtime"
 	"strings"
 	"syscall"
@@ -18,41 +20,60 @@ import (
 )
 
 // prepareLocal sets the host up for a run on this computer, if it is not set up yet.
-func prepareLocal(ctx context.Context, h home.Host) error {
+func prepareLocal(ctx context.Context, h home.Host, note func(string)) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("--local needs Linux for its sandbox; add a Linux machine or VM with `playpen invite NAME`")
 	}
 	if h.Exists() {
-		retireUnlikeServer(ctx, h)
-		return nil
+		return replaceUnlikeServer(ctx, h, note)
 	}
 	_, err := h.Init(home.Network{})
 	return err
 }
 
-// retireUnlikeServer stops a server that --local started under other limits or priorities than ours, which
-// our job would inherit. One that is running another's job serves ours too, and stops when it is next idle.
-func retireUnlikeServer(ctx context.Context, h home.Host) {
-	started, err := os.ReadFile(h.LocalCaller())
-	if err != nil || string(started) == inheritance() {
-		return
+// An inheritance is the limits and priorities that a process passes on to its children. Most of them can be lowered
+// but not raised again, so a server cannot shake off those of the command that started it.
+type inheritance struct {
+	// Allowances are the ones that can be compared. A higher number allows more.
+	Allowances []uint64
+	Other      string
+}
+
+func (i inheritance) allowsLessThan(other inheritance) bool {
+	for n := range min(len(i.Allowances), len(other.Allowances)) {
+		if i.Allowances[n] < other.Allowances[n] {
+			return true
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	server := socket.Client(h.Socket())
-	for asked := false; ; asked = true {
+	return false
+}
+
+// replaceUnlikeServer stops a server that --local started under other limits or priorities than ours, which our job
+// would inherit. If the server is busy, it waits only if the job would otherwise be allowed less than we are.
+func replaceUnlikeServer(ctx context.Context, h home.Host, note func(string)) error {
+	ours, server := ownInheritance(), socket.Client(h.Socket())
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		var theirs inheritance
+		data, _ := os.ReadFile(h.LocalCaller())
+		known := json.Unmarshal(data, &theirs) == nil
+		if !known || reflect.DeepEqual(theirs, ours) {
+			return nil
+		}
 		status, err := server.Status(ctx)
 		if err != nil || !status.OnDemand {
-			return
+			return nil //nolint:nilerr // The submission reports a server that does not answer.
 		}
-		if !asked {
+		switch {
+		case status.Machines[job.LocalMachine] != job.Busy:
 			_ = server.StepAside(ctx)
+		case !theirs.allowsLessThan(ours):
+			return nil
+		case note != nil:
+			note("waiting for another local run, whose tighter limits or lower priority this one would inherit")
+			note = nil
 		}
-		if status.Machines[job.LocalMachine] == job.Busy {
-			return
-		}
-		time.Sleep(5 * time.Millisecond)
 	}
+	return context.Cause(ctx)
 }
 
 // startServer starts a playpen-serve that outlives us and stops by itself when idle. It
@@ -72,7 +93,8 @@ func startServer(ctx context.Context, h home.Host) error {
 		return err
 	}
 	defer ready.Close()
-	if err := os.WriteFile(h.LocalCaller(), []byte(inheritance()), 0o600); err != nil {
+	ours, _ := json.Marshal(ownInheritance())
+	if err := os.WriteFile(h.LocalCaller(), ours, 0o600); err != nil {
 		return err
 	}
 	if err := keepFilesFromChildren(); err != nil {

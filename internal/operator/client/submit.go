@@ -112,7 +112,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	f.local = d.need.On == job.LocalMachine
 	if f.local {
 		d.wait = job.NoWait
-		if err := prepareLocal(ctx, c.Home); err != nil {
+		if err := prepareLocal(ctx, c.Home, note); err != nil {
 			return nil, err
 		}
 	}
