@@ -40,7 +40,7 @@ func Adopt(ctx context.Context, sink Sink, src storage.Source, index storage.Ref
 	defer f.unpacker.Close()
 	chunks := x.doc.distinctData()
 	advance := p.meter("checking", totalOf(chunks))
-	err = each(ctx, new(crew), slices.Values(chunks), func(ctx context.Context, mem *scratch, p piece) (err error) {
+	adopt := func(ctx context.Context, mem *scratch, p piece) (err error) {
 		defer advance(p.Length)
 		if mem.packed, err = f.fetch(ctx, p.of.Chunk, mem.packed); err != nil {
 			return fmt.Errorf("the chunk for byte %d: %w", p.Offset, err)
@@ -49,25 +49,28 @@ func Adopt(ctx context.Context, sink Sink, src storage.Source, index storage.Ref
 			_, err = sink.AddBytes(ctx, mem.packed)
 		}
 		return err
-	})
-	if err == nil {
-		_, err = sink.AddBytes(ctx, data)
 	}
-	if err != nil {
+	if err := each(ctx, new(scratches), slices.Values(chunks), adopt); err != nil {
+		return nil, err
+	}
+	if _, err := sink.AddBytes(ctx, data); err != nil {
 		return nil, err
 	}
 	return x, nil
 }
 
-// distinctData returns one data range for each different thing that ranges say of a chunk.
+// distinctData returns one data range for each distinct pair of a stored chunk and its unpacked content.
+// A hostile index may claim different content for one chunk, and each claim must be checked.
 func (d document) distinctData() (pieces []piece) {
 	type claim struct {
 		chunk, plain storage.Ref
 	}
 	seen := map[claim]bool{}
 	for _, e := range d.Ranges {
-		if c := (claim{e.Chunk, storage.Ref{Digest: e.Digest, Size: e.Length}}); e.Kind == kindData && !seen[c] {
-			seen[c], pieces = true, append(pieces, piece{e.Span, e})
+		c := claim{e.Chunk, storage.Ref{Digest: e.Digest, Size: e.Length}}
+		if e.Kind == kindData && !seen[c] {
+			seen[c] = true
+			pieces = append(pieces, piece{e.Span, e})
 		}
 	}
 	return pieces

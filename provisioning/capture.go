@@ -80,7 +80,8 @@ func Capture(ctx context.Context, sink Sink, source string, o CaptureOptions) (*
 }
 
 func scan(ctx context.Context, sink Sink, src unpack.Source, o CaptureOptions) (document, error) {
-	doc := document{Version: indexVersion, Size: src.Size, SectorSize: cmp.Or(src.SectorSize, layout.SectorSize(src, src.Size))}
+	sector := cmp.Or(src.SectorSize, layout.SectorSize(src, src.Size))
+	doc := document{Version: indexVersion, Size: src.Size, SectorSize: sector}
 	if src.Size == 0 {
 		return doc, errors.New("it is empty; check the path, or the command that feeds it")
 	}
@@ -216,7 +217,7 @@ func (c *chunker) store(ctx context.Context, stage string, spans []layout.Span) 
 		c.chunks = append(c.chunks, e)
 		return err
 	}
-	var memory crew
+	var memory scratches
 	// The chunk size changes only between windows, so it does not depend on timing.
 	for window := range cut(layout.Span{Length: c.src.Size}, 1<<30, nil, nil) {
 		size := chunkSize(len(c.chunks))

@@ -86,7 +86,9 @@ func TestFreeSpaceIsLeftOut(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new")
 	must(g.restore(path, Options{}))
 	got := must(os.ReadFile(path))
-	for word, kept := range map[string]bool{"boot 100\n": true, "kept 400\n": true, "SWAPSPACE2": true, "deleted 25\n": false, "swapped-out 50\n": false} {
+	for word, kept := range map[string]bool{
+		"boot 100\n": true, "kept 400\n": true, "SWAPSPACE2": true, "deleted 25\n": false, "swapped-out 50\n": false,
+	} {
 		before, after := bytes.Count(raw, []byte(word)), bytes.Count(got, []byte(word))
 		if before == 0 || kept && after != before || !kept && after != 0 {
 			t.Errorf("%q is in the source %d times and in the restored disk %d times", word, before, after)
@@ -176,7 +178,8 @@ func TestMBRPartitions(t *testing.T) {
 	entry(mib/2, 1, 0x05, mib/2, 14*mib)
 	entry(mib, 0, 0x83, rootAt-mib, 12*mib)
 	g := captured(t, fileOf(t, raw))
-	if p := g.index.doc.Partitions; len(p) != 2 || p[1].Number != 6 || p[1].Offset != rootAt || g.at(freeAt).Kind != kindFree {
+	p := g.index.doc.Partitions
+	if len(p) != 2 || p[1].Number != 6 || p[1].Offset != rootAt || g.at(freeAt).Kind != kindFree {
 		t.Fatalf("partitions are %v, kept whole %q", p, g.whole)
 	}
 	entry(0, 0, 0x83, 14*mib, mib)

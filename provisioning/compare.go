@@ -42,7 +42,7 @@ func totalOf(pieces []piece) (n int64) {
 const blankRead = 1 << 20
 
 // compare returns the parts of pieces that differ on m, in order.
-func compare(ctx context.Context, c *crew, m medium, pieces []piece, advance func(int64)) (drift []piece, _ error) {
+func compare(ctx context.Context, c *scratches, m medium, pieces []piece, advance func(int64)) ([]piece, error) {
 	reads := func(yield func(piece) bool) {
 		for _, p := range pieces {
 			if !p.blank() {
@@ -58,6 +58,7 @@ func compare(ctx context.Context, c *crew, m medium, pieces []piece, advance fun
 			}
 		}
 	}
+	var drift []piece
 	var mu sync.Mutex
 	err := each(ctx, c, reads, func(_ context.Context, mem *scratch, p piece) error {
 		defer advance(p.Length)

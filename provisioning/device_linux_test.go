@@ -35,7 +35,8 @@ func loop(t *testing.T, file string, flags ...string) string {
 
 func wantGoodGPT(t rapid.TB, device string) {
 	t.Helper()
-	if out := run(t, "sgdisk", "-v", device); !strings.Contains(out, "No problems found") || strings.Contains(out, "Warning") {
+	out := run(t, "sgdisk", "-v", device)
+	if !strings.Contains(out, "No problems found") || strings.Contains(out, "Warning") {
 		t.Fatalf("sgdisk is not content:\n%s", out)
 	}
 }
@@ -150,7 +151,8 @@ func TestFreeSpaceAgreesWithE2fsprogs(t *testing.T) {
 	check(os.WriteFile(filepath.Join(root, "file"), content, 0o600))
 	for _, options := range []string{
 		"-t ext4 -b 4096 -g 2048", "-t ext4 -b 1024", "-t ext4 -b 2048 -g 2048 -O ^64bit", "-t ext4 -O ^flex_bg",
-		"-t ext4 -O ^metadata_csum,uninit_bg", "-t ext4 -O sparse_super2,metadata_csum_seed", "-t ext3", "-t ext2 -O ^sparse_super,^resize_inode",
+		"-t ext4 -O ^metadata_csum,uninit_bg", "-t ext4 -O sparse_super2,metadata_csum_seed",
+		"-t ext3", "-t ext2 -O ^sparse_super,^resize_inode",
 	} {
 		t.Run(options, func(t *testing.T) {
 			source, target := fileOf(t, bytes.Repeat([]byte("old "), 16*mib)), fileOf(t, nil)
@@ -187,7 +189,9 @@ func TestFreeSpaceAgreesWithE2fsprogs(t *testing.T) {
 func TestWhatQemuImgWrites(t *testing.T) {
 	raw := fileOf(t, append(sampleDisk(), noise(1, mib+512)...))
 	want := captured(t, raw).index.ref
-	for _, flags := range []string{"", "-c", "-c -o compression_type=zstd", "-o compat=0.10", "-c -o cluster_size=2M", "-o cluster_size=512"} {
+	for _, flags := range []string{
+		"", "-c", "-c -o compression_type=zstd", "-o compat=0.10", "-c -o cluster_size=2M", "-o cluster_size=512",
+	} {
 		run(t, strings.Fields(fmt.Sprintf("qemu-img convert -O qcow2 %s %s %[2]s.qcow2", flags, raw))...)
 		if captured(t, raw+".qcow2").index.ref != want {
 			t.Errorf("qcow2 made with %q gives another image", flags)

@@ -38,7 +38,7 @@ func newFetcher(src storage.Source) (*fetcher, error) {
 }
 
 // prepare makes sure that the source has every chunk of drift, and keeps those that fit in room.
-func (f *fetcher) prepare(ctx context.Context, c *crew, drift []piece, room int64, o Options) error {
+func (f *fetcher) prepare(ctx context.Context, c *scratches, drift []piece, room int64, o Options) error {
 	var needed []piece
 	for _, p := range drift {
 		if p.of.Kind != kindData || p.of.Bytes != nil || f.held[p.of.Chunk] != nil {
@@ -53,7 +53,8 @@ func (f *fetcher) prepare(ctx context.Context, c *crew, drift []piece, room int6
 	advance := o.Progress.meter("checking chunks", totalOf(needed))
 	return each(ctx, c, slices.Values(needed), func(ctx context.Context, _ *scratch, p piece) (err error) {
 		defer advance(p.Length)
-		switch ref, slot := p.of.Chunk, f.held[p.of.Chunk]; {
+		ref, slot := p.of.Chunk, f.held[p.of.Chunk]
+		switch {
 		case slot != nil:
 			*slot, err = f.fetch(ctx, ref, nil)
 		case canProbe:
@@ -90,7 +91,8 @@ func (f *fetcher) content(ctx context.Context, mem *scratch, e *extent) (_ []byt
 func (f *fetcher) unpack(mem *scratch, packed []byte, e *extent) ([]byte, error) {
 	plain, err := f.unpacker.DecodeAll(packed, mem.buffer(e.Length)[:0])
 	if err != nil || int64(len(plain)) != e.Length || sha256.Sum256(plain) != e.Digest {
-		return nil, fmt.Errorf("the chunk for byte %d does not unpack to what the index says; capture the image again", e.Offset)
+		return nil, fmt.Errorf("the chunk for byte %d does not unpack to what the index says; capture the image again",
+			e.Offset)
 	}
 	return plain, nil
 }
@@ -99,5 +101,5 @@ func chunkError(e *extent, err error) error {
 	if err == nil {
 		return nil
 	}
-	return withMend(fmt.Errorf("the chunk for byte %d: %w", e.Offset, err))
+	return withRecaptureHint(fmt.Errorf("the chunk for byte %d: %w", e.Offset, err))
 }

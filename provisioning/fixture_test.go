@@ -30,7 +30,9 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true", "rapid.shrinktime": "3s"} {
+	for name, value := range map[string]string{
+		"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true", "rapid.shrinktime": "3s",
+	} {
 		_ = flag.Set(name, value)
 	}
 	m.Run()

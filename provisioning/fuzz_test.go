@@ -10,7 +10,8 @@ import (
 
 func FuzzChunkIndex(f *testing.F) {
 	digest := strings.Repeat("ab", 32)
-	valid := `{"version":1,"size":2048,"sector_size":512,"partitions":[{"number":1,"offset":512,"length":1536}],"ranges":[` +
+	valid := `{"version":1,"size":2048,"sector_size":512,` +
+		`"partitions":[{"number":1,"offset":512,"length":1536}],"ranges":[` +
 		`{"kind":"table","offset":0,"length":512,"bytes":"` + base64.StdEncoding.EncodeToString(make([]byte, 512)) + `"},` +
 		`{"kind":"data","offset":512,"length":512,"sha256":"` + digest + `","chunk":{"sha256":"` + digest + `","size":20}},` +
 		`{"kind":"free","offset":1024,"length":1024}]}`
@@ -28,7 +29,8 @@ func FuzzChunkIndex(f *testing.F) {
 		var at int64
 		for _, e := range x.doc.Ranges {
 			_, named := x.Chunk(e.Chunk.Digest)
-			if e.Offset != at || e.End() <= at || e.Kind == kindData && (!named || e.Length > maxChunk || e.Chunk.Size > maxStored) {
+			badChunk := e.Kind == kindData && (!named || e.Length > maxChunk || e.Chunk.Size > maxStored)
+			if e.Offset != at || e.End() <= at || badChunk {
 				t.Errorf("after byte %d comes %+v", at, e)
 			}
 			at = e.End()

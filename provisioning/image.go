@@ -69,7 +69,9 @@ func VerifyImage(bundle []byte, name share.Name, trusted ...signing.PublicKey) (
 }
 
 // OpenImage looks an image up in a share, and verifies it.
-func OpenImage(ctx context.Context, s share.Share, name share.Name, trusted ...signing.PublicKey) (image signing.Verified[Image], _ error) {
+func OpenImage(
+	ctx context.Context, s share.Share, name share.Name, trusted ...signing.PublicKey,
+) (image signing.Verified[Image], _ error) {
 	item, err := s.Lookup(share.Images, name)
 	if err != nil {
 		return image, fmt.Errorf("the image %w", err)

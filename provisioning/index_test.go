@@ -14,7 +14,8 @@ import (
 
 func TestIndexRules(t *testing.T) {
 	digest := strings.Repeat("ab", 32)
-	valid := `{"version":1,"size":2048,"sector_size":512,"partitions":[{"number":1,"offset":512,"length":1536}],"ranges":[` +
+	valid := `{"version":1,"size":2048,"sector_size":512,` +
+		`"partitions":[{"number":1,"offset":512,"length":1536}],"ranges":[` +
 		`{"kind":"table","offset":0,"length":512,"bytes":` + string(must(json.Marshal(make([]byte, 512)))) + `},` +
 		`{"kind":"data","offset":512,"length":512,"sha256":"` + digest + `","chunk":{"sha256":"` + digest + `","size":20}},` +
 		`{"kind":"zero","offset":1024,"length":512},{"kind":"free","offset":1536,"length":512}]}`

@@ -16,11 +16,11 @@ type repair struct {
 	offload      bool  // Whether m zeroes faster than it reads.
 	room         int64 // Memory for chunks fetched ahead.
 	o            Options
-	crew         crew
+	memory       scratches
 }
 
 func (r *repair) run(ctx context.Context, doc document, src storage.Source) (Report, error) {
-	s, err := doc.survey(ctx, &r.crew, r.m, r.size, r.o, r.offload)
+	s, err := doc.survey(ctx, &r.memory, r.m, r.size, r.o, r.offload)
 	if err != nil {
 		return Report{}, err
 	}
@@ -33,7 +33,7 @@ func (r *repair) run(ctx context.Context, doc document, src storage.Source) (Rep
 		return Report{}, err
 	}
 	defer f.unpacker.Close()
-	if err := f.prepare(ctx, &r.crew, s.drift, r.room, r.o); err != nil {
+	if err := f.prepare(ctx, &r.memory, s.drift, r.room, r.o); err != nil {
 		return Report{}, err
 	}
 	body := slices.DeleteFunc(s.drift, func(p piece) bool { return p.of.Kind == kindTable })
@@ -43,7 +43,7 @@ func (r *repair) run(ctx context.Context, doc document, src storage.Source) (Rep
 	if err := r.writeBody(ctx, f, body, s.unread); err != nil {
 		return Report{}, unfinished(err)
 	}
-	// The disk is moments from whole, so an interrupt no longer stops the work.
+	// Only the tables are left to write, so an interrupt no longer stops the work.
 	if err := r.writeTables(context.WithoutCancel(ctx), s.tables); err != nil {
 		return Report{}, unfinished(err)
 	}
@@ -59,7 +59,8 @@ func (r *repair) invalidate(tables, body []piece) error {
 	if len(body) > 0 {
 		// The target may have a backup GPT of its own where the image has none.
 		last := body[len(body)-1]
-		if last.Span = last.Overlap(layout.Span{Offset: (r.size/r.sector - 1) * r.sector, Length: r.sector}); last.Length > 0 {
+		last.Span = last.Overlap(layout.Span{Offset: (r.size/r.sector - 1) * r.sector, Length: r.sector})
+		if last.Length > 0 {
 			erase = append(erase, last)
 		}
 	}
@@ -74,7 +75,7 @@ func (r *repair) invalidate(tables, body []piece) error {
 func (r *repair) writeBody(ctx context.Context, f *fetcher, body, unread []piece) error {
 	var zeroings, samples []piece
 	for _, p := range unread {
-		// In steps, so that progress shows and an interrupt is heard.
+		// Zero in steps, so that progress shows and an interrupt is noticed.
 		for s := range cut(p.Span, 1<<30, nil, nil) {
 			zeroings = append(zeroings, piece{s, p.of})
 			samples = append(samples, piece{layout.Span{Offset: s.Offset, Length: min(s.Length, 64<<10)}, p.of})
@@ -92,7 +93,7 @@ func (r *repair) writeBody(ctx context.Context, f *fetcher, body, unread []piece
 
 func (r *repair) write(ctx context.Context, stage string, f *fetcher, pieces []piece) error {
 	advance := r.o.Progress.meter(stage, totalOf(pieces))
-	return each(ctx, &r.crew, slices.Values(pieces), func(ctx context.Context, mem *scratch, p piece) error {
+	return each(ctx, &r.memory, slices.Values(pieces), func(ctx context.Context, mem *scratch, p piece) error {
 		defer advance(p.Length)
 		if p.blank() {
 			return r.m.Zero(p.Offset, p.Length)
@@ -130,7 +131,7 @@ func (r *repair) readBack(ctx context.Context, pieces []piece, advance func(int6
 	if err := r.m.Sync(); err != nil {
 		return err
 	}
-	wrong, err := compare(ctx, &r.crew, r.m, pieces, advance)
+	wrong, err := compare(ctx, &r.memory, r.m, pieces, advance)
 	if err == nil && len(wrong) > 0 {
 		err = fmt.Errorf("the target did not keep what was written at byte %d, so it may be failing", wrong[0].Offset)
 	}

@@ -50,7 +50,9 @@ func (d document) report(drift []piece) Report {
 	r := Report{Identical: len(drift) == 0, Drift: []Drift{}, Ranges: []Range{}}
 	for _, p := range drift {
 		free := p.of.Kind == kindFree
-		if n := len(r.Ranges) - 1; n >= 0 && r.Ranges[n].Free == free && r.Ranges[n].Offset+r.Ranges[n].Length == p.Offset {
+		n := len(r.Ranges) - 1
+		continuesLast := n >= 0 && r.Ranges[n].Free == free && r.Ranges[n].Offset+r.Ranges[n].Length == p.Offset
+		if continuesLast {
 			r.Ranges[n].Length += p.Length
 		} else {
 			r.Ranges = append(r.Ranges, Range{Offset: p.Offset, Length: p.Length, Free: free})

@@ -38,7 +38,9 @@ type Partition struct {
 // only what differs. A missing or empty file is given the image's size. When it
 // returns nil, what it wrote is durable and has been read back. If it is killed,
 // the target is untouched, complete or without a partition table.
-func Restore(ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options) (_ Report, err error) {
+func Restore(
+	ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options,
+) (_ Report, err error) {
 	doc, err := readSigned(ctx, image, src)
 	if err != nil {
 		return Report{}, err

@@ -67,7 +67,8 @@ func TestLargerDiskGetsItsGPTAtTheEnd(t *testing.T) {
 		if moved.Backup.End() != size || !slices.Equal(moved.Partitions, g.index.doc.Partitions) {
 			t.Errorf("the table of %d bytes is %+v", size, moved)
 		}
-		body := slices.Concat(g.expected(raw)[1024:diskSize-table], make([]byte, size-diskSize), raw[1024:512+table], []byte("EFI PART"))
+		body := slices.Concat(g.expected(raw)[1024:diskSize-table], make([]byte, size-diskSize),
+			raw[1024:512+table], []byte("EFI PART"))
 		if !bytes.HasPrefix(got[1024:], body) || !must(g.verify(path, Options{})).Identical {
 			t.Errorf("the disk of %d bytes differs", size)
 		}

@@ -36,7 +36,8 @@ func (d document) endOfMBRPartitions() int64 {
 	}
 	// An MBR does not give its sector size, so the file of a disk with 4 KiB sectors is captured as if it
 	// had 512. Its partitions then end eight times as far in as they seem to.
-	if far := 8 * end; d.SectorSize == 512 && far <= d.Size && d.dataIn(layout.Between(end, far)) > 0 {
+	far := 8 * end
+	if d.SectorSize == 512 && far <= d.Size && d.dataIn(layout.Between(end, far)) > 0 {
 		return far
 	}
 	return end

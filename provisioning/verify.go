@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dustin/go-humanize"
-
+	"playpen/internal/protocol/text"
 	"playpen/provisioning/internal/disk"
 	"playpen/signing"
 	"playpen/storage"
@@ -24,7 +23,9 @@ type Options struct {
 
 // Verify compares a block device or a file with an image. It writes nothing, and
 // fetches only the index, and for a smaller target the one chunk that its end may cut.
-func Verify(ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options) (Report, error) {
+func Verify(
+	ctx context.Context, image signing.Verified[Image], src storage.Source, path string, o Options,
+) (Report, error) {
 	doc, err := readSigned(ctx, image, src)
 	if err != nil {
 		return Report{}, err
@@ -41,7 +42,7 @@ func Verify(ctx context.Context, image signing.Verified[Image], src storage.Sour
 	if err != nil {
 		return Report{}, err
 	}
-	s, err := doc.survey(ctx, new(crew), d, d.Size, o, false)
+	s, err := doc.survey(ctx, new(scratches), d, d.Size, o, false)
 	s.report.BytesLeftOut = leftOut
 	return s.report, err
 }
@@ -53,17 +54,19 @@ func readSigned(ctx context.Context, verified signing.Verified[Image], src stora
 	}
 	x, err := ReadIndex(ctx, src, image.Index)
 	if err != nil {
-		return document{}, withMend(err)
+		return document{}, withRecaptureHint(err)
 	}
 	described := x.Image(image.Name)
-	if described.For = image.For; described != image {
-		return document{}, fmt.Errorf("the index of %s disagrees with its signed statement; capture the image again", image.Name)
+	described.For = image.For
+	if described != image {
+		return document{}, fmt.Errorf("the index of %s disagrees with its signed statement; capture the image again",
+			image.Name)
 	}
 	return x.doc, nil
 }
 
-// withMend adds the next step to an error about stored content.
-func withMend(err error) error {
+// withRecaptureHint adds the next step to an error about stored content.
+func withRecaptureHint(err error) error {
 	if errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError)) {
 		return fmt.Errorf("%w; capture the image again to mend the share", err)
 	}
@@ -72,18 +75,21 @@ func withMend(err error) error {
 
 func (d document) fits(path string, target *disk.Disk) error {
 	needed := d.smallest()
-	switch sector := target.SectorSize; {
+	sector := target.SectorSize
+	switch {
 	case target.Size < needed:
 		next := "use a larger disk"
 		if sector == 0 {
 			next = "if it is the right file, delete it and restore it anew"
 		}
 		return fmt.Errorf("%s is too small: it has %d bytes, and the image needs %d (%s); %s",
-			path, target.Size, needed, humanize.IBytes(uint64(needed)), next)
+			path, target.Size, needed, text.Size(needed), next)
 	case sector != 0 && sector != d.SectorSize:
-		return fmt.Errorf("%s has a sector size of %d bytes, and the image was made for %d; use an image of a disk like this one", path, sector, d.SectorSize)
+		return fmt.Errorf("%s has a sector size of %d bytes, and the image was made for %d; "+
+			"use an image of a disk like this one", path, sector, d.SectorSize)
 	case sector != 0 && d.Size%sector != 0:
-		return fmt.Errorf("the image is not a whole number of sectors, so it is not of a disk like %s; restore it to a file", path)
+		return fmt.Errorf("the image is not a whole number of sectors, so it is not of a disk like %s; "+
+			"restore it to a file", path)
 	}
 	return nil
 }
@@ -97,11 +103,14 @@ type survey struct {
 }
 
 // survey compares m with the image. With offload, long runs of free space are left unread.
-func (d document) survey(ctx context.Context, c *crew, m medium, size int64, o Options, offload bool) (s survey, err error) {
+func (d document) survey(
+	ctx context.Context, c *scratches, m medium, size int64, o Options, offload bool,
+) (s survey, err error) {
 	var read []piece
 	var skipped int64
 	for _, e := range d.plan(size) {
-		switch p := (piece{e.Span, e}); {
+		p := piece{e.Span, e}
+		switch {
 		case e.Kind == kindFree && o.Quick:
 			skipped += e.Length
 		case e.Kind == kindFree && offload && e.Length >= blankRead:
@@ -117,6 +126,7 @@ func (d document) survey(ctx context.Context, c *crew, m medium, size int64, o O
 		return survey{}, err
 	}
 	s.report = d.report(s.drift)
-	s.report.Size, s.report.Quick, s.report.BytesCompared, s.report.BytesSkipped = size, o.Quick, totalOf(read), skipped
+	s.report.Size, s.report.Quick = size, o.Quick
+	s.report.BytesCompared, s.report.BytesSkipped = totalOf(read), skipped
 	return s, nil
 }

@@ -45,11 +45,13 @@ func (s *scratch) buffer(n int64) []byte {
 	return s.plain[:n:n]
 }
 
-// A crew has a scratch for each of its workers.
-type crew [workers]scratch
+// scratches holds the memory of each worker, so that one stage after another can use it.
+type scratches [workers]scratch
 
-// each has the crew call do for every item, side by side, until the first error.
-func each[T any](ctx context.Context, c *crew, items iter.Seq[T], do func(context.Context, *scratch, T) error) error {
+// each calls do for every item on all the workers, until the first error.
+func each[T any](
+	ctx context.Context, c *scratches, items iter.Seq[T], do func(context.Context, *scratch, T) error,
+) error {
 	g, inner := errgroup.WithContext(ctx)
 	queue := make(chan T)
 	for i := range c {

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"math"
+	"os"
+
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/cli/catalog"
 	"playpen/internal/cli/console"
-	"playpen/internal/cli/console/progress"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/images"
 	"playpen/internal/protocol/text"
-	"playpen/provisioning"
 )
 
 func captureCommand() *cli.Command {
@@ -24,61 +28,56 @@ func captureCommand() *cli.Command {
 			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, as when a hash kept elsewhere covers it"},
 			console.JSONFlag(),
 		},
-		Action: capture,
+		Action: withHost(0, math.MaxInt, capture),
 	}
 }
 
-func capture(c *cli.Context) error {
+func capture(c *cli.Context, host *client.Client) error {
 	if c.IsSet("from") {
-		return captureFrom(c)
+		return captureFrom(c, host)
 	}
 	args, err := console.Args(c, 2, 2)
 	if err != nil {
 		return err
 	}
-	name, source := args[0], args[1]
-	if source == "-" && isTerminal(c.App.Reader) {
+	source := images.Source{Path: args[1], Stdin: c.App.Reader, For: forMachine(c), KeepFree: c.Bool("keep-free")}
+	if f, ok := source.Stdin.(*os.File); ok && source.Path == "-" && console.IsTerminal(f) {
 		return console.Usage(c, "standard input is a terminal, not a disk")
 	}
-	host, err := hostFor(name)
-	if err != nil {
-		return err
-	}
-	var machine string
-	if c.IsSet("for") {
-		if machine, err = machineName(host, c.String("for")); err != nil {
-			return err
-		}
-	}
-	bar := progress.New(c.App.ErrWriter)
-	fill := func(sink provisioning.Sink) (*provisioning.Index, error) {
-		return provisioning.Capture(c.Context, sink, source, provisioning.CaptureOptions{
-			Stdin: c.App.Reader, TempDir: string(host), Progress: bar.Update, KeepFree: c.Bool("keep-free"),
-			Whole: func(where, why string) {
-				bar.Clear()
-				console.Say(c, "capturing all of %s: %s", where, why)
-			},
-		})
-	}
-	image, err := store(c.Context, host, name, machine, sayPast(c, bar), fill)
-	bar.Clear()
+	image, err := images.Capture(c.Context, host, console.For(c), args[0], source)
 	if err != nil {
 		return err
 	}
 	return reportStored(c, "captured", image)
 }
 
-// sayPast returns a way to speak that first takes the bar off the screen.
-func sayPast(c *cli.Context, bar *progress.Bar) func(format string, args ...any) {
-	return func(format string, args ...any) {
-		bar.Clear()
-		console.Say(c, format, args...)
+func captureFrom(c *cli.Context, host *client.Client) error {
+	if c.NArg() != 1 || c.IsSet("for") || c.IsSet("keep-free") {
+		return console.Usage(c, "--from takes IMAGE alone, with no SOURCE, --for or --keep-free")
 	}
+	timeout, err := text.ParseDuration(c.String("timeout"))
+	if err != nil {
+		return err
+	}
+	image, err := images.Receive(c.Context, host, console.For(c), c.Args().First(), c.String("from"), timeout)
+	if err != nil {
+		return err
+	}
+	return reportStored(c, "captured", image)
 }
 
-func reportStored(c *cli.Context, how string, image summary) error {
+// forMachine returns the value of --for, or nil. An empty one is refused later, and must not pass for none.
+func forMachine(c *cli.Context) *string {
+	if !c.IsSet("for") {
+		return nil
+	}
+	return new(c.String("for"))
+}
+
+func reportStored(c *cli.Context, how string, image catalog.Summary) error {
 	if image.Replaced != "" {
 		console.Say(c, "the earlier image of that name is still there, as %s", image.Replaced)
 	}
-	return console.Report(c, image, "%s %s: %s, stored in %s", how, image.Name, text.Size(image.Size), text.Size(image.Stored))
+	return console.Report(c, image, "%s %s: %s, stored in %s",
+		how, image.Name, text.Size(image.Size), text.Size(image.Stored))
 }

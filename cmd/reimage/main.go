@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/operator/client"
 )
 
 // The exit statuses of verify.
@@ -29,9 +31,28 @@ func main() {
 				"  playpen-reimage capture clean laptop.img\n" +
 				"  playpen-reimage verify clean laptop.img\n" +
 				"  playpen-reimage restore clean laptop.img",
-			Commands: []*cli.Command{captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(), restoreCommand(), removeCommand(), setupCommand(), resetCommand()},
+			Commands: []*cli.Command{
+				captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(),
+				restoreCommand(), removeCommand(), setupCommand(), resetCommand(),
+			},
 		},
 		Failure:  map[string]int{"verify": exitCannotTell},
 		Complete: completions(),
 	}.Run(os.Args))
+}
+
+// withHost makes the action of a verb that works on this computer's host, and takes from least to most arguments.
+func withHost(least, most int, action func(*cli.Context, *client.Client) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if _, err := console.Args(c, least, most); err != nil {
+			return err
+		}
+		dir, err := home.FindHost()
+		if err != nil {
+			return err
+		}
+		host := client.New(dir)
+		defer host.Close()
+		return action(c, host)
+	}
 }

@@ -27,7 +27,9 @@ func TestTranscripts(t *testing.T) {
 			env.Setenv("SAMPLE", sample)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"noise": noise, "same": same, "exits": exits, "blob": blob},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"noise": noise, "same": same, "exits": exits, "blob": blob,
+		},
 	})
 }
 

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"os/user"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -40,7 +37,8 @@ func uninstallCommand() *cli.Command {
 			case len(removed) == 0:
 				return console.Report(c, map[string]any{"removed": []string{}}, "playpen-serve is not installed")
 			}
-			return console.Report(c, map[string]any{"removed": removed}, "playpen-serve is stopped, and %s is removed", removed[0])
+			return console.Report(c, map[string]any{"removed": removed},
+				"playpen-serve is stopped, and %s is removed", removed[0])
 		}),
 	}
 }
@@ -63,33 +61,16 @@ func install(c *cli.Context, m service.Manager) error {
 	if err != nil {
 		return err
 	}
-	if _, err := h.Config(); err != nil { // Told here, and not in a log.
-		return err
-	}
-	if isServing(c.Context, h) && !m.Running(c.Context) {
-		return fmt.Errorf("playpen-serve is already running for %s, and not as a service; stop it, and install again", h)
-	}
-	host := service.Host{Dir: string(h), Path: os.Getenv("PATH")}
-	if host.Program, err = home.Self(); err != nil {
-		return err
-	}
-	file, err := m.Install(c.Context, host)
+	file, log, err := service.InstallHost(c.Context, m, h, func() bool {
+		status, err := socket.Client(h.Socket()).Status(c.Context)
+		return err == nil && !status.OnDemand
+	})
 	if err != nil {
 		return err
-	}
-	for start := time.Now(); !isServing(c.Context, h); time.Sleep(100 * time.Millisecond) {
-		if c.Err() != nil || time.Since(start) > 30*time.Second {
-			return fmt.Errorf("the service is installed, but does not answer; `%s` says why", m.Log(host))
-		}
 	}
 	if u, err := user.Current(); err == nil && service.This().StopsAtLogout(u.Username) {
 		defer console.Say(c, "it runs while you are logged in; `loginctl enable-linger` has it run from boot")
 	}
-	return console.Report(c, map[string]any{"files": []string{file}, "log": m.Log(host)},
-		"playpen-serve is running as a service; `%s` shows its log, and `playpen-serve uninstall` removes it", m.Log(host))
-}
-
-func isServing(ctx context.Context, h home.Host) bool {
-	status, err := socket.Client(h.Socket()).Status(ctx)
-	return err == nil && !status.OnDemand
+	return console.Report(c, map[string]any{"files": []string{file}, "log": log},
+		"playpen-serve is running as a service; `%s` shows its log, and `playpen-serve uninstall` removes it", log)
 }

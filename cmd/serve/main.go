@@ -10,6 +10,8 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
+	"playpen/internal/host/server"
+	"playpen/internal/operator/socket"
 	"playpen/provisioning/qemu"
 )
 
@@ -22,30 +24,38 @@ func main() {
 		HideHelpCommand: true,
 		Commands:        []*cli.Command{installCommand(), uninstallCommand()},
 		Flags: []cli.Flag{
-			// What `playpen run --local` starts: only for the local runner, on ports of
-			// the system's choosing, until it has been idle for a while. It closes stdout
-			// when it is ready, or writes there why it cannot be.
+			// What `playpen run --local` starts. It closes stdout when it is ready, or writes there why it cannot be.
 			&cli.BoolFlag{Name: "on-demand", Hidden: true},
 			// What QEMU starts for each connection of a local VM.
 			&cli.StringFlag{Name: "relay", Hidden: true},
 			&cli.StringFlag{Name: "relay-slots", Hidden: true},
 		},
-		Action: func(c *cli.Context) error {
-			if c.IsSet("relay") {
-				if qemu.Relay(os.Stdin, os.Stdout, c.String("relay"), c.String("relay-slots")) != nil {
-					return console.Exit(1, nil) // Our stderr is the guest's connection too.
-				}
-				return nil
-			}
-			s := server{onDemand: c.Bool("on-demand"), logf: console.Logger(c)}
-			var err error
-			if s.home, err = home.OpenHost(); err == nil {
-				err = s.run(c.Context)
-			}
-			if err != nil && s.onDemand {
-				fmt.Fprintln(c.App.Writer, err)
-			}
-			return err
-		},
+		Action: serve,
 	}}.Run(os.Args))
+}
+
+func serve(c *cli.Context) error {
+	if c.IsSet("relay") {
+		if qemu.Relay(os.Stdin, os.Stdout, c.String("relay"), c.String("relay-slots")) != nil {
+			return console.Exit(1, nil) // Our stderr is the guest's connection too.
+		}
+		return nil
+	}
+	onDemand := c.Bool("on-demand")
+	ready := func() {
+		if onDemand {
+			os.Stdout.Close()
+		}
+	}
+	h, err := home.OpenHost()
+	if err == nil {
+		s := server.Server{
+			Home: h, OnDemand: onDemand, Other: socket.Client(h.Socket()), Ready: ready, Logf: console.Logger(c),
+		}
+		err = s.Run(c.Context)
+	}
+	if err != nil && onDemand {
+		fmt.Fprintln(c.App.Writer, err)
+	}
+	return err
 }

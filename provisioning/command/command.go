@@ -10,36 +10,65 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/protocol/text"
+	"playpen/provisioning/driver"
 )
 
-// A Program is the absolute path of an executable. It gets the machine's name as its
-// one argument and in $PLAYPEN_MACHINE, through no shell.
-type Program struct {
+// Driver runs a program that gets the machine's name as its one argument and in $PLAYPEN_MACHINE, through no shell.
+type Driver struct{}
+
+// A program is the driver's settings: the absolute path of an executable.
+type program struct {
 	Path string `json:"path"`
 }
 
-// Find looks name up as a shell would.
-func Find(name string) (Program, error) {
-	path, err := exec.LookPath(name)
+// Name implements driver.Driver.
+func (Driver) Name() string { return "command" }
+
+// Flags implements driver.Driver.
+func (Driver) Flags() []cli.Flag {
+	return []cli.Flag{&cli.StringFlag{
+		Name: "command", Category: "command", Usage: "a `PROGRAM` that resets the machine named by its argument",
+	}}
+}
+
+// Check looks the program up as a shell would.
+func (Driver) Check(_ context.Context, _ driver.Machine, flags driver.Flags) (driver.Checked, error) {
+	if err := flags.Require("command"); err != nil {
+		return driver.Checked{}, err
+	}
+	path, err := exec.LookPath(flags["command"].(string))
 	if err == nil {
 		path, err = filepath.Abs(path)
 	}
 	if err != nil {
-		return Program{}, fmt.Errorf("%w; give one executable file with no arguments, such as ./revert", err)
+		return driver.Checked{}, fmt.Errorf("%w; give one executable file with no arguments, such as ./revert", err)
 	}
-	return Program{Path: path}, nil
+	return driver.Checked{Settings: program{path}}, nil
 }
 
-// watchdog becomes the program, and leaves a shell beside it that kills their process
-// group if the lifeline closes with nothing said. A driver that outlived us could
-// revert the machine under the next host's job.
+// Reset runs the program. The last line that it prints on stdout may name what the machine was reset to.
+func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error) {
+	var p program
+	if err := m.Decode(&p); err != nil {
+		return driver.Fresh{}, err
+	}
+	lastLine, err := p.run(ctx, m.Name)
+	return driver.Fresh{To: cmp.Or(text.Clip(lastLine, 200), "the state that "+filepath.Base(p.Path)+" leaves")}, err
+}
+
+// watchdog execs the program, and leaves a shell beside it that kills their process group if the
+// pipe on descriptor 3 closes before a line is written to it, as it does when we die. A program
+// that outlived us could revert the machine under the next host's job.
 const watchdog = `(read -r _ <&3 || kill -s KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-`
 
-// Reset runs the program, and returns the last line that it printed on stdout, which
-// may name what the machine was reset to. If ctx ends or we die first, its process
+// run returns the last line of the program's stdout. If ctx ends or we die first, its process
 // group is killed. What it leaves running when it exits is left alone.
-func (p Program) Reset(ctx context.Context, machine string) (string, error) {
-	// Files and not pipes, which would kill a VM that it starts at its next word.
+func (p program) run(ctx context.Context, machine string) (string, error) {
+	// Output goes to files. With pipes, a VM that the program starts would die of SIGPIPE when it next wrote.
 	var output [2]*os.File
 	for i := range output {
 		f, err := os.CreateTemp("", "playpen-")
@@ -47,20 +76,21 @@ func (p Program) Reset(ctx context.Context, machine string) (string, error) {
 			return "", err
 		}
 		defer f.Close()
-		output[i], _ = f, os.Remove(f.Name())
+		_ = os.Remove(f.Name())
+		output[i] = f
 	}
-	theirs, lifeline, err := os.Pipe()
+	theirs, alive, err := os.Pipe()
 	if err != nil {
 		return "", err
 	}
 	defer theirs.Close()
-	defer lifeline.Close()
+	defer alive.Close()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", watchdog, "sh", p.Path, machine)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "PLAYPEN_MACHINE="+machine), output[0], output[1]
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{theirs}, &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err = cmd.Run()
-	_, _ = lifeline.WriteString("\n")
+	_, _ = alive.WriteString("\n")
 	stdout, stderr := tail(output[0]), tail(output[1])
 	if err == nil {
 		return strings.TrimSpace(stdout[strings.LastIndexByte(stdout, '\n')+1:]), nil
@@ -70,7 +100,8 @@ func (p Program) Reset(ctx context.Context, machine string) (string, error) {
 	} else if cmd.ProcessState.ExitCode() == 127 && strings.Contains(stderr, p.Path+": ") {
 		stderr += " (is it saved with CRLF line ends?)"
 	}
-	return "", fmt.Errorf("%s: %w: %s", filepath.Base(p.Path), err, strings.Join(strings.Fields(cmp.Or(stderr, stdout)), " "))
+	oneLine := strings.Join(strings.Fields(cmp.Or(stderr, stdout)), " ")
+	return "", fmt.Errorf("%s: %w: %s", filepath.Base(p.Path), err, oneLine)
 }
 
 // tail returns the end of what was written to f.

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"playpen/storage"
@@ -17,10 +18,13 @@ import (
 // Manuals and translations are of no use to a job, and a stick needs drivers only
 // for disks, networks and the keyboard. Its screen stays as the firmware set it up.
 var (
-	leftOut       = []string{"/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*"}
-	leftOutOfRAM  = []string{"sound", "drivers/gpu", "drivers/media", "drivers/infiniband", "drivers/iio", "drivers/comedi", "drivers/bluetooth"}
-	unusedInRAM   = []string{"nvidia", "i915", "qca", "ar3k", "cxgb4", "rtl_bt", "intel/ibt-*"}
-	aptNetworking = regexp.MustCompile(`(?im)^Acquire::(https?::|Check-Valid-Until |Check-Date |Retries |ForceIPv).*\n`)
+	unusedFiles   = []string{"/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*"}
+	unusedModules = []string{
+		"sound", "drivers/gpu", "drivers/media", "drivers/infiniband", "drivers/iio", "drivers/comedi",
+		"drivers/bluetooth",
+	}
+	unusedFirmware = []string{"nvidia", "i915", "qca", "ar3k", "cxgb4", "rtl_bt", "intel/ibt-*"}
+	aptNetworking  = regexp.MustCompile(`(?im)^Acquire::(https?::|Check-Valid-Until |Check-Date |Retries |ForceIPv).*\n`)
 )
 
 // bootstrap returns the path of a tar file of Debian with the packages installed.
@@ -49,16 +53,16 @@ func (b builder) bootstrap(ctx context.Context) (string, error) {
 		}
 	}
 	b.Stage("installing Debian " + b.Suite + ", which takes a few minutes")
-	// This computer's way to the archive, in a file because a proxy may have a password.
+	// Pass on how this computer reaches the archive. That goes in a file, because a proxy may have a password.
 	settings, _ := exec.CommandContext(ctx, "apt-config", "dump").Output()
-	if err := b.write("apt.conf", []byte(strings.Join(aptNetworking.FindAllString(string(settings), -1), ""))); err != nil {
+	if err := b.write("apt.conf", slices.Concat(aptNetworking.FindAll(settings, -1)...)); err != nil {
 		return "", err
 	}
 	if err := b.run(ctx, "mmdebstrap", args...); err != nil {
 		return "", fmt.Errorf("%w; check the packages' names, the suite, the mirror and the room in $TMPDIR", err)
 	}
 	if b.Cache != "" {
-		err = keep(b.path("system.tar"), cached)
+		err = copyToCache(b.path("system.tar"), cached)
 	}
 	return "system.tar", err
 }
@@ -74,10 +78,10 @@ func (b builder) bootstrapArgs() []string {
 			args = append(args, "--dpkgopt=path-exclude="+prefix+path+suffix)
 		}
 	}
-	exclude("", "", leftOut)
+	exclude("", "", unusedFiles)
 	if b.Rescue {
-		exclude("*/lib/modules/*/kernel/", "/*", leftOutOfRAM)
-		exclude("*/lib/firmware/", "*", unusedInRAM)
+		exclude("*/lib/modules/*/kernel/", "/*", unusedModules)
+		exclude("*/lib/firmware/", "*", unusedFirmware)
 	}
 	args = append(args, b.Suite, "system.tar")
 	if b.Mirror != "" {
@@ -86,7 +90,7 @@ func (b builder) bootstrapArgs() []string {
 	return args
 }
 
-func keep(from, to string) error {
+func copyToCache(from, to string) error {
 	f, err := os.Open(from)
 	if err != nil {
 		return err

@@ -79,7 +79,8 @@ func (o Options) packages() []string {
 // Supported says why this computer cannot build, whatever the options.
 func Supported() error {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		return errors.New("building a bootable disk needs Linux on x86-64; run this on such a computer, or in a virtual machine")
+		return errors.New("building a bootable disk needs Linux on x86-64; " +
+			"run this on such a computer, or in a virtual machine")
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func Build(ctx context.Context, dir string, o Options) (string, error) {
 		o.Stage = func(string) {}
 	}
 	b := builder{Options: o, dir: dir, layout: newLayout(o.Rescue)}
-	// Ahead of the long work, so that a mistyped path is told at once.
+	// This comes before the long work, so that a mistyped path is reported at once.
 	folders, err := b.packAdditions()
 	if err != nil {
 		return "", err

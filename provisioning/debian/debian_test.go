@@ -47,7 +47,9 @@ func TestAdditionsKeepTheirPlacesAndModes(t *testing.T) {
 	check(t, os.Mkdir(filepath.Dir(tool), 0o700))
 	check(t, os.WriteFile(tool, []byte("x"), 0o700))
 	b := builder{dir: t.TempDir()}
-	_, err := b.pack("files.tar", []File{{From: from, Path: "/opt"}, {From: tool, Path: "/usr/bin/"}, {From: tool, Path: "/../../renamed"}})
+	_, err := b.pack("files.tar", []File{
+		{From: from, Path: "/opt"}, {From: tool, Path: "/usr/bin/"}, {From: tool, Path: "/../../renamed"},
+	})
 	check(t, err)
 	f, err := os.Open(b.path("files.tar"))
 	check(t, err)
@@ -89,11 +91,12 @@ func TestWiFiAsksForProtectedFramesOnlyOfCardsThatHaveThem(t *testing.T) {
 func TestWiFiSettings(t *testing.T) {
 	// The key is that of IEEE 802.11i's first test vector.
 	config, err := WiFi{SSID: "IEEE", Password: "password"}.config()
-	if err != nil || !strings.Contains(string(config), "psk=f42c6fc52df0ebef9ebb4b90b38a5f902e83fe1b135a70e23aed762e9710a12e\n") {
+	want := "psk=f42c6fc52df0ebef9ebb4b90b38a5f902e83fe1b135a70e23aed762e9710a12e\n"
+	if err != nil || !strings.Contains(string(config), want) {
 		t.Errorf("got %s and %v", config, err)
 	}
 	config, err = WiFi{SSID: "\"\n}"}.config()
-	want := "pmf=1\nnetwork={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"
+	want = "pmf=1\nnetwork={\n\tssid=220a7d\n\tscan_ssid=1\n\tkey_mgmt=NONE\n}\n"
 	if err != nil || string(config) != want {
 		t.Errorf("got %s and %v", config, err)
 	}

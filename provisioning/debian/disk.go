@@ -31,7 +31,8 @@ type layout struct {
 func newLayout(inRAM bool) layout {
 	var id [16]byte
 	rand.Read(id[:])
-	l := layout{inRAM: inRAM, label: "root", id: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])}
+	uuid := fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+	l := layout{inRAM: inRAM, label: "root", id: uuid}
 	if inRAM {
 		l.label = StickLabel
 	}
@@ -39,15 +40,20 @@ func newLayout(inRAM bool) layout {
 }
 
 func (l layout) files() []File {
-	const consoles = "console=ttyS0,115200 console=tty0 printk.devkmsg=on systemd.show_status=error systemd.gpt_auto=0 noresume"
-	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n", l.id, consoles)
+	const consoles = "console=ttyS0,115200 console=tty0 printk.devkmsg=on " +
+		"systemd.show_status=error systemd.gpt_auto=0 noresume"
+	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n",
+		l.id, consoles)
 	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", l.id)
 	if l.inRAM {
 		grub = "linux /vmlinuz boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + consoles +
 			"\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
 		fstab = ""
 	}
-	return []File{{Path: "/boot/grub/grub.cfg", Data: []byte(grub), Mode: 0o644}, {Path: "/etc/fstab", Data: []byte(fstab), Mode: 0o644}}
+	return []File{
+		{Path: "/boot/grub/grub.cfg", Data: []byte(grub), Mode: 0o644},
+		{Path: "/etc/fstab", Data: []byte(fstab), Mode: 0o644},
+	}
 }
 
 func (b builder) makeDisk(ctx context.Context) (err error) {
@@ -63,7 +69,8 @@ func (b builder) makeDisk(ctx context.Context) (err error) {
 	}
 	end := size - mib // The backup GPT follows.
 	err = b.runAsRoot(ctx, "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-d", content,
-		"-E", fmt.Sprintf("offset=%d,root_owner=0:0,lazy_itable_init=0,lazy_journal_init=0", rootStart), diskFile, fmt.Sprintf("%dk", (end-rootStart)>>10))
+		"-E", fmt.Sprintf("offset=%d,root_owner=0:0,lazy_itable_init=0,lazy_journal_init=0", rootStart),
+		diskFile, fmt.Sprintf("%dk", (end-rootStart)>>10))
 	if err != nil {
 		return fmt.Errorf("%w; if the system does not fit, give a larger size", err)
 	}
@@ -93,7 +100,8 @@ func (b builder) squash(ctx context.Context) (size int64, _ error) {
 	if err := os.Mkdir(b.path("stick"), 0o755); err != nil {
 		return 0, err
 	}
-	err := b.runAsRoot(ctx, "mksquashfs", "root", "stick/root.squashfs", "-quiet", "-no-progress", "-comp", "zstd", "-Xcompression-level", "5", "-e", "boot")
+	err := b.runAsRoot(ctx, "mksquashfs", "root", "stick/root.squashfs",
+		"-quiet", "-no-progress", "-comp", "zstd", "-Xcompression-level", "5", "-e", "boot")
 	if err != nil {
 		return 0, err
 	}

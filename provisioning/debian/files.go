@@ -39,7 +39,8 @@ func guestFiles(folders ...string) (files []File, err error) {
 				return err
 			}
 			f := File{Path: strings.TrimPrefix(name, top), Mode: 0o644}
-			if f.Data, err = guest.ReadFile(name); bytes.HasPrefix(f.Data, []byte("#!")) {
+			f.Data, err = guest.ReadFile(name)
+			if bytes.HasPrefix(f.Data, []byte("#!")) {
 				f.Mode = 0o755
 			}
 			files = append(files, f)
@@ -82,8 +83,8 @@ func (b builder) pack(name string, files []File) (folders []string, _ error) {
 	add := func(at string, mode fs.FileMode, size int64, content io.Reader) error {
 		at = path.Clean(at)[1:]
 		folders = append(folders, path.Dir(at))
-		// A minute back, or tar warns of a time to come.
-		err := w.WriteHeader(&tar.Header{Name: at, Mode: int64(mode.Perm()), Size: size, ModTime: time.Now().Add(-time.Minute)})
+		modified := time.Now().Add(-time.Minute) // With the present time, tar may warn that it lies in the future.
+		err := w.WriteHeader(&tar.Header{Name: at, Mode: int64(mode.Perm()), Size: size, ModTime: modified})
 		if err == nil {
 			_, err = io.Copy(w, content)
 		}
@@ -116,7 +117,8 @@ func addFrom(from, to string, add func(string, fs.FileMode, int64, io.Reader) er
 			return err
 		}
 		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is a link or a special file, which cannot be added; move it away, or name what it leads to", name)
+			return fmt.Errorf("%s is a link or a special file, which cannot be added; move it away, or name what it leads to",
+				name)
 		}
 		below, err := filepath.Rel(top, name)
 		if err != nil {
@@ -140,7 +142,8 @@ func (b builder) unpack(ctx context.Context, system string, folders []string) er
 		return err
 	}
 	extract := func(archive string) error {
-		return b.runAsRoot(ctx, "tar", "--extract", "--force-local", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--directory=root", "--file="+archive)
+		return b.runAsRoot(ctx, "tar", "--extract", "--force-local", "--numeric-owner",
+			"--xattrs", "--xattrs-include=*", "--directory=root", "--file="+archive)
 	}
 	if err := extract(system); err != nil {
 		return fmt.Errorf("%w; check the room in %s, and empty the cache if one is used", err, filepath.Dir(b.dir))

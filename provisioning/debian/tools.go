@@ -22,7 +22,9 @@ func lookPath(tool string) (path string, err error) {
 }
 
 func (b builder) findTools() error {
-	packageOf := map[string]string{"mmdebstrap": "mmdebstrap", "tar": "tar", "mke2fs": "e2fsprogs", "sgdisk": "gdisk", "mformat": "mtools"}
+	packageOf := map[string]string{
+		"mmdebstrap": "mmdebstrap", "tar": "tar", "mke2fs": "e2fsprogs", "sgdisk": "gdisk", "mformat": "mtools",
+	}
 	if b.Rescue {
 		packageOf["mksquashfs"] = "squashfs-tools"
 	}
@@ -35,7 +37,8 @@ func (b builder) findTools() error {
 			missing = append(missing, name)
 		}
 	}
-	if slices.Sort(missing); len(missing) > 0 {
+	if len(missing) > 0 {
+		slices.Sort(missing)
 		return fmt.Errorf("tools for building are missing; run `sudo apt install %s`", strings.Join(missing, " "))
 	}
 	return nil
@@ -66,18 +69,18 @@ func (b builder) runUnder(ctx context.Context, wrapper []string, tool string, ar
 	words := slices.Concat(wrapper, []string{path}, args)
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	cmd.Dir, cmd.Env = b.dir, append(os.Environ(), "LC_ALL=C")
-	// Interrupted, not killed, mmdebstrap takes its mounts and its folder with it.
+	// Send SIGINT and not SIGKILL, so that mmdebstrap removes its mounts and its folder.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
 	cmd.WaitDelay = time.Minute
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s failed (%w): %.400s", tool, err, complaint(string(out)))
+		return fmt.Errorf("%s failed (%w): %.400s", tool, err, firstError(string(out)))
 	}
 	return nil
 }
 
-// complaint picks apt's first error from a tool's output, or else the last line.
-func complaint(output string) string {
+// firstError picks apt's first error from a tool's output, or else the last line.
+func firstError(output string) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	if i := slices.IndexFunc(lines, func(l string) bool { return strings.HasPrefix(l, "E: ") }); i >= 0 {
 		return lines[i][len("E: "):]

@@ -30,7 +30,8 @@ func parseAddress(raw string) (string, error) {
 	case u.Scheme != "https":
 		return "", errors.New("the Proxmox URL is not HTTPS, which would expose the token; give --url as https://HOST:8006")
 	case u.User != nil:
-		return "", errors.New("the Proxmox URL holds a user name or password; leave it out, and put an API token in --token-file")
+		return "", errors.New("the Proxmox URL holds a user name or password; " +
+			"leave it out, and put an API token in --token-file")
 	}
 	port := cmp.Or(u.Port(), "8006")
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {

@@ -8,26 +8,24 @@ import (
 	"slices"
 )
 
-// Status is what Check learned.
-type Status struct {
-	Name string `json:"name"`
-	Node string `json:"node"`
-	// Kind is "VM" or "container".
-	Kind            string `json:"kind"`
-	MayTakeSnapshot bool   `json:"may_take_snapshot"`
+// findings are what a check learned.
+type findings struct {
+	Name, Node      string
+	MayTakeSnapshot bool
 	// Warnings are lines of the form "cause; next step".
-	Warnings []string `json:"warnings,omitempty"`
+	Warnings []string
 }
 
-func (s *Status) warn(format string, args ...any) {
+func (s *findings) warn(format string, args ...any) {
 	warning := fmt.Sprintf(format, args...)
 	if !slices.Contains(s.Warnings, warning) {
 		s.Warnings = append(s.Warnings, warning)
 	}
 }
 
-func (c *client) check(ctx context.Context) (Status, error) {
-	var status Status
+// check changes nothing. With errNoSnapshot the findings are filled in too.
+func (c *client) check(ctx context.Context) (findings, error) {
+	var status findings
 	if err := c.checkPrivileges(ctx, &status); err != nil {
 		return status, err
 	}
@@ -35,10 +33,7 @@ func (c *client) check(ctx context.Context) (Status, error) {
 	if err != nil {
 		return status, err
 	}
-	status.Name, status.Node, status.Kind = c.clean(p.Name), c.clean(p.Node), "VM"
-	if p.Type == "lxc" {
-		status.Kind = "container"
-	}
+	status.Name, status.Node = c.clean(p.Name), c.clean(p.Node)
 	s, err := c.state(ctx, p)
 	if err != nil {
 		return status, err
@@ -51,7 +46,7 @@ func (c *client) check(ctx context.Context) (Status, error) {
 		err = c.checkSettings(ctx, p, c.guest.Snapshot, &status)
 	}
 	// Until the first reset jobs meet the present settings, and a missing snapshot would be taken with them.
-	if err == nil || errors.Is(err, ErrNoSnapshot) {
+	if err == nil || errors.Is(err, errNoSnapshot) {
 		err = cmp.Or(c.checkSettings(ctx, p, "", &status), err)
 	}
 	return status, err

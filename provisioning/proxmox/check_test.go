@@ -15,7 +15,7 @@ func TestCheckDescribesAWellSetUpGuest(t *testing.T) {
 			k.Container, k.Snapshots = kind == "container", []pvetest.Snapshot{{Name: "earlier"}, {Name: "golden"}}
 		})
 		got, err := r.check()
-		if err != nil || !reflect.DeepEqual(got, Status{Name: "sandbox", Node: "pve1", Kind: kind}) || len(r.Tasks()) > 0 {
+		if err != nil || !reflect.DeepEqual(got, findings{Name: "sandbox", Node: "pve1"}) || len(r.Tasks()) > 0 {
 			t.Error(got, err, r.Tasks())
 		}
 	}
@@ -62,7 +62,7 @@ func TestCheckOfAMissingOrIncompleteSnapshot(t *testing.T) {
 		r.guest.Snapshot = "Golden"
 		status, err := r.check()
 		r.fails(err, "(it has golden)", next)
-		if !errors.Is(err, ErrNoSnapshot) || status.MayTakeSnapshot != may || status.Name != "sandbox" {
+		if !errors.Is(err, errNoSnapshot) || status.MayTakeSnapshot != may || status.Name != "sandbox" {
 			t.Error(status, err)
 		}
 	}

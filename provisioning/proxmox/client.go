@@ -21,17 +21,17 @@ const (
 	readTries = 3
 )
 
-// A client serves one operation on one guest.
+// A client talks to Proxmox about one guest.
 type client struct {
 	guest   Guest
 	address string
 	token   token
-	pace    pace
+	timing  timing
 	// A bare transport follows no redirect and uses no proxy.
 	transport *http.Transport
 }
 
-func newClient(g Guest, p pace) (*client, error) {
+func newClient(g Guest, t timing) (*client, error) {
 	address, err := parseAddress(g.URL)
 	if err != nil {
 		return nil, err
@@ -43,13 +43,13 @@ func newClient(g Guest, p pace) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := readToken(g.TokenFile)
+	token, err := readToken(g.TokenFile)
 	if err != nil {
 		return nil, err
 	}
-	return &client{guest: g, address: address, token: t, pace: p, transport: &http.Transport{
+	return &client{guest: g, address: address, token: token, timing: t, transport: &http.Transport{
 		TLSClientConfig:        config,
-		TLSHandshakeTimeout:    p.request,
+		TLSHandshakeTimeout:    t.request,
 		MaxResponseHeaderBytes: maxHeader,
 		// A POST cannot be repeated, so it must not meet a connection that the server has closed.
 		DisableKeepAlives: true,
@@ -60,7 +60,8 @@ func newClient(g Guest, p pace) (*client, error) {
 type outage struct{ address, words string }
 
 func (o outage) Error() string {
-	return fmt.Sprintf("no answer from Proxmox at %s (%s); check the host and port in --url, and that the guest's node is up", o.address, o.words)
+	return fmt.Sprintf("no answer from Proxmox at %s (%s); "+
+		"check the host and port in --url, and that the guest's node is up", o.address, o.words)
 }
 
 // get reads path into data, and rides out a short outage.
@@ -70,7 +71,7 @@ func (c *client) get(ctx context.Context, path string, data any) error {
 		if !errors.As(err, new(outage)) || try == readTries {
 			return err
 		}
-		if !pause(ctx, c.pace.retry) {
+		if !pause(ctx, c.timing.retry) {
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
 	}
@@ -107,7 +108,7 @@ func (c *client) call(ctx context.Context, method, path string, form url.Values,
 
 // exchange returns at most one byte more than maxReply.
 func (c *client) exchange(ctx context.Context, method, path string, form url.Values) (head, []byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.pace.request)
+	ctx, cancel := context.WithTimeout(ctx, c.timing.request)
 	defer cancel()
 	base := url.URL{Scheme: "https", Host: c.address, Path: "/api2/json"}
 	// A strings.Reader has a known length. Proxmox refuses a chunked body.
@@ -144,11 +145,14 @@ func (c *client) httpError(h head, message string, fields map[string]string) err
 		message += " (" + field + ": " + strings.TrimSpace(fields[field]) + ")"
 	}
 	words := c.clean(fmt.Sprintf("%d %s", h.code, message))
-	switch code := h.code; {
+	code := h.code
+	switch {
 	case code/100 == 3:
-		return fmt.Errorf("%s answered with a redirect (%s), which is never followed; give --url the address of Proxmox itself", c.address, words)
+		return fmt.Errorf("%s answered with a redirect (%s), which is never followed; "+
+			"give --url the address of Proxmox itself", c.address, words)
 	case code == http.StatusUnauthorized:
-		return fmt.Errorf("the token %s was refused by Proxmox (%s); check the secret in %s, and its expiry with `pveum user token list %s`",
+		return fmt.Errorf("the token %s was refused by Proxmox (%s); "+
+			"check the secret in %s, and its expiry with `pveum user token list %s`",
 			c.token.id, words, c.guest.TokenFile, quote(c.token.user))
 	// 595 to 599 come from a node that could not pass the request on.
 	case code >= 502 && code <= 504, code >= 595:

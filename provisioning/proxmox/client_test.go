@@ -16,8 +16,10 @@ func TestAwkwardReplies(t *testing.T) {
 		want  string
 		tries int32
 	}{
-		"message":        {"/rollback", fault{Code: 500, Reason: "no quorum\nsecond line"}, "500 no quorum second line", 1},
-		"parameters":     {"/rollback", fault{Code: 400, Reason: "Bad.", Errors: map[string]string{"b": "y\n", "a": "x"}}, "(a: x) (b: y)", 1},
+		"message": {"/rollback", fault{Code: 500, Reason: "no quorum\nsecond line"}, "500 no quorum second line", 1},
+		"parameters": {
+			"/rollback", fault{Code: 400, Reason: "Bad.", Errors: map[string]string{"b": "y\n", "a": "x"}}, "(a: x) (b: y)", 1,
+		},
 		"echoed secret":  {"/rollback", fault{Code: 500, Reason: "bad " + secret}, "bad [secret]", 1},
 		"secret, cut":    {"/rollback", fault{Code: 500, Reason: strings.Repeat("x", maxWords-20) + secret}, "[secret]", 1},
 		"broken header":  {"/rollback", fault{Code: 500, Header: http.Header{"Content-Length": {secret}}}, "no answer", 1},
@@ -58,7 +60,7 @@ func TestAWrongSecretIsRefusedOnce(t *testing.T) {
 
 // Go never sends loopback through a proxy, so a request would show nothing.
 func TestNoProxyIsUsed(t *testing.T) {
-	c, err := newClient(newRig(t, nil).guest, usualPace())
+	c, err := newClient(newRig(t, nil).guest, defaultTiming())
 	if err != nil || c.transport.Proxy != nil {
 		t.Fatal("want a client without a proxy:", err)
 	}

@@ -52,11 +52,16 @@ func TestSavedTokens(t *testing.T) {
 			t.Errorf("%q gives %v, %v", content, got, err)
 		}
 	}
-	for _, content := range []string{"", want.secret, want.id, r.Token + "\n" + r.Token, "\x1b" + r.Token, r.Token + strings.Repeat(" ", maxTokenFile)} {
+	for _, content := range []string{
+		"", want.secret, want.id, r.Token + "\n" + r.Token, "\x1b" + r.Token,
+		r.Token + strings.Repeat(" ", maxTokenFile),
+	} {
 		_, err := readToken(write(t, content))
 		r.fails(err, "USER@REALM!ID=SECRET")
 	}
-	for path, cause := range map[string]string{"": "no token file", r.Token: "in place of a path", want.secret: "in place of a path", t.TempDir(): "cannot read"} {
+	for path, cause := range map[string]string{
+		"": "no token file", r.Token: "in place of a path", want.secret: "in place of a path", t.TempDir(): "cannot read",
+	} {
 		_, err := readToken(path)
 		r.fails(err, cause)
 	}

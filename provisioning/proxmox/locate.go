@@ -39,11 +39,13 @@ func (c *client) locate(ctx context.Context) (place, error) {
 		case p.Node == "" || p.Type != "qemu" && p.Type != "lxc":
 			return place{}, c.strange()
 		case p.Template == "1":
-			return place{}, fmt.Errorf("guest %d is a template, which cannot run; clone it, and give --vmid the clone's number", c.guest.VMID)
+			return place{}, fmt.Errorf("guest %d is a template, which cannot run; "+
+				"clone it, and give --vmid the clone's number", c.guest.VMID)
 		}
 		return p, nil
 	}
-	return place{}, fmt.Errorf("guest %d does not exist, or the token may not see it; check --vmid, or on Proxmox run %s", c.guest.VMID, c.grantReset())
+	return place{}, fmt.Errorf("guest %d does not exist, or the token may not see it; "+
+		"check --vmid, or on Proxmox run %s", c.guest.VMID, c.grantReset())
 }
 
 type state struct{ Status, Lock string }

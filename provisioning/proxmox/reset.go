@@ -24,7 +24,7 @@ func (c *client) rollBack(ctx context.Context, p place) error {
 	if errors.As(err, &r) && !says(err, saysBusy) && !says(err, saysLocked) {
 		// A failure in a volume leaves a lock that Proxmox's words do not mention.
 		if s, err := c.state(ctx, p); err == nil && s.Lock == "rollback" {
-			return refusal{r.words, "mend the storage and, " + c.unlock(p.tool())}
+			return refusal{r.words, "repair the storage and, " + c.unlock(p.tool())}
 		}
 	}
 	return err
@@ -62,7 +62,7 @@ func (c *client) awaitHA(ctx context.Context) error {
 			return nil
 		case err != nil && ctx.Err() == nil && !says(err, saysMoved) && !errors.As(err, new(outage)):
 			return err
-		case !pause(ctx, c.pace.poll):
+		case !pause(ctx, c.timing.poll):
 			return fmt.Errorf("%w while waiting for the HA manager; see `ha-manager status` on Proxmox", ctx.Err())
 		}
 	}

@@ -2,11 +2,13 @@ package proxmox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"testing"
 	"time"
 
+	"playpen/provisioning/driver"
 	"playpen/test/pvetest"
 )
 
@@ -16,15 +18,17 @@ func TestResetLeavesARunningGuest(t *testing.T) {
 		set   func(*knobs)
 		tasks []string
 	}{
-		"VM":            {nil, usual},
-		"stopped":       {func(k *knobs) { k.Running = false }, usual},
-		"container":     {func(k *knobs) { k.Container = true }, []string{"vzrollback", "vzstart"}},
-		"RAM":           {func(k *knobs) { k.Snapshots[0].RAM = true }, []string{"qmrollback"}},
-		"slow tasks":    {func(k *knobs) { k.TaskPolls = 3 }, usual},
-		"warnings":      {func(k *knobs) { k.TaskWarnings = 2 }, usual},
-		"quoted VMID":   {func(k *knobs) { k.QuotedNumbers = true }, usual},
-		"lock timeouts": {func(k *knobs) { k.LockTimeouts = 2 }, []string{"qmrollback", "qmrollback", "qmrollback", "qmstart"}},
-		"HA":            {func(k *knobs) { k.HA, k.HAPolls = true, 3 }, []string{"qmrollback", "hastart", "qmstart"}},
+		"VM":          {nil, usual},
+		"stopped":     {func(k *knobs) { k.Running = false }, usual},
+		"container":   {func(k *knobs) { k.Container = true }, []string{"vzrollback", "vzstart"}},
+		"RAM":         {func(k *knobs) { k.Snapshots[0].RAM = true }, []string{"qmrollback"}},
+		"slow tasks":  {func(k *knobs) { k.TaskPolls = 3 }, usual},
+		"warnings":    {func(k *knobs) { k.TaskWarnings = 2 }, usual},
+		"quoted VMID": {func(k *knobs) { k.QuotedNumbers = true }, usual},
+		"lock timeouts": {
+			func(k *knobs) { k.LockTimeouts = 2 }, []string{"qmrollback", "qmrollback", "qmrollback", "qmstart"},
+		},
+		"HA": {func(k *knobs) { k.HA, k.HAPolls = true, 3 }, []string{"qmrollback", "hastart", "qmstart"}},
 	} {
 		t.Run(name, func(t *testing.T) { newRig(t, c.set).resets(c.tasks...) })
 	}
@@ -36,13 +40,21 @@ func TestResetFailsInProxmoxsWords(t *testing.T) {
 		want []string
 	}{
 		"no snapshot": {func(k *knobs) { k.Snapshots = nil }, []string{"snapshot 'golden' does not exist", "--snapshot"}},
-		"incomplete":  {func(k *knobs) { k.Snapshots[0].Incomplete = true }, []string{"snapstate = prepare", "take it again"}},
+		"incomplete": {
+			func(k *knobs) { k.Snapshots[0].Incomplete = true }, []string{"snapstate = prepare", "take it again"},
+		},
 		"ZFS": {func(k *knobs) { k.ZFS, k.Snapshots = true, append(k.Snapshots, pvetest.Snapshot{Name: "later"}) },
 			[]string{"not most recent snapshot", "delete the later"}},
-		"left locked":     {func(k *knobs) { k.Lock = "rollback" }, []string{"VM is locked (rollback)", "qm unlock 100"}},
-		"CT left locked":  {func(k *knobs) { k.Lock, k.Container = "rollback", true }, []string{"CT is locked", "pct unlock 100"}},
-		"volume":          {func(k *knobs) { k.VolumeError = "lvremove failed" }, []string{"lvremove failed", "qm unlock 100"}},
-		"start":           {func(k *knobs) { k.StartError = "QEMU exited with code 1" }, []string{"not started", "exited with code 1"}},
+		"left locked": {func(k *knobs) { k.Lock = "rollback" }, []string{"VM is locked (rollback)", "qm unlock 100"}},
+		"CT left locked": {
+			func(k *knobs) { k.Lock, k.Container = "rollback", true }, []string{"CT is locked", "pct unlock 100"},
+		},
+		"volume": {
+			func(k *knobs) { k.VolumeError = "lvremove failed" }, []string{"lvremove failed", "qm unlock 100"},
+		},
+		"start": {
+			func(k *knobs) { k.StartError = "QEMU exited with code 1" }, []string{"not started", "exited with code 1"},
+		},
 		"nearly OK":       {func(k *knobs) { k.StartError = "OK, not really" }, []string{"OK, not really"}},
 		"nearly warnings": {func(k *knobs) { k.StartError = "WARNINGS: disk gone" }, []string{"disk gone"}},
 		"dies":            {func(k *knobs) { k.DiesAtStart = true }, []string{"stopped again"}},
@@ -56,7 +68,7 @@ func TestResetFailsInProxmoxsWords(t *testing.T) {
 			r := newRig(t, c.set)
 			err := r.reset()
 			r.fails(err, c.want...)
-			if errors.Is(err, ErrNoSnapshot) != (name == "no snapshot") || errors.Is(err, context.DeadlineExceeded) {
+			if errors.Is(err, errNoSnapshot) != (name == "no snapshot") || errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("the wrong kind of error: %v", err)
 			}
 		})
@@ -115,10 +127,12 @@ func TestEveryWaitEndsWithTheContext(t *testing.T) {
 	}
 }
 
-func TestAContextWithoutADeadlineGetsOne(t *testing.T) {
-	r := newRig(t, func(k *knobs) { k.TaskPolls = -1 })
-	r.pace.overall = time.Millisecond
-	if err := r.reset(); !errors.Is(err, context.DeadlineExceeded) {
+func TestCheckGivesUpAtThePlansTimeout(t *testing.T) {
+	r := newRig(t, nil)
+	r.on("/access/", func(int) *fault { return &fault{Stall: true} })
+	flags := driver.Flags{"url": r.URL, "vmid": 100, "snapshot": "golden", "token-file": r.TokenFile, "ca": r.CAFile}
+	_, err := Driver{}.Check(t.Context(), driver.Machine{Timeout: 50 * time.Millisecond}, flags)
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal(err)
 	}
 }
@@ -127,12 +141,12 @@ func TestBadPollsDoNotEndTheWait(t *testing.T) {
 	r := newRig(t, nil)
 	faults := []*fault{{Stall: true}, {}, {Code: 596, Reason: "Connection timed out"}, {Code: 502}, nil}
 	r.on("/tasks/", func(n int) *fault { return faults[min(n, len(faults))-1] })
-	err := r.guest.with(r.ctx, r.pace, func(c *client, ctx context.Context) error {
+	err := r.with(func(c *client, ctx context.Context) error {
 		var id string
 		if err := c.call(ctx, "POST", "/nodes/pve1/qemu/100/status/stop", nil, &id); err != nil {
 			return err
 		}
-		c.pace.request = 200 * time.Millisecond
+		c.timing.request = 200 * time.Millisecond
 		_, err := c.await(ctx, id)
 		return err
 	})
@@ -148,7 +162,7 @@ func TestAHooksErrorFailsTheTask(t *testing.T) {
 	r.fails(r.reset(), "disk on fire", "qm unlock 100")
 }
 
-func TestTheExportedMethodsDriveTheHooks(t *testing.T) {
+func TestTheDriverTakesASnapshotAndRollsBackToIt(t *testing.T) {
 	calls := make(chan string, 8)
 	s := pvetest.New(t, pvetest.Hooks{
 		Snapshot: func(name string) error { calls <- "snapshot " + name; return nil },
@@ -157,12 +171,22 @@ func TestTheExportedMethodsDriveTheHooks(t *testing.T) {
 		Stop:     func() error { calls <- "stop"; return nil },
 	})
 	s.Set(func(k *knobs) { k.Privileges = append(k.Privileges, "VM.Snapshot") })
-	g := Guest{URL: s.URL, VMID: 100, Snapshot: "clean", TokenFile: s.TokenFile, CAFile: s.CAFile}
-	if status, err := g.Check(t.Context()); !errors.Is(err, ErrNoSnapshot) || !status.MayTakeSnapshot {
-		t.Fatal(status, err)
-	}
-	if err := errors.Join(g.TakeSnapshot(t.Context()), g.Reset(t.Context())); err != nil {
+	flags := driver.Flags{"url": s.URL, "vmid": 100, "snapshot": "clean", "token-file": s.TokenFile, "ca": s.CAFile}
+	m := driver.Machine{Timeout: time.Minute, Logf: t.Logf}
+	if _, err := (Driver{}).Check(t.Context(), m, flags); !errors.Is(err, errNoSnapshot) {
 		t.Fatal(err)
+	}
+	flags["take-snapshot"] = true
+	checked, err := Driver{}.Check(t.Context(), m, flags)
+	if err != nil || !checked.NewBaseline {
+		t.Fatal(checked, err)
+	}
+	if again, err := (Driver{}).Check(t.Context(), m, flags); err != nil || again.NewBaseline {
+		t.Fatal("a snapshot that was there already is no new baseline:", again, err)
+	}
+	m.Settings, _ = json.Marshal(checked.Settings)
+	if fresh, err := (Driver{}).Reset(t.Context(), m); err != nil || fresh.To != "snapshot clean of Proxmox guest 100" {
+		t.Fatal(fresh, err)
 	}
 	close(calls)
 	var got []string

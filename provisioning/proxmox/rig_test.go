@@ -23,15 +23,15 @@ type rig struct {
 	*pvetest.Server
 	t      *testing.T
 	guest  Guest
-	pace   pace
+	timing timing
 	ctx    context.Context
 	cancel context.CancelFunc
 	hook   atomic.Pointer[func(*http.Request) *fault]
 }
 
 func newRig(t *testing.T, set func(*knobs)) *rig {
-	r := &rig{t: t, pace: pace{poll: time.Millisecond, retry: time.Millisecond, request: time.Minute, overall: 20 * time.Second}}
-	r.ctx, r.cancel = context.WithCancel(t.Context())
+	r := &rig{t: t, timing: timing{poll: time.Millisecond, retry: time.Millisecond, request: time.Minute}}
+	r.ctx, r.cancel = context.WithTimeout(t.Context(), time.Minute)
 	r.Server = pvetest.New(t, pvetest.Hooks{Request: func(req *http.Request) *fault {
 		if hook := r.hook.Load(); hook != nil {
 			return (*hook)(req)
@@ -68,11 +68,19 @@ func (r *rig) at(part string, nth int, change func(*knobs)) {
 	})
 }
 
-func (r *rig) reset() error { return r.guest.with(r.ctx, r.pace, (*client).reset) }
-func (r *rig) take() error  { return r.guest.with(r.ctx, r.pace, (*client).takeSnapshot) }
+func (r *rig) with(operation func(*client, context.Context) error) error {
+	c, err := newClient(r.guest, r.timing)
+	if err != nil {
+		return err
+	}
+	return operation(c, r.ctx)
+}
 
-func (r *rig) check() (status Status, err error) {
-	err = r.guest.with(r.ctx, r.pace, func(c *client, ctx context.Context) error {
+func (r *rig) reset() error { return r.with((*client).reset) }
+func (r *rig) take() error  { return r.with((*client).takeSnapshot) }
+
+func (r *rig) check() (status findings, err error) {
+	err = r.with(func(c *client, ctx context.Context) error {
 		status, err = c.check(ctx)
 		return err
 	})

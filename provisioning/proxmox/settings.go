@@ -14,7 +14,7 @@ type setting struct{ key, value string }
 
 // checkSettings refuses a guest that can write to something that a rollback does not put back. It reads
 // the settings of the snapshot, or the present ones if that is empty, and adds its warnings to status.
-func (c *client) checkSettings(ctx context.Context, p place, snapshot string, status *Status) error {
+func (c *client) checkSettings(ctx context.Context, p place, snapshot string, status *findings) error {
 	settings, err := c.settings(ctx, p, snapshot)
 	if err != nil {
 		return err

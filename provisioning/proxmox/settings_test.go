@@ -78,7 +78,7 @@ func TestCheckWarnsOnceOfASettingThatItCannotJudge(t *testing.T) {
 	}
 }
 
-// On ErrNoSnapshot, setup goes on to take one.
+// On errNoSnapshot, setup goes on to take one.
 func TestABindMountIsNamedBeforeAMissingSnapshot(t *testing.T) {
 	r := newRig(t, func(k *knobs) {
 		k.Container, k.Snapshots = true, nil
@@ -86,7 +86,7 @@ func TestABindMountIsNamedBeforeAMissingSnapshot(t *testing.T) {
 	})
 	_, err := r.check()
 	r.fails(err, "mp0", "mp1")
-	if errors.Is(err, ErrNoSnapshot) {
+	if errors.Is(err, errNoSnapshot) {
 		t.Error(err)
 	}
 }

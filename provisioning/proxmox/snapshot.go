@@ -36,7 +36,7 @@ func (s snapshot) time() int64 {
 }
 
 // checkSnapshot adds its warnings to status.
-func (c *client) checkSnapshot(ctx context.Context, p place, status *Status) error {
+func (c *client) checkSnapshot(ctx context.Context, p place, status *findings) error {
 	var all []snapshot
 	if err := c.get(ctx, p.path()+"/snapshot", &all); err != nil {
 		return err
@@ -52,17 +52,22 @@ func (c *client) checkSnapshot(ctx context.Context, p place, status *Status) err
 		if status.MayTakeSnapshot {
 			next = "add --take-snapshot"
 		}
-		return fmt.Errorf("guest %d has %w named %s%s; once its runner has joined, %s", g.VMID, ErrNoSnapshot, g.Snapshot, others, next)
+		return fmt.Errorf("guest %d has %w named %s%s; once its runner has joined, %s",
+			g.VMID, errNoSnapshot, g.Snapshot, others, next)
 	}
 	golden := all[i]
 	if golden.SnapState != "" {
-		return fmt.Errorf("snapshot %s of guest %d is incomplete (%s); wait for its task, or delete it and take it again", g.Snapshot, g.VMID, c.clean(golden.SnapState))
+		return fmt.Errorf("snapshot %s of guest %d is incomplete (%s); wait for its task, or delete it and take it again",
+			g.Snapshot, g.VMID, c.clean(golden.SnapState))
 	}
 	if golden.VMState == "1" {
-		status.warn("snapshot %s includes RAM, so each reset brings back a stale clock, dead connections and the same random numbers; take it again without RAM", g.Snapshot)
+		status.warn("snapshot %s includes RAM, so each reset brings back a stale clock, dead connections "+
+			"and the same random numbers; take it again without RAM", g.Snapshot)
 	}
-	if later := slices.DeleteFunc(all, func(s snapshot) bool { return s.time() <= golden.time() }); len(later) > 0 {
-		status.warn("there are snapshots later than %s (%s), and ZFS rolls back only to the newest; on ZFS, delete them", g.Snapshot, c.names(later))
+	later := slices.DeleteFunc(all, func(s snapshot) bool { return s.time() <= golden.time() })
+	if len(later) > 0 {
+		status.warn("there are snapshots later than %s (%s), and ZFS rolls back only to the newest; on ZFS, delete them",
+			g.Snapshot, c.names(later))
 	}
 	return nil
 }

@@ -53,8 +53,9 @@ func (c *client) await(ctx context.Context, id string) (string, error) {
 		default:
 			return "", c.refused(c.clean(task.ExitStatus))
 		}
-		if !pause(ctx, c.pace.poll) {
-			return "", fmt.Errorf("%w while waiting for task %s (%s); see the guest's Task History in Proxmox", ctx.Err(), c.clean(id), last)
+		if !pause(ctx, c.timing.poll) {
+			return "", fmt.Errorf("%w while waiting for task %s (%s); see the guest's Task History in Proxmox",
+				ctx.Err(), c.clean(id), last)
 		}
 	}
 }
@@ -71,7 +72,7 @@ func (c *client) whenFree(ctx context.Context, try func(place) error) error {
 		case err == nil || busy == nil || ctx.Err() == nil:
 			return err
 		}
-		if !pause(ctx, c.pace.retry) {
+		if !pause(ctx, c.timing.retry) {
 			return fmt.Errorf("%w while the guest was busy: %w", ctx.Err(), busy)
 		}
 	}

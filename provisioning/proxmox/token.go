@@ -1,12 +1,12 @@
 package proxmox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 
@@ -16,7 +16,8 @@ type token struct{ user, id, secret string }
 
 var (
 	// The web interface shows the ID and the secret apart, so white space may stand for the "=".
-	tokenForm = regexp.MustCompile(`^(?:PVEAPIToken=)?(([^\s:/\pC]+@[A-Za-z][\w.-]+)![A-Za-z][\w.-]+)(?:\s*=\s*|\s+)([A-Za-z0-9-]+)$`)
+	tokenForm = regexp.MustCompile(`^(?:PVEAPIToken=)?(([^\s:/\pC]+@[A-Za-z][\w.-]+)![A-Za-z][\w.-]+)` +
+		`(?:\s*=\s*|\s+)([A-Za-z0-9-]+)$`)
 	// Proxmox's secrets are UUIDs.
 	secretForm = regexp.MustCompile(`(?i)(^|=)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\s*$`)
 )
@@ -34,20 +35,10 @@ func readToken(path string) (token, error) {
 		}
 		return token{}, fmt.Errorf("cannot read the token file: %w; %s", err, next)
 	}
-	m := tokenForm.FindStringSubmatch(strings.Trim(decodeText(data), " \t\r\n\"'"))
+	data, _ = text.Mend(data)
+	m := tokenForm.FindStringSubmatch(strings.Trim(string(data), " \t\r\n\"'"))
 	if m == nil {
 		return token{}, fmt.Errorf("%s does not hold one Proxmox API token; %s", path, next)
 	}
 	return token{id: m[1], user: m[2], secret: m[3]}, nil
-}
-
-// decodeText drops a byte order mark, and reads ASCII in the UTF-16 that
-// Windows PowerShell writes.
-func decodeText(data []byte) string {
-	for _, mark := range []string{"\xff\xfe", "\xfe\xff"} {
-		if rest, ok := bytes.CutPrefix(data, []byte(mark)); ok {
-			return strings.ReplaceAll(string(rest), "\x00", "")
-		}
-	}
-	return strings.TrimPrefix(string(data), "\ufeff")
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strings"
 
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 
@@ -32,7 +33,9 @@ func (g Guest) tlsConfig() (*tls.Config, error) {
 		config.InsecureSkipVerify = true
 		config.VerifyConnection = func(s tls.ConnectionState) error {
 			if sum := sha256.Sum256(s.PeerCertificates[0].Raw); !bytes.Equal(sum[:], pin) {
-				return &tls.CertificateVerificationError{UnverifiedCertificates: s.PeerCertificates, Err: errors.New("it is not the pinned one")}
+				return &tls.CertificateVerificationError{
+					UnverifiedCertificates: s.PeerCertificates, Err: errors.New("it is not the pinned one"),
+				}
 			}
 			return nil
 		}
@@ -42,8 +45,9 @@ func (g Guest) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA file: %w; %s", err, next)
 		}
+		data, _ = text.Mend(data)
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(decodeText(data))) {
+		if !config.RootCAs.AppendCertsFromPEM(data) {
 			return nil, fmt.Errorf("%s holds no PEM certificate; %s", g.CAFile, next)
 		}
 	}

@@ -34,7 +34,7 @@ type refusal struct{ words, next string }
 func (r refusal) Error() string { return fmt.Sprintf("Proxmox said %q; %s", r.words, r.next) }
 
 func (r refusal) Is(target error) bool {
-	return target == ErrNoSnapshot && saysNoSnapshot.MatchString(r.words)
+	return target == errNoSnapshot && saysNoSnapshot.MatchString(r.words)
 }
 
 var (
@@ -42,7 +42,8 @@ var (
 	saysLocked     = regexp.MustCompile(`(VM|CT) is locked \(`)
 	// These locks go when their task ends. A rollback's lock is not among them:
 	// while a rollback runs, a second one times out on the lock file instead.
-	saysBusy = regexp.MustCompile(`is locked \((backup|clone|disk|migrate|snapshot|snapshot-delete)\)|can't lock file .* got timeout`)
+	saysBusy = regexp.MustCompile(`is locked \((backup|clone|disk|migrate|snapshot|snapshot-delete)\)` +
+		`|can't lock file .* got timeout`)
 	// The guest left the node after it was looked up.
 	saysMoved   = regexp.MustCompile(`Configuration file '[^']*' does not exist`)
 	saysRunning = regexp.MustCompile(`(VM|CT) \d+ already running`)

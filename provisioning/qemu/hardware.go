@@ -16,7 +16,7 @@ import (
 const emulatedCPU = "Westmere,+xsave,+xsaveopt,+avx,+avx2,+fma,+f16c,+bmi1,+bmi2,+abm,+movbe"
 
 // hardware returns QEMU's arguments. The devices are few, as each is a way to attack the host.
-func (o Options) hardware(accel string, overlay bool) []string {
+func (o options) hardware(accel string, overlay bool) []string {
 	cpu := map[string]string{"kvm": "host", "tcg": emulatedCPU}[accel]
 	disk := "if=virtio,format=raw,file=" + diskName
 	network := "user,id=net,ipv6=off,restrict=on"
@@ -26,18 +26,21 @@ func (o Options) hardware(accel string, overlay bool) []string {
 	if overlay {
 		disk += ",snapshot=on"
 		for _, port := range slices.Sorted(maps.Keys(o.Forward)) {
-			network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:%s", HostAddress, port, strings.ReplaceAll(o.Forward[port], ",", ",,"))
+			command := strings.ReplaceAll(o.Forward[port], ",", ",,")
+			network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:%s", hostAddress, port, command)
 		}
 	}
 	args := []string{
 		"-no-user-config", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio",
-		"-machine", "pc,usb=off,vmport=off", "-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(o.CPUs), "-m", fmt.Sprintf("%dM", o.Memory>>20),
+		"-machine", "pc,usb=off,vmport=off", "-accel", accel, "-cpu", cpu,
+		"-smp", strconv.Itoa(o.CPUs), "-m", fmt.Sprintf("%dM", o.Memory>>20),
 		"-drive", disk,
 		"-boot", "reboot-timeout=0", // With -no-reboot, a disk that cannot boot ends QEMU at once.
 		"-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-device", "virtio-rng-pci",
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-qmp", "chardev:monitor",
-		"-chardev", fmt.Sprintf("socket,id=port,fd=%d", portFD), "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=port,name=" + guest.Port,
+		"-chardev", fmt.Sprintf("socket,id=port,fd=%d", portFD),
+		"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=port,name=" + guest.Port,
 	}
 	if runtime.GOOS == "linux" {
 		args = append(args, "-sandbox", "on")

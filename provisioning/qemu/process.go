@@ -15,26 +15,26 @@ import (
 	"time"
 )
 
-// The descriptors that QEMU inherits, after the lifeline.
+// The descriptors that QEMU inherits, after the watchdog's pipe.
 const (
 	monitorFD = 4
 	portFD    = 5
 	extraFD   = 6
 )
 
-// watchdog becomes QEMU, and leaves a shell beside it that kills their process group
-// when the lifeline closes. So QEMU dies with us, however we die, on any system.
+// watchdog execs QEMU, and leaves a shell beside it that kills their process group when the
+// pipe on descriptor 3 closes. So QEMU dies with us, however we die, on any system.
 const watchdog = `(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 4<&- 5<&- 6<&- & exec "$@" 3<&-`
 
 // A process is one QEMU.
 type process struct {
-	lifeline      *os.File
+	alive         *os.File // The write end of the watchdog's pipe.
 	monitor, port *net.UnixConn
 	replies       *json.Decoder
 	greeted       bool
-	// said is QEMU's own words, and console the guest's.
-	said, console tail
-	exited        chan struct{}
+	// stderr is what QEMU prints, and console what the guest prints.
+	stderr, console tail
+	exited          chan struct{}
 }
 
 // launch starts QEMU in dir, where its overlay goes too.
@@ -49,7 +49,7 @@ func launch(dir string, args []string, extra *os.File) (_ *process, err error) {
 			p.release()
 		}
 	}()
-	if theirs[0], p.lifeline, err = os.Pipe(); err != nil {
+	if theirs[0], p.alive, err = os.Pipe(); err != nil {
 		return nil, err
 	}
 	if p.monitor, theirs[1], err = socketPair(); err != nil {
@@ -60,7 +60,7 @@ func launch(dir string, args []string, extra *os.File) (_ *process, err error) {
 	}
 	cmd := exec.Command("/bin/sh", append([]string{"-c", watchdog, "sh", program}, args...)...)
 	cmd.Dir, cmd.Env, cmd.ExtraFiles = dir, append(os.Environ(), "TMPDIR="+dir), append(theirs, extra)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.console, &p.said, time.Second
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.console, &p.stderr, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 }
 
 func (p *process) release() {
-	p.lifeline.Close()
+	p.alive.Close()
 	for _, conn := range []*net.UnixConn{p.monitor, p.port} {
 		if conn != nil {
 			conn.Close()
@@ -104,7 +104,7 @@ func (p *process) release() {
 }
 
 func (p *process) stop() {
-	p.lifeline.Close()
+	p.alive.Close()
 	<-p.exited
 }
 
@@ -116,7 +116,8 @@ func (p *process) drive(ctx context.Context, steps func() error) error {
 		return nil
 	}
 	p.stop()
-	switch said := brief(withoutWarnings(p.said.text())); {
+	said := brief(withoutWarnings(p.stderr.text()))
+	switch {
 	case ctx.Err() != nil && err != nil:
 		return fmt.Errorf("%w: %w (its console ends %q)", context.Cause(ctx), err, p.console.String())
 	case ctx.Err() != nil:
@@ -151,7 +152,8 @@ func (p *process) call(command string, arguments, result any, fds ...int) error 
 			Return json.RawMessage
 			Error  *struct{ Desc string }
 		}
-		switch err = p.replies.Decode(&reply); {
+		err = p.replies.Decode(&reply)
+		switch {
 		case reply.Error != nil:
 			err = errors.New(reply.Error.Desc)
 		case reply.Return != nil && result != nil:
@@ -166,10 +168,10 @@ func (p *process) call(command string, arguments, result any, fds ...int) error 
 func (p *process) awaitStatus(query, want string) error {
 	for ; ; time.Sleep(2 * time.Millisecond) {
 		var got struct{ Status string }
-		switch err := p.call(query, nil, &got); {
-		case err != nil || got.Status == want:
+		if err := p.call(query, nil, &got); err != nil || got.Status == want {
 			return err
-		case got.Status == "failed":
+		}
+		if got.Status == "failed" {
 			return errors.New("QEMU could not move the guest's memory")
 		}
 	}
@@ -205,7 +207,7 @@ func brief(s string) string {
 	return strings.Join(strings.Fields(end), " ")
 }
 
-// withoutWarnings leaves out of QEMU's words those that come with a start that works too, and so explain no failure.
+// withoutWarnings drops QEMU's warnings. It prints them when a start works too, so they explain no failure.
 func withoutWarnings(said string) string {
 	var kept strings.Builder
 	inWarning := false

@@ -47,7 +47,7 @@ func TestWarningsDoNotHideTheError(t *testing.T) {
 }
 
 func TestTheDeprecatedMonitorFlagIsNotUsed(t *testing.T) {
-	if args := (Options{}).hardware("tcg", true); slices.Contains(args, "-mon") {
+	if args := (options{}).hardware("tcg", true); slices.Contains(args, "-mon") {
 		t.Errorf("the arguments are %q", args)
 	}
 }

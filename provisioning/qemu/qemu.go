@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,19 +19,21 @@ import (
 	"time"
 
 	"playpen/provisioning"
+	"playpen/provisioning/driver"
 	"playpen/provisioning/qemu/guest"
 	"playpen/signing"
 	"playpen/storage"
+	"playpen/storage/share"
 )
 
-// HostAddress is where a guest finds the forwarded ports.
-const HostAddress = "10.0.2.100"
+// hostAddress is where a guest finds the forwarded ports.
+const hostAddress = "10.0.2.100"
 
 const program = "qemu-system-x86_64"
 
 // Settings describe a pool of VMs.
 type Settings struct {
-	// Image is NAME or NAME@sha256:HEX. This package leaves looking it up to its caller.
+	// Image is NAME or NAME@sha256:HEX.
 	Image string `json:"image"`
 	// Accel is kvm, tcg, or auto for KVM if a guest boots under it.
 	Accel  string `json:"accel"`
@@ -42,31 +45,36 @@ type Settings struct {
 	SandboxedOnly bool `json:"sandboxed_only,omitempty"`
 }
 
-// Options say how to start one VM.
-type Options struct {
+// options say how to start one VM.
+type options struct {
 	Settings
 	// Dir is the pool's own folder, for its disk and saved memory.
 	Dir     string
 	Golden  signing.Verified[provisioning.Image]
 	Content storage.Source
-	// Forward has a command line for each port of HostAddress. It is run for each
+	// Forward has a command line for each port of hostAddress. It is run for each
 	// connection, with that as its stdin and stdout; see Relay.
 	Forward map[int]string
 	Logf    func(format string, args ...any)
 }
 
-// A VM is a running guest that waits to be admitted.
-type VM struct {
-	// Accel is kvm or tcg.
-	Accel string
-
-	process    *process
-	unconfined bool
+// A vm is a running guest that waits to be admitted.
+type vm struct {
+	// accel is kvm or tcg.
+	accel string
+	// image is pinned to the version that the guest runs.
+	image   share.Name
+	process *process
 }
 
-// Start returns a VM that is exactly as the image was just after booting. The first
+// start returns a VM that is exactly as the image was just after booting. The first
 // call for an image takes that boot; ctx bounds only the call, not the VM's life.
-func Start(ctx context.Context, o Options) (*VM, error) {
+func start(ctx context.Context, m driver.Machine, settings Settings, forward map[int]string) (*vm, error) {
+	golden, content, err := m.OpenImage(settings.Image)
+	if err != nil {
+		return nil, err
+	}
+	o := options{Settings: settings, Dir: m.Dir, Golden: golden, Content: content, Forward: forward, Logf: m.Logf}
 	if err := o.check(); err != nil {
 		return nil, err
 	}
@@ -82,12 +90,13 @@ func Start(ctx context.Context, o Options) (*VM, error) {
 		}
 		p, err := o.resume(ctx, t)
 		if err == nil {
-			return &VM{Accel: t.accel, process: p, unconfined: !o.SandboxedOnly}, nil
+			image := share.Name{Base: golden.Predicate().Name, Pin: golden.Pin()}
+			return &vm{accel: t.accel, image: image, process: p}, nil
 		}
 		if made || ctx.Err() != nil {
 			return nil, err
 		}
-		// As after an upgrade of the kernel or a change of processor.
+		// This happens after an upgrade of the kernel or a change of processor.
 		o.Logf("the saved VM no longer resumes (%v); making it anew", err)
 		if err := os.RemoveAll(t.dir); err != nil {
 			return nil, err
@@ -95,11 +104,12 @@ func Start(ctx context.Context, o Options) (*VM, error) {
 	}
 }
 
-func (o Options) check() error {
+func (o options) check() error {
 	if _, err := exec.LookPath(program); err != nil {
 		return fmt.Errorf("%s is not on $PATH; install QEMU (on Debian, qemu-system-x86)", program)
 	}
-	switch image := o.Golden.Predicate(); {
+	image := o.Golden.Predicate()
+	switch {
 	case image.For != "":
 		return fmt.Errorf("the image %s is for %s and may hold its key; build one without --for", image.Name, image.For)
 	case !slices.Contains([]string{"auto", "kvm", "tcg"}, o.Accel):
@@ -116,24 +126,25 @@ func lockDir(ctx context.Context, dir string) (io.Closer, error) {
 		if err := storage.MakeDir(dir); err != nil {
 			return nil, err
 		}
-		if lock, err := storage.TryLock(dir); !errors.Is(err, storage.ErrLocked) {
-			return lock, err
+		lock, err := storage.Lock(ctx, dir, false, nil)
+		if err != nil {
+			return nil, err
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		// The host may have held the lock to remove the folder of a pool that has no plan yet.
+		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+			return lock, nil
 		}
+		lock.Close()
 	}
 }
 
-func (o Options) resume(ctx context.Context, t template) (*process, error) {
+func (o options) resume(ctx context.Context, t template) (*process, error) {
 	memory, err := os.Open(filepath.Join(t.dir, memoryName))
 	if err != nil {
 		return nil, err
 	}
 	defer memory.Close()
-	// Through a pipe, as newer QEMUs no longer take a file's descriptor.
+	// The memory goes through a pipe, as newer QEMUs no longer take a file's descriptor.
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -159,16 +170,13 @@ func (o Options) resume(ctx context.Context, t template) (*process, error) {
 	return p, err
 }
 
-// Admit hands the guest an invitation, fresh randomness and the time.
-func (vm *VM) Admit(invitation string) error {
-	h := guest.Handover{Version: guest.Version, Invitation: invitation, Seed: make([]byte, 64), UnixMilli: time.Now().UnixMilli(), Unconfined: vm.unconfined}
+// admit hands the guest an invitation, fresh randomness and the time.
+func (v *vm) admit(invitation string, unconfined bool) error {
+	h := guest.Handover{
+		Version: guest.Version, Invitation: invitation, Seed: make([]byte, 64),
+		UnixMilli: time.Now().UnixMilli(), Unconfined: unconfined,
+	}
 	rand.Read(h.Seed)
-	_ = vm.process.port.SetWriteDeadline(time.Now().Add(time.Minute))
-	return json.NewEncoder(vm.process.port).Encode(h)
+	_ = v.process.port.SetWriteDeadline(time.Now().Add(time.Minute))
+	return json.NewEncoder(v.process.port).Encode(h)
 }
-
-// Stop kills the VM and waits until it is gone. It may be called again.
-func (vm *VM) Stop() { vm.process.stop() }
-
-// Gone is closed once QEMU has exited, as it does when the guest powers off or reboots.
-func (vm *VM) Gone() <-chan struct{} { return vm.process.exited }

@@ -23,15 +23,15 @@ const (
 	// accelName is written last, and so marks a template as whole.
 	accelName = "accel"
 
-	// kvmPatience is several times a boot under KVM. Nested in some VMs, it opens but a guest hangs.
-	kvmPatience = 45 * time.Second
+	// kvmBootTimeout is several times a boot under KVM. Inside some VMs /dev/kvm opens, but a guest hangs.
+	kvmBootTimeout = 45 * time.Second
 )
 
 // A template is a folder with a booted disk and the memory that goes with it. It is
 // a cache, named by all that it depends on.
 type template struct{ dir, accel string }
 
-func (o Options) template(ctx context.Context) (t template, made bool, _ error) {
+func (o options) template(ctx context.Context) (t template, made bool, _ error) {
 	path, _ := exec.LookPath(program)
 	binary, err := os.Stat(path)
 	if err != nil {
@@ -49,17 +49,19 @@ func (o Options) template(ctx context.Context) (t template, made bool, _ error) 
 	if t.accel, err = o.bootWithFallback(ctx, t.dir); err == nil {
 		err = storage.WriteFile(filepath.Join(t.dir, accelName), []byte(t.accel), 0o600)
 	}
+	// Remove the new template if it failed, and otherwise all the older ones.
 	// VMs that still run on an older one have its files open, and so keep them.
 	others, _ := os.ReadDir(o.Dir)
 	for _, e := range others {
-		if dir := filepath.Join(o.Dir, e.Name()); (dir == t.dir) == (err != nil) {
+		dir := filepath.Join(o.Dir, e.Name())
+		if isNew, failed := dir == t.dir, err != nil; isNew == failed {
 			_ = os.RemoveAll(dir)
 		}
 	}
 	return t, true, err
 }
 
-func (o Options) bootWithFallback(ctx context.Context, dir string) (accel string, _ error) {
+func (o options) bootWithFallback(ctx context.Context, dir string) (accel string, _ error) {
 	if o.Accel != "auto" {
 		return o.Accel, o.boot(ctx, dir, o.Accel)
 	}
@@ -74,7 +76,7 @@ func (o Options) bootWithFallback(ctx context.Context, dir string) (accel string
 }
 
 // boot makes a template in dir.
-func (o Options) boot(ctx context.Context, dir, accel string) error {
+func (o options) boot(ctx context.Context, dir, accel string) error {
 	disk := filepath.Join(dir, diskName)
 	if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir)); err != nil {
 		return err
@@ -84,7 +86,8 @@ func (o Options) boot(ctx context.Context, dir, accel string) error {
 	}
 	if accel == "kvm" && o.Accel == "auto" {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, kvmPatience, fmt.Errorf("a guest did not boot within %s", kvmPatience))
+		late := fmt.Errorf("a guest did not boot within %s", kvmBootTimeout)
+		ctx, cancel = context.WithTimeoutCause(ctx, kvmBootTimeout, late)
 		defer cancel()
 	}
 	o.Logf("booting %s once under %s, to save its memory", o.Golden.Predicate().Name, strings.ToUpper(accel))
@@ -97,7 +100,8 @@ func (o Options) boot(ctx context.Context, dir, accel string) error {
 	return p.drive(ctx, func() error {
 		said := make([]byte, len(guest.Ready))
 		if _, err := io.ReadFull(p.port, said); err != nil || string(said) != guest.Ready {
-			return errors.New("the guest never said that it was ready; the image must come from this version's `playpen-reimage build`")
+			return errors.New("the guest never said that it was ready; " +
+				"the image must come from this version's `playpen-reimage build`")
 		}
 		o.Logf("booted in %s", time.Since(began).Round(time.Millisecond))
 		memory, err := storage.NewDraft(filepath.Join(dir, memoryName), 0o600, p.save)

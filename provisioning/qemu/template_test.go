@@ -16,7 +16,7 @@ func TestAVMSavedOnOtherHardwareIsNotResumed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := Options{Settings: Settings{Accel: "tcg", Memory: 2 << 30, CPUs: 2}, Dir: t.TempDir()}
+	o := options{Settings: Settings{Accel: "tcg", Memory: 2 << 30, CPUs: 2}, Dir: t.TempDir()}
 	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, o.Memory, o.CPUs, false,
 		binary.Size(), binary.ModTime().Unix())
 	old := filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])

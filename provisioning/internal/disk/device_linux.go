@@ -22,7 +22,8 @@ func openDevice(path string, info fs.FileInfo, flags int) (*Disk, error) {
 	}
 	f, err := os.OpenFile(path, flags|unix.O_EXCL|unix.O_DIRECT, 0)
 	if errors.Is(err, unix.EBUSY) {
-		return nil, fmt.Errorf("%s or a partition of it is mounted or in use; unmount it, turn off its swap, or boot from another disk", path)
+		return nil, fmt.Errorf("%s or a partition of it is mounted or in use; "+
+			"unmount it, turn off its swap, or boot from another disk", path)
 	} else if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,8 @@ func OpenTarget(path string, size int64) (d *Disk, undo func(), err error) {
 		}
 		undo = func() { _ = os.Remove(path) }
 	}
-	if d, err = Open(path, true); err == nil && d.Size == 0 && d.SectorSize == 0 {
+	d, err = Open(path, true)
+	if err == nil && d.Size == 0 && d.SectorSize == 0 {
 		if undo == nil {
 			undo = func() { _ = os.Truncate(path, 0) }
 		}
@@ -78,7 +79,7 @@ func openFile(path string, flags int) (*Disk, error) {
 	return OfFile(f, info.Size()), nil
 }
 
-// lock heeds both kinds of file lock: Playpen takes one, and QEMU the other.
+// lock respects both kinds of file lock: Playpen takes one, and QEMU the other.
 func lock(f *os.File, flags int) error {
 	how := unix.LOCK_SH
 	if flags&os.O_RDWR != 0 {

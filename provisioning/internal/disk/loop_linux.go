@@ -26,7 +26,7 @@ func checkBacking(path, sys string) error {
 		return nil //nolint:nilerr // It is deleted or out of our view, so there is no name to check.
 	}
 	if info.Mode().IsRegular() {
-		if f, err := os.Open(path); err == nil { // One may have the device without the file.
+		if f, err := os.Open(path); err == nil { // A user may have access to the device but not to its file.
 			defer f.Close()
 			if err := lock(f, os.O_RDONLY); err != nil {
 				return err
@@ -48,8 +48,11 @@ func checkLoops(path string, info fs.FileInfo, own string) error {
 		if err != nil || samePath(sys, own) {
 			continue
 		}
-		if os.SameFile(info, backing) || info.Mode()&backing.Mode()&fs.ModeDevice != 0 && samePath(sysDir(backing)+"..", sysDir(info)) {
-			return fmt.Errorf("%s is in use behind /dev/%s; name that device, or detach it with `losetup -d`", path, device.Name())
+		bothDevices := info.Mode()&backing.Mode()&fs.ModeDevice != 0
+		onPartition := bothDevices && samePath(sysDir(backing)+"..", sysDir(info))
+		if os.SameFile(info, backing) || onPartition {
+			return fmt.Errorf("%s is in use behind /dev/%s; name that device, or detach it with `losetup -d`",
+				path, device.Name())
 		}
 	}
 	return nil

@@ -43,7 +43,7 @@ func (t Table) NewCoverage(r io.ReaderAt, size int64) (*Coverage, error) {
 			c.volumes = append(c.volumes, Covered{Span: p.Span, Where: p.place(), used: used})
 		}
 	}
-	// A hash tree with no superblock is known only by its shape, so it is sought only where things start.
+	// A hash tree with no superblock is known only by its shape, so look for one only at these likely offsets.
 	for _, p := range t.Partitions {
 		for _, offset := range []int64{p.Offset, p.End()} {
 			if offset+verityBlock > size {

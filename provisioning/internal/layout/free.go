@@ -27,7 +27,9 @@ const headerSize = 64 << 10
 // Free returns the space that ext4 and swap do not use, in order, in whole sectors,
 // and clear of the table. It tells whole of each place that it left alone, and why.
 // Whether something else on the disk covers that space is for a Coverage to tell.
-func (t Table) Free(ctx context.Context, r io.ReaderAt, size, sector int64, whole func(where, why string)) ([]Span, error) {
+func (t Table) Free(
+	ctx context.Context, r io.ReaderAt, size, sector int64, whole func(where, why string),
+) ([]Span, error) {
 	parts, body := t.volumes(size), Between(t.Head.End(), size)
 	if t.Backup.Length > 0 {
 		body = Between(t.Head.End(), t.Backup.Offset)

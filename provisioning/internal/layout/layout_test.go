@@ -45,7 +45,10 @@ func TestNonsenseGivesNoImpossibleSpan(t *testing.T) {
 	const superAt = 3<<20 + 1024
 	raw, random := sample(t), rand.New(rand.NewPCG(1, 1))
 	size, header, super := int64(len(raw)), raw[512:1024], raw[superAt:superAt+1024]
-	fields := [][]byte{raw[446:510], header[24:88], raw[1024:1408], raw[2<<20+1024:][:8], super[:0x68], super[0xCC:0x158], raw[superAt+1024:][:256]}
+	fields := [][]byte{
+		raw[446:510], header[24:88], raw[1024:1408], raw[2<<20+1024:][:8],
+		super[:0x68], super[0xCC:0x158], raw[superAt+1024:][:256],
+	}
 	for range 1500 {
 		field := fields[random.IntN(len(fields))]
 		before := bytes.Clone(field)

@@ -31,7 +31,8 @@ func mbrEntries(b []byte) (entries []mbrEntry) {
 func readMBR(r io.ReaderAt, start []byte, size, sector int64) ([]Partition, error) {
 	var primary, logical []Partition
 	for i, e := range mbrEntries(start) {
-		switch span := e.span(0, sector); {
+		span := e.span(0, sector)
+		switch {
 		case e.kind() == 0 || e.kind() == protective || span.Length == 0:
 		case !e.extended():
 			primary = append(primary, Partition{Number: i + 1, Span: span})
@@ -56,7 +57,8 @@ func readLogical(r io.ReaderAt, outer Span, sector int64) (parts []Partition, _ 
 		if entries == nil {
 			return parts, err
 		}
-		if span := entries[0].span(at, sector); entries[0].kind() != 0 && span.Length > 0 {
+		span := entries[0].span(at, sector)
+		if entries[0].kind() != 0 && span.Length > 0 {
 			parts = append(parts, Partition{Number: 5 + len(parts), Span: span})
 		}
 		next := entries[1].span(outer.Offset, sector).Offset

@@ -19,28 +19,29 @@ import (
 var setUpQcow2 = sync.OnceFunc(func() {
 	log.SetWarnFunc(nil)
 	qcow2.SetDecompressor(qcow2.CompressionTypeZlib, func(r io.Reader) (io.ReadCloser, error) {
-		return filled{flate.NewReader(r)}, nil
+		return fullReader{flate.NewReader(r)}, nil
 	})
 	qcow2.SetDecompressor(qcow2.CompressionTypeZstd, func(r io.Reader) (io.ReadCloser, error) {
 		z, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
 		if err != nil {
 			return nil, err
 		}
-		return filled{z.IOReadCloser()}, nil
+		return fullReader{z.IOReadCloser()}, nil
 	})
 })
 
-// filled never reads short, since the library asks for a cluster with one Read.
-type filled struct{ io.ReadCloser }
+// fullReader never reads short, since the library asks for a cluster with one Read.
+type fullReader struct{ io.ReadCloser }
 
-func (f filled) Read(p []byte) (int, error) { return io.ReadFull(f.ReadCloser, p) }
+func (f fullReader) Read(p []byte) (int, error) { return io.ReadFull(f.ReadCloser, p) }
 
 // openQcow2 checks the header first, because the library would open whatever
 // backing file it names and allocate whatever it asks for.
 func openQcow2(d *disk.Disk, header []byte) (Source, error) {
 	const corrupt, subclusters = 1 << 1, 1 << 4
 	be := binary.BigEndian
-	switch clusterBits, tables, snapshots := be.Uint32(header[20:]), be.Uint32(header[36:]), be.Uint32(header[60:]); {
+	clusterBits, tables, snapshots := be.Uint32(header[20:]), be.Uint32(header[36:]), be.Uint32(header[60:])
+	switch {
 	case be.Uint64(header[8:]) != 0:
 		return Source{}, errors.New("it depends on a backing file")
 	case clusterBits > 21 || tables > 1<<20 || snapshots > 1024:

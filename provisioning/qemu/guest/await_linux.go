@@ -33,9 +33,11 @@ func Await(ctx context.Context) (h Handover, _ error) {
 	var line []byte
 	for lines := bufio.NewReader(io.LimitReader(port, 64<<10)); ; {
 		part, err := lines.ReadBytes('\n')
-		if line = append(line, part...); err == nil {
+		line = append(line, part...)
+		if err == nil {
 			break
-		} else if !errors.Is(err, io.EOF) || ctx.Err() != nil {
+		}
+		if !errors.Is(err, io.EOF) || ctx.Err() != nil {
 			return h, err
 		}
 		time.Sleep(10 * time.Millisecond) // The port reads as ended while no host is attached.

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -12,33 +12,43 @@ import (
 
 	"playpen/internal/cli/home"
 	"playpen/internal/cli/unixsocket"
-	"playpen/internal/operator/socket"
+	"playpen/internal/protocol/hostapi"
 	"playpen/storage"
 )
 
-// lock makes this the home's only server. One that was started on demand gives way
-// to a real one; if it finds any other serving, there is neither lock nor error.
-func (s server) lock(ctx context.Context) (io.Closer, error) {
-	running, asked := socket.Client(s.home.Socket()), false
-	for silent := 0; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		lock, err := storage.TryLock(string(s.home))
+// Other is the socket of another server.
+type Other interface {
+	Status(context.Context) (hostapi.Status, error)
+	StepAside(context.Context) error
+}
+
+// lock makes this the folder's only server. One that was started on demand gives way to a real one.
+// If it is itself on demand and finds any other serving, it returns neither a lock nor an error.
+func (s Server) lock(ctx context.Context) (io.Closer, error) {
+	const maxUnanswered = 500
+	asked := false
+	for unanswered := 0; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		lock, err := storage.TryLock(string(s.Home))
 		if !errors.Is(err, storage.ErrLocked) {
 			return lock, err
 		}
-		switch status, err := running.Status(ctx); {
-		case err != nil: // It is starting or stopping.
-			if silent++; silent > 500 {
-				return nil, fmt.Errorf("another playpen-serve holds %s but does not answer; stop it", s.home)
+		status, err := s.Other.Status(ctx)
+		switch {
+		case err != nil: // The other is starting or stopping.
+			unanswered++
+			if unanswered > maxUnanswered {
+				return nil, fmt.Errorf("another playpen-serve holds %s but does not answer; stop it", s.Home)
 			}
-		case s.onDemand:
+		case s.OnDemand:
 			return nil, nil
 		case !status.OnDemand:
-			return nil, fmt.Errorf("playpen-serve is already running for %s; use that one, or stop it first", s.home)
+			return nil, fmt.Errorf("playpen-serve is already running for %s; use that one, or stop it first", s.Home)
 		default:
 			if !asked {
-				s.logf("taking over from the server that --local started, once its runs have ended")
+				s.Logf("taking over from the server that --local started, once its runs have ended")
 			}
-			asked, silent, _ = true, 0, running.StepAside(ctx)
+			asked, unanswered = true, 0
+			_ = s.Other.StepAside(ctx)
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
@@ -47,14 +57,14 @@ func (s server) lock(ctx context.Context) (io.Closer, error) {
 
 type listeners struct{ share, bucket, socket net.Listener }
 
-func (s server) listen(config home.HostConfig) (l listeners, err error) {
+func (s Server) listen(config home.HostConfig) (l listeners, err error) {
 	ip, ports := config.Listen, [2]int{config.Port, config.Port + 1}
-	if s.onDemand { // Nobody asked for the network to be let in.
+	if s.OnDemand { // Nobody asked for the network to be let in.
 		ip, ports = "127.0.0.1", [2]int{}
 	}
 	if l.share, err = s.listenTCP(ip, ports[0], "share"); err == nil {
 		if l.bucket, err = s.listenTCP(ip, ports[1], "bucket"); err == nil {
-			l.socket, err = unixsocket.Listen(s.home.Socket())
+			l.socket, err = unixsocket.Listen(s.Home.Socket())
 		}
 	}
 	if err != nil {
@@ -63,11 +73,12 @@ func (s server) listen(config home.HostConfig) (l listeners, err error) {
 	return l, err
 }
 
-func (s server) listenTCP(ip string, port int, what string) (net.Listener, error) {
+func (s Server) listenTCP(ip string, port int, what string) (net.Listener, error) {
 	l, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		err = fmt.Errorf("port %d, for the %s, is already in use; stop what holds it, or choose another with `playpen init --port N`", port, what)
+		err = fmt.Errorf("port %d, for the %s, is already in use; "+
+			"stop what holds it, or choose another with `playpen init --port N`", port, what)
 	case errors.Is(err, syscall.EACCES):
 		err = fmt.Errorf("port %d, for the %s, needs root; choose one above 1023 with `playpen init --port N`", port, what)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):

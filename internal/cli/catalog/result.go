@@ -1,10 +1,8 @@
-package main
+package catalog
 
 import (
 	"bytes"
 	"fmt"
-
-	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
 	"playpen/internal/protocol/text"
@@ -18,18 +16,19 @@ type result struct {
 	provisioning.Report
 }
 
-func (r result) print(c *cli.Context, lines []string) error {
-	if c.Bool("json") {
-		return console.JSON(c, r)
+func (r result) print(out console.Printer, lines []string) error {
+	if out.AsJSON {
+		return out.JSON(r)
 	}
 	if r.BytesLeftOut > 0 {
 		lines = append(lines, leftOutLine(r.Target, r.BytesLeftOut))
 	}
 	if r.Quick {
-		lines = append(lines, fmt.Sprintf("--quick skipped %s of free space and disk beyond the image; anything hidden there remains", text.Size(r.BytesSkipped)))
+		const skipped = "--quick skipped %s of free space and disk beyond the image; anything hidden there remains"
+		lines = append(lines, fmt.Sprintf(skipped, text.Size(r.BytesSkipped)))
 	}
 	for _, line := range lines {
-		if err := console.Print(c, "%s", line); err != nil {
+		if err := out.Print("%s", line); err != nil {
 			return err
 		}
 	}
@@ -46,17 +45,20 @@ func (r result) verifyLines() []string {
 		return []string{fmt.Sprintf("%s is identical to %s", r.Target, r.Image)}
 	}
 	lines := append([]string{fmt.Sprintf("%s has drifted from %s", r.Target, r.Image)}, r.driftLines()...)
-	return append(lines, fmt.Sprintf("  [%s] %s", r.driftMap(), text.Size(r.Size)), "  # differs   + differs in free space only   . no drift found")
+	return append(lines, fmt.Sprintf("  [%s] %s", r.driftMap(), text.Size(r.Size)),
+		"  # differs   + differs in free space only   . no drift found")
 }
 
 func (r result) restoreLines() []string {
 	if r.BytesWritten == 0 {
 		return []string{fmt.Sprintf("%s is already identical to %s; nothing was written", r.Target, r.Image)}
 	}
-	head := fmt.Sprintf("restored %s to %s: fetched %s, wrote and read back %s", r.Target, r.Image, text.Size(r.BytesFetched), text.Size(r.BytesWritten))
+	head := fmt.Sprintf("restored %s to %s: fetched %s, wrote and read back %s",
+		r.Target, r.Image, text.Size(r.BytesFetched), text.Size(r.BytesWritten))
 	lines := append([]string{head}, r.driftLines()...)
 	if r.BytesZeroed > 0 {
-		lines = append(lines, fmt.Sprintf("the device zeroed %s of free space unread; drift there is not counted", text.Size(r.BytesZeroed)))
+		const zeroed = "the device zeroed %s of free space unread; drift there is not counted"
+		lines = append(lines, fmt.Sprintf(zeroed, text.Size(r.BytesZeroed)))
 	}
 	return lines
 }

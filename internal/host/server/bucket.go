@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"net"
@@ -11,17 +11,17 @@ import (
 
 // openBuckets puts the buckets into options, and returns the embedded one, which is to
 // be served at port. That one also takes captures, since they end up on this disk anyway.
-func (s server) openBuckets(config home.HostConfig, port net.Listener, options *host.Options) (*bucket.Server, error) {
-	embedded, err := bucket.NewServer(bucket.Dir(s.home.Bucket()))
+func (s Server) openBuckets(config home.HostConfig, port net.Listener, options *host.Options) (*bucket.Server, error) {
+	embedded, err := bucket.NewServer(bucket.Dir(s.Home.Bucket()))
 	if err != nil {
 		return nil, err
 	}
 	options.Bucket, options.Embedded = embedded, embedded
-	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: port.Addr().(*net.TCPAddr).Port, Certificate: embedded.Certificate()}
+	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: ownAddress(port).Port, Certificate: embedded.Certificate()}
 	if err := embedded.DropAll(host.CapturePrefix); err != nil {
 		return nil, err
 	}
-	settings, err := s.home.OutsideBucket(config)
+	settings, err := s.Home.OutsideBucket(config)
 	if err != nil {
 		return nil, err
 	}
@@ -29,8 +29,8 @@ func (s server) openBuckets(config home.HostConfig, port net.Listener, options *
 	if outside == nil || err != nil {
 		return embedded, err
 	}
-	s.logf("results go to the bucket %s", outside)
+	s.Logf("results go to the bucket %s", outside)
 	options.BucketRoute.Authority = settings.Authority
-	options.Bucket, err = bucket.NewForwarder(embedded, outside, s.logf)
+	options.Bucket, err = bucket.NewForwarder(embedded, outside, s.Logf)
 	return embedded, err
 }

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"bufio"
@@ -19,7 +19,7 @@ import (
 
 // runLocal runs the real playpen-runner for --local, under a new key each time. It
 // reads its invitation from stdin, and stops when that closes, so it never outlives us.
-func (s server) runLocal(ctx context.Context, members fleet.Fleet, card wire.Card) error {
+func (s Server) runLocal(ctx context.Context, members fleet.Fleet, card wire.Card) error {
 	program, err := home.Program("playpen-runner")
 	if err != nil {
 		return err
@@ -28,8 +28,8 @@ func (s server) runLocal(ctx context.Context, members fleet.Fleet, card wire.Car
 	if err != nil {
 		return err
 	}
-	runner := exec.CommandContext(ctx, program, "--local-to", string(s.home))
-	runner.Env = append(os.Environ(), "PLAYPEN_RUNNER_HOME="+string(s.home.LocalRunner()))
+	runner := exec.CommandContext(ctx, program, "--local-to", string(s.Home))
+	runner.Env = append(os.Environ(), "PLAYPEN_RUNNER_HOME="+string(s.Home.LocalRunner()))
 	runner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := runner.StdinPipe()
 	if err != nil {

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+
+	"playpen/internal/cli/home"
+	"playpen/internal/host"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/wire"
+	"playpen/provisioning"
+	"playpen/provisioning/driver"
+	"playpen/provisioning/drivers"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/share"
+)
+
+// A resetter hands the plans that `playpen-reimage setup` stores to their drivers.
+type resetter struct {
+	home  home.Host
+	fleet fleet.Fleet
+	card  wire.Card
+	// share and bucket are where this computer reaches its own ports.
+	share, bucket *net.TCPAddr
+	// prune cuts off the keys that have been revoked.
+	prune func()
+	logf  func(format string, args ...any)
+}
+
+func (r resetter) drive(ctx context.Context, plan ledger.Plan) (host.Fresh, error) {
+	d := drivers.Find(plan.Driver)
+	if d == nil {
+		return host.Fresh{}, fmt.Errorf("there is no driver %q; upgrade playpen-serve", plan.Driver)
+	}
+	m := driver.Machine{Name: plan.Machine, Settings: plan.Settings, Timeout: plan.Timeout, Logf: r.logf}
+	if _, isPool := d.(driver.Pool); isPool {
+		// The old key goes first, whether or not a new machine comes of this.
+		if err := r.fleet.Expel(plan.Machine); err != nil {
+			return host.Fresh{}, err
+		}
+		r.prune()
+		r.describePool(ctx, plan, &m)
+	}
+	fresh, err := d.Reset(ctx, m)
+	return host.Fresh(fresh), err
+}
+
+// describePool fills in what a driver needs to create a machine and let it join.
+func (r resetter) describePool(ctx context.Context, plan ledger.Plan, m *driver.Machine) {
+	m.Dir = r.home.Pool(plan.Pool)
+	m.OpenImage = func(name string) (image signing.Verified[provisioning.Image], _ storage.Source, _ error) {
+		parsed, err := share.ParseName(name)
+		if err == nil {
+			image, err = provisioning.OpenImage(ctx, r.home.Share(), parsed, r.card.Signer)
+		}
+		return image, r.home.Share().Blobs(), err
+	}
+	m.Host = driver.Host{Share: r.share, Bucket: r.bucket, RelaySlots: r.home.RelaySlots(plan.Machine)}
+	m.Host.Invite = func(endpoint string) (string, error) {
+		card := r.card
+		card.Endpoints = []string{endpoint}
+		return r.fleet.Reinvite(plan.Machine, card, plan.Timeout)
+	}
+}
+
+// sweepPools frees the disks of pools that have been revoked.
+func (r resetter) sweepPools() {
+	plans, err := r.fleet.Ledger.Plans()
+	entries, _ := os.ReadDir(r.home.Pool(""))
+	for _, e := range entries {
+		dir := r.home.Pool(e.Name())
+		if err != nil || slices.ContainsFunc(plans, func(p ledger.Plan) bool { return p.Pool == e.Name() }) {
+			continue
+		}
+		if lock, err := storage.TryLock(dir); err == nil { // Setup holds the lock of one that it is making.
+			_ = os.RemoveAll(dir)
+			lock.Close()
+		}
+	}
+}

@@ -1,0 +1,141 @@
+// Package server is playpen-serve: it wires the parts of the host together, and opens their ports.
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"playpen/internal/cli/home"
+	"playpen/internal/host"
+	"playpen/internal/host/api"
+	"playpen/internal/host/fleet"
+	"playpen/internal/host/gateway"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/hostapi"
+	"playpen/internal/protocol/version"
+	"playpen/internal/protocol/wire"
+)
+
+// idleTimeout is how long a server that was started on demand waits for another run.
+const idleTimeout = 30 * time.Second
+
+// A Server serves one host's folder.
+type Server struct {
+	Home home.Host
+	// OnDemand is for the server that `playpen run --local` starts. It serves only the local
+	// runner, on ports of the system's choosing, until it has been idle for a while.
+	OnDemand bool
+	// Other reaches any server that already runs for Home.
+	Other Other
+	// Ready is called once the server takes connections.
+	Ready func()
+	Logf  func(format string, args ...any)
+}
+
+// Run serves until ctx ends.
+func (s Server) Run(ctx context.Context) error {
+	config, err := s.Home.Config()
+	if err != nil {
+		return err
+	}
+	lock, err := s.lock(ctx)
+	if lock == nil {
+		return err
+	}
+	defer lock.Close()
+	l, err := s.listen(config)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+
+	options := host.Options{
+		Share: s.Home.Share(), Spool: s.Home.Spool(), LocalOnly: s.OnDemand, Logf: s.Logf,
+		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes,
+		WorkspaceIdle: config.WorkspaceIdle.Duration,
+		CheckSpace:    func() error { return s.Home.CheckSpace(config.MinFree.Bytes) },
+	}
+	if options.Trusted, err = s.Home.PublicKey(home.SigningKey); err != nil {
+		return err
+	}
+	if options.Receipts, err = s.Home.Signer(home.ReceiptKey); err != nil {
+		return err
+	}
+	hostKey, err := s.Home.SSHKey()
+	if err != nil {
+		return err
+	}
+	if options.Ledger, err = ledger.OpenIn(s.Home); err != nil {
+		return err
+	}
+	defer options.Ledger.Close()
+	results, err := s.openBuckets(config, l.bucket, &options)
+	if err != nil {
+		return err
+	}
+	captures := &host.Captures{
+		Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.Logf,
+	}
+	members := fleet.Fleet{Ledger: options.Ledger}
+	endpoint := ownAddress(l.share).String()
+	card := wire.Card{Endpoints: []string{endpoint}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
+	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
+	// The gateway needs the host, and the host's drivers the gateway.
+	share := gateway.New(gateway.Options{
+		HostKey: hostKey, Fleet: members, Share: s.Home.Share(), Sticks: captures, Trusted: options.Trusted, Logf: s.Logf,
+	})
+	resets := resetter{
+		home: s.Home, fleet: members, card: card, logf: s.Logf,
+		share: ownAddress(l.share), bucket: ownAddress(l.bucket), prune: share.Prune,
+	}
+	resets.sweepPools()
+	options.Drive, options.Disconnect = resets.drive, share.Disconnect
+	runs, err := host.New(options)
+	if err != nil {
+		return err
+	}
+	share.Runs = runs
+
+	// The servers outlast the host's own work, so that the local runner can say goodbye.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stopServing()
+	defer runs.Close()
+	defer stop()
+
+	socket := &api.Server{Runs: runs, Places: runs, Captures: captures, Ledger: options.Ledger, Reload: func() error {
+		share.Prune()
+		defer resets.sweepPools()
+		return runs.Prune()
+	}}
+	settings := s.Home.Fingerprint(config)
+	socket.About = func() hostapi.About {
+		return hostapi.About{
+			Release: version.String(), Settings: settings,
+			Ports: [2]string{l.share.Addr().String(), l.bucket.Addr().String()}, Runners: runs.Runners(),
+		}
+	}
+	if s.OnDemand {
+		stopAfter := func(idle time.Duration) {
+			runs.StopWhenIdle(ctx, idle)
+			stop()
+		}
+		socket.StepAside = func() { go stopAfter(0) }
+		go stopAfter(idleTimeout)
+	}
+	failed := make(chan error, 1)
+	wg.Go(func() { share.Serve(serving, l.share) })
+	wg.Go(func() { failed <- results.Serve(serving, l.bucket) })
+	wg.Go(func() { socket.Serve(ctx, l.socket) })
+	s.Logf("serving the share on %s (SSH) and the bucket on %s (HTTPS)", l.share.Addr(), l.bucket.Addr())
+	s.Ready()
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return err
+	}
+}

@@ -1,0 +1,199 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"playpen/internal/cli/catalog"
+	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
+	"playpen/internal/cli/service"
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
+	"playpen/provisioning"
+	"playpen/provisioning/debian"
+	"playpen/storage"
+)
+
+// Where a disk keeps Playpen's programs, and the runner's folder.
+const (
+	programDir = "/usr/local/bin/"
+	runnerDir  = "/var/lib/playpen-runner"
+)
+
+// A System describes the Debian system of an image or a rescue stick.
+type System struct {
+	// Options are the user's own. Playpen's files are added to them, and the Wi-Fi password is read from Stdin.
+	debian.Options
+	Stdin io.Reader
+	// For, if set, names the machine that gets an identity on the disk, which NewIdentity makes.
+	For         *string
+	NewIdentity IdentityFunc
+}
+
+// Build makes a bootable image with the runner in it.
+func Build(
+	ctx context.Context, c *client.Client, out console.Printer, name string, s System,
+) (none catalog.Summary, _ error) {
+	if err := s.complete(ctx, out, "playpen-runner"); err != nil {
+		return none, err
+	}
+	unit, err := service.Runner{Program: programDir + "playpen-runner", Dir: runnerDir}.Unit()
+	if err != nil {
+		return none, err
+	}
+	s.Files = slices.Insert(s.Files, 0, debian.File{Path: service.RunnerUnitFile, Data: unit, Mode: 0o644})
+	image, err := prepare(c, out, name)
+	if err != nil {
+		return none, err
+	}
+	var key machineKey
+	if s.For != nil {
+		if err := checkOwner(c, name, *s.For); err != nil { // Better now than after the build.
+			return none, err
+		}
+		if key, err = s.addIdentity(c); err != nil {
+			return none, err
+		}
+		image.machine = key.machine
+	}
+	disk, remove, err := s.build(ctx, c)
+	if err != nil {
+		return none, err
+	}
+	defer remove()
+	return image.store(ctx, func(sink provisioning.Sink) (*provisioning.Index, error) {
+		index, err := provisioning.Capture(ctx, sink, disk, provisioning.CaptureOptions{Progress: image.bar.Update})
+		if err == nil {
+			// The host then knows that a runner which was restored from this image remembers no run.
+			err = c.Apply(ctx, ledger.Change{Built: []storage.Digest{index.Image(name).Index.Digest}})
+		}
+		if err == nil && s.For != nil {
+			err = fleet.Enrol(ctx, c, key.machine, key.public, false)
+		}
+		return index, err
+	})
+}
+
+// A Stick is the file of a rescue stick.
+type Stick struct {
+	File string `json:"file"`
+	For  string `json:"for"`
+	Size int64  `json:"size"`
+}
+
+// MakeStick writes a rescue stick for the machine s.For, which must be set, to a new file.
+func MakeStick(ctx context.Context, c *client.Client, out console.Printer, file string, s System) (Stick, error) {
+	stick := Stick{File: file}
+	if err := checkNewFile(file); err != nil {
+		return stick, err
+	}
+	if err := s.complete(ctx, out, "playpen-reimage"); err != nil {
+		return stick, err
+	}
+	if err := c.Home.CheckSetUp(); err != nil {
+		return stick, err
+	}
+	key, err := s.addIdentity(c)
+	if err != nil {
+		return stick, err
+	}
+	s.Rescue, stick.For = true, key.machine
+	path, remove, err := s.build(ctx, c)
+	if err != nil {
+		return stick, err
+	}
+	defer remove()
+	disk, err := os.Open(path)
+	if err != nil {
+		return stick, err
+	}
+	defer disk.Close()
+	draft, err := storage.NewDraft(file, 0o600, func(w io.Writer) (err error) {
+		stick.Size, err = io.Copy(w, disk)
+		return err
+	})
+	if err != nil {
+		return stick, err
+	}
+	defer draft.Discard()
+	if err := fleet.Enrol(ctx, c, key.machine, key.public, true); err != nil {
+		return stick, err
+	}
+	return stick, storage.Commit(draft)
+}
+
+func checkNewFile(path string) error {
+	_, err := os.Lstat(path)
+	if err == nil {
+		return fmt.Errorf("%s exists; name a new file, and write that to the stick afterwards", path)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("%w; check the path", err)
+	}
+	return nil
+}
+
+// complete adds one of Playpen's programs, ahead of the user's files, and the Wi-Fi password.
+func (s *System) complete(ctx context.Context, out console.Printer, program string) error {
+	if err := debian.Supported(); err != nil {
+		return err
+	}
+	path, err := home.LinuxProgram(program, "amd64")
+	if err != nil {
+		return err
+	}
+	binary, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	s.Files = slices.Insert(s.Files, 0, debian.File{Path: programDir + program, Data: binary, Mode: 0o755})
+	s.Stage = out.Note
+	if s.WiFi != nil {
+		s.WiFi.Password, err = wifiPassword(ctx, s.Stdin, out.Stderr, s.WiFi.SSID)
+	}
+	return err
+}
+
+// build makes the disk in a private folder of the host. The caller removes it after use.
+func (s *System) build(ctx context.Context, c *client.Client) (disk string, remove func(), _ error) {
+	// Find out before the long work whether its result could be recorded.
+	if err := c.Apply(ctx, ledger.Change{}); err != nil {
+		return "", nil, err
+	}
+	dir, remove, err := newBuildDir(ctx, c.Home)
+	if err != nil {
+		return "", nil, err
+	}
+	if disk, err = debian.Build(ctx, dir, s.Options); err != nil {
+		remove()
+	}
+	return disk, remove, err
+}
+
+// newBuildDir returns a folder that is locked until it is removed, which tells gc that it is in use.
+func newBuildDir(ctx context.Context, host home.Host) (dir string, remove func(), _ error) {
+	release, err := host.Share().Hold(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	defer release()
+	if dir, err = os.MkdirTemp(string(host), "build-"); err != nil {
+		return "", nil, err
+	}
+	lock, err := storage.TryLock(dir)
+	return dir, func() {
+		_ = os.RemoveAll(dir)
+		lock.Close()
+	}, err
+}

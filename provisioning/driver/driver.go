@@ -1,0 +1,95 @@
+// Package driver says what a reset driver is. Each driver has a package of its own, and package drivers lists them.
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"playpen/provisioning"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// A Driver is one way to reset a machine.
+type Driver interface {
+	// Name is the value of --driver. Plans store it, so it never changes.
+	Name() string
+	// Flags are the driver's own flags of `playpen-reimage setup`.
+	Flags() []cli.Flag
+	// Check is called by `playpen-reimage setup`. It tries the flags out, and returns what the plan is to store.
+	Check(ctx context.Context, m Machine, flags Flags) (Checked, error)
+	// Reset is called by playpen-serve. It returns once the machine's old state is erased.
+	Reset(ctx context.Context, m Machine) (Fresh, error)
+}
+
+// A Pool is a Driver that creates its machines, which get a new key at each reset.
+// Its settings name their golden image in the JSON field "image".
+type Pool interface {
+	Driver
+	// Size returns how many machines the flags ask for. The pool has current of them now, and 0 if it is new.
+	Size(flags Flags, current int) (int, error)
+	// Try starts a machine that cannot reach the host, and throws it away.
+	Try(ctx context.Context, m Machine) error
+}
+
+// A Machine is what a driver is told about the machine that it works on.
+type Machine struct {
+	Name string
+	// Settings are what Check last returned, as JSON. They are nil if the machine is new to this driver.
+	Settings json.RawMessage
+	// Timeout is how long Check may wait. The context of Reset carries its own deadline.
+	Timeout time.Duration
+	Logf    func(format string, args ...any)
+
+	// The rest is set only for a Pool.
+
+	// Dir is a folder that the machines of the pool share, and that lasts as long as the pool.
+	Dir string
+	// OpenImage verifies NAME or NAME@sha256:HEX, and says where its content is.
+	OpenImage func(name string) (signing.Verified[provisioning.Image], storage.Source, error)
+	// Host is set only for Reset.
+	Host Host
+}
+
+// A Host is how a new machine of a pool reaches playpen-serve and joins it.
+type Host struct {
+	// Share and Bucket are where this computer reaches its own ports.
+	Share, Bucket *net.TCPAddr
+	// RelaySlots is a folder of this machine's own, in which its connections are counted.
+	RelaySlots string
+	// Invite returns an invitation for a machine that finds the share at endpoint.
+	Invite func(endpoint string) (string, error)
+}
+
+// Decode reads the machine's settings into v.
+func (m Machine) Decode(v any) error {
+	if err := json.Unmarshal(m.Settings, v); err != nil {
+		return fmt.Errorf("its settings cannot be read (%w); run `playpen-reimage setup` again", err)
+	}
+	return nil
+}
+
+// Checked is the result of Check.
+type Checked struct {
+	// Settings are stored as JSON, and must hold no secret.
+	Settings any
+	// NewBaseline says that Check has made the machine's present state its golden one.
+	NewBaseline bool
+}
+
+// Fresh is a machine whose old state has been erased.
+type Fresh struct {
+	// To names the image or snapshot, for receipts.
+	To string
+
+	// The rest is set only by a Pool. Admit lets the machine join, Stop ends
+	// it and waits, and Gone is closed once it has ended for any reason.
+	Admit func() error
+	Stop  func()
+	Gone  <-chan struct{}
+}

@@ -1,0 +1,42 @@
+// Package drivers lists the reset drivers, for both playpen-reimage and playpen-serve.
+package drivers
+
+import (
+	"strings"
+
+	"playpen/provisioning/command"
+	"playpen/provisioning/driver"
+	"playpen/provisioning/manual"
+	"playpen/provisioning/proxmox"
+	"playpen/provisioning/qemu"
+)
+
+// All returns every driver, in the order in which help names them.
+func All() []driver.Driver {
+	return []driver.Driver{
+		qemu.Driver{},
+		proxmox.Driver{},
+		command.Driver{},
+		manual.Driver{},
+	}
+}
+
+// Find returns the driver of that name, or nil.
+func Find(name string) driver.Driver {
+	for _, d := range All() {
+		if d.Name() == name {
+			return d
+		}
+	}
+	return nil
+}
+
+// Names lists the drivers for a sentence, as in "a, b or c".
+func Names() string {
+	var names []string
+	for _, d := range All() {
+		names = append(names, d.Name())
+	}
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
+}
