@@ -31,7 +31,8 @@ func setupCommand() *cli.Command {
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}
-	for _, d := range drivers.All() {
+	byName := func(a, b driver.Driver) int { return strings.Compare(a.Name(), b.Name()) }
+	for _, d := range slices.SortedFunc(slices.Values(drivers.All()), byName) {
 		flags = append(flags, d.Flags()...)
 	}
 	return &cli.Command{
