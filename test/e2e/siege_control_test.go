@@ -5,8 +5,11 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
@@ -63,7 +66,8 @@ func (s *siege) floodLog() {
 }
 
 func (s *siege) complain() {
-	p, before := s.beside(), len(s.host.stderr.String())
+	began, before := time.Now(), len(s.host.stderr.String())
+	p := s.beside()
 	check(s.t, p.own())
 	const complaints = 2000
 	for i := range complaints {
@@ -71,8 +75,15 @@ func (s *siege) complain() {
 	}
 	p.spoil(p.run)
 	s.host.says(p.run + ": lost")
-	if log := s.host.stderr.String()[before:]; strings.Count(log, "\n") > complaints/4 || strings.Contains(log, "\x1b") || strings.Contains(log, "\nforged") {
-		s.t.Errorf("the host's log has %d lines: %.300q", strings.Count(log, "\n"), log)
+	log := s.host.stderr.String()[before:]
+	// The manual allows 100 lines and then one a second, beside one for each run's end.
+	ends := regexp.MustCompile(`(?m) [0-9a-f]{16}: (lost|succeeded)\b.*$`).FindAllString(log, -1)
+	lines, allowed := strings.Count(log, "\n")-len(ends), 100+int(math.Ceil(time.Since(began).Seconds()))
+	if lines > allowed || !strings.Contains(log, "forged") {
+		s.t.Errorf("the host's log has %d lines, and may have %d: %.300q", lines, allowed, log)
+	}
+	if strings.Contains(log, "\x1b") || strings.Contains(log, "\nforged") {
+		s.t.Errorf("the machine's words are not escaped: %.300q", log)
 	}
 }
 

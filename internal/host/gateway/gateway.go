@@ -20,12 +20,13 @@ import (
 	"playpen/provisioning"
 	"playpen/signing"
 	"playpen/storage/share"
+	"playpen/storage/tree"
 )
 
 const (
 	handshakeTimeout = 15 * time.Second
-	// linesAtOnce is how many lines the gateway may log in a burst. After that it logs one a second.
-	linesAtOnce = 100
+	// logBurst is how many lines the gateway may log in a burst. After that it logs one a second.
+	logBurst = 100
 )
 
 // Runs is the part of the host that machines talk to.
@@ -36,15 +37,19 @@ type Runs interface {
 	Assigned(machine, id string) (job.Run, bool)
 }
 
+// Sticks is the part of the host that rescue sticks talk to.
+type Sticks interface {
+	Serve(machine string, stream io.ReadWriteCloser)
+}
+
 // Options are the parts of a Gateway.
 type Options struct {
 	HostKey ssh.Signer
 	Fleet   fleet.Fleet
 	Share   share.Share
 	Runs    Runs
+	Sticks  Sticks
 	Logf    func(format string, args ...any)
-
-	Sticks Sticks
 	// Trusted signs the golden images.
 	Trusted signing.PublicKey
 }
@@ -53,20 +58,21 @@ type Options struct {
 type Gateway struct {
 	Options
 	config  *ssh.ServerConfig
-	indexes indexCache
-	images  memo[provisioning.Image]
-	chunks  memo[*provisioning.Index]
+	indexes cache[*fileIndex]
+	images  cache[provisioning.Image]
+	chunks  cache[*provisioning.Index]
 
-	lobby lobby
+	handshakes handshakes
 
-	mu       sync.Mutex
-	accounts map[string]*account // By key.
+	mu     sync.Mutex
+	quotas map[string]*quota // By key.
 }
 
 // New returns a Gateway that is not yet serving.
 func New(o Options) *Gateway {
-	g := &Gateway{Options: o, accounts: map[string]*account{}}
-	g.Logf = limited(o.Logf)
+	g := &Gateway{Options: o, quotas: map[string]*quota{}}
+	g.indexes.capacity, g.images.capacity, g.chunks.capacity = tree.MaxFiles*3/2, 256, 8
+	g.Logf = rateLimited(o.Logf)
 	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
 	// Before 1.11, libssh2 signs with an RSA key only as ssh-rsa, which uses SHA-1. Many builds of curl use it.
 	signatures := append(secure.PublicKeyAuths, ssh.KeyAlgoRSA)
@@ -84,10 +90,10 @@ func New(o Options) *Gateway {
 	return g
 }
 
-// limited returns a logf that drops lines when they come too fast. A peer can repeat
+// rateLimited returns a logf that drops lines when they come too fast. A peer can repeat
 // a request that fails as often as it likes.
-func limited(logf func(string, ...any)) func(string, ...any) {
-	lines := rate.NewLimiter(rate.Every(time.Second), linesAtOnce)
+func rateLimited(logf func(string, ...any)) func(string, ...any) {
+	lines := rate.NewLimiter(rate.Every(time.Second), logBurst)
 	return func(format string, args ...any) {
 		if lines.Allow() {
 			logf(format, args...)
@@ -111,9 +117,10 @@ func (g *Gateway) admit(
 
 func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
 	member, err := g.Fleet.Identify(c.User(), key, proven)
+	// Only Playpen is told that a key is unknown. A stock client would print that for each key of its agent.
+	isPlaypen := string(c.ClientVersion()) == g.config.ServerVersion
 	switch {
-	case errors.Is(err, fleet.ErrNotInvited), errors.Is(err, fleet.ErrUnknownKey) && string(c.ClientVersion()) == g.config.ServerVersion:
-		// Stock clients would print the reason for each key of an agent that they try.
+	case errors.Is(err, fleet.ErrNotInvited), errors.Is(err, fleet.ErrUnknownKey) && isPlaypen:
 		return nil, &ssh.BannerError{Err: err, Message: err.Error()}
 	case err != nil:
 		return nil, err
@@ -136,7 +143,7 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
 			continue
 		}
 		wg.Go(func() {
-			conn := newValve(conn)
+			conn := newThrottledConn(conn)
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { conn.Close() })()
 			g.handle(conn)
@@ -144,18 +151,18 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
 	}
 }
 
-func (g *Gateway) handle(conn *valve) {
-	if !g.lobby.enter(conn) {
+func (g *Gateway) handle(conn *throttledConn) {
+	if !g.handshakes.add(conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	server, channels, requests, err := ssh.NewServerConn(conn, g.config)
-	g.lobby.leave(conn)
+	g.handshakes.remove(conn)
 	if err != nil {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	go ssh.DiscardRequests(requests) // Says no to remote forwarding.
+	go ssh.DiscardRequests(requests) // This refuses remote forwarding.
 
 	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
 	defer g.register(p)()
@@ -175,8 +182,8 @@ func (g *Gateway) admitted(key []byte) bool {
 func (g *Gateway) Disconnect(machine string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, a := range g.accounts {
-		for _, p := range a.peers {
+	for _, q := range g.quotas {
+		for _, p := range q.peers {
 			if p.isMachine() && strings.EqualFold(p.Name, machine) {
 				p.conn.Close()
 			}
@@ -188,9 +195,9 @@ func (g *Gateway) Disconnect(machine string) {
 func (g *Gateway) Prune() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for key, a := range g.accounts {
+	for key, q := range g.quotas {
 		if !g.admitted([]byte(key)) {
-			for _, p := range a.peers {
+			for _, p := range q.peers {
 				p.conn.Close()
 			}
 		}

@@ -10,24 +10,25 @@ import (
 	"playpen/storage"
 )
 
-// A joined is all the files of an index end to end, so that one read can bring many small ones.
-type joined struct {
+// A joinedFiles is all the files of an index end to end, so that one read can bring many small ones.
+type joinedFiles struct {
 	gateway *Gateway
 	// index is looked up at each read, or an open handle would keep it in memory.
 	index storage.Ref
 }
 
 func (g *Gateway) resolveJoined(index storage.Ref) (node, error) {
-	x, err := g.indexes.get(g.Share, index)
+	x, err := g.parsedIndex(index)
 	if err != nil {
 		return node{}, err
 	}
-	return node{name: wire.Joined, mode: 0o444, modified: epoch, content: storage.Ref{Size: x.Size()}, joined: &joined{g, index}}, nil
+	content := storage.Ref{Size: x.Size()}
+	return node{name: wire.Joined, mode: 0o444, modified: epoch, content: content, joined: &joinedFiles{g, index}}, nil
 }
 
 // ReadAt stops short after wire.MaxJoined entries, so that no one read is much work.
-func (j *joined) ReadAt(p []byte, offset int64) (n int, _ error) {
-	x, err := j.gateway.indexes.get(j.gateway.Share, j.index)
+func (j *joinedFiles) ReadAt(p []byte, offset int64) (n int, _ error) {
+	x, err := j.gateway.parsedIndex(j.index)
 	if err != nil || offset < 0 {
 		return 0, sftp.ErrSSHFxFailure
 	}
@@ -46,7 +47,8 @@ func (j *joined) ReadAt(p []byte, offset int64) (n int, _ error) {
 			return 0, sftp.ErrSSHFxFailure
 		}
 		read, err := f.ReadAt(p[n:n+int(min(left, int64(len(p)-n)))], ref.Size-left)
-		if f.Close(); err != nil {
+		f.Close()
+		if err != nil {
 			return 0, sftp.ErrSSHFxFailure
 		}
 		n += read

@@ -10,18 +10,18 @@ import (
 // maxLinks is how many links one path may lead through.
 const maxLinks = 8
 
-// follow finds a path in the peer's view, through every link in it.
-func (p *peer) follow(name string) (node, error) {
-	n, err := p.inspect(name)
+// stat finds a path in the peer's view, and follows every link in it.
+func (p *peer) stat(name string) (node, error) {
+	n, err := p.lstat(name)
 	if err == nil && n.target != "" {
 		_, n, err = p.walk(name)
 	}
 	return n, err
 }
 
-// inspect is like follow, except that a link at the end of the path is returned itself.
-func (p *peer) inspect(name string) (node, error) {
-	// Most paths have no link on the way, and some have parents that are hidden.
+// lstat is like stat, except that a link at the end of the path is returned itself.
+func (p *peer) lstat(name string) (node, error) {
+	// Try the path as it is first. Most have no link on the way, and some have parents that a walk could not find.
 	n, err := p.resolve(name)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return n, err

@@ -17,8 +17,8 @@ const maxChannels = 4
 type peer struct {
 	ledger.Member
 	gateway *Gateway
-	account *account
-	conn    *valve
+	quota   *quota
+	conn    *throttledConn
 
 	channels, handles atomic.Int32
 	hasControl        atomic.Bool
@@ -48,7 +48,7 @@ func (p *peer) serve(channels <-chan ssh.NewChannel) {
 	}
 }
 
-// session starts one subsystem, and says no to all else: shells, commands, terminals, agents.
+// session starts one subsystem, and refuses all else: shells, commands, terminals, agents.
 func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -81,12 +81,16 @@ func (p *peer) session(channel ssh.Channel, requests <-chan *ssh.Request) {
 
 func (p *peer) subsystem(name string) func(io.Reader, io.Writer) {
 	switch {
-	case name == "sftp" && take(&p.account.sftp, 1, maxSFTP):
+	case name == "sftp" && reserve(&p.quota.sftp, 1, maxSFTP):
 		return p.serveSFTP
 	case name == wire.Subsystem && !p.Reader && !p.hasControl.Swap(true):
 		return func(in io.Reader, out io.Writer) {
-			// Closing a channel waits on the network; closing the connection never does.
-			p.control().Serve(p.Name, struct {
+			var host Sticks = p.gateway.Runs
+			if p.Rescue {
+				host = p.gateway.Sticks
+			}
+			// Close closes the whole connection, because closing only a channel would wait on the network.
+			host.Serve(p.Name, struct {
 				io.Reader
 				io.Writer
 				io.Closer

@@ -19,9 +19,10 @@ const maxHandles = 128
 var errTooManyHandles = errors.New("too many open files; close some")
 
 func (p *peer) serveSFTP(in io.Reader, out io.Writer) {
-	defer p.account.sftp.Add(-1)
+	defer p.quota.sftp.Add(-1)
 	h := handlers{p}
-	server := sftp.NewRequestServer(newPacer(in, out), sftp.Handlers{FileGet: h, FilePut: h, FileCmd: h, FileList: h},
+	all := sftp.Handlers{FileGet: h, FilePut: h, FileCmd: h, FileList: h}
+	server := sftp.NewRequestServer(newRequestLimiter(in, out), all,
 		sftp.WithRSAllocator(), sftp.WithRSMaxTxPacket(wire.PacketSize))
 	_ = server.Serve()
 }
@@ -35,14 +36,14 @@ func (handlers) Filewrite(*sftp.Request) (io.WriterAt, error) {
 func (handlers) Filecmd(*sftp.Request) error { return sftp.ErrSSHFxPermissionDenied }
 
 func (h handlers) Fileread(r *sftp.Request) (io.ReaderAt, error) {
-	n, err := h.follow(r.Filepath)
+	n, err := h.stat(r.Filepath)
 	if err != nil {
-		return nil, h.public(err)
+		return nil, h.redact(err)
 	}
 	if !n.mode.IsRegular() {
 		return nil, errors.New("not a file")
 	}
-	if !take(&h.handles, 1, maxHandles) {
+	if !reserve(&h.handles, 1, maxHandles) {
 		return nil, errTooManyHandles
 	}
 	if n.joined != nil {
@@ -54,48 +55,48 @@ func (h handlers) Fileread(r *sftp.Request) (io.ReaderAt, error) {
 	f, err := h.gateway.Share.Blobs().Open(n.content)
 	if err != nil {
 		h.handles.Add(-1)
-		return nil, h.public(err)
+		return nil, h.redact(err)
 	}
 	return openFile{f, h.peer}, nil
 }
 
 func (h handlers) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
-	n, err := h.follow(r.Filepath)
+	n, err := h.stat(r.Filepath)
 	switch {
 	case err != nil:
-		return nil, h.public(err)
+		return nil, h.redact(err)
 	case r.Method != "List":
 		return listing{n}, nil
 	case !n.IsDir():
 		return nil, errors.New("not a folder")
 	}
-	h.account.listing.Lock()
-	defer h.account.listing.Unlock()
+	h.quota.listing.Lock()
+	defer h.quota.listing.Unlock()
 	children, err := n.children()
 	if err != nil {
-		return nil, h.public(err)
+		return nil, h.redact(err)
 	}
-	if !take(&h.account.listed, len(children), maxListed) {
+	if !reserve(&h.quota.listed, len(children), maxListed) {
 		return nil, errTooManyHandles
 	}
-	if !take(&h.handles, 1, maxHandles) {
-		h.account.listed.Add(-int32(len(children)))
+	if !reserve(&h.handles, 1, maxHandles) {
+		h.quota.listed.Add(-int32(len(children)))
 		return nil, errTooManyHandles
 	}
 	return openFolder{children, h.peer}, nil
 }
 
 func (h handlers) Lstat(r *sftp.Request) (sftp.ListerAt, error) {
-	n, err := h.inspect(r.Filepath)
-	return listing{n}, h.public(err)
+	n, err := h.lstat(r.Filepath)
+	return listing{n}, h.redact(err)
 }
 
 func (h handlers) Readlink(name string) (string, error) {
-	n, err := h.inspect(path.Join("/", name))
+	n, err := h.lstat(path.Join("/", name))
 	if err == nil && n.target == "" {
 		return "", errors.New("not a link")
 	}
-	return n.target, h.public(err)
+	return n.target, h.redact(err)
 }
 
 // RealPath gives the path without links. One that leads nowhere is only cleaned, and fails when it is used.
@@ -107,8 +108,8 @@ func (h handlers) RealPath(name string) (string, error) {
 	return name, nil
 }
 
-// public returns the error that the client may see. Others name the host's paths.
-func (h handlers) public(err error) error {
+// redact returns an error that the client may see. The original may name the host's paths, so it is only logged.
+func (h handlers) redact(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -163,6 +164,6 @@ type openFolder struct {
 
 func (f openFolder) Close() error {
 	f.peer.handles.Add(-1)
-	f.peer.account.listed.Add(-int32(len(f.listing)))
+	f.peer.quota.listed.Add(-int32(len(f.listing)))
 	return nil
 }

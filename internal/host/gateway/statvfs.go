@@ -17,14 +17,14 @@ const (
 // StatVFS answers df. It describes a read-only file system that the published scripts fill,
 // and so tells nothing of the host's disk, or of what the peer may not list.
 func (h handlers) StatVFS(r *sftp.Request) (*sftp.StatVFS, error) {
-	if _, err := h.follow(r.Filepath); err != nil {
-		return nil, h.public(err)
+	if _, err := h.stat(r.Filepath); err != nil {
+		return nil, h.redact(err)
 	}
-	h.account.listing.Lock()
-	defer h.account.listing.Unlock()
+	h.quota.listing.Lock()
+	defer h.quota.listing.Unlock()
 	size, files, err := h.gateway.measureScripts()
 	if err != nil {
-		return nil, h.public(err)
+		return nil, h.redact(err)
 	}
 	// The top folder counts as one block and one file, since clients divide by both totals.
 	return &sftp.StatVFS{
@@ -48,7 +48,7 @@ func (g *Gateway) measureScripts() (size, files uint64, _ error) {
 		if err != nil {
 			continue
 		}
-		index, err := g.indexes.get(g.Share, item.Index)
+		index, err := g.parsedIndex(item.Index)
 		if err != nil {
 			continue
 		}

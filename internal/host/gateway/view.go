@@ -11,7 +11,6 @@ import (
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
 	"playpen/storage/share"
-	"playpen/storage/tree"
 )
 
 // A node is a file, folder or link of a view. No path that a client sends is ever
@@ -22,7 +21,7 @@ type node struct {
 	modified time.Time
 	content  storage.Ref
 	target   string
-	joined   *joined
+	joined   *joinedFiles
 	children func() ([]node, error)
 }
 
@@ -33,12 +32,16 @@ func (n node) ModTime() time.Time { return n.modified }
 func (n node) IsDir() bool        { return n.mode.IsDir() }
 func (n node) Sys() any           { return nil }
 
-// epoch is the time of folders that no publication dates.
+// epoch is the modification time of the folders that belong to no publication.
 var epoch = time.Unix(0, 0)
 
 func folder(name string, modified time.Time, children func() ([]node, error)) node {
 	// Clients copy the mode, and could not fill a folder that is read-only.
 	return node{name: name, mode: fs.ModeDir | 0o755, modified: modified, children: children}
+}
+
+func fixedFolder(name string, modified time.Time, children ...node) node {
+	return folder(name, modified, func() ([]node, error) { return children, nil })
 }
 
 // resolve finds a path in the peer's view:
@@ -53,10 +56,10 @@ func folder(name string, modified time.Time, children func() ([]node, error)) no
 func (p *peer) resolve(name string) (node, error) {
 	top, rest, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+name), "/"), "/")
 	name, rest, _ = strings.Cut(rest, "/")
-	scripts := folder("scripts", epoch, p.gateway.listScripts)
+	scripts := p.gateway.folderOf(share.Scripts, p.gateway.resolveScript)
 	switch {
 	case top == "":
-		return folder("/", epoch, func() ([]node, error) { return []node{scripts}, nil }), nil
+		return fixedFolder("/", epoch, scripts), nil
 	case top == "scripts" && name == "":
 		return scripts, nil
 	case top == "scripts":
@@ -75,15 +78,54 @@ func (p *peer) resolve(name string) (node, error) {
 	return node{}, fs.ErrNotExist
 }
 
-func (g *Gateway) listScripts() ([]node, error) {
-	names, err := g.Share.Names(share.Scripts)
-	var nodes []node
-	for _, name := range names {
-		if n, err := g.resolveScript(name, ""); err == nil {
-			nodes = append(nodes, n)
+// folderOf returns the folder of all names of one kind that resolve finds.
+func (g *Gateway) folderOf(kind share.Kind, resolve func(name, rest string) (node, error)) node {
+	return folder(string(kind), epoch, func() (nodes []node, _ error) {
+		names, err := g.Share.Names(kind)
+		for _, name := range names {
+			if n, err := resolve(name, ""); err == nil {
+				nodes = append(nodes, n)
+			}
 		}
+		return nodes, err
+	})
+}
+
+// lookup is Share.Lookup with fs.ErrNotExist for a name that is not there.
+func (g *Gateway) lookup(kind share.Kind, name share.Name) (share.Item, error) {
+	item, err := g.Share.Lookup(kind, name)
+	if errors.Is(err, share.ErrNotFound) {
+		err = fs.ErrNotExist
 	}
-	return nodes, err
+	return item, err
+}
+
+// resolvePackage finds bundle.json or sha256/HEX of a wheel set or a container.
+func (g *Gateway) resolvePackage(kind share.Kind, text, rest string) (node, error) {
+	name, err := share.ParseName(text)
+	if err != nil || !name.IsPinned() { // A machine learns a pin from a job that needs it.
+		return node{}, fs.ErrNotExist
+	}
+	item, err := g.lookup(kind, name)
+	if err != nil {
+		return node{}, err
+	}
+	if rest == "bundle.json" {
+		return g.stored(rest, item.Bundle)
+	}
+	return g.resolveDigest(rest, item.Index)
+}
+
+// resolveRotation finds the bundle by which the signing key with that ID named its successor.
+func (g *Gateway) resolveRotation(id, rest string) (node, error) {
+	if rest != "bundle.json" || share.CheckName(id) != nil {
+		return node{}, fs.ErrNotExist
+	}
+	item, err := g.lookup(share.Rotations, share.Name{Base: id})
+	if err != nil {
+		return node{}, err
+	}
+	return g.stored(rest, item.Bundle)
 }
 
 func (g *Gateway) resolveScript(text, rest string) (node, error) {
@@ -91,10 +133,8 @@ func (g *Gateway) resolveScript(text, rest string) (node, error) {
 	if err != nil {
 		return node{}, fs.ErrNotExist
 	}
-	item, err := g.Share.Lookup(share.Scripts, name)
-	if errors.Is(err, share.ErrNotFound) {
-		return node{}, fs.ErrNotExist
-	} else if err != nil {
+	item, err := g.lookup(share.Scripts, name)
+	if err != nil {
 		return node{}, err
 	}
 	bundle, err := g.stored("bundle.json", item.Bundle)
@@ -104,9 +144,10 @@ func (g *Gateway) resolveScript(text, rest string) (node, error) {
 	// Each publication has a new bundle, so its time tells rclone what to copy again.
 	files := fileView{g, item.Index, bundle.modified}
 	index := node{name: "index.json", mode: 0o444, modified: bundle.modified, content: item.Index}
-	switch first, below, _ := strings.Cut(rest, "/"); {
+	first, below, _ := strings.Cut(rest, "/")
+	switch {
 	case rest == "":
-		return folder(text, bundle.modified, func() ([]node, error) { return []node{bundle, files.folder("files", "."), index}, nil }), nil
+		return fixedFolder(text, bundle.modified, bundle, files.folder("files", "."), index), nil
 	case rest == bundle.name:
 		return bundle, nil
 	case rest == index.name:
@@ -134,7 +175,7 @@ func (g *Gateway) resolveDigest(rest string, index storage.Ref, extra ...storage
 			return g.stored(digits, ref)
 		}
 	}
-	x, err := g.indexes.get(g.Share, index)
+	x, err := g.parsedIndex(index)
 	if err != nil {
 		return node{}, err
 	}
@@ -144,7 +185,7 @@ func (g *Gateway) resolveDigest(rest string, index storage.Ref, extra ...storage
 	return g.stored(digits, storage.Ref{Digest: digest})
 }
 
-// stored returns the node for content as it is on disk. Checking it is the reader's part.
+// stored returns the node for content as it is on disk. The client verifies it.
 func (g *Gateway) stored(name string, ref storage.Ref) (node, error) {
 	info, err := os.Lstat(g.Share.Blobs().Path(ref.Digest))
 	if err != nil {
@@ -152,54 +193,4 @@ func (g *Gateway) stored(name string, ref storage.Ref) (node, error) {
 	}
 	ref.Size = info.Size()
 	return node{name: name, mode: 0o444, modified: info.ModTime(), content: ref}, nil
-}
-
-// A fileView shows a file index as folders.
-type fileView struct {
-	gateway  *Gateway
-	index    storage.Ref
-	modified time.Time
-}
-
-func (v fileView) resolve(name string) (node, error) {
-	x, err := v.gateway.indexes.get(v.gateway.Share, v.index)
-	if err != nil {
-		return node{}, err
-	}
-	if e, ok := x.Find(name); ok {
-		return v.node(e), nil
-	}
-	if len(x.Below(name)) == 0 {
-		return node{}, fs.ErrNotExist
-	}
-	return v.folder(path.Base(name), name), nil
-}
-
-func (v fileView) node(e tree.Entry) node {
-	if e.Kind == tree.Folder {
-		return v.folder(path.Base(e.Path), e.Path)
-	}
-	modes := map[tree.Kind]fs.FileMode{tree.File: 0o444, tree.Executable: 0o555, tree.Link: fs.ModeSymlink | 0o777}
-	return node{name: path.Base(e.Path), mode: modes[e.Kind], modified: v.modified, content: e.Content, target: e.Target}
-}
-
-func (v fileView) folder(name, dir string) node {
-	return folder(name, v.modified, func() ([]node, error) {
-		x, err := v.gateway.indexes.get(v.gateway.Share, v.index)
-		if err != nil {
-			return nil, err
-		}
-		var nodes []node
-		seen := map[string]bool{}
-		for _, e := range x.Below(dir) {
-			child, _, deeper := strings.Cut(strings.TrimPrefix(e.Path, dir+"/"), "/")
-			if deeper {
-				e = tree.Entry{Path: path.Join(dir, child), Kind: tree.Folder}
-			}
-			if !seen[child] {
-				seen[child], nodes = true, append(nodes, v.node(e))
-			}
-		}
-		return nodes, nil
-	})
 }

@@ -15,25 +15,26 @@ const (
 	maxUnanswered = 4
 )
 
-// A pacer passes SFTP packets, and reads a request only when there is room to answer it.
-type pacer struct {
+// A requestLimiter passes SFTP packets, and reads a request only when there is room to answer it.
+type requestLimiter struct {
 	in         io.Reader
 	out        io.Writer
 	unanswered chan struct{}
-	// cut spares the work on requests that had arrived when the connection ended.
+	// cut is set once a write has failed, so that no work is done on the requests that are still buffered.
 	cut atomic.Bool
 
 	length [4]byte
-	// prefix and toRead are what is left of the present request, and toWrite of the present answer.
-	prefix          []byte
+	// prefix is the part of the current request's length that has not been passed on yet.
+	prefix []byte
+	// toRead and toWrite count the bytes that are left of the current request and of the current answer.
 	toRead, toWrite int
 }
 
-func newPacer(in io.Reader, out io.Writer) *pacer {
-	return &pacer{in: in, out: out, unanswered: make(chan struct{}, maxUnanswered)}
+func newRequestLimiter(in io.Reader, out io.Writer) *requestLimiter {
+	return &requestLimiter{in: in, out: out, unanswered: make(chan struct{}, maxUnanswered)}
 }
 
-func (p *pacer) Read(b []byte) (int, error) {
+func (p *requestLimiter) Read(b []byte) (int, error) {
 	if len(p.prefix) == 0 && p.toRead == 0 {
 		if p.cut.Load() {
 			return 0, io.EOF
@@ -58,13 +59,14 @@ func (p *pacer) Read(b []byte) (int, error) {
 }
 
 // Write relies on the library, which begins each answer with a write of its own.
-func (p *pacer) Write(b []byte) (int, error) {
+func (p *requestLimiter) Write(b []byte) (int, error) {
 	if p.toWrite == 0 {
 		p.toWrite = len(p.length) + int(binary.BigEndian.Uint32(b))
 		<-p.unanswered
 	}
 	n, err := p.out.Write(b)
-	if p.toWrite -= n; err != nil {
+	p.toWrite -= n
+	if err != nil {
 		p.toWrite = 0
 		p.cut.Store(true)
 	}
@@ -72,4 +74,4 @@ func (p *pacer) Write(b []byte) (int, error) {
 }
 
 // Close leaves closing to the session, which has an exit status to send first.
-func (*pacer) Close() error { return nil }
+func (*requestLimiter) Close() error { return nil }
