@@ -32,12 +32,12 @@ func (f Fleet) Expel(name string) error { return f.Ledger.Apply(ledger.Change{Re
 // The reasons for refusing a key. They are shown to whoever offered it.
 var (
 	ErrUnknownKey = errors.New("this key is unknown or was revoked; run `playpen invite NAME` on the host to join")
-	ErrNotInvited = errors.New("this invitation was used, withdrawn or has expired; run `playpen invite NAME` on the host for a new one")
+	ErrNotInvited = errors.New("this invitation was used, withdrawn or has expired; " +
+		"run `playpen invite NAME` on the host for a new one")
 )
 
-// Identify returns who may log in with that user name and key. Unless proven says
-// that the peer has shown the private key, it changes nothing; with it, it spends
-// the invitation that the user name holds.
+// Identify returns who may log in with that user name and key. If the peer has proven that
+// it holds the private key, this redeems the invitation in the user name. Otherwise it changes nothing.
 func (f Fleet) Identify(user string, key ssh.PublicKey, proven bool) (ledger.Member, error) {
 	member, err := f.Ledger.MemberByKey(key.Marshal())
 	if !errors.Is(err, ledger.ErrNotFound) {

@@ -7,7 +7,7 @@ import (
 	"playpen/internal/protocol/job"
 )
 
-// Accept returns plan with the owner's word that the machine is fine as it now is. It saves nothing.
+// Accept returns plan with a note that the owner accepts the machine as it now is. It saves nothing.
 func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
 	unfinished, err := l.Unfinished()
 	if err != nil {
@@ -26,8 +26,8 @@ func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
 	return plan, nil
 }
 
-// GuessBaseline returns plan with a Baseline if it has none, and with what the owner
-// has accepted of this one machine, which a pool's plan may not tell. It saves nothing.
+// GuessBaseline returns plan with a Baseline if it has none. It takes Accepted from this machine's
+// stored plan, since plan may be a copy from another machine of the pool. It saves nothing.
 func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	stored, err := all(l, scanJSON[Plan], "SELECT record FROM plans WHERE name = ?", plan.Machine)
 	if err != nil {
@@ -45,10 +45,10 @@ func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	return plan, err
 }
 
-// explainDirt completes a record from a host that noted only that a machine is dirty, and not why.
+// findDirtyCause completes a record from an earlier release, which noted that a machine is dirty but not why.
 // That counts as a takeover, unless the runs since the last reset show a lost run to be the only cause.
-// It is no migration, since such a host may still be running when a newer command opens the ledger.
-func (l *Ledger) explainDirt(w Wear) (Wear, error) {
+// A migration would not do, since that release's server may still be running when a newer command opens the ledger.
+func (l *Ledger) findDirtyCause(w Wear) (Wear, error) {
 	causes, err := all(l, scanJSON[job.Run], `
 		SELECT record FROM runs WHERE record ->> 'machine' = ?
 		AND (record ->> 'unconfined' OR record ->> 'state' = 'lost') ORDER BY seq`, w.Machine)

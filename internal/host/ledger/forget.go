@@ -8,8 +8,8 @@ import (
 	"playpen/internal/protocol/job"
 )
 
-// Walk visits the runs that were added after the place from, oldest first, and returns
-// the place that it reached. The start is 0. Forget makes a place void.
+// Walk visits the runs that were added after the position from, oldest first, and returns
+// the position that it reached. The start is 0. A position is invalid once runs have been forgotten.
 func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
 	for {
 		runs, err := all(l, func(rows *sql.Rows) (run job.Run, _ error) {

@@ -27,7 +27,9 @@ func TestLedger(t *testing.T) {
 	if unfinished, _ := l.Unfinished(); err != nil || used != 7 || len(unfinished) != 2 {
 		t.Errorf("%v; %d bytes used; unfinished: %v", err, used, unfinished)
 	}
-	for name, want := range map[string]string{"last": "aa<nil>", "AB2": "ab2<nil>", "ab": "fits both", "a%": "no run", "": "no run"} {
+	for name, want := range map[string]string{
+		"last": "aa<nil>", "AB2": "ab2<nil>", "ab": "fits both", "a%": "no run", "": "no run",
+	} {
 		if run, err := l.Find(name); !strings.Contains(fmt.Sprint(run.ID, err), want) {
 			t.Errorf("%q: %q, %v", name, run.ID, err)
 		}

@@ -68,7 +68,7 @@ func (l *Ledger) Invited(secret storage.Digest, now time.Time) (string, error) {
 	return first(all(l, column[string], selectInvited, secret[:], now.Unix()))
 }
 
-// Redeem spends an open invitation on key, in one step, or returns ErrNotFound.
+// Redeem uses up an open invitation to admit key, in one step, or returns ErrNotFound.
 func (l *Ledger) Redeem(secret storage.Digest, key []byte, now time.Time) (Member, error) {
 	m := Member{Key: key, Joined: now}
 	err := l.write(func(tx *sql.Tx) error {

@@ -17,7 +17,7 @@ CREATE TABLE wear (name TEXT PRIMARY KEY COLLATE NOCASE, record TEXT NOT NULL) S
 // ManualDriver is the driver of a machine that has no Plan.
 const ManualDriver = "manual"
 
-// A Plan says how and when a machine is reset. Only the operator's commands write it.
+// A Plan says how and when a machine is reset. Only the operator's commands make one.
 type Plan struct {
 	Machine string `json:"machine"`
 	// Pool is set for a machine that the host itself creates. It exists only while
@@ -43,7 +43,10 @@ type Plan struct {
 
 // DefaultPlan returns the Plan of a machine that has not been set up.
 func DefaultPlan(machine string) Plan {
-	return Plan{Machine: machine, Driver: ManualDriver, When: job.WhenAsked, IdleAfter: 10 * time.Second, Drain: 10 * time.Minute, Timeout: 10 * time.Minute}
+	return Plan{
+		Machine: machine, Driver: ManualDriver, When: job.WhenAsked,
+		IdleAfter: 10 * time.Second, Drain: 10 * time.Minute, Timeout: 10 * time.Minute,
+	}
 }
 
 func (p Plan) save(tx *sql.Tx) error { return saveJSON(tx, "plans", p.Machine, p) }
@@ -113,15 +116,15 @@ func (w Wear) Under(plan Plan) Wear {
 	if plan.Accepted.After(w.Dirtied) {
 		w.Dirty, w.TakenOver = false, time.Time{}
 	}
-	// Under other drivers, a failure may mean that no later reset would work either.
+	// Under any other driver a failure may mean that the driver is broken, so the quarantine stays.
 	if plan.Driver == ManualDriver && plan.Accepted.After(w.Failed) {
 		w.Failure = ""
 	}
 	return w
 }
 
-// BeforeTakeover limits a guess at when a golden state was made. Only the owner's
-// word can make the work of an unconfined job a part of that state.
+// BeforeTakeover limits a guess at when a golden state was made. What an unconfined job
+// did counts as a part of that state only once the owner has accepted it.
 func (w Wear) BeforeTakeover(guess time.Time) time.Time {
 	if w.TakenOver.IsZero() || guess.Before(w.TakenOver) {
 		return guess
@@ -137,7 +140,7 @@ func (l *Ledger) Wear() (map[string]Wear, error) {
 	wear := map[string]Wear{}
 	for _, w := range records {
 		if w.Dirty && w.Dirtied.IsZero() {
-			if w, err = l.explainDirt(w); err != nil {
+			if w, err = l.findDirtyCause(w); err != nil {
 				return nil, err
 			}
 		}

@@ -16,15 +16,12 @@ func (l *Ledger) Add(run job.Run, bundle []byte, also ...Record) error {
 	if err != nil {
 		return err
 	}
-	return l.write(func(tx *sql.Tx) error {
-		if _, err := tx.Exec("INSERT INTO runs (id, final, stored, record) VALUES (?, ?, ?, ?)", run.ID, run.State.Final(), run.StoredBytes, string(record)); err != nil {
-			return err
-		}
-		if _, err := tx.Exec("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle); err != nil {
-			return err
-		}
-		return errors.Join(charge(tx, run.Machine, run.StoredBytes), saveAll(tx, also))
-	})
+	const insert = "INSERT INTO runs (id, final, stored, record) VALUES (?, ?, ?, ?)"
+	return l.Save(append([]Record{
+		statement(insert, run.ID, run.State.Final(), run.StoredBytes, string(record)),
+		statement("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle),
+		recordFunc(func(tx *sql.Tx) error { return charge(tx, run.Machine, run.StoredBytes) }),
+	}, also...)...)
 }
 
 // Update replaces a run's record, and in the same step its machine's usage and the other records.
@@ -38,19 +35,21 @@ func (l *Ledger) Update(run job.Run, also ...Record) error {
 		if err := tx.QueryRow("SELECT stored FROM runs WHERE id = ?", run.ID).Scan(&before); err != nil {
 			return err
 		}
-		_, err := tx.Exec("UPDATE runs SET final = ?, stored = ?, record = ? WHERE id = ?", run.State.Final(), run.StoredBytes, string(record), run.ID)
-		if err != nil {
+		const update = "UPDATE runs SET final = ?, stored = ?, record = ? WHERE id = ?"
+		if _, err := tx.Exec(update, run.State.Final(), run.StoredBytes, string(record), run.ID); err != nil {
 			return err
 		}
 		return errors.Join(charge(tx, run.Machine, run.StoredBytes-before), saveAll(tx, also))
 	})
 }
 
-func charge(tx *sql.Tx, machine string, bytes int64) (err error) {
-	if bytes != 0 {
-		_, err = tx.Exec("INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes", machine, bytes)
+// charge adds to a machine's usage.
+func charge(tx *sql.Tx, machine string, bytes int64) error {
+	if bytes == 0 {
+		return nil
 	}
-	return err
+	const add = "INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"
+	return statement(add, machine, bytes).save(tx)
 }
 
 // Usage returns how many bytes of results a machine has stored.
@@ -75,7 +74,8 @@ func (l *Ledger) Find(name string) (job.Run, error) {
 	if prefix == "last" {
 		query, args = "SELECT record FROM runs ORDER BY seq DESC LIMIT 1", nil
 	}
-	switch runs, err := all(l, scanJSON[job.Run], query, args...); {
+	runs, err := all(l, scanJSON[job.Run], query, args...)
+	switch {
 	case err != nil:
 		return job.Run{}, err
 	case len(runs) == 0 || name == "":

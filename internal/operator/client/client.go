@@ -86,7 +86,8 @@ func (c *Client) MachineNamed(name string) (string, error) {
 	plans, err := l.PlansFor(name)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
-		return "", fmt.Errorf("no machine named %q has joined; see `playpen machines`, or add it with `playpen invite NAME`", name)
+		return "", fmt.Errorf("no machine named %q has joined; "+
+			"see `playpen machines`, or add it with `playpen invite NAME`", name)
 	case err != nil:
 		return "", err
 	case strings.EqualFold(plans[0].Pool, name):

@@ -113,7 +113,8 @@ func Lock(ctx context.Context, c *client.Client, out console.Printer) (io.Closer
 
 // SeizeShare waits until no other command uses the share, and keeps them out until release is called.
 func SeizeShare(ctx context.Context, c *client.Client, out console.Printer) (release func(), _ error) {
-	return c.Share.Seize(ctx, func() { out.Say("waiting for a command that is adding to the share, or restoring from it") })
+	waiting := func() { out.Say("waiting for a command that is adding to the share, or restoring from it") }
+	return c.Share.Seize(ctx, waiting)
 }
 
 // expire removes a run's objects before its record, so that no object is left without a record to find it by.

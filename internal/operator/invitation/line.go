@@ -20,7 +20,8 @@ const script = `
 	no() { echo "playpen: $*" >&2; exit 1; };
 	has() { command -v $1 >/dev/null; };
 	tidy() { rm -r "$d"; };
-	[ "$(getconf LONG_BIT 2>/dev/null)" != 32 ] || no "this system is 32-bit, whatever its kernel is; install a 64-bit one";
+	[ "$(getconf LONG_BIT 2>/dev/null)" != 32 ] ||
+		no "this system is 32-bit, whatever its kernel is; install a 64-bit one";
 	case $(uname -sm) in {cases} *) no "the host has no runner for $(uname -sm)";; esac;
 	if has curl; then get="curl -fgsS --connect-timeout 5 -m 900";
 	elif wget -V >/dev/null 2>&1; then get="wget -qO- -T 15 -t 1";

@@ -45,7 +45,8 @@ func (m machine) paste(t *testing.T, shell, line string) (string, error) {
 	}
 	cmd := exec.Command(shell, "-c", line)
 	// A proxy for the internet has no way to the host. This one is a port that nothing can have.
-	cmd.Dir, cmd.Env = bin, []string{"PATH=" + bin, "TMPDIR=" + temp, "HOME=" + bin, "LANG=C.UTF-8", "http_proxy=http://127.0.0.1:0"}
+	cmd.Env = []string{"PATH=" + bin, "TMPDIR=" + temp, "HOME=" + bin, "LANG=C.UTF-8", "http_proxy=http://127.0.0.1:0"}
+	cmd.Dir = bin
 	out, err := cmd.CombinedOutput()
 	if left, _ := os.ReadDir(temp); len(left) > 0 {
 		t.Errorf("the line left %v", left)
@@ -64,6 +65,11 @@ func serve(t *testing.T, archs ...string) *Download {
 	return d
 }
 
+const (
+	sudo = `[ "$1" = true ] && exit; printf "by sudo "; exec "$@"`
+	su   = `printf "by su $1 "; exec sh "$2" "$3"`
+)
+
 const pc, root, user = "echo Linux x86_64", "echo 0", "echo 1000"
 
 func TestTheLineOnEachKindOfMachine(t *testing.T) {
@@ -72,12 +78,14 @@ func TestTheLineOnEachKindOfMachine(t *testing.T) {
 		machine
 		shell, want string
 	}{
-		"curl":      {machine{"uname": pc, "id": root, "curl": ""}, "dash", "amd64 ran"},
-		"wget":      {machine{"uname": "echo Linux aarch64", "id": root, "wget": ""}, "bash", "arm64 ran"},
-		"BusyBox":   {machine{"uname": pc, "id": root, "wget": `exec /bin/busybox wget "$@"`}, "zsh", "amd64 ran"},
-		"sudo":      {machine{"uname": pc, "id": user, "curl": "", "sudo": `[ "$1" = true ] && exit; printf "by sudo "; exec "$@"`}, "fish", "by sudo amd64 ran"},
-		"no sudoer": {machine{"uname": pc, "id": user, "curl": "", "sudo": "exit 1", "su": `printf "by su "; exec sh "$2" "$3"`}, "sh", "by su amd64 ran"},
-		"su":        {machine{"uname": pc, "id": user, "curl": "", "su": `printf "by su $1 "; exec sh "$2" "$3"`}, "sh", "by su root amd64 ran"},
+		"curl":    {machine{"uname": pc, "id": root, "curl": ""}, "dash", "amd64 ran"},
+		"wget":    {machine{"uname": "echo Linux aarch64", "id": root, "wget": ""}, "bash", "arm64 ran"},
+		"BusyBox": {machine{"uname": pc, "id": root, "wget": `exec /bin/busybox wget "$@"`}, "zsh", "amd64 ran"},
+		"sudo":    {machine{"uname": pc, "id": user, "curl": "", "sudo": sudo}, "fish", "by sudo amd64 ran"},
+		"no sudoer": {
+			machine{"uname": pc, "id": user, "curl": "", "sudo": "exit 1", "su": su}, "sh", "by su root amd64 ran",
+		},
+		"su": {machine{"uname": pc, "id": user, "curl": "", "su": su}, "sh", "by su root amd64 ran"},
 	} {
 		if out, err := c.paste(t, c.shell, both); err != nil || out != c.want+" join --install playpen_T\n" {
 			t.Errorf("%s: %q, %v", name, out, err)
@@ -98,7 +106,8 @@ func TestTheLineOnEachKindOfMachine(t *testing.T) {
 		t.Errorf("32-bit programs on a 64-bit kernel: %q, %v", out, err)
 	}
 	// As on a file system that is mounted noexec.
-	if out, err := (machine{"uname": pc, "id": root, "curl": "", "chmod": "true"}).paste(t, "sh", pcOnly); err == nil || !strings.Contains(out, "export TMPDIR") {
+	noexec := machine{"uname": pc, "id": root, "curl": "", "chmod": "true"}
+	if out, err := noexec.paste(t, "sh", pcOnly); err == nil || !strings.Contains(out, "export TMPDIR") {
 		t.Errorf("got %q and %v", out, err)
 	}
 }
@@ -107,12 +116,15 @@ func TestOnlyTheVeryRunnerIsRun(t *testing.T) {
 	d := serve(t, "amd64")
 	changed := standIn("amd64")
 	changed[len(changed)-1] = ' '
+	sends := func(data []byte) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) }
+	}
 	for name, c := range map[string]struct {
 		answer http.HandlerFunc
 		want   string
 	}{
-		"a changed byte": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(changed) }, "wrong SHA-256"},
-		"cut short":      {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(changed[:len(changed)-1]) }, "wrong SHA-256"},
+		"a changed byte": {sends(changed), "wrong SHA-256"},
+		"cut short":      {sends(changed[:len(changed)-1]), "wrong SHA-256"},
 		"no end": {func(w http.ResponseWriter, _ *http.Request) {
 			for err := error(nil); err == nil; {
 				_, err = io.WriteString(w, "echo amd64 ran\n")
@@ -127,10 +139,12 @@ func TestOnlyTheVeryRunnerIsRun(t *testing.T) {
 		stranger.Start()
 		for _, fetcher := range []string{"curl", "wget"} {
 			m := machine{"uname": pc, "id": root, fetcher: ""}
-			if out, err := m.paste(t, "sh", d.Line([]string{"127.0.0.2"}, "T")); err == nil || !strings.Contains(out, c.want) || strings.Contains(out, "amd64 ran") {
+			out, err := m.paste(t, "sh", d.Line([]string{"127.0.0.2"}, "T"))
+			if err == nil || !strings.Contains(out, c.want) || strings.Contains(out, "amd64 ran") {
 				t.Errorf("%s by %s: %q, %v", name, fetcher, out, err)
 			}
-			if out, err := m.paste(t, "sh", d.Line([]string{"127.0.0.2", "127.0.0.1"}, "T")); err != nil || !strings.HasSuffix(out, "amd64 ran join --install T\n") {
+			out, err = m.paste(t, "sh", d.Line([]string{"127.0.0.2", "127.0.0.1"}, "T"))
+			if err != nil || !strings.HasSuffix(out, "amd64 ran join --install T\n") {
 				t.Errorf("%s by %s, and then the host: %q, %v", name, fetcher, out, err)
 			}
 		}
@@ -140,7 +154,8 @@ func TestOnlyTheVeryRunnerIsRun(t *testing.T) {
 
 func TestAddressesStayText(t *testing.T) {
 	line := serve(t, "amd64").Line([]string{"fd00::1%'$(reboot)", "desk.local"}, "T")
-	if !strings.Contains(line, `for h in "[fd00::1]" "desk.local";`) || strings.Count(line, "'") != 2 || strings.ContainsAny(line, "\\\n\t") {
+	quoted := strings.Count(line, "'") == 2 && !strings.ContainsAny(line, "\\\n\t")
+	if !quoted || !strings.Contains(line, `for h in "[fd00::1]" "desk.local";`) {
 		t.Error(line)
 	}
 }

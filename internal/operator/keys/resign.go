@@ -83,7 +83,9 @@ func (r *resigner) resignQueuedRuns() error {
 }
 
 // resign replaces one bundle. It skips one that is missing, is damaged or does not verify.
-func (r *resigner) resign(name string, pin storage.Digest, load func() ([]byte, error), store func([]byte) error) error {
+func (r *resigner) resign(
+	name string, pin storage.Digest, load func() ([]byte, error), store func([]byte) error,
+) error {
 	bundle, err := load()
 	if err == nil {
 		bundle, err = r.rotation.New.Resign(bundle, pin, r.rotation.Old, r.rotation.New.Public())
