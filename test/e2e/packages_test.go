@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
 )
@@ -78,7 +77,7 @@ func TestWheelsAreFetchedForAPoolThatIsResetting(t *testing.T) {
 	}
 	for _, name := range names {
 		m := r.machine(name)
-		m.do("join", must(fleet.Fleet{Ledger: l}.Reinvite(name, card, time.Hour))(t)).exits(0)
+		m.do("join", must(l.Reinvite(name, card, time.Hour))(t)).exits(0)
 		m.start()
 	}
 	adding.exits(0)

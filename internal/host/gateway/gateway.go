@@ -14,7 +14,6 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/time/rate"
 
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
 	"playpen/provisioning"
@@ -45,7 +44,7 @@ type Sticks interface {
 // Options are the parts of a Gateway.
 type Options struct {
 	HostKey ssh.Signer
-	Fleet   fleet.Fleet
+	Ledger  *ledger.Ledger
 	Share   share.Share
 	Runs    Runs
 	Sticks  Sticks
@@ -101,33 +100,6 @@ func rateLimited(logf func(string, ...any)) func(string, ...any) {
 	}
 }
 
-type memberKey struct{}
-
-func memberOf(p *ssh.Permissions) ledger.Member { return p.ExtraData[memberKey{}].(ledger.Member) }
-
-// admit is called once a peer has shown that it holds key, with a signature of that algorithm.
-func (g *Gateway) admit(
-	c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, algorithm string,
-) (*ssh.Permissions, error) {
-	if algorithm == ssh.KeyAlgoRSA && !memberOf(known).Reader {
-		return nil, errors.New("only a reader may sign with SHA-1")
-	}
-	return g.identify(c, key, true)
-}
-
-func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
-	member, err := g.Fleet.Identify(c.User(), key, proven)
-	// Only Playpen is told that a key is unknown. A stock client would print that for each key of its agent.
-	isPlaypen := string(c.ClientVersion()) == g.config.ServerVersion
-	switch {
-	case errors.Is(err, fleet.ErrNotInvited), errors.Is(err, fleet.ErrUnknownKey) && isPlaypen:
-		return nil, &ssh.BannerError{Err: err, Message: err.Error()}
-	case err != nil:
-		return nil, err
-	}
-	return &ssh.Permissions{ExtraData: map[any]any{memberKey{}: member}}, nil
-}
-
 // Serve accepts connections until ctx ends, then closes them all and returns.
 func (g *Gateway) Serve(ctx context.Context, l net.Listener) {
 	var wg sync.WaitGroup
@@ -174,7 +146,7 @@ func (g *Gateway) handle(conn *throttledConn) {
 }
 
 func (g *Gateway) admitted(key []byte) bool {
-	_, err := g.Fleet.Ledger.MemberByKey(key)
+	_, err := g.Ledger.MemberByKey(key)
 	return err == nil
 }
 

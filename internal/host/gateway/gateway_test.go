@@ -16,7 +16,6 @@ import (
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
@@ -29,7 +28,6 @@ import (
 type rig struct {
 	*Gateway
 	t       *testing.T
-	ledger  *ledger.Ledger
 	address string
 	index   storage.Ref
 }
@@ -39,9 +37,9 @@ const content = "echo hello"
 func newRig(t *testing.T) *rig {
 	l, err := ledger.Open(filepath.Join(t.TempDir(), "ledger"))
 	check(t, err)
-	r := &rig{t: t, ledger: l}
+	r := &rig{t: t}
 	r.Gateway = New(Options{
-		HostKey: newKey(t), Fleet: fleet.Fleet{Ledger: l}, Share: share.Share(t.TempDir()),
+		HostKey: newKey(t), Ledger: l, Share: share.Share(t.TempDir()),
 		Runs: r, Sticks: greeter("sticks"), Logf: t.Logf,
 	})
 	r.publish()
@@ -110,7 +108,7 @@ func (r *rig) dial(user string, key ssh.Signer) (*ssh.Client, error) {
 func (r *rig) connect(m ledger.Member) *ssh.Client {
 	key := newKey(r.t)
 	m.Key = key.PublicKey().Marshal()
-	check(r.t, r.ledger.Save(m))
+	check(r.t, r.Ledger.Save(m))
 	conn, err := r.dial("anyone", key)
 	check(r.t, err)
 	return conn
@@ -176,7 +174,7 @@ func TestEachKeyGetsWhatItsRoleAllows(t *testing.T) {
 func TestInvitationAdmitsOneKey(t *testing.T) {
 	r := newRig(t)
 	invitation := ledger.Invitation{Name: "new", Secret: wire.SecretDigest("secret"), Expires: time.Now().Add(time.Hour)}
-	check(t, r.ledger.Apply(ledger.Change{Invite: []ledger.Invitation{invitation}}))
+	check(t, r.Ledger.Apply(ledger.Change{Invite: []ledger.Invitation{invitation}}))
 	first, second := newKey(t), newKey(t)
 	for i, c := range []struct {
 		user     string
@@ -210,7 +208,7 @@ func TestResetAndRevocationCutOnlyTheirConnections(t *testing.T) {
 	expect(true, true, true)
 	r.Disconnect("ONE")
 	expect(false, true, true)
-	check(t, r.ledger.Apply(ledger.Change{Revoke: []string{"one"}}))
+	check(t, r.Ledger.Apply(ledger.Change{Revoke: []string{"one"}}))
 	r.Prune()
 	expect(false, false, true)
 }

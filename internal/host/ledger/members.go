@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
 
@@ -59,6 +60,16 @@ func addMember(tx *sql.Tx, m Member) error {
 	}
 	_, err := tx.Exec("INSERT INTO members VALUES (?, ?, ?, ?)", m.Name, m.Key, m.Reader, m.Joined.Unix())
 	return err
+}
+
+// Reinvite returns a token for a machine that the host itself starts. The machine's old key stops working.
+func (l *Ledger) Reinvite(name string, host wire.Card, valid time.Duration) (string, error) {
+	token, secret, err := host.Invite(name)
+	if err != nil {
+		return "", err
+	}
+	invitation := Invitation{Name: name, Secret: secret, Expires: time.Now().Add(valid)}
+	return token, l.Apply(Change{Revoke: []string{name}, Invite: []Invitation{invitation}})
 }
 
 const selectInvited = "SELECT name FROM invitations WHERE secret = ? AND expires > ?"

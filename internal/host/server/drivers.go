@@ -9,7 +9,6 @@ import (
 
 	"playpen/internal/cli/home"
 	"playpen/internal/host"
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
@@ -22,9 +21,9 @@ import (
 
 // A resetter hands the plans that `playpen-reimage setup` stores to their drivers.
 type resetter struct {
-	home  home.Host
-	fleet fleet.Fleet
-	card  wire.Card
+	home   home.Host
+	ledger *ledger.Ledger
+	card   wire.Card
 	// share and bucket are where this computer reaches its own ports.
 	share, bucket *net.TCPAddr
 	// prune cuts off the keys that have been revoked.
@@ -40,7 +39,7 @@ func (r resetter) drive(ctx context.Context, plan ledger.Plan) (host.Fresh, erro
 	m := driver.Machine{Name: plan.Machine, Settings: plan.Settings, Timeout: plan.Timeout, Logf: r.logf}
 	if _, isPool := d.(driver.Pool); isPool {
 		// The old key goes first, whether or not a new machine comes of this.
-		if err := r.fleet.Expel(plan.Machine); err != nil {
+		if err := r.ledger.Apply(ledger.Change{Revoke: []string{plan.Machine}}); err != nil {
 			return host.Fresh{}, err
 		}
 		r.prune()
@@ -64,13 +63,13 @@ func (r resetter) describePool(ctx context.Context, plan ledger.Plan, m *driver.
 	m.Host.Invite = func(endpoint string) (string, error) {
 		card := r.card
 		card.Endpoints = []string{endpoint}
-		return r.fleet.Reinvite(plan.Machine, card, plan.Timeout)
+		return r.ledger.Reinvite(plan.Machine, card, plan.Timeout)
 	}
 }
 
 // sweepPools frees the disks of pools that have been revoked.
 func (r resetter) sweepPools() {
-	plans, err := r.fleet.Ledger.Plans()
+	plans, err := r.ledger.Plans()
 	entries, _ := os.ReadDir(r.home.Pool(""))
 	for _, e := range entries {
 		dir := r.home.Pool(e.Name())

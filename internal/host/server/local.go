@@ -12,19 +12,19 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host/fleet"
+	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 )
 
 // runLocal runs the real playpen-runner for --local, under a new key each time. It
 // reads its invitation from stdin, and stops when that closes, so it never outlives us.
-func (s Server) runLocal(ctx context.Context, members fleet.Fleet, card wire.Card) error {
+func (s Server) runLocal(ctx context.Context, l *ledger.Ledger, card wire.Card) error {
 	program, err := home.Program("playpen-runner")
 	if err != nil {
 		return err
 	}
-	token, err := members.Reinvite(job.LocalMachine, card, time.Minute)
+	token, err := l.Reinvite(job.LocalMachine, card, time.Minute)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/host"
 	"playpen/internal/host/api"
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/gateway"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/hostapi"
@@ -77,16 +76,16 @@ func (s Server) Run(ctx context.Context) error {
 	captures := &host.Captures{
 		Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.Logf,
 	}
-	members := fleet.Fleet{Ledger: options.Ledger}
 	endpoint := ownAddress(l.share).String()
 	card := wire.Card{Endpoints: []string{endpoint}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
-	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, members, card) }
+	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, options.Ledger, card) }
 	// The gateway needs the host, and the host's drivers the gateway.
 	share := gateway.New(gateway.Options{
-		HostKey: hostKey, Fleet: members, Share: s.Home.Share(), Sticks: captures, Trusted: options.Trusted, Logf: s.Logf,
+		HostKey: hostKey, Ledger: options.Ledger, Share: s.Home.Share(),
+		Sticks: captures, Trusted: options.Trusted, Logf: s.Logf,
 	})
 	resets := resetter{
-		home: s.Home, fleet: members, card: card, logf: s.Logf,
+		home: s.Home, ledger: options.Ledger, card: card, logf: s.Logf,
 		share: ownAddress(l.share), bucket: ownAddress(l.bucket), prune: share.Prune,
 	}
 	resets.sweepPools()
