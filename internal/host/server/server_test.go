@@ -12,7 +12,6 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
-	"playpen/internal/host/fleet"
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	operator "playpen/internal/operator/fleet"
@@ -68,7 +67,7 @@ func TestAPoolsMachineLosesItsKeyAndGetsAnInvitation(t *testing.T) {
 	}
 	pruned, loopback := false, net.IPv4(127, 0, 0, 1)
 	r := resetter{
-		home: c.Home, fleet: fleet.Fleet{Ledger: l}, card: card, logf: t.Logf, prune: func() { pruned = true },
+		home: c.Home, ledger: l, card: card, logf: t.Logf, prune: func() { pruned = true },
 		share: &net.TCPAddr{IP: loopback, Port: 1000}, bucket: &net.TCPAddr{IP: loopback, Port: 1001},
 	}
 	plan := ledger.DefaultPlan("vm")
