@@ -8,13 +8,15 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
 	"playpen/internal/machine/runner"
+	"playpen/internal/machine/sandbox"
 )
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "say what this kernel can enforce",
-		Description: "Run it as the runner's user. A limit is held by the kernel, or watched: the job is then killed once it has passed it.\n\n" +
+		Description: "Run it as the runner's user. A limit is held by the kernel, or watched: " +
+			"the job is then killed once it has passed it.\n\n" +
 			"  playpen-runner doctor --json",
 		Flags: []cli.Flag{console.JSONFlag()},
 		Action: func(c *cli.Context) error {
@@ -25,11 +27,11 @@ func doctorCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			findings, err := runner.Diagnose(c.Context, runner.Options{Dir: string(dir), Logf: console.Sayer(c)})
+			findings, err := runner.Diagnose(runner.Options{Dir: string(dir), Logf: console.Sayer(c)})
 			if err != nil {
 				return err
 			}
-			return console.List(c, findings, "", "WHAT\tHELD BY\tHOW", func(f runner.Finding) []string {
+			return console.List(c, findings, "", "WHAT\tHELD BY\tHOW", func(f sandbox.Finding) []string {
 				return []string{f.Name, string(f.Means), f.Detail}
 			})
 		},

@@ -35,7 +35,8 @@ func fetchCommand() *cli.Command {
 			if name, err = runner.Fetch(c.Context, link, name, args[1]); err != nil {
 				return err
 			}
-			return console.Report(c, map[string]string{"name": name.Base, "pin": name.String(), "dir": args[1]}, "%s is verified and in %s", name, args[1])
+			return console.Report(c, map[string]string{"name": name.Base, "pin": name.String(), "dir": args[1]},
+				"%s is verified and in %s", name, args[1])
 		},
 	}
 }

@@ -4,13 +4,16 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
 	"playpen/internal/cli/service"
+	"playpen/internal/machine/runner"
 	"playpen/internal/machine/uplink"
+	"playpen/internal/protocol/wire"
 )
 
 func installCommand() *cli.Command {
@@ -20,7 +23,7 @@ func installCommand() *cli.Command {
 		Description: "The service runs as the user who joined. Run it again to change its flags or to upgrade.\n\n" +
 			"  sudo playpen-runner install --jobs 2",
 		Flags: []cli.Flag{
-			&cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"},
+			jobsFlag(),
 			hostFlag(),
 			&cli.BoolFlag{Name: "allow-unconfined", Usage: "also take jobs that are signed to run with no sandbox"},
 			console.JSONFlag(),
@@ -29,7 +32,7 @@ func installCommand() *cli.Command {
 			if _, err := console.Args(c, 0, 0); err != nil {
 				return err
 			}
-			dir, err := joinedFolder()
+			dir, err := runner.JoinedFolder()
 			if err != nil {
 				return err
 			}
@@ -41,45 +44,41 @@ func installCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if host := hostAddress(c, ""); host != "" {
+			if host := hostAddress(c); host != "" {
 				r.Args = append(r.Args, "--host="+host)
 			}
-			return install(c, r, id)
+			return installService(c, r, id)
 		},
 	}
 }
 
-func install(c *cli.Context, r service.Runner, id uplink.Identity) error {
+// planService describes the service, with the flags that were given before the verb or after it.
+func planService(c *cli.Context, dir home.Runner) (service.Runner, error) {
+	var args []string
+	for _, level := range c.Lineage()[:2] {
+		given := level.LocalFlagNames()
+		if slices.Contains(given, "allow-unconfined") {
+			args = append(args, fmt.Sprint("--allow-unconfined=", level.Bool("allow-unconfined")))
+		}
+		if jobs := level.Int("jobs"); slices.Contains(given, "jobs") {
+			if jobs < 1 || jobs > wire.MaxSlots {
+				return service.Runner{}, console.Usage(c, "--jobs must be from 1 to %d", wire.MaxSlots)
+			}
+			args = append(args, fmt.Sprint("--jobs=", jobs))
+		}
+	}
+	r, err := runner.PlanService(c.Context, dir, console.Sayer(c))
+	r.Args = args
+	return r, err
+}
+
+func installService(c *cli.Context, r service.Runner, id uplink.Identity) error {
 	files, err := service.This().InstallRunner(c.Context, r)
 	if err != nil {
-		return fmt.Errorf("%w; this machine has joined, so mend that and run `sudo playpen-runner install`", err)
+		return fmt.Errorf("%w; this machine has joined, so fix that and run `sudo playpen-runner install`", err)
 	}
-	defer console.Say(c, "this machine no longer suspends; `journalctl -u playpen-runner` shows the log, and `sudo playpen-runner uninstall` undoes it all")
-	return console.Report(c, map[string]any{"name": id.Name, "addresses": id.Addresses, "host_key": id.HostKey, "files": files},
-		"%s takes jobs, now and after every boot", id.Name)
-}
-
-func uninstallCommand() *cli.Command {
-	return &cli.Command{
-		Name:        "uninstall",
-		Usage:       "stop and remove the service, and let the machine suspend again",
-		Description: "The machine's key and workspaces stay; `playpen revoke NAME` on the host shuts it out.\n\n  sudo playpen-runner uninstall",
-		Flags:       []cli.Flag{console.JSONFlag()},
-		Action: func(c *cli.Context) error {
-			if _, err := console.Args(c, 0, 0); err != nil {
-				return err
-			}
-			if os.Geteuid() != 0 {
-				return errNotRoot
-			}
-			removed, err := service.This().UninstallRunner(c.Context)
-			switch {
-			case err != nil:
-				return err
-			case len(removed) == 0:
-				return console.Report(c, map[string]any{"removed": []string{}}, "playpen-runner is not installed")
-			}
-			return console.Report(c, map[string]any{"removed": removed}, "the service is removed; the key stays until you run `playpen revoke NAME` on the host")
-		},
-	}
+	defer console.Say(c, "this machine no longer suspends; `journalctl -u playpen-runner` shows the log, "+
+		"and `sudo playpen-runner uninstall` undoes it all")
+	joined := map[string]any{"name": id.Name, "addresses": id.Addresses, "host_key": id.HostKey, "files": files}
+	return console.Report(c, joined, "%s takes jobs, now and after every boot", id.Name)
 }

@@ -17,11 +17,14 @@ import (
 
 func joinCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "join",
-		Usage:       "make a key, enrol it with the host, and pin the host and its signer",
-		ArgsUsage:   "TOKEN",
-		Description: "Get the token with `playpen invite --token NAME` on the host.\n\n  playpen-runner join playpen_AXsibiI6…",
-		Flags:       []cli.Flag{&cli.BoolFlag{Name: "install", Usage: "also do what install does; needs root"}, hostFlag(), console.JSONFlag()},
+		Name:      "join",
+		Usage:     "make a key, enrol it with the host, and pin the host and its signer",
+		ArgsUsage: "TOKEN",
+		Description: "Get the token with `playpen invite --token NAME` on the host.\n\n" +
+			"  playpen-runner join playpen_AXsibiI6…",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "install", Usage: "also do what install does; needs root"}, hostFlag(), console.JSONFlag(),
+		},
 		Action: func(c *cli.Context) error {
 			words, err := console.Args(c, 1, math.MaxInt) // A token that was wrapped arrives in parts.
 			if err != nil {
@@ -40,12 +43,12 @@ func joinCommand() *cli.Command {
 					return fmt.Errorf("%s is another user's; join as that user, and then run `sudo playpen-runner install`", dir)
 				}
 			}
-			id, err := uplink.Join(c.Context, strings.Join(words, ""), hostAddress(c, ""), dir.Identity())
+			id, err := uplink.Join(c.Context, strings.Join(words, ""), hostAddress(c), dir.Identity())
 			if err != nil {
 				return err
 			}
 			if c.Bool("install") {
-				return install(c, r, id)
+				return installService(c, r, id)
 			}
 			return console.Report(c, map[string]any{"name": id.Name, "addresses": id.Addresses, "host_key": id.HostKey},
 				"joined as %s; to take jobs, start or restart `playpen-runner`, or run `sudo playpen-runner install`", id.Name)

@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
-	"playpen/internal/cli/home"
 	"playpen/internal/machine/runner"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/uplink"
@@ -26,20 +25,30 @@ func main() {
 			Description: "With no command it waits for jobs, and reconnects for ever. It opens no port.\n" +
 				"State is kept in $PLAYPEN_RUNNER_HOME.\n\n  playpen-runner join TOKEN\n  playpen-runner --jobs 2",
 			Flags: []cli.Flag{
-				&cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"},
+				jobsFlag(),
 				hostFlag(),
-				&cli.BoolFlag{Name: "allow-unconfined", Usage: "also take jobs that are signed to run with no sandbox, as this user"},
+				&cli.BoolFlag{
+					Name:  "allow-unconfined",
+					Usage: "also take jobs that are signed to run with no sandbox, as this user",
+				},
 				// What a built image starts in a VM of the qemu driver.
 				&cli.BoolFlag{Name: "guest", Hidden: true},
 				// What playpen-serve starts for `playpen run --local`; the value is the host's folder.
 				&cli.StringFlag{Name: "local-to", Hidden: true},
 			},
-			Action:   wait,
-			Commands: []*cli.Command{joinCommand(), installCommand(), uninstallCommand(), runCommand(), listCommand(), fetchCommand(), doctorCommand()},
+			Action: wait,
+			Commands: []*cli.Command{
+				joinCommand(), installCommand(), uninstallCommand(), runCommand(),
+				listCommand(), fetchCommand(), doctorCommand(),
+			},
 		},
 		Failure:     map[string]int{"run": job.ExitPlaypen},
 		PassThrough: []string{"run"},
 	}.Run(os.Args))
+}
+
+func jobsFlag() cli.Flag {
+	return &cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"}
 }
 
 func hostFlag() cli.Flag {
@@ -47,34 +56,17 @@ func hostFlag() cli.Flag {
 }
 
 // hostAddress returns --host, whether it came before the verb or after.
-func hostAddress(c *cli.Context, otherwise string) string {
+func hostAddress(c *cli.Context) string {
 	for _, level := range c.Lineage() {
 		if level.App != nil && level.String("host") != "" {
 			return level.String("host")
 		}
 	}
-	return otherwise
-}
-
-// settings returns the options of this machine's runner, and its config.toml.
-func settings(c *cli.Context) (o runner.Options, config home.RunnerConfig, _ error) {
-	dir, err := home.FindRunner()
-	if err != nil {
-		return o, config, err
-	}
-	if config, err = dir.Config(); err != nil {
-		return o, config, err
-	}
-	id, err := uplink.LoadIdentity(dir.Identity())
-	o = runner.Options{Identity: id.At(hostAddress(c, config.Host)), Dir: string(dir), CacheSize: config.CacheSize.Bytes, Logf: console.Sayer(c)}
-	if host, err := home.FindHost(); err == nil { // In case this computer is a host too.
-		o.Hide = []string{string(host)}
-	}
-	return o, config, err
+	return ""
 }
 
 func dial(c *cli.Context) (*uplink.Link, error) {
-	o, _, err := settings(c)
+	o, err := runner.LoadOptions(hostAddress(c), console.Sayer(c))
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"os"
 	"os/signal"
@@ -25,7 +24,8 @@ func runCommand() *cli.Command {
 		Name:      "run",
 		Usage:     "fetch a published script, verify it, run it, and push the results to the host",
 		ArgsUsage: "NAME[@sha256:HEX] [ARG…]",
-		Description: "Arguments typed here are not signed, and the receipt says so. Exit statuses are those of `playpen run`.\n\n" +
+		Description: "Arguments typed here are not signed, and the receipt says so. " +
+			"Exit statuses are those of `playpen run`.\n\n" +
 			"  playpen-runner run report 2026",
 		Flags:  []cli.Flag{hostFlag(), console.JSONFlag()},
 		Before: console.ShowTransfers,
@@ -38,7 +38,7 @@ func runCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			o, _, err := settings(c)
+			o, err := runner.LoadOptions(hostAddress(c), console.Sayer(c))
 			if err != nil {
 				return err
 			}
@@ -52,9 +52,6 @@ func runCommand() *cli.Command {
 			stdout.Close()
 			stderr.Close()
 			if err != nil {
-				if result.ID != "" {
-					err = fmt.Errorf("the results of run %s did not reach the host: %w", result.ID, err)
-				}
 				return err
 			}
 			console.Say(c, "run %s is on the host, with %s", result.ID, text.Count(result.Outputs, "output"))

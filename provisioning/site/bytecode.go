@@ -35,7 +35,8 @@ func BytecodeRoom(dir string) (int64, error) {
 // nothing. They are from prefix, the pycache_prefix of a Python that saw the set at seenAt.
 // Anything may lie in there, but nothing may still be changing it.
 func KeepBytecode(dir, prefix, seenAt string, room int64) error {
-	compiled := regexp.MustCompile(`^` + regexp.QuoteMeta(filepath.Join(prefix, seenAt)) + `/(.+)\.[a-z]{1,16}-?\d{1,4}\.pyc$`)
+	top := regexp.QuoteMeta(filepath.Join(prefix, seenAt))
+	compiled := regexp.MustCompile(`^` + top + `/(.+)\.[a-z]{1,16}-?\d{1,4}\.pyc$`)
 	return filepath.WalkDir(prefix, func(path string, e fs.DirEntry, _ error) error {
 		m := compiled.FindStringSubmatch(path)
 		if m == nil || !e.Type().IsRegular() {
@@ -45,7 +46,9 @@ func KeepBytecode(dir, prefix, seenAt string, room int64) error {
 		to := filepath.Join(filepath.Dir(source), "__pycache__", e.Name())
 		_, noSource := os.Lstat(source)
 		_, vacant := os.Lstat(to)
-		if info, err := e.Info(); err == nil && noSource == nil && errors.Is(vacant, fs.ErrNotExist) && info.Size() <= min(maxBytecode, room-block) {
+		wanted := noSource == nil && errors.Is(vacant, fs.ErrNotExist)
+		info, err := e.Info()
+		if err == nil && wanted && info.Size() <= min(maxBytecode, room-block) {
 			if code, err := os.ReadFile(path); err == nil {
 				room -= info.Size() + block
 				return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, code, 0o644))

@@ -56,7 +56,8 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.Name(), err)
 		}
-		if names = append(names, w.String()); !w.Pure {
+		names = append(names, w.String())
+		if !w.Pure {
 			builtFor = fmt.Sprintf("Python %s on %s", set.Platform.Minor(), set.Platform.Arch)
 			if strings.HasPrefix(set.Platform.Libc, "musl") {
 				builtFor += " with musl"
@@ -115,7 +116,8 @@ func (in *installer) member(member *zip.File) error {
 	defer content.Close()
 	to, mode := path.Join(packages, member.Name), 0o644|member.Mode()&0o111
 	top, rest, _ := strings.Cut(member.Name, "/")
-	switch scheme, below, _ := strings.Cut(rest, "/"); {
+	scheme, below, _ := strings.Cut(rest, "/")
+	switch {
 	case strings.HasSuffix(top, ".dist-info") && rest == "entry_points.txt":
 		return in.entryPoints(to, content)
 	case !strings.HasSuffix(top, ".data"):
@@ -151,7 +153,8 @@ func (in *installer) entryPoints(to string, content io.Reader) error {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
 			section = line
 		} else if m := entry.FindStringSubmatch(line); m != nil && section == "[console_scripts]" {
-			script := fmt.Sprintf("%s\nimport sys\nfrom %s import %s\nif __name__ == '__main__':\n    sys.exit(%[3]s%s())\n", shebang, m[2], m[3], m[4])
+			const format = "%s\nimport sys\nfrom %s import %s\nif __name__ == '__main__':\n    sys.exit(%[3]s%s())\n"
+			script := fmt.Sprintf(format, shebang, m[2], m[3], m[4])
 			err = errors.Join(err, in.create(path.Join(Bin, m[1]), 0o755, strings.NewReader(script)))
 		}
 	}
@@ -160,7 +163,8 @@ func (in *installer) entryPoints(to string, content io.Reader) error {
 
 func (in *installer) create(name string, mode fs.FileMode, content io.Reader) error {
 	n, err := in.put(name, mode, io.LimitReader(content, in.bytes+1))
-	if in.bytes, in.files = in.bytes-n, in.files-1; in.bytes < 0 || in.files < 0 {
+	in.bytes, in.files = in.bytes-n, in.files-1
+	if in.bytes < 0 || in.files < 0 {
 		return fmt.Errorf("the set unpacks to more than the limit of %d GiB or %d files", tree.MaxBytes>>30, 5*tree.MaxFiles)
 	}
 	return err

@@ -30,7 +30,8 @@ func install(t *testing.T, members map[string]string) (string, error) {
 		t.Fatal(err)
 	}
 	err := Install(t.Context(), dir, job.Wheels{Files: job.Files{Name: "set"}}, false)
-	if foreseen := Check(t.Context(), []string{filepath.Join(dir, Wheels, "A_b-1.0-py3-none-any.whl")}); (foreseen == nil) != (err == nil) {
+	foreseen := Check(t.Context(), []string{filepath.Join(dir, Wheels, "A_b-1.0-py3-none-any.whl")})
+	if (foreseen == nil) != (err == nil) {
 		t.Errorf("Install gave %v, and Check %v", err, foreseen)
 	}
 	return dir, err
@@ -39,14 +40,16 @@ func install(t *testing.T, members map[string]string) (string, error) {
 func TestEachPartGoesToItsPlace(t *testing.T) {
 	dir, err := install(t, map[string]string{
 		"a/__init__.py": "1", "a-1.0.data/platlib/b.py": "2", "a-1.0.data/scripts/old": "#!python\nx", "link": "/",
-		"a-1.0.dist-info/entry_points.txt": "[console_scripts]\r\nnew = a.cli:app.run [extra]\r\n../out = a:b\r\n[other]\r\nnot = a:b\r\n",
+		"a-1.0.dist-info/entry_points.txt": "[console_scripts]\r\nnew = a.cli:app.run [extra]\r\n../out = a:b\r\n" +
+			"[other]\r\nnot = a:b\r\n",
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{
 		"site-packages/a/__init__.py": "1", "site-packages/b.py": "2", "site-packages/link": "/",
-		"bin/old": "#!/usr/bin/env python3\n", "bin/new": "sys.exit(app.run())", "hook/sitecustomize.py": `["set","",["a-b==1.0"],0]`,
+		"bin/old": "#!/usr/bin/env python3\n", "bin/new": "sys.exit(app.run())",
+		"hook/sitecustomize.py": `["set","",["a-b==1.0"],0]`,
 	} {
 		if got, err := os.ReadFile(filepath.Join(dir, name)); !strings.Contains(string(got), want) {
 			t.Errorf("%s holds %.80q, %v", name, got, err)

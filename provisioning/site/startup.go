@@ -39,14 +39,14 @@ func Pythons(root string) (names []string) {
 }
 
 // AddToHome gives a startup file to a Python such as python3.11, among the user's packages in a job's home.
-// It calls lend with the path in home of each thing that it makes. An earlier job may have left anything there.
-func AddToHome(home *os.Root, python string, lend func(name string) error) error {
+// It calls chown with the path in home of each thing that it makes. An earlier job may have left anything there.
+func AddToHome(home *os.Root, python string, chown func(name string) error) error {
 	folder := ""
 	for _, part := range []string{".local", "lib", python, packages} {
 		folder = path.Join(folder, part)
 		err := home.Mkdir(folder, 0o755)
 		if err == nil {
-			err = lend(folder)
+			err = chown(folder)
 		}
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
@@ -55,7 +55,7 @@ func AddToHome(home *os.Root, python string, lend func(name string) error) error
 	if err := writeStartupFile(home, folder); err != nil {
 		return err
 	}
-	return lend(path.Join(folder, startupFile))
+	return chown(path.Join(folder, startupFile))
 }
 
 // AddToImage gives one to each Python of the image that is unpacked in dir, as a virtualenv ignores the job's home.

@@ -9,7 +9,8 @@ import (
 
 func TestTheHostsLocalNameIsAskedForOnce(t *testing.T) {
 	asked := map[string]int{}
-	ofHost := hostLookUp([]string{"desk.local:7022", "desk.test:7022"}, func(ctx context.Context, name string) ([]netip.Addr, error) {
+	hosts := []string{"desk.local:7022", "desk.test:7022"}
+	ofHost := hostLookUp(hosts, func(ctx context.Context, name string) ([]netip.Addr, error) {
 		if _, bounded := ctx.Deadline(); bounded != (name == "desk.local") {
 			t.Errorf("the look-up of %s has a deadline of its own: %t", name, bounded)
 		}
@@ -17,7 +18,8 @@ func TestTheHostsLocalNameIsAskedForOnce(t *testing.T) {
 		return []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, byte(len(name))})}, nil
 	})
 	ofHost(context.Background())
-	if got := fmt.Sprint(ofHost(context.Background()), asked); got != "[203.0.113.9 203.0.113.10] map[desk.local:1 desk.test:2]" {
+	got := fmt.Sprint(ofHost(context.Background()), asked)
+	if got != "[203.0.113.9 203.0.113.10] map[desk.local:1 desk.test:2]" {
 		t.Error(got)
 	}
 }

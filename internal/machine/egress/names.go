@@ -14,7 +14,7 @@ import (
 const maxNames = 65_000
 
 // names gives each name a stand-in address from 198.18.0.0/15, which no network uses.
-// A connection to a stand-in tells the Gate which name is meant, and so no look-up of
+// A connection to a stand-in tells the Proxy which name is meant, and so no look-up of
 // the job's ever leaves the machine.
 type names struct {
 	// taken reports whether an address means itself.
@@ -54,7 +54,7 @@ func (n *names) target(to netip.AddrPort) target {
 }
 
 // answer returns the reply to a DNS query, or nil.
-func (g *Gate) answer(query []byte) []byte {
+func (p *Proxy) answer(query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil || header.Response {
@@ -65,16 +65,19 @@ func (g *Gate) answer(query []byte) []byte {
 		return nil
 	}
 	reply := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
+		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionAvailable: true},
 		Questions: []dnsmessage.Question{q},
 	}
-	switch name, ok := job.CanonicalHost(q.Name.String()); {
+	reply.RecursionDesired = header.RecursionDesired
+	name, ok := job.CanonicalHost(q.Name.String())
+	switch {
 	case !ok || q.Type != dnsmessage.TypeA && q.Type != dnsmessage.TypeAAAA:
-	case !g.internet && !slices.ContainsFunc(g.rules, func(r job.Rule) bool { return r.Covers(name) }):
+	case !p.internet && !slices.ContainsFunc(p.rules, func(r job.Rule) bool { return r.Covers(name) }):
 		reply.RCode = dnsmessage.RCodeNameError
-		g.report(deny(target{host: name}, "; to allow it, add --allow %s, or --allow %[1]s:PORT for other ports than 80 and 443", name))
+		const advice = "; to allow it, add --allow %s, or --allow %[1]s:PORT for other ports than 80 and 443"
+		p.report(deny(target{host: name}, advice, name))
 	case q.Type == dnsmessage.TypeA:
-		if addr := g.names.standIn(name); addr.IsValid() {
+		if addr := p.names.standIn(name); addr.IsValid() {
 			reply.Answers = []dnsmessage.Resource{{
 				Header: dnsmessage.ResourceHeader{Name: q.Name, Class: dnsmessage.ClassINET, TTL: 3600},
 				Body:   &dnsmessage.AResource{A: addr.As4()},

@@ -11,7 +11,7 @@ import (
 )
 
 // receive hands each packet on a socket to handle, and sends back what that returns.
-func (g *Gate) receive(socket *os.File, handle func(packet []byte) (reply []byte)) error {
+func (p *Proxy) receive(socket *os.File, handle func(packet []byte) (reply []byte)) error {
 	fd, err := unix.FcntlInt(socket.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -34,8 +34,8 @@ func (g *Gate) receive(socket *os.File, handle func(packet []byte) (reply []byte
 		}
 		return true
 	}
-	context.AfterFunc(g.ctx, func() { _ = own.SetReadDeadline(time.Now()) })
-	g.work.Go(func() {
+	context.AfterFunc(p.ctx, func() { _ = own.SetReadDeadline(time.Now()) })
+	p.work.Go(func() {
 		defer own.Close()
 		for raw.Read(next) == nil {
 		}
@@ -48,17 +48,18 @@ func (g *Gate) receive(socket *os.File, handle func(packet []byte) (reply []byte
 	return nil
 }
 
-// attempted explains a connection that the kernel has refused, for want of a door.
-func (g *Gate) attempted(packet []byte) (noReply []byte) {
+// attempted explains a connection that the kernel has refused, because nothing listens at its address.
+func (p *Proxy) attempted(packet []byte) (noReply []byte) {
 	if len(packet) < 20 || len(packet) < int(packet[0]&15)*4+4 {
 		return nil
 	}
 	to := netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[16:20])), binary.BigEndian.Uint16(packet[(packet[0]&15)*4+2:]))
-	t := g.names.target(to)
-	if d := g.screen(t); d != nil {
-		g.report(d)
-	} else if !g.hasDoor(to) {
-		g.report(deny(t, ", as the program ignores $https_proxy and the port is not a usual one; to allow it, add %s", t.flag()))
+	t := p.names.target(to)
+	if d := p.screen(t); d != nil {
+		p.report(d)
+	} else if !p.hasDirect(to) {
+		const reason = ", as the program ignores $https_proxy and the port is not a usual one; to allow it, add %s"
+		p.report(deny(t, reason, t.flag()))
 	}
 	return nil
 }

@@ -17,9 +17,11 @@ import (
 
 const dialTimeout = 30 * time.Second
 
+type resolver func(ctx context.Context, name string) ([]netip.Addr, error)
+
 // Outside is the machine's own network.
 type Outside struct {
-	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	Resolve resolver
 	Dial    func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 	// Own returns the addresses of the machine and of its host, which may be public ones.
 	Own func(ctx context.Context) ([]netip.Addr, error)
@@ -69,7 +71,8 @@ type denial job.Denial
 func (d *denial) Error() string { return d.Message }
 
 func deny(t target, format string, args ...any) *denial {
-	return &denial{Target: t.String(), Message: fmt.Sprintf("network access to %s was denied", t) + fmt.Sprintf(format, args...)}
+	message := fmt.Sprintf("network access to %s was denied", t) + fmt.Sprintf(format, args...)
+	return &denial{Target: t.String(), Message: message}
 }
 
 type policy struct {
@@ -112,7 +115,8 @@ func (p policy) connect(ctx context.Context, t target) (net.Conn, error) {
 		attempt, cancel := context.WithTimeout(ctx, dialTimeout/time.Duration(min(len(addrs)-i, 6)))
 		var conn net.Conn
 		conn, err = p.outside.Dial(attempt, netip.AddrPortFrom(addr, t.port))
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return conn, nil
 		}
 	}
@@ -157,12 +161,15 @@ func (p policy) admitted(ctx context.Context, t target) (admitted []netip.Addr, 
 
 // reserved is what IsGlobalUnicast and IsPrivate leave to be taken for the internet:
 // carriers' and VPNs' ranges, and IPv6 ranges that wrap an IPv4 address.
-var reserved = []string{"0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "2001::/32", "2002::/16"}
+var reserved = []string{
+	"0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "2001::/32", "2002::/16",
+}
 
 func isPublic(addr netip.Addr) bool {
 	if netip.MustParsePrefix("64:ff9b::/96").Contains(addr) { // NAT64 leads to the last four bytes.
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && (addr.Is4() || netip.MustParsePrefix("2000::/3").Contains(addr)) &&
-		!slices.ContainsFunc(reserved, func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(addr) })
+	within := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(addr) }
+	allocated := addr.Is4() || within("2000::/3")
+	return allocated && addr.IsGlobalUnicast() && !addr.IsPrivate() && !slices.ContainsFunc(reserved, within)
 }

@@ -41,12 +41,12 @@ func (f *fake) outside() Outside {
 func try(t *testing.T, network job.Network, to string) (*fake, error) {
 	t.Helper()
 	f := &fake{}
-	g, err := New(network, f.outside())
+	p, err := New(network, f.outside())
 	rule, ruleErr := job.ParseRule(to)
 	if err != nil || ruleErr != nil {
 		t.Fatal(err, ruleErr)
 	}
-	_, err = g.connect(t.Context(), target{rule.Host, rule.Port})
+	_, err = p.connect(t.Context(), target{rule.Host, rule.Port})
 	return f, err
 }
 
@@ -108,13 +108,14 @@ func TestWhatIsDialed(t *testing.T) {
 }
 
 func TestDenialsAreToldOnceAndAreBounded(t *testing.T) {
-	g, _ := New(job.Network{}, new(fake).outside())
+	p, _ := New(job.Network{}, new(fake).outside())
 	var notices strings.Builder
-	g.notices = &notices
+	p.notices = &notices
 	for i := range uint16(4 * job.MaxDenials) {
-		_, _ = g.open(target{"public.test", 1 + i/2})
+		_, _ = p.open(target{"public.test", 1 + i/2})
 	}
-	if denied := g.Close(); len(denied) != job.MaxDenials || denied[1].Target != "public.test:2" || strings.Count(notices.String(), "\n") != job.MaxDenials {
+	denied, lines := p.Close(), strings.Count(notices.String(), "\n")
+	if len(denied) != job.MaxDenials || denied[1].Target != "public.test:2" || lines != job.MaxDenials {
 		t.Errorf("%d denials, told as %.200q", len(denied), &notices)
 	}
 }
@@ -124,11 +125,11 @@ func FuzzPackets(f *testing.F) {
 	f.Add([]byte("\x4f" + strings.Repeat("\x00", 30)))
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		outside := &fake{}
-		g, _ := New(job.Network{Allow: []string{"*.test"}}, outside.outside())
+		p, _ := New(job.Network{Allow: []string{"*.test"}}, outside.outside())
 		var notices strings.Builder
-		g.notices = &notices
-		g.answer(packet)
-		g.attempted(packet)
+		p.notices = &notices
+		p.answer(packet)
+		p.attempted(packet)
 		if len(outside.resolved)+len(outside.dialed) > 0 || strings.Contains(notices.String(), "\x1b") {
 			t.Errorf("%+v, %q", outside, &notices)
 		}

@@ -1,77 +1,233 @@
 package egress
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
-	"net/http"
-	"strconv"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 )
 
+// maxConnections is how many a job may have open through its Proxy. More have to wait.
+const maxConnections = 256
+
+// Where a job finds the Proxy. It cannot listen on a port below 1024 itself, so they are never in its way.
 const (
-	maxHeader     = 64 << 10
-	headerTimeout = 30 * time.Second
+	// usualProxyPort gives way to a port that the job is allowed.
+	usualProxyPort = 888
+	// NameServer is the UDP address at which Sockets.Names must be bound.
+	NameServer = "127.0.0.1:53"
 )
 
-// proxy serves one request of an HTTP proxy's client.
-func (g *Gate) proxy(conn net.Conn) {
-	_ = conn.SetReadDeadline(time.Now().Add(headerTimeout))
-	capped := &io.LimitedReader{R: conn, N: maxHeader}
-	from := bufio.NewReader(capped)
-	request, err := http.ReadRequest(from)
-	if err != nil {
-		return
-	}
-	_ = conn.SetReadDeadline(time.Time{})
-	capped.N = math.MaxInt64
-
-	tunnel := request.Method == http.MethodConnect
-	host, ok := job.CanonicalHost(request.URL.Hostname())
-	port, err := strconv.ParseUint(cmp.Or(request.URL.Port(), "80"), 10, 16)
-	if !ok || err != nil || port == 0 || !tunnel && request.URL.Scheme != "http" {
-		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n")
-		return
-	}
-	far, err := g.open(target{host, uint16(port)})
-	if err != nil {
-		// Any status for a plain request would pass for the server's own answer, so it gets none.
-		if tunnel && errors.As(err, new(*denial)) {
-			_, _ = io.WriteString(conn, "HTTP/1.1 403 Denied by Playpen\r\nConnection: close\r\n\r\n")
-		} else if tunnel {
-			_, _ = io.WriteString(conn, "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n\r\n")
-		}
-		return
-	}
-	defer g.closeWithGate(far)()
-	if tunnel {
-		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-		splice(from, conn, far)
-		return
-	}
-	// The client's next request may be for another server, so this one is told to be the last.
-	if request.Header.Get("Upgrade") == "" {
-		request.Header.Set("Connection", "close")
-	}
-	splice(io.MultiReader(headOf(request), from), conn, far)
+// Sockets are in the job's network namespace, where every address must be local.
+type Sockets struct {
+	// Listeners has one for each of Proxy.Addresses, in that order.
+	Listeners []*os.File
+	Names     *os.File
+	// Attempts is a raw socket that gets the first packet of each IPv4 connection that is not to loopback.
+	Attempts *os.File
 }
 
-// headOf returns a request's head as its server expects it. The body is passed on as it
-// comes, unparsed.
-func headOf(r *http.Request) io.Reader {
-	var head bytes.Buffer
-	fmt.Fprintf(&head, "%s %s %s\r\nHost: %s\r\n", r.Method, r.URL.RequestURI(), r.Proto, r.Host)
-	if len(r.TransferEncoding) > 0 {
-		head.WriteString("Transfer-Encoding: chunked\r\n")
+// A Proxy passes on the connections that a job.Network allows, for one sandbox.
+type Proxy struct {
+	policy
+	names names
+	// direct has the addresses that are served for programs that ignore $http_proxy, which names httpAt.
+	direct []netip.AddrPort
+	httpAt netip.AddrPort
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	work  sync.WaitGroup
+	slots chan struct{}
+
+	mu      sync.Mutex
+	notices io.Writer
+	told    map[string]bool
+	denied  []job.Denial
+}
+
+// New returns a Proxy that is not yet serving.
+func New(n job.Network, outside Outside) (*Proxy, error) {
+	rules, err := n.Rules()
+	if err != nil {
+		return nil, err
 	}
-	_ = r.Header.WriteSubset(&head, map[string]bool{"Host": true, "Proxy-Connection": true, "Proxy-Authorization": true})
-	head.WriteString("\r\n")
-	return &head
+	p := &Proxy{policy: policy{n.Internet, rules, outside}, notices: io.Discard, told: map[string]bool{}}
+	p.slots = make(chan struct{}, maxConnections)
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.names.taken = func(addr netip.Addr) bool {
+		return slices.ContainsFunc(rules, func(r job.Rule) bool { return r.Host == addr.String() })
+	}
+	if n.Internet {
+		p.addDirect(netip.IPv4Unspecified(), 22, 80, 443)
+	}
+	for _, r := range rules {
+		if r.Below {
+			p.addDirect(netip.IPv4Unspecified(), r.Ports()...)
+		}
+	}
+	for _, r := range rules {
+		if addr, err := netip.ParseAddr(r.Host); err == nil {
+			p.addDirect(addr, r.Ports()...)
+		} else if !r.Below {
+			p.addDirect(p.names.standIn(r.Host), r.Ports()...)
+		}
+	}
+	for port := uint16(usualProxyPort); !p.httpAt.IsValid() || p.hasDirect(p.httpAt); port-- {
+		p.httpAt = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
+	}
+	return p, nil
+}
+
+func (p *Proxy) addDirect(addr netip.Addr, ports ...uint16) {
+	for _, port := range ports {
+		if at := netip.AddrPortFrom(addr, port); !p.hasDirect(at) {
+			p.direct = append(p.direct, at)
+		}
+	}
+}
+
+func (p *Proxy) hasDirect(to netip.AddrPort) bool {
+	wildcard := netip.AddrPortFrom(netip.IPv4Unspecified(), to.Port())
+	return slices.Contains(p.direct, to) || to.Addr().Is4() && slices.Contains(p.direct, wildcard)
+}
+
+// Addresses returns where the Proxy needs to listen for TCP.
+func (p *Proxy) Addresses() []netip.AddrPort {
+	return append([]netip.AddrPort{p.httpAt}, p.direct...)
+}
+
+// Env returns the variables that point programs at the proxy.
+func (p *Proxy) Env() map[string]string {
+	proxy, direct := "http://"+p.httpAt.String(), "localhost,127.0.0.1,::1,0.0.0.0,playpen"
+	return map[string]string{
+		"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct,
+		"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": direct,
+	}
+}
+
+// SetNotices has each later denial, and each failure to connect, written to w once as a line.
+func (p *Proxy) SetNotices(w io.Writer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notices = w
+}
+
+// Serve starts to answer on s, which stays the caller's to close.
+func (p *Proxy) Serve(s Sockets) error {
+	for i, file := range s.Listeners {
+		l, err := net.FileListener(file)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(p.ctx, func() { l.Close() })
+		if i == 0 {
+			p.work.Go(func() { p.accept(l, p.serveHTTP) })
+		} else {
+			p.work.Go(func() { p.accept(l, p.serveDirect) })
+		}
+	}
+	return errors.Join(p.receive(s.Names, p.answer), p.receive(s.Attempts, p.attempted))
+}
+
+// Close cuts every connection, and returns what was denied. Nothing is written afterwards.
+func (p *Proxy) Close() []job.Denial {
+	p.stop()
+	p.work.Wait()
+	return p.denied
+}
+
+func (p *Proxy) accept(l net.Listener, serve func(net.Conn)) {
+	for {
+		conn, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(50 * time.Millisecond) // Out of descriptors, for now.
+			continue
+		}
+		select {
+		case p.slots <- struct{}{}:
+		case <-p.ctx.Done():
+			conn.Close()
+			return
+		}
+		p.work.Go(func() {
+			defer func() { <-p.slots }()
+			defer p.closeWithProxy(conn)()
+			serve(conn)
+		})
+	}
+}
+
+// closeWithProxy closes conn when the Proxy closes, or when the function returned is called.
+func (p *Proxy) closeWithProxy(conn net.Conn) func() {
+	unwatch := context.AfterFunc(p.ctx, func() { conn.Close() })
+	return func() {
+		unwatch()
+		conn.Close()
+	}
+}
+
+// serveDirect passes on a connection that the job made straight to an address.
+func (p *Proxy) serveDirect(conn net.Conn) {
+	to := conn.LocalAddr().(*net.TCPAddr).AddrPort()
+	if far, err := p.open(p.names.target(to)); err == nil {
+		defer p.closeWithProxy(far)()
+		splice(conn, conn, far)
+	} else {
+		_ = conn.(*net.TCPConn).SetLinger(0) // A reset, which no client takes for an empty answer.
+	}
+}
+
+// open connects to t. If it cannot, it writes the reason to the notices.
+func (p *Proxy) open(t target) (net.Conn, error) {
+	conn, err := p.connect(p.ctx, t)
+	if d, denied := errors.AsType[*denial](err); denied {
+		p.report(d)
+	} else if err != nil && p.ctx.Err() == nil {
+		p.tell("failed "+t.String(), fmt.Sprintf("%s is allowed, but the machine cannot reach it: %v", t, err), nil)
+	}
+	return conn, err
+}
+
+func (p *Proxy) report(d *denial) { p.tell(d.Target, d.Message, d) }
+
+func (p *Proxy) tell(key, line string, d *denial) {
+	p.mu.Lock()
+	if p.told[key] || len(p.told) >= job.MaxDenials {
+		p.mu.Unlock()
+		return
+	}
+	p.told[key] = true
+	if d != nil {
+		p.denied = append(p.denied, job.Denial(*d))
+	}
+	notices := p.notices
+	p.mu.Unlock()
+	fmt.Fprintf(notices, "playpen: %s\n", text.Clip(line, 1000))
+}
+
+// splice copies both ways until both have ended. from is near, with any bytes that were read ahead.
+func splice(from io.Reader, near, far net.Conn) {
+	pass := func(to net.Conn, from io.Reader) {
+		_, err := io.Copy(to, from)
+		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+			near.Close()
+			far.Close()
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { pass(near, far) })
+	pass(far, from)
+	back.Wait()
 }

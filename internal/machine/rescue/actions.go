@@ -30,7 +30,8 @@ func (m *Menu) compare(ctx context.Context, words []string) error {
 		return err
 	}
 	if len(names) == 0 {
-		return fmt.Errorf("the host has no image for %s; type capture, or run `playpen-reimage build --for %[1]s IMAGE` there", m.Identity.Name)
+		return fmt.Errorf("the host has no image for %s; type capture, "+
+			"or run `playpen-reimage build --for %[1]s IMAGE` there", m.Identity.Name)
 	}
 	image, err := choose(ctx, m, "image", names, len(names) == 1)
 	if err != nil {
@@ -77,7 +78,8 @@ func (m *Menu) chooseDisk(ctx context.Context) (Disk, error) {
 		return Disk{}, err
 	}
 	if len(disks) == 0 {
-		return Disk{}, errors.New("there is no disk but the stick; set the disk to AHCI in the firmware, or type shell and look with lsblk")
+		return Disk{}, errors.New("there is no disk but the stick; " +
+			"set the disk to AHCI in the firmware, or type shell and look with lsblk")
 	}
 	// A lone removable disk may be somebody's backup, with the real one out of sight.
 	return choose(ctx, m, "disk", disks, len(disks) == 1 && !disks[0].Removable)

@@ -59,8 +59,9 @@ func readDisk(sys fs.FS, name, label string) (d Disk, ok bool, _ error) {
 		return strings.TrimSpace(string(data))
 	}
 	sectors, _ := strconv.ParseInt(attribute("size"), 10, 64)
-	device, _ := fs.Stat(sys, dir+"/device")                                                                  // Loop devices and RAM disks have none.
-	media := strings.HasPrefix(name, "sr") || strings.HasPrefix(name, "fd") || strings.Contains(name, "boot") // eMMC has boot areas.
+	device, _ := fs.Stat(sys, dir+"/device") // Loop devices and RAM disks have none.
+	// These are optical and floppy drives, and the boot areas of eMMC.
+	media := strings.HasPrefix(name, "sr") || strings.HasPrefix(name, "fd") || strings.Contains(name, "boot")
 	if device == nil || media || sectors == 0 || attribute("ro") == "1" || attribute("hidden") == "1" {
 		return d, false, nil
 	}

@@ -26,8 +26,9 @@ func sysfs(disks ...string) fs.FS {
 		dir := "devices/" + pick("usb", "usb1/", "ata1/") + words[0]
 		sys["block/"+words[0]] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../" + dir)}
 		for name, value := range map[string]string{
-			"size": pick("empty", "0", "2048"), "ro": pick("ro", "1", "0"), pick("virtual", "other", "device/model"): "Disk\x1b[2J",
-			words[0] + "3/uevent": "PARTN=3\nPARTNAME=" + pick("label", label, label+"y"),
+			"size": pick("empty", "0", "2048"), "ro": pick("ro", "1", "0"),
+			pick("virtual", "other", "device/model"): "Disk\x1b[2J",
+			words[0] + "3/uevent":                    "PARTN=3\nPARTNAME=" + pick("label", label, label+"y"),
 		} {
 			sys[dir+"/"+name] = &fstest.MapFile{Data: []byte(value + "\n")}
 		}
@@ -45,8 +46,9 @@ func TestTheDiskIsNeverTheStickNorAGuess(t *testing.T) {
 		disks       []string
 		typed, want string
 	}{
-		"one disk":                       {[]string{"sda usb label", "sdb"}, "", "/dev/sdb"},
-		"what is no disk":                {[]string{"loop0 virtual", "mmcblk0", "mmcblk0boot0", "sda empty", "sdb ro", "sr0"}, "", "/dev/mmcblk0"},
+		"one disk": {[]string{"sda usb label", "sdb"}, "", "/dev/sdb"},
+		"what is no disk": {[]string{"loop0 virtual", "mmcblk0", "mmcblk0boot0", "sda empty", "sdb ro", "sr0"},
+			"", "/dev/mmcblk0"},
 		"only the stick":                 {[]string{"sda usb label"}, "1\n", ""},
 		"a stick that is not on USB":     {[]string{"vda label", "vdb"}, "", "/dev/vdb"},
 		"a disk that poses as the stick": {[]string{"sda label", "sdb usb label"}, "", "/dev/sda"},
@@ -57,7 +59,8 @@ func TestTheDiskIsNeverTheStickNorAGuess(t *testing.T) {
 		"a lone USB disk, chosen":        {[]string{"sda usb"}, "1\n", "/dev/sda"},
 	} {
 		var screen strings.Builder
-		m := Menu{In: strings.NewReader(c.typed), Out: &screen, Bar: noBar{}, Disks: func() ([]Disk, error) { return Disks(sysfs(c.disks...), label) }}
+		m := Menu{In: strings.NewReader(c.typed), Out: &screen, Bar: noBar{}}
+		m.Disks = func() ([]Disk, error) { return Disks(sysfs(c.disks...), label) }
 		disk, err := m.chooseDisk(t.Context())
 		if disk.Path != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("%s: got %q and %v, want %q", name, disk.Path, err, c.want)
@@ -80,7 +83,8 @@ func TestTheMenuRunsOnlyWhatItOffers(t *testing.T) {
 		},
 	}
 	m.Serve(t.Context())
-	if !slices.Equal(ran, []string{"systemctl", "poweroff", "--force"}) || !slices.Equal(m.Identity.Addresses, []string{"new:7022"}) {
+	if !slices.Equal(ran, []string{"systemctl", "poweroff", "--force"}) ||
+		!slices.Equal(m.Identity.Addresses, []string{"new:7022"}) {
 		t.Errorf("ran %q, with the host at %q", ran, m.Identity.Addresses)
 	}
 }

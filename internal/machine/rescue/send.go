@@ -21,7 +21,8 @@ func Send(ctx context.Context, link *uplink.Link, source string, o provisioning.
 		return err
 	}
 	defer control.Close()
-	if err := control.Call(ctx, wire.New(wire.OpCapture, "", wire.Capture{Version: wire.CaptureVersion}), nil); err != nil {
+	begin := wire.New(wire.OpCapture, "", wire.Capture{Version: wire.CaptureVersion})
+	if err := control.Call(ctx, begin, nil); err != nil {
 		return err
 	}
 	index, err := provisioning.Capture(ctx, &uploader{control: control}, source, o)

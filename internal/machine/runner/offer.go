@@ -5,10 +5,10 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"playpen/internal/machine/uplink"
+	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
@@ -16,94 +16,101 @@ import (
 )
 
 // takeOffer sees a job that the host offered through to its end.
-func (t *task) takeOffer(c *uplink.Control, m wire.Message) {
-	defer t.trimSoon()
-	defer t.close()
+func (r *runner) takeOffer(t *task, c *uplink.Control, m wire.Message) {
+	defer r.cache.TrimSoon()
+	defer r.close(t)
 	select {
-	case t.slots <- struct{}{}:
+	case r.slots <- struct{}{}:
 	case <-c.Done():
 		return
 	case <-t.ctx.Done():
 		return
 	}
-	delivered := t.runOffer(c, m)
-	<-t.slots
-	if delivered {
-		t.leaveSpare()
+	delivered := r.runOffer(t, c, m)
+	<-r.slots
+	idle := len(r.tasks.ids()) == 1
+	if delivered && idle && t.order.suitsPrebuilt() {
+		r.prebuilt.build(r.jobs, r.sandboxSpec(t), t.dir.Inputs(), t.offer.Content)
 	}
 }
 
-func (t *task) runOffer(c *uplink.Control, m wire.Message) (delivered bool) {
-	if err := t.accept(c, m); err != nil {
-		t.refuse(c, err)
+func (r *runner) runOffer(t *task, c *uplink.Control, m wire.Message) (delivered bool) {
+	if err := r.accept(t, c, m); err != nil {
+		r.refuse(t, c, err)
 		return false
 	}
-	c, resume, err := t.askToStart(c)
+	c, resume, err := r.askToStart(t, c)
 	if err != nil {
-		t.Logf("run %s was not started: %v", t.id, err)
+		r.Logf("run %s was not started: %v", t.id, err)
 		return false
 	}
-	t.Logf("run %s: started", t.id)
-	// A check on resets, which no run depends on. IDs have one length, and truncating would wait for the disk.
-	if f, err := os.OpenFile(t.lastRunFile(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_, _ = f.WriteString(t.id)
-		f.Close()
-	}
-	if err := t.execute(c, resume); err != nil {
-		t.Logf("run %s: not delivered: %v", t.id, err)
+	r.Logf("run %s: started", t.id)
+	if err := r.execute(t, c, resume); err != nil {
+		r.Logf("run %s: not delivered: %v", t.id, err)
 		return false
 	}
-	t.Logf("run %s: %s", t.id, t.outcome.State)
+	r.Logf("run %s: %s", t.id, t.ending.Outcome.State)
 	return true
 }
 
 // accept verifies the job, fetches its files and builds its sandbox.
-func (t *task) accept(c *uplink.Control, m wire.Message) error {
+func (r *runner) accept(t *task, c *uplink.Control, m wire.Message) (err error) {
 	if err := m.Decode(&t.offer); err != nil {
 		return err
 	}
-	verified, err := signing.Verify[job.Job](m.Data, c.Signers()...)
-	if errors.Is(err, signing.ErrUnknownSigner) {
-		return fmt.Errorf("%w; if the host has lost its old key, revoke this machine and invite it again", err)
-	} else if err != nil {
+	if t.order, err = r.verify(m, c.Signers()); err != nil {
 		return err
 	}
-	switch j := verified.Predicate(); {
-	case j.ID != t.id:
-		return fmt.Errorf("it was signed as run %s", j.ID)
-	case !job.MayRunOn(j.Machine, t.Identity.Name):
-		return errors.New("it was signed for another machine")
-	case j.Unconfined && !t.Unconfined:
-		return errors.New("its runner does not permit unconfined jobs; start it with `playpen-runner --allow-unconfined`")
+	return r.prepare(t, c.Link, c.Job(t.id))
+}
+
+// verify returns the order in an offer, if one of signers has signed it for this run and this machine may run it.
+func (o Options) verify(offer wire.Message, signers []signing.PublicKey) (order, error) {
+	verified, err := signing.Verify[job.Job](offer.Data, signers...)
+	if errors.Is(err, signing.ErrUnknownSigner) {
+		return order{}, fmt.Errorf("%w; if the host has lost its old key, revoke this machine and invite it again", err)
+	} else if err != nil {
+		return order{}, err
 	}
-	return t.prepare(jobOrder(verified), c.Link, c.Job(t.id))
+	switch j := verified.Predicate(); {
+	case j.ID != offer.Run:
+		return order{}, fmt.Errorf("it was signed as run %s", j.ID)
+	case !job.MayRunOn(j.Machine, o.Identity.Name):
+		return order{}, errors.New("it was signed for another machine")
+	case j.Unconfined && !o.Unconfined:
+		const advice = "start it with `playpen-runner --allow-unconfined`"
+		return order{}, errors.New("its runner does not permit unconfined jobs; " + advice)
+	}
+	return jobOrder(verified), nil
 }
 
 // refuse tells the host why, unless the job is not at fault: then it goes back to the queue.
-func (t *task) refuse(c *uplink.Control, cause error) {
+func (r *runner) refuse(t *task, c *uplink.Control, cause error) {
 	if t.ctx.Err() != nil {
 		return
 	}
+	refusal := wire.Refusal{Reason: text.Clip(cause.Error(), 4000)}
+	refusal.WorkspaceGone = errors.Is(cause, workdir.ErrWorkspaceGone)
 	// A fetch that was cut fails this call too, so it refuses nothing.
-	refusal := wire.Refusal{Reason: text.Clip(cause.Error(), 4000), WorkspaceGone: errors.Is(cause, errWorkspaceGone)}
-	if c.Call(t.links, wire.New(wire.OpRefuse, t.id, refusal), nil) == nil {
-		t.Logf("run %s: refused: %v", t.id, cause)
+	if c.Call(r.links, wire.New(wire.OpRefuse, t.id, refusal), nil) == nil {
+		r.Logf("run %s: refused: %v", t.id, cause)
 	}
 }
 
 // askToStart gets the host's durable yes. If the answer is lost it asks again under
 // the same claim, since the host may have said yes and will then offer it to no one.
-func (t *task) askToStart(c *uplink.Control) (_ *uplink.Control, resume wire.Resume, err error) {
-	retry := backoff{logf: t.Logf, delay: 100 * time.Millisecond}
-	for t.ctx.Err() == nil || err != nil {
-		err = c.Call(t.links, wire.New(wire.OpStart, t.id, wire.Start{Claim: t.claim}), &resume)
-		if err == nil || wire.IsFinal(err) || !retry.wait(t.links, err) {
+func (r *runner) askToStart(t *task, c *uplink.Control) (_ *uplink.Control, resume wire.Resume, err error) {
+	if t.ctx.Err() != nil {
+		return nil, resume, errCancelled
+	}
+	retry := uplink.Backoff{Logf: r.Logf, Delay: 100 * time.Millisecond}
+	for {
+		err = c.Call(r.links, wire.New(wire.OpStart, t.id, wire.Start{Claim: t.claim}), &resume)
+		if err == nil || wire.IsFinal(err) || !retry.Wait(r.links, err) {
 			return c, resume, err
 		}
-		var cut error
-		if c, cut = t.connection(); cut != nil {
-			return nil, resume, cut
+		if c, err = r.session.Await(r.links); err != nil {
+			return nil, resume, err
 		}
 	}
-	return nil, resume, errCancelled
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package runner fetches signed jobs, verifies them, runs each in a sandbox, and
+// Package runner takes signed jobs from the host, verifies them, runs each in a sandbox, and
 // delivers what they produce. It executes only what signing.Verify has passed.
 package runner
 
@@ -8,12 +8,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"os"
+	"path/filepath"
+	"runtime"
 	"time"
 
-	"playpen/internal/machine/sandbox/limit"
+	"playpen/internal/machine/cache"
+	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/uplink"
+	"playpen/internal/machine/workdir"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
@@ -26,6 +32,8 @@ type Options struct {
 	Identity uplink.Identity
 	// Dir holds the cache and the jobs' scratch folders.
 	Dir string
+	// Jobs is how many jobs Serve takes at a time.
+	Jobs int
 	// CacheSize bounds the cache and the unpacked packages, beyond what jobs are using.
 	CacheSize int64
 	// Hide lists more folders that jobs must not see, wherever they are.
@@ -37,75 +45,165 @@ type Options struct {
 	Logf   func(format string, args ...any)
 }
 
-type runner struct {
-	Options
-	slots   chan struct{}
-	machine limit.Machine
-	// installing has a turn for each package, so that it is unpacked once.
-	installing sync.Map
-	// cacheUsed wakes boundCache.
-	cacheUsed chan struct{}
-	// cacheGrowth is at least what has been added since boundCache last looked.
-	cacheGrowth atomic.Int64
-	// jobs ends when the runner is told to stop, and links a little later.
-	jobs, links context.Context
-	work        sync.WaitGroup
-
-	mu       sync.Mutex
-	tasks    map[*task]bool
-	stopping bool
-	spare    *spare
-	// keep is the host's last list of workspaces, and held has those in use by ID.
-	keep *wire.Workspaces
-	held map[string]chan struct{}
-	// control is the newest connection, and replaced is closed when there is a newer one.
-	control  *uplink.Control
-	replaced chan struct{}
-	// shutOut is the host's reason, while it refuses our key.
-	shutOut error
+// parts are what a run needs of this machine. Each guards its own state.
+type parts struct {
+	folders   *workdir.Store
+	cache     *cache.Cache
+	sandboxes *sandbox.Factory
 }
 
-// start checks that this machine can sandbox, and clears what a killed runner left.
-// Call stop when done: it waits for the jobs and closes the connection.
-func start(ctx context.Context, o Options, slots int) (_ *runner, stop func(), _ error) {
-	r := &runner{Options: o, slots: make(chan struct{}, slots), jobs: ctx, tasks: map[*task]bool{}, held: map[string]chan struct{}{}, replaced: make(chan struct{})}
-	if err := r.checkMachine(); err != nil {
+// openParts clears away what a killed runner left, and checks that this machine can build a sandbox.
+// The folder settings is as for sandbox.NewFactory.
+func openParts(o Options, settings string) (p parts, err error) {
+	if p.folders, err = workdir.Open(o.Dir, o.Logf); err != nil {
+		return p, err
+	}
+	if p.cache, err = cache.Open(o.Dir, o.CacheSize, p.folders, o.Logf); err != nil {
+		return p, err
+	}
+	p.cache.MakeRoom(cache.LeastRoom)
+	hide := append([]string{o.Dir}, o.Hide...)
+	if home, err := os.UserHomeDir(); err == nil {
+		hide = append(hide, home)
+	}
+	p.sandboxes = sandbox.NewFactory(hide, settings, o.Logf)
+	p.folders.Sweep()
+	dir, err := p.folders.New()
+	if err != nil {
+		return p, err
+	}
+	return p, errors.Join(sandbox.Check(dir.Folders()), dir.Remove())
+}
+
+// Diagnose says how this machine holds a job to its sandbox and to each limit.
+func Diagnose(o Options) ([]sandbox.Finding, error) {
+	p, err := openParts(o, "")
+	if err != nil {
+		return nil, err
+	}
+	dir, err := p.folders.New()
+	if err != nil {
+		return nil, err
+	}
+	defer p.folders.Discard(dir)
+	return p.sandboxes.Diagnose(dir.Folders())
+}
+
+// A runner takes runs from the host or the keyboard through the parts of this machine.
+type runner struct {
+	Options
+	parts
+	session  *uplink.Session
+	tasks    taskSet
+	prebuilt prebuilder
+	// slots has a value for each job that is running.
+	slots chan struct{}
+	// jobs ends when the runner is told to stop, and links a little later.
+	jobs, links context.Context
+}
+
+// start returns a runner that is not yet connected. Call stop when done: it waits for the jobs and disconnects.
+func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
+	p, err := openParts(o, filepath.Join(o.Dir, "settings"))
+	if err != nil {
 		return nil, nil, err
 	}
+	r := &runner{Options: o, parts: p, prebuilt: prebuilder{parts: p}, slots: make(chan struct{}, o.Jobs), jobs: ctx}
+	r.session = uplink.NewSession(o.Identity, r.hello, r.handle)
 	var closeLinks context.CancelFunc
 	r.links, closeLinks = context.WithCancel(context.WithoutCancel(ctx))
 	unwatch := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, closeLinks) })
 	return r, func() {
-		r.mu.Lock()
-		r.stopping = true
-		r.mu.Unlock()
-		r.work.Wait()
+		r.tasks.drain()
+		r.prebuilt.work.Wait()
 		unwatch()
 		closeLinks()
 	}, nil
 }
 
-// Serve takes that many jobs at a time until ctx ends, and reconnects for ever.
-func Serve(ctx context.Context, o Options, slots int) error {
-	if slots < 1 || slots > wire.MaxSlots {
-		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", slots, wire.MaxSlots)
+// Serve takes jobs until ctx ends, and reconnects for ever.
+func Serve(ctx context.Context, o Options) error {
+	if o.Jobs < 1 || o.Jobs > wire.MaxSlots {
+		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", o.Jobs, wire.MaxSlots)
 	}
-	switch lock, err := storage.TryLock(o.Dir); {
+	lock, err := storage.TryLock(o.Dir)
+	switch {
 	case err == nil:
 		defer lock.Close()
 	case !errors.Is(err, storage.ErrLocked):
 		return err
 	case !o.Shared:
-		return fmt.Errorf("another playpen-runner is waiting for jobs in %s; stop it first, or give it --jobs N to take more", o.Dir)
+		const advice = "stop it first, or give it --jobs N to take more"
+		return fmt.Errorf("another playpen-runner is waiting for jobs in %s; %s", o.Dir, advice)
 	}
-	r, stop, err := start(ctx, o, slots)
+	r, stop, err := start(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer stop()
-	r.cacheUsed = make(chan struct{}, 1)
-	r.work.Go(r.boundCache)
-	go r.stayConnected(nil)
-	<-ctx.Done()
+	go r.session.KeepConnected(r.links, r.Logf)
+	r.cache.KeepTrimmed(ctx)
 	return nil
+}
+
+func (r *runner) hello() wire.Hello {
+	about := wire.About{Release: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	about.Limits = r.sandboxes.Enforcement()
+	return wire.Hello{Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: about}
+}
+
+// handle acts on a message from the host. It does not wait for the host.
+func (r *runner) handle(c *uplink.Control, m wire.Message) {
+	switch m.Op {
+	case wire.OpOffer:
+		if r.Jobs == 0 || !job.IsID(m.Run) {
+			return
+		}
+		t := newTask(r.reportingProgress(r.jobs, m.Run), m.Run)
+		if !r.tasks.add(t) {
+			t.stop(nil)
+			return
+		}
+		go r.takeOffer(t, c, m)
+	case wire.OpWorkspaces:
+		var listed wire.Workspaces
+		if m.Decode(&listed) == nil {
+			r.folders.KeepOnly(listed)
+		}
+	case wire.OpCancel:
+		r.tasks.cancel(m.Run)
+	}
+}
+
+// reportingProgress returns a context whose transfers the host hears of, for whoever follows the
+// run there. A runner with no slots serves its own keyboard, which may be listening already.
+func (r *runner) reportingProgress(ctx context.Context, id string) context.Context {
+	if r.Jobs == 0 {
+		return ctx
+	}
+	return meter.With(ctx, func(p meter.Progress) {
+		if c := r.session.Latest(); c != nil {
+			_ = c.Send(wire.New(wire.OpProgress, id, p)) // The transfer notices a cut by itself.
+		}
+	})
+}
+
+// lastRun returns the ID that recordRun wrote last, by which the host notices a reset that did nothing.
+func lastRun(dir string) string {
+	if id, _ := storage.ReadFile(filepath.Join(dir, "last-run"), 64); job.IsID(string(id)) {
+		return string(id)
+	}
+	return ""
+}
+
+// recordRun ignores errors, since no run depends on the record. It overwrites the file in place,
+// because IDs have one length and truncating would wait for the disk.
+func recordRun(dir, id string) {
+	if !job.IsID(id) {
+		return
+	}
+	if f, err := os.OpenFile(filepath.Join(dir, "last-run"), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_, _ = f.WriteString(id)
+		f.Close()
+	}
 }

@@ -7,14 +7,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"path/filepath"
+	"os"
 	"slices"
-	"time"
+	"sync"
 
+	"playpen/internal/machine/cache"
+	"playpen/internal/machine/delivery"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/sandbox/limit"
-	"playpen/internal/machine/uplink"
+	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
@@ -22,10 +23,7 @@ import (
 	"playpen/storage"
 )
 
-var (
-	errCancelled = errors.New("cancelled")
-	errTimedOut  = errors.New("timed out")
-)
+var errCancelled = errors.New("cancelled")
 
 // An order is what to execute. Only a verified statement yields one.
 type order struct {
@@ -44,112 +42,81 @@ func scriptOrder(v signing.Verified[job.Script], args []string) order {
 	return o
 }
 
-// A task is one attempt at one run. It executes once at most.
+// A task is the state of one attempt at one run. It executes once at most.
 type task struct {
-	*runner
 	id, claim string
 	ctx       context.Context
 	stop      context.CancelCauseFunc
-	// keyboard is set for a run begun on this machine, whose output also goes to echo.
+	// keyboard is set for a run begun on this machine, whose output also goes to echoes.
 	keyboard bool
-	echo     [len(job.Streams)]io.Writer
+	echoes   delivery.Echoes
 
 	offer wire.Offer
 	order order
-	// holds is the ID of the workspace that the task is in.
-	holds string
-	// spec has the job's wheel set and container, and inUse keeps them from being removed.
-	spec  sandbox.Spec
-	inUse []io.Closer
-	*stage
 
-	// over is closed once every process is dead, the logs are whole, and outcome is set.
-	over    chan struct{}
-	outcome job.Outcome
-	denied  []job.Denial
+	// These are made by runner.prepare, and released by runner.close.
+	packages       *cache.Packages
+	dir            *workdir.Dir
+	leaveWorkspace func()
+	box            *sandbox.Sandbox
+	stdin          *os.File
+	logs           *delivery.Logs
+	closingBox     sync.WaitGroup
 
-	outputs  *outputs
-	uploaded map[storage.Ref]bool
+	// ended is closed once every process is dead, the logs are whole, and ending is set.
+	ended   chan struct{}
+	ending  delivery.Ending
+	outputs *workdir.Outputs
 }
 
-func (r *runner) newTask(id string) *task {
-	t := &task{runner: r, id: id, claim: rand.Text(), stage: &stage{wrote: make(chan struct{}, 1)}, over: make(chan struct{})}
-	t.spec.Settings = filepath.Join(r.Dir, "settings")
-	t.ctx, t.stop = context.WithCancelCause(t.metered(r.jobs))
+func newTask(ctx context.Context, id string) *task {
+	t := &task{id: id, claim: rand.Text(), ended: make(chan struct{})}
+	t.ctx, t.stop = context.WithCancelCause(ctx)
 	return t
 }
 
-// execute runs the job and delivers it, over as many connections as that takes.
-func (t *task) execute(c *uplink.Control, resume wire.Resume) error {
-	if resume.Cancel {
-		t.stop(errCancelled)
+func (t *task) cancel() { t.stop(errCancelled) }
+
+// run executes the job's one command, and closes ended.
+func (t *task) run(machine string) {
+	defer close(t.ended)
+	inputs := t.dir.Inputs()
+	command := sandbox.Command{
+		Args: t.order.Command, Env: t.order.Env, Timeout: t.order.Limits.Timeout(),
+		InputSize: inputs.Size() + 4096*int64(len(inputs.Entries())),
+		Stdin:     t.stdin, Stdout: t.logs.Pipes[job.Stdout], Stderr: t.logs.Pipes[job.Stderr],
 	}
-	go func() {
-		defer close(t.over)
-		t.outcome = t.run()
-		if t.order.Unconfined { // Something that it had started elsewhere may hold the pipes open.
-			for _, pipe := range t.pipes {
-				_ = pipe.SetReadDeadline(time.Now().Add(5 * time.Second))
-			}
-		}
-		t.reading.Wait()
-		t.outcome.Truncated = t.logs[job.Stdout].cut || t.logs[job.Stderr].cut
-	}()
-	err := t.deliver(c, resume)
-	t.stop(errCancelled) // If the host has given the run up, so do we.
-	<-t.over
-	return err
+	if t.order.Merge {
+		command.Stderr = command.Stdout
+	}
+	result, err := t.box.Exec(t.ctx, command)
+	t.closingBox.Go(t.box.Close) // The delivery need not wait for this.
+	t.box = nil
+	t.ending = delivery.Ending{Outcome: t.outcome(result.Exit, err, machine), Denied: result.Denied}
+	t.ending.Outcome.Limits = result.Limits
+	t.ending.Outcome.Truncated = t.logs.Finish(t.order.Unconfined)
 }
 
-func (t *task) run() (outcome job.Outcome) {
-	box := t.cage
-	t.cage = nil
-	timeout := t.order.Limits.Timeout()
-	ctx, cancel := context.WithTimeoutCause(t.ctx, timeout, errTimedOut)
-	defer cancel()
-	exit, err := box.run(ctx)
-	t.denied = box.closeGate()
-	t.closing.Go(box.close) // Beside the delivery, which need not wait for it.
-	defer func() { outcome.Limits = box.guard.Means }()
-	var breach *limit.Breach
-	switch cause := context.Cause(ctx); {
-	case errors.As(err, &breach):
-		return breach.Outcome
+// outcome turns what Exec returned into the run's state and message.
+func (t *task) outcome(exit sandbox.Exit, err error, machine string) job.Outcome {
+	breach, passedLimit := errors.AsType[*limit.Breach](err)
+	switch {
 	case err == nil:
 		return job.Exited(exit.Status, exit.Reason)
-	case cause == nil:
+	case passedLimit:
+		return breach.Outcome
+	case errors.Is(err, sandbox.ErrTimedOut):
+		timeout := text.Duration(t.order.Limits.Timeout())
+		return job.Ended(job.TimedOut, fmt.Sprintf("timed out after %s; give a longer --timeout", timeout))
+	case t.ctx.Err() == nil:
 		return job.Exited(job.ExitKilled, err.Error())
-	case errors.Is(cause, errTimedOut):
-		return job.Ended(job.TimedOut, fmt.Sprintf("timed out after %s; give a longer --timeout", text.Duration(timeout)))
-	case errors.Is(cause, errCancelled) || t.keyboard:
+	case errors.Is(context.Cause(t.ctx), errCancelled) || t.keyboard:
 		return job.Ended(job.Cancelled, "cancelled")
 	}
-	return job.Ended(job.Lost, "the runner on "+t.Identity.Name+" was stopped during the run; it was not run again")
+	return job.Ended(job.Lost, "the runner on "+machine+" was stopped during the run; it was not run again")
 }
 
-// close destroys all that the task made.
-func (t *task) close() {
-	t.stop(nil)
-	if t.cage != nil {
-		t.cage.close()
-	}
-	for _, lock := range t.inUse {
-		lock.Close()
-	}
-	t.mu.Lock()
-	delete(t.tasks, t)
-	t.letGo()
-	t.mu.Unlock()
-	t.closing.Wait()
-	t.reading.Wait()
-	for _, log := range t.logs {
-		if log != nil {
-			log.file.Close()
-		}
-	}
-	if t.scratch != nil {
-		if err := t.scratch.remove(); err != nil {
-			t.Logf("run %s: %v", t.id, err)
-		}
-	}
+func (t *task) collect(room int64) *workdir.Outputs {
+	t.outputs = t.dir.Collect(t.order.Collect, room)
+	return t.outputs
 }

@@ -38,7 +38,7 @@ func machinePath() string {
 }
 
 // commands returns the folders for PATH, given where the job sees its wheel set.
-func (s Spec) commands(wheels string) string {
+func (s Software) commands(wheels string) string {
 	switch {
 	case s.Root != "" && s.Wheels == "":
 		return cmp.Or(s.Path, systemPath)
@@ -50,7 +50,7 @@ func (s Spec) commands(wheels string) string {
 	return wheels + "/bin:" + machinePath()
 }
 
-func environment(spec Spec, launch Launch) map[string]string {
+func environment(spec setup, command launch) map[string]string {
 	path := HomeDir + "/.local/bin:" + spec.commands(WheelsDir)
 	if spec.Root != "" {
 		path = spec.commands(WheelsDir) + ":" + HomeDir + "/.local/bin"
@@ -63,33 +63,34 @@ func environment(spec Spec, launch Launch) map[string]string {
 		// The system's packages are read-only, so pip installs under HOME and can break nothing.
 		"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 	}
-	maps.Copy(env, launch.Env)
+	maps.Copy(env, command.Env)
 	return env
 }
 
 // execute starts the command, calls started, and reaps orphans until the command has ended.
-func execute(spec Spec, launch Launch, confined bool, started func()) Exit {
+func execute(spec setup, command launch, confined bool, started func()) Exit {
 	dir := spec.Work
 	if confined {
 		dir = WorkDir
 	}
-	env := environment(spec, launch)
+	env := environment(spec, command)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
 	}
 	syscall.Umask(0o022)
-	path, err := find(launch.Command[0], env["PATH"])
+	path, err := find(command.Args[0], env["PATH"])
 	if err == nil && confined {
-		if err := CheckProgram(path); err != nil {
+		if err := checkProgram(path); err != nil {
 			return Exit{126, err.Error()}
 		}
 	}
 	var pid int
+	streams := []uintptr{command.streams[0].Fd(), command.streams[1].Fd(), command.streams[2].Fd()}
 	if err == nil {
 		// Python finds its libraries from argv[0], so that must be what is really run.
-		pid, err = syscall.ForkExec(path, append([]string{path}, launch.Command[1:]...), &syscall.ProcAttr{
-			Dir: dir, Env: list, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
+		pid, err = syscall.ForkExec(path, append([]string{path}, command.Args[1:]...), &syscall.ProcAttr{
+			Dir: dir, Env: list, Files: streams, Sys: &syscall.SysProcAttr{Setsid: true},
 		})
 	}
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
@@ -97,14 +98,16 @@ func execute(spec Spec, launch Launch, confined bool, started func()) Exit {
 		if spec.Root != "" {
 			where = "in the container's image"
 		}
-		return Exit{127, fmt.Sprintf("%s was not found; install it %s, or choose another with --lang", launch.Command[0], where)}
+		const format = "%s was not found; install it %s, or choose another with --lang"
+		return Exit{127, fmt.Sprintf(format, command.Args[0], where)}
 	} else if err != nil {
-		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", launch.Command[0], err)}
+		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", command.Args[0], err)}
 	}
 	started()
 	for {
 		var status syscall.WaitStatus
-		switch reaped, err := syscall.Wait4(-1, &status, 0, nil); {
+		reaped, err := syscall.Wait4(-1, &status, 0, nil)
+		switch {
 		case err != nil && !errors.Is(err, syscall.EINTR):
 			return Exit{126, fmt.Sprintf("lost track of the command: %v", err)}
 		case reaped != pid:

@@ -40,7 +40,8 @@ func filterCalls(pinned bool) error {
 	}
 	program := slices.Concat(
 		// The numbers of 32-bit calls mean other things.
-		[]bpf.Instruction{load(atArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(machine.ID), SkipTrue: 1}, unknown, load(atNumber)},
+		[]bpf.Instruction{load(atArch), bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(machine.ID), SkipTrue: 1}, unknown},
+		[]bpf.Instruction{load(atNumber)},
 		// Its flags are out of a filter's sight, and C libraries fall back on clone.
 		when(unix.SYS_CLONE3, unknown),
 		when(unix.SYS_CLONE, load(atArg), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: newNamespaces, SkipFalse: 1}, refuse, allow),
@@ -61,7 +62,8 @@ func filterCalls(pinned bool) error {
 		return err
 	}
 	filter := unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&filter)))
+	if errno != 0 {
 		return errno
 	}
 	return nil

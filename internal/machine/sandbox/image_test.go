@@ -10,10 +10,12 @@ import (
 )
 
 func TestNoLinkOfAnImageIsFollowed(t *testing.T) {
-	for _, links := range [][]string{{"etc", "home", "var", "work", "tmp", "proc", "sys", "dev", "playpen"}, {"etc/passwd", "home/playpen", "var/tmp"}} {
+	topLevel := []string{"etc", "home", "var", "work", "tmp", "proc", "sys", "dev", "playpen"}
+	for _, links := range [][]string{topLevel, {"etc/passwd", "home/playpen", "var/tmp"}} {
 		root, outside := t.TempDir(), t.TempDir()
 		for _, name := range links {
-			if err := errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755), os.Symlink(outside, filepath.Join(root, name))); err != nil {
+			link := filepath.Join(root, name)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(outside, link)); err != nil {
 				t.Fatal(err)
 			}
 		}

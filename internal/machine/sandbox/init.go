@@ -9,60 +9,84 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Init returns at once, unless this process was started as PID 1 of a sandbox. Then
-// it does that job and exits, which makes the kernel kill whatever is left in there.
+// Init returns at once, unless this process was started as the supervisor of a sandbox. Then it never returns.
 func Init() {
-	if len(os.Args) == 1 && os.Args[0] == supervisorName {
-		supervise()
+	switch {
+	case len(os.Args) != 1:
+	case os.Args[0] == initName && os.Getpid() == 1:
+		supervise(true)
+	case os.Args[0] == unconfinedName:
+		supervise(false)
 	}
-	if len(os.Args) != 1 || os.Args[0] != initName || os.Getpid() != 1 {
-		return
-	}
-	// Capabilities belong to a thread, and the command inherits those of this one.
+}
+
+// supervise sets the sandbox up, runs the command that the runner sends, and reports how it ended.
+func supervise(confined bool) {
+	// Capabilities and v1 cgroups belong to a thread, and the command inherits those of this one.
 	runtime.LockOSThread()
 	// PID 1 gets only the signals that it handles, and Go would die of several.
 	signal.Notify(make(chan os.Signal, 1))
-	syscall.CloseOnExec(3)
-	control := os.NewFile(3, "runner")
+	control := os.NewFile(controlSocket, "runner")
 	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
 
-	spec, err := takeOrders(runner)
-	var realCgroup bool
-	if err == nil {
+	spec, err := readSetup(runner)
+	realCgroup := true
+	if err == nil && confined {
 		realCgroup, err = confine(spec)
+	} else if err == nil {
+		err = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	}
 	if err != nil {
 		_ = reports.Encode(report{Error: err.Error()})
 		os.Exit(1)
 	}
-	// The job's own variables are decoded over these.
-	launch := Launch{Env: map[string]string{}}
-	if options := javaOptions(spec.Terms); options != "" && !realCgroup {
-		launch.Env["JAVA_TOOL_OPTIONS"] = options
+	// The command's own variables are decoded over these.
+	command := launch{Env: map[string]string{}}
+	if options := javaOptions(spec.Limits); options != "" && !realCgroup {
+		command.Env["JAVA_TOOL_OPTIONS"] = options
 	}
-	if reports.Encode(report{}) != nil || runner.Decode(&launch) != nil {
+	if reports.Encode(report{}) != nil || runner.Decode(&command) != nil {
 		os.Exit(1)
 	}
-	if launch.FileSize > 0 && lower(unix.RLIMIT_FSIZE, launch.FileSize, launch.FileSize) != nil {
+	command.streams = receiveFiles(fileSocket, streamCount)
+	if len(command.streams) != streamCount {
 		os.Exit(1)
 	}
-	go func() {
-		// The socket ends when the runner dies. Pdeathsig would fire when one of its threads does.
-		_ = runner.Decode(new(bool))
+	if command.FileSize > 0 && lower(unix.RLIMIT_FSIZE, command.FileSize, command.FileSize) != nil {
 		os.Exit(1)
-	}()
-	finish(reports, execute(spec, launch, true, func() { allowOwnThreads(spec.Terms) }))
+	}
+	exitWithRunner := sync.OnceFunc(func() {
+		go func() {
+			// The socket ends when the runner dies. Pdeathsig would fire when one of its threads does.
+			_ = runner.Decode(new(bool))
+			if !confined { // In a PID namespace the kernel does this.
+				killDescendants()
+			}
+			os.Exit(1)
+		}()
+	})
+	if confined { // Otherwise the command could start just after its siblings were killed, and be missed.
+		exitWithRunner()
+	}
+	exit := execute(spec, command, confined, func() {
+		allowOwnThreads(spec.Limits)
+		exitWithRunner()
+	})
+	exitWithRunner() // The command may not have started.
+	closeAll(command.streams)
+	finish(reports, exit)
 	select {} // The runner measures what the job has left, and then kills us.
 }
 
 // confine turns the new namespaces into the sandbox, and gives up the right to change them.
 // It reports whether the job's limits show in a real cgroup.
-func confine(spec Spec) (realCgroup bool, _ error) {
+func confine(spec setup) (realCgroup bool, _ error) {
 	// Still as the runner's user, who alone may be able to reach the job's folders.
 	mounts, err := gather(spec)
 	if err != nil {
@@ -78,10 +102,10 @@ func confine(spec Spec) (realCgroup bool, _ error) {
 		{"build the root", mounts.enter},
 		{"set the host name", func() error { return unix.Sethostname([]byte("playpen")) }},
 		{"bring up loopback", loopbackUp},
-		{"open the network's sockets", func() error { return openSockets(parcelFile, spec.Listen) }},
+		{"open the network's sockets", func() error { return openSockets(fileSocket, spec.Listen) }},
 		{"drop privileges", dropPrivileges},
-		{"set the limits", func() error { return accept(spec.Terms) }},
-		{"filter system calls", func() error { return filterCalls(len(spec.Terms.Processors) > 0) }},
+		{"set the limits", func() error { return applyLimits(spec.Limits) }},
+		{"filter system calls", func() error { return filterCalls(len(spec.Limits.Processors) > 0) }},
 	} {
 		if err := step.do(); err != nil {
 			return false, fmt.Errorf("%s: %w", step.name, err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"unsafe"
 
@@ -18,9 +17,8 @@ import (
 )
 
 // openSockets makes the sockets through which the runner serves the job's network, and
-// sends them down parcel. They belong to this namespace wherever they are used.
-func openSockets(parcel int, listen []netip.AddrPort) error {
-	defer unix.Close(parcel)
+// sends them to the runner. They belong to this namespace wherever they are used.
+func openSockets(runner int, listen []netip.AddrPort) error {
 	if len(listen) == 0 {
 		return nil
 	}
@@ -30,9 +28,10 @@ func openSockets(parcel int, listen []netip.AddrPort) error {
 	}
 	send := func(fd int, failure error) {
 		if err == nil {
-			if err = failure; err == nil {
-				err = unix.Sendmsg(parcel, []byte{0}, unix.UnixRights(fd), nil, 0)
-			}
+			err = failure
+		}
+		if err == nil {
+			err = sendFile(runner, fd)
 		}
 		unix.Close(fd)
 	}
@@ -42,24 +41,6 @@ func openSockets(parcel int, listen []netip.AddrPort) error {
 		send(bound(unix.SOCK_STREAM, address))
 	}
 	return err
-}
-
-// receiveSockets returns what openSockets has sent, up to the end of parcel.
-func receiveSockets(parcel int) (sockets []*os.File) {
-	for oob := make([]byte, unix.CmsgSpace(4)); ; {
-		_, n, _, _, err := unix.Recvmsg(parcel, make([]byte, 1), oob, unix.MSG_CMSG_CLOEXEC)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		messages, _ := unix.ParseSocketControlMessage(oob[:max(n, 0)])
-		if len(messages) == 0 {
-			return sockets
-		}
-		fds, _ := unix.ParseUnixRights(&messages[0])
-		for _, fd := range fds {
-			sockets = append(sockets, os.NewFile(uintptr(fd), "socket"))
-		}
-	}
 }
 
 func bound(kind int, at netip.AddrPort) (int, error) {
@@ -118,7 +99,10 @@ func makeAllLocal(family uint8) error {
 		Loopback uint32
 	}{
 		unix.NlMsghdr{Type: unix.RTM_NEWROUTE, Flags: unix.NLM_F_REQUEST | unix.NLM_F_CREATE | unix.NLM_F_ACK},
-		unix.RtMsg{Family: family, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL},
+		unix.RtMsg{
+			Family: family, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_BOOT,
+			Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
+		},
 		unix.RtAttr{Len: unix.SizeofRtAttr + 4, Type: unix.RTA_OIF}, 1,
 	}
 	request.NlMsghdr.Len = uint32(unsafe.Sizeof(request))

@@ -18,16 +18,16 @@ const (
 )
 
 // Owner returns the user and group that jobs really run as. An ordinary user can
-// lend only their own; root lends one that owns nothing on the machine.
+// use only their own; root uses one that owns nothing on the machine.
 func Owner() (uid, gid int) {
 	if os.Geteuid() != 0 {
 		return os.Geteuid(), os.Getegid()
 	}
-	return spareID(), spareID()
+	return unusedID(), unusedID()
 }
 
-// Lend gives a file or folder to Owner. It follows no link.
-func Lend(path string) error {
+// Chown gives a file or folder to Owner. It follows no link.
+func Chown(path string) error {
 	uid, gid := Owner()
 	if uid == os.Geteuid() {
 		return nil
@@ -41,7 +41,7 @@ func Lend(path string) error {
 	return err
 }
 
-var spareID = sync.OnceValue(func() int {
+var unusedID = sync.OnceValue(func() int {
 	ranges, _ := os.ReadFile("/proc/self/uid_map")
 	for line := range strings.Lines(string(ranges)) {
 		var first, outside, count int64

@@ -10,8 +10,8 @@ import (
 	"syscall"
 )
 
-// CheckProgram refuses a 32-bit program, which would crash because the filter denies all of its system calls.
-func CheckProgram(path string) error {
+// checkProgram refuses a 32-bit program, which would crash because the filter denies all of its system calls.
+func checkProgram(path string) error {
 	if !is32Bit(path) {
 		return nil
 	}

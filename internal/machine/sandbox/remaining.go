@@ -27,8 +27,7 @@ func finish(reports *json.Encoder, exit Exit) {
 		_ = reports.Encode(report{Exit: exit})
 		reapAll(0)
 	}
-	closed := errors.Join(os.Stdout.Close(), os.Stderr.Close()) == nil
-	_ = reports.Encode(report{Exit: exit, Empty: closed})
+	_ = reports.Encode(report{Exit: exit, Empty: true})
 }
 
 // reapAll reaps children until wait4 with those options returns none. It reports whether none is left.
@@ -42,16 +41,17 @@ func reapAll(options int) bool {
 }
 
 // awaitRemaining waits for the processes that outlive the command, and names those that have to be killed.
-func (s *Sandbox) awaitRemaining() (names []string, empty bool) {
+func (s *supervisor) awaitRemaining() (names []string, empty bool) {
 	// A timeout may kill them while we wait, and then it is too late to ask.
-	names = s.Job().Names()
+	names = s.job().Names()
 	_ = s.control.SetReadDeadline(time.Now().Add(grace))
 	var last report
-	switch err := s.reports.Decode(&last); {
+	err := s.reports.Decode(&last)
+	switch {
 	case err == nil:
 		return nil, last.Empty
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return s.Job().Names(), false
+		return s.job().Names(), false
 	}
 	return names, false
 }
@@ -67,14 +67,6 @@ func killedNotice(names []string) string {
 	if len(names) > 1 {
 		count = fmt.Sprintf("%d processes that were", len(names))
 	}
-	return fmt.Sprintf("playpen: killed %s still running after the job ended (%s); to let such work finish, wait for it",
-		count, text.Line(strings.Join(distinct, ", ")))
-}
-
-func duplicate(f *os.File) (*os.File, error) {
-	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), f.Name()), nil
+	const format = "playpen: killed %s still running after the job ended (%s); to let such work finish, wait for it"
+	return fmt.Sprintf(format, count, text.Line(strings.Join(distinct, ", ")))
 }

@@ -20,7 +20,8 @@ import (
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 var generated = map[string]string{
-	"/etc/passwd":        fmt.Sprintf("playpen:x:%d:%[1]d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", insideID, HomeDir),
+	"/etc/passwd": fmt.Sprintf("playpen:x:%d:%[1]d::%s:/bin/sh\n", insideID, HomeDir) +
+		"nobody:x:65534:65534::/nonexistent:/bin/false\n",
 	"/etc/group":         fmt.Sprintf("playpen:x:%d:\nnogroup:x:65534:\n", insideID),
 	"/etc/hostname":      "playpen\n",
 	"/etc/hosts":         "127.0.0.1 localhost playpen\n::1 localhost\n",
@@ -41,19 +42,20 @@ type root struct {
 	// settings is the copy in Spec.Settings, if there is one.
 	settings *os.File
 	// path is the job's PATH.
-	path  string
-	terms limit.Terms
+	path   string
+	limits limit.Config
 	// realCgroup is set by enter, and says that the JVM will find the job's limits.
 	realCgroup bool
 }
 
 // gather takes what only the runner's user may be able to reach.
-func gather(spec Spec) (_ *root, err error) {
+func gather(spec setup) (_ *root, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
-	r := &root{path: spec.Path, terms: spec.Terms, links: map[string]string{
-		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2", "/dev/ptmx": "pts/ptmx",
+	r := &root{path: spec.Path, limits: spec.Limits, links: map[string]string{
+		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
+		"/dev/ptmx": "pts/ptmx",
 	}}
 	if spec.Root == "" {
 		maps.Copy(r.links, generatedLinks)
@@ -127,7 +129,8 @@ func (r *root) enter() error {
 		sealed = []string{"/dev", "/playpen"}
 		// An image that an earlier release unpacked may have no /sys, or a link in its place.
 		info, err := os.Lstat(top + "/sys")
-		if withSys = err == nil && info.IsDir(); withSys {
+		withSys = err == nil && info.IsDir()
+		if withSys {
 			sealed = append(sealed, "/sys")
 		}
 	}
@@ -141,9 +144,9 @@ func (r *root) enter() error {
 			b.mount(path, "tmpfs", inert|unix.MS_RDONLY, "mode=755,size=4k")
 		}
 	}
-	r.realCgroup = b.mountKernelFolders(r.terms, withSys)
+	r.realCgroup = b.mountKernelFolders(r.limits, withSys)
 	// A little larger than the job's memory, so that filling it is named as passing that limit.
-	b.mount("/dev/shm", "tmpfs", inert, fmt.Sprintf("mode=1777,size=%d", r.terms.Memory+1<<20))
+	b.mount("/dev/shm", "tmpfs", inert, fmt.Sprintf("mode=1777,size=%d", r.limits.Memory+1<<20))
 	b.mount("/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620")
 	if b.err != nil {
 		return b.err

@@ -24,16 +24,16 @@ const cgroupDir = "/sys/fs/cgroup"
 //
 // The limits are in made-up files, so that they show whether or not a cgroup holds them.
 // Each is written at its own path, taken, and mounted again once the kernel's folders are there.
-func (b *builder) mountKernelFolders(terms limit.Terms, withSys bool) (realCgroup bool) {
+func (b *builder) mountKernelFolders(limits limit.Config, withSys bool) (realCgroup bool) {
 	if !withSys {
 		b.mount("/proc", "proc", inert|unix.MS_NOEXEC, "")
 		return false
 	}
 	hierarchies := v1Hierarchies()
 	v1 := hierarchies["memory"] != ""
-	files := v2Limits(terms)
+	files := v2Limits(limits)
 	if v1 {
-		files = v1Limits(terms)
+		files = v1Limits(limits)
 	}
 	for name, content := range files {
 		b.write(cgroupDir+"/"+name, content+"\n")
@@ -45,9 +45,9 @@ func (b *builder) mountKernelFolders(terms limit.Terms, withSys bool) (realCgrou
 		b.write(path, content+"\n")
 		madeUp = append(madeUp, b.copyMount(path))
 	}
-	if len(terms.Processors) > 0 {
+	if len(limits.Processors) > 0 {
 		// The C library counts these, and not the ones that a process may run on.
-		makeUp("/sys/devices/system/cpu/online", processorList(terms.Processors))
+		makeUp("/sys/devices/system/cpu/online", processorList(limits.Processors))
 	}
 	if !v1 {
 		// Older JVMs give up unless this lists them all, which it need not since Linux 6.12.
@@ -86,37 +86,37 @@ func (b *builder) mountKernelFolders(terms limit.Terms, withSys bool) (realCgrou
 const v2Controllers = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n" +
 	"cpuset\t0\t1\t1\ncpu\t0\t1\t1\ncpuacct\t0\t1\t1\nmemory\t0\t1\t1\npids\t0\t1\t1\n"
 
-func v2Limits(terms limit.Terms) map[string]string {
+func v2Limits(limits limit.Config) map[string]string {
 	quota := "max"
-	if terms.Quota > 0 {
-		quota = fmt.Sprint(terms.Quota)
+	if limits.Quota > 0 {
+		quota = fmt.Sprint(limits.Quota)
 	}
 	files := map[string]string{
 		"cgroup.controllers": "cpu memory pids",
 		"cpu.max":            fmt.Sprint(quota, " ", limit.Period),
-		"memory.max":         fmt.Sprint(terms.Memory),
+		"memory.max":         fmt.Sprint(limits.Memory),
 		"memory.high":        "max",
 		"memory.swap.max":    "0",
-		"pids.max":           fmt.Sprint(terms.Pids),
+		"pids.max":           fmt.Sprint(limits.Pids),
 	}
-	if terms.WatchedMemory {
+	if limits.WatchedMemory {
 		files["memory.current"] = "0" // The kernel's figure is that of the runner and its neighbours.
 	}
 	return files
 }
 
-func v1Limits(terms limit.Terms) map[string]string {
+func v1Limits(limits limit.Config) map[string]string {
 	quota := "-1"
-	if terms.Quota > 0 {
-		quota = fmt.Sprint(terms.Quota)
+	if limits.Quota > 0 {
+		quota = fmt.Sprint(limits.Quota)
 	}
 	return map[string]string{
 		"cpu/cpu.cfs_period_us":             fmt.Sprint(limit.Period),
 		"cpu/cpu.cfs_quota_us":              quota,
-		"memory/memory.limit_in_bytes":      fmt.Sprint(terms.Memory),
-		"memory/memory.soft_limit_in_bytes": fmt.Sprint(terms.Memory),
+		"memory/memory.limit_in_bytes":      fmt.Sprint(limits.Memory),
+		"memory/memory.soft_limit_in_bytes": fmt.Sprint(limits.Memory),
 		"memory/memory.usage_in_bytes":      "0",
-		"pids/pids.max":                     fmt.Sprint(terms.Pids),
+		"pids/pids.max":                     fmt.Sprint(limits.Pids),
 	}
 }
 
@@ -166,13 +166,13 @@ func processorList(processors []int) string {
 
 // javaOptions gives the JVM the limits that the user chose. It is for where the JVM would not
 // find them itself, since it announces these options on stderr each time that it starts.
-func javaOptions(terms limit.Terms) string {
+func javaOptions(limits limit.Config) string {
 	var options []string
-	if !terms.DefaultMemory {
-		options = append(options, fmt.Sprint("-XX:MaxRAM=", terms.Memory))
+	if !limits.DefaultMemory {
+		options = append(options, fmt.Sprint("-XX:MaxRAM=", limits.Memory))
 	}
-	if terms.Quota > 0 {
-		options = append(options, fmt.Sprint("-XX:ActiveProcessorCount=", (terms.Quota+limit.Period-1)/limit.Period))
+	if limits.Quota > 0 {
+		options = append(options, fmt.Sprint("-XX:ActiveProcessorCount=", (limits.Quota+limit.Period-1)/limit.Period))
 	}
 	return strings.Join(options, " ")
 }

@@ -10,7 +10,8 @@ import (
 
 // unavailable says why no sandbox could be built, and how to get one.
 func unavailable(cause error) error {
-	return fmt.Errorf("cannot build a sandbox here (%w), and nothing runs without one; %s", cause, remedy(cause, sysctl, os.Geteuid() == 0))
+	advice := remedy(cause, sysctl, os.Geteuid() == 0)
+	return fmt.Errorf("cannot build a sandbox here (%w), and nothing runs without one; %s", cause, advice)
 }
 
 func sysctl(name string) string {
@@ -32,18 +33,9 @@ func remedy(cause error, sysctl func(name string) string, root bool) string {
 	case !root && sysctl("kernel.unprivileged_userns_clone") == "0":
 		return "run as root, or allow user namespaces with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
 	case !root && sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor restricts user namespaces: run as root, give playpen-runner a profile with `userns,` (see docs/sandbox.md), " +
-			"or run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
+		return "AppArmor restricts user namespaces: run as root, give playpen-runner a profile with `userns,` " +
+			"(see docs/sandbox.md), or run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
 	}
-	return "it needs Linux 5.12 or later with user namespaces, which most containers forbid: run on the machine itself or in a VM"
-}
-
-// Check builds a sandbox and throws it away, to learn whether this machine can. It
-// lends the sandbox dir, which must belong to Owner.
-func Check(dir string) error {
-	s, err := New(Spec{Work: dir, Home: dir, Temp: dir})
-	if err == nil {
-		s.Close()
-	}
-	return err
+	return "it needs Linux 5.12 or later with user namespaces, which most containers forbid: " +
+		"run on the machine itself or in a VM"
 }

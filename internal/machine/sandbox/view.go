@@ -14,7 +14,7 @@ import (
 // View describes what a sandbox for spec would take from the machine. One that was built
 // under another View shows files that have been replaced since, lacks new ones, or
 // does not cover a folder that is to be hidden.
-func View(spec Spec) string {
+func (f *Factory) View(spec Spec) string {
 	var view strings.Builder
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	view.Write(mounts)
@@ -22,7 +22,7 @@ func View(spec Spec) string {
 	view.WriteString(identities(allowed...))
 	view.WriteString(identities("/etc", dpkgRecord, spec.Root, spec.Wheels))
 	view.WriteString(identities(filepath.SplitList(machinePath())...))
-	for _, path := range spec.Hide {
+	for _, path := range f.hide {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat)
 		real, _ := filepath.EvalSymlinks(path)
@@ -40,11 +40,4 @@ func identities(paths ...string) string {
 		fmt.Fprintln(&lines, stat.Dev, stat.Ino, stat.Mtim)
 	}
 	return lines.String()
-}
-
-// Waiting reports whether the sandbox is still there to be run.
-func (s *Sandbox) Waiting() bool {
-	var info unix.Siginfo
-	err := unix.Waitid(unix.P_PID, s.init.Process.Pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	return err == nil && info.Signo == 0
 }

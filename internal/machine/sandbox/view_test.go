@@ -11,12 +11,16 @@ import (
 
 func TestViewNoticesAReplacedFolder(t *testing.T) {
 	dir := t.TempDir()
-	for i, spec := range []Spec{{Wheels: dir}, {Root: dir}, {Hide: []string{dir}}} {
-		before := View(spec)
+	for i, software := range []Software{{Wheels: dir}, {Root: dir}, {}} {
+		f, spec := new(Factory), Spec{Software: software}
+		if software.Wheels+software.Root == "" {
+			f.hide = []string{dir}
+		}
+		before := f.View(spec)
 		if err := errors.Join(os.Rename(dir, dir+strconv.Itoa(i)+"-old"), os.Mkdir(dir, 0o755)); err != nil {
 			t.Fatal(err)
 		}
-		if View(spec) == before {
+		if f.View(spec) == before {
 			t.Errorf("the view is the same for %+v", spec)
 		}
 	}

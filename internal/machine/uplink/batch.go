@@ -54,7 +54,8 @@ func Batch(src storage.Source, index *tree.Index, wanted func(tree.Entry) bool) 
 	first := 0
 	for i, e := range index.Entries() {
 		size := e.Content.Size
-		if _, again := b.places[e.Content]; size > 0 && size <= smallFile && !again && wanted(e) {
+		_, again := b.places[e.Content]
+		if size > 0 && size <= smallFile && !again && wanted(e) {
 			last := len(b.spans) - 1
 			if last < 0 || b.spans[last].offset+int64(b.spans[last].size) != offset ||
 				b.spans[last].size+int(size) > wire.PacketSize || i-first >= wire.MaxJoined {

@@ -38,6 +38,9 @@ type refusal struct{ reason string }
 
 func (r refusal) Error() string { return "the host refused: " + r.reason }
 
+// IsRefusal reports whether the true host turned this key away, so that trying again is of no use.
+func IsRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
 // candidates yields the addresses, and ahead of a .local name those that are claimed
 // for it. The network is asked only once all before it have failed.
 func (id Identity) candidates(ctx context.Context) iter.Seq[string] {
@@ -71,7 +74,8 @@ func (id Identity) connect(ctx context.Context, user string) (*ssh.Client, error
 		}
 		causes = append(causes, fmt.Sprintf("%s (%v)", address, err))
 	}
-	return nil, fmt.Errorf("cannot reach the host at %s; check that `playpen-serve` is running there, or give its address with --host", strings.Join(causes, " or "))
+	return nil, fmt.Errorf("cannot reach the host at %s; "+
+		"check that `playpen-serve` is running there, or give its address with --host", strings.Join(causes, " or "))
 }
 
 var errWrongHost = errors.New("its key is not the pinned one, so it is another computer or was set up anew")
@@ -91,7 +95,8 @@ func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Cl
 
 	var refused refusal
 	secure := ssh.SupportedAlgorithms()
-	c, channels, requests, err := ssh.NewClientConn(bufferedConn{conn, bufio.NewReaderSize(watchedConn{conn}, 256<<10)}, address, &ssh.ClientConfig{
+	buffered := bufferedConn{conn, bufio.NewReaderSize(watchedConn{conn}, 256<<10)}
+	c, channels, requests, err := ssh.NewClientConn(buffered, address, &ssh.ClientConfig{
 		Config: ssh.Config{
 			KeyExchanges: secure.KeyExchanges, MACs: secure.MACs,
 			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherChaCha20Poly1305},

@@ -38,12 +38,28 @@ type Identity struct {
 	path string
 }
 
+// NewIdentity makes an identity on the host, to be built into a disk. It is of no
+// use until its public key is enrolled.
+func NewIdentity(
+	name string, addresses []string, host ssh.PublicKey, signer signing.PublicKey,
+) (Identity, ed25519.PublicKey, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return Identity{}, nil, err
+	}
+	return Identity{
+		Version: identityVersion, Name: name, Addresses: addresses,
+		HostKey: ssh.FingerprintSHA256(host), Signers: []signing.PublicKey{signer}, Seed: private.Seed(),
+	}, public, nil
+}
+
 // LoadIdentity reads what Join wrote.
 func LoadIdentity(path string) (Identity, error) {
 	id := Identity{path: path}
 	data, err := storage.ReadFile(path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
-		return id, fmt.Errorf("this machine has not joined a host (no %s); run `playpen invite NAME` on the host and paste its line here, or run `playpen-runner join TOKEN`", path)
+		return id, fmt.Errorf("this machine has not joined a host (no %s); "+
+			"run `playpen invite NAME` on the host and paste its line here, or run `playpen-runner join TOKEN`", path)
 	} else if err != nil {
 		return id, err
 	}

@@ -77,6 +77,16 @@ func (l *Link) HostAddress() string { return l.client.RemoteAddr().String() }
 // Done is closed once the connection has ended.
 func (l *Link) Done() <-chan struct{} { return l.done }
 
+// IsCut reports whether the connection has ended.
+func (l *Link) IsCut() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Scripts returns the names that the host says are published.
 func (l *Link) Scripts(ctx context.Context) ([]string, error) {
 	return l.list(ctx, "/scripts")
@@ -97,7 +107,8 @@ func (l *Link) Script(name share.Name) (v signing.Verified[job.Script], _ storag
 	bundle, err := l.readBundle("/scripts/" + name.String())
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, err := l.files.Stat("/scripts/" + name.Base); err == nil && name.IsPinned() {
-			return v, nil, fmt.Errorf("wrong pin: no published version of %s is sha256:%s; `playpen-runner list` shows the current one", name.Base, name.Pin)
+			return v, nil, fmt.Errorf("wrong pin: no published version of %s is sha256:%s; "+
+				"`playpen-runner list` shows the current one", name.Base, name.Pin)
 		}
 		return v, nil, fmt.Errorf("no script named %s is published; `playpen-runner list` shows what is", name.Base)
 	} else if err != nil {
@@ -149,4 +160,14 @@ func (r remote) CopyTo(_ context.Context, w io.Writer, ref storage.Ref) error {
 		_, err = w.Write(buf[:n])
 	}
 	return err
+}
+
+// Package returns the unverified bundle of a wheel set or a container, and the source of its content.
+func (l *Link) Package(kind share.Kind, pinned share.Name) ([]byte, storage.Source, error) {
+	dir := "/" + string(kind) + "/" + pinned.String()
+	bundle, err := l.readBundle(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("the host no longer has that version; add it again with `playpen %s add`", kind)
+	}
+	return bundle, remote{l.files, dir}, err
 }

@@ -10,7 +10,8 @@ import (
 
 func TestOnlyLocalNamesAreAskedFor(t *testing.T) {
 	for host, want := range map[string]bool{
-		"desk.local": true, "Desk.LOCAL.": true, "local": false, ".local": false, "desk.corp.local": false, "desk.lan": false, "127.0.0.1": false,
+		"desk.local": true, "Desk.LOCAL.": true, "local": false, ".local": false,
+		"desk.corp.local": false, "desk.lan": false, "127.0.0.1": false,
 	} {
 		if isLocalName(host) != want {
 			t.Errorf("%s: want %t", host, want)
@@ -29,15 +30,18 @@ func TestWhichAnswersCount(t *testing.T) {
 		}
 	}
 	add("other.local.", [4]byte{10, 0, 0, 9})
-	add("desk.local.", [4]byte{127, 0, 0, 1}, [4]byte{}, [4]byte{224, 0, 0, 1}, [4]byte{255, 255, 255, 255}, [4]byte{10, 0, 0, 1})
-	add("DESK.local.", [4]byte{10, 0, 0, 1}, [4]byte{10, 0, 0, 2}, [4]byte{10, 0, 0, 3}, [4]byte{10, 0, 0, 4}, [4]byte{10, 0, 0, 5})
+	add("desk.local.", [4]byte{127, 0, 0, 1}, [4]byte{}, [4]byte{224, 0, 0, 1},
+		[4]byte{255, 255, 255, 255}, [4]byte{10, 0, 0, 1})
+	add("DESK.local.", [4]byte{10, 0, 0, 1}, [4]byte{10, 0, 0, 2}, [4]byte{10, 0, 0, 3},
+		[4]byte{10, 0, 0, 4}, [4]byte{10, 0, 0, 5})
 	packet, err := m.Pack()
 	if got := fmt.Sprint(addAnswers(nil, packet, desk)); err != nil || got != "[10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.4]" {
 		t.Errorf("got %s and %v", got, err)
 	}
 	for i := range packet {
 		spoilt := slices.Clone(packet)
-		if spoilt[i] ^= 0xc0; len(addAnswers(nil, spoilt, desk)) > maxAnswers || len(addAnswers(nil, packet[:i], desk)) > maxAnswers {
+		spoilt[i] ^= 0xc0
+		if len(addAnswers(nil, spoilt, desk)) > maxAnswers || len(addAnswers(nil, packet[:i], desk)) > maxAnswers {
 			t.Errorf("too many answers in a packet that is spoilt at %d", i)
 		}
 	}

@@ -92,12 +92,13 @@ func (c *Control) Put(ctx context.Context, grant wire.Grant, size int64, body io
 	}
 	request.Header, request.ContentLength = grant.Header, size
 	response, err := c.uploads.Do(request)
-	if urlErr := (*url.Error)(nil); errors.As(err, &urlErr) {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		// The URL is the grant itself, and does not belong in a log.
 		if strings.HasSuffix(request.URL.Host, ".invalid") {
 			return fmt.Errorf("cannot reach the bucket (%w); check that the host's firewall lets its port through", urlErr.Err)
 		}
-		return fmt.Errorf("cannot reach the bucket (%w); run `playpen doctor`, and if the host can reach it, set via_host = true under [bucket]", urlErr.Err)
+		return fmt.Errorf("cannot reach the bucket (%w); "+
+			"run `playpen doctor`, and if the host can reach it, set via_host = true under [bucket]", urlErr.Err)
 	} else if err != nil {
 		return err
 	}
@@ -106,7 +107,8 @@ func (c *Control) Put(ctx context.Context, grant wire.Grant, size int64, body io
 	var answer struct{ Code, Message string }
 	_ = xml.NewDecoder(io.LimitReader(response.Body, 4096)).Decode(&answer)
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusPreconditionFailed {
-		return fmt.Errorf("the bucket answered %d: %.200s", response.StatusCode, cmp.Or(answer.Message, answer.Code, http.StatusText(response.StatusCode)))
+		return fmt.Errorf("the bucket answered %d: %.200s", response.StatusCode,
+			cmp.Or(answer.Message, answer.Code, http.StatusText(response.StatusCode)))
 	}
 	return nil
 }

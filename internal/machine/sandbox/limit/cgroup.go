@@ -54,7 +54,8 @@ func Detect() Machine {
 			m.findV2(filepath.Join(cgroupRoot, fields[2]))
 		}
 		for _, name := range strings.Split(fields[1], ",") {
-			if dir := filepath.Join(cgroupRoot, name, fields[2]); !m.v2 && slices.Contains(controllers, name) && mayUse(dir) {
+			dir := filepath.Join(cgroupRoot, name, fields[2])
+			if !m.v2 && slices.Contains(controllers, name) && mayUse(dir) {
 				m.parents[name] = dir
 			}
 		}

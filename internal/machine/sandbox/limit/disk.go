@@ -64,9 +64,11 @@ func (g *Guard) checkDisk() *Breach {
 	}
 	switch {
 	case used > d.allowed:
-		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf("out of disk: the job passed its limit of %s; give a larger --disk", text.Size(g.limits.Disk)))}
+		const format = "out of disk: the job passed its limit of %s; give a larger --disk"
+		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf(format, text.Size(g.limits.Disk)))}
 	case free < min(reserve, d.free/8):
-		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf("out of disk: the machine has only %s left, within the job's --disk of %s; free some space on it", text.Size(free), text.Size(g.limits.Disk)))}
+		const format = "out of disk: the machine has only %s left, within the job's --disk of %s; free some space on it"
+		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf(format, text.Size(free), text.Size(g.limits.Disk)))}
 	}
 	return nil
 }
@@ -82,20 +84,20 @@ func (d disk) measure() (int64, bool) {
 	for _, folder := range d.folders {
 		t.add(unix.AT_FDCWD, folder, 0)
 	}
-	return t.size, !t.blind
+	return t.size, !t.incomplete
 }
 
 type tally struct {
-	size   int64
-	blind  bool
-	linked map[uint64]bool
+	size       int64
+	incomplete bool
+	linked     map[uint64]bool
 }
 
 // add counts what a folder holds. The job may be changing it, so no link is followed and no path is reused.
 func (t *tally) add(parent int, name string, depth int) {
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		t.blind = t.blind || !errors.Is(err, unix.ENOENT)
+		t.incomplete = t.incomplete || !errors.Is(err, unix.ENOENT)
 		return
 	}
 	dir := os.NewFile(uintptr(fd), name)
@@ -103,13 +105,13 @@ func (t *tally) add(parent int, name string, depth int) {
 	for {
 		names, err := dir.Readdirnames(1024)
 		if err != nil {
-			t.blind = t.blind || !errors.Is(err, io.EOF) && !errors.Is(err, unix.ENOENT)
+			t.incomplete = t.incomplete || !errors.Is(err, io.EOF) && !errors.Is(err, unix.ENOENT)
 			return
 		}
 		for _, name := range names {
 			var stat unix.Stat_t
 			if err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-				t.blind = t.blind || !errors.Is(err, unix.ENOENT)
+				t.incomplete = t.incomplete || !errors.Is(err, unix.ENOENT)
 				continue
 			}
 			isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
@@ -120,7 +122,7 @@ func (t *tally) add(parent int, name string, depth int) {
 			}
 			t.size += max(stat.Blocks*512, leastCharge)
 			if isDir && depth == maxDepth {
-				t.blind = true
+				t.incomplete = true
 			} else if isDir {
 				t.add(fd, name, depth+1)
 			}

@@ -40,12 +40,12 @@ func (m Machine) Cgroup(controller string) string {
 	return "cgroup v1"
 }
 
-// Terms are what a job's first process must take upon itself.
-type Terms struct {
+// Config is what a sandbox's first process must apply to itself, so that the job inherits it.
+type Config struct {
 	// Cgroup is the v2 cgroup to be started in, if any.
 	Cgroup *os.File `json:"-"`
 	// Tasks are v1 cgroups, which the thread that starts the job joins by writing 0.
-	// Either way is spared the milliseconds that the kernel takes to move another process.
+	// Both ways save the milliseconds that the kernel takes to move another process.
 	Tasks []*os.File `json:"-"`
 	// Processors, if any, are the only ones to run on.
 	Processors []int
@@ -63,8 +63,8 @@ const Period = 100_000
 
 // A Guard holds one job to its limits.
 type Guard struct {
-	Terms Terms
-	Means job.Enforcement
+	Config Config
+	Means  job.Enforcement
 
 	machine Machine
 	limits  job.Resources
@@ -84,7 +84,7 @@ func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
 	limits.Memory = cmp.Or(limits.Memory, int64(info.Totalram)*int64(info.Unit)/4*3)
 	limits.Pids, limits.Disk = cmp.Or(limits.Pids, job.DefaultPids), cmp.Or(limits.Disk, job.DefaultDisk)
 	g := &Guard{Means: m.Means(), machine: m, limits: limits, groups: map[string]group{}}
-	g.Terms = Terms{
+	g.Config = Config{
 		Memory: limits.Memory, Pids: limits.Pids, Quota: limits.MilliCPUs * Period / 1000,
 		DefaultMemory: defaultMemory, WatchedMemory: g.Means.Memory == job.Watched,
 	}
@@ -92,18 +92,19 @@ func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
 		g.Means.Disk = job.Unlimited
 	}
 	if g.Means.Pids == job.Watched && confined && countsPerNamespace() {
-		g.Terms.Processes = limits.Pids + 64
+		g.Config.Processes = limits.Pids + 64
 	}
 	var err error
 	if limits.MilliCPUs == 0 {
 		g.Means.CPUs = job.Unlimited
 	} else if m.parents[cpu] == "" {
-		if g.Terms.Processors, err = chooseProcessors(limits.MilliCPUs, confined); err != nil {
+		if g.Config.Processors, err = chooseProcessors(limits.MilliCPUs, confined); err != nil {
 			return nil, err
 		}
 	}
 	if err := g.makeGroups(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot make a cgroup for the job: %w; see `playpen-runner doctor` on the machine", err), g.Close())
+		err = fmt.Errorf("cannot make a cgroup for the job: %w; see `playpen-runner doctor` on the machine", err)
+		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
 }
@@ -117,7 +118,9 @@ func countsPerNamespace() bool {
 
 func chooseProcessors(milli int64, confined bool) (chosen []int, _ error) {
 	if milli%1000 != 0 || !confined {
-		return nil, errors.New("--cpus cannot be had, as this runner may not use the cpu cgroup, and without it only a whole number for a sandboxed job can; change the flag, or run the runner as root or as a service with Delegate=yes")
+		return nil, errors.New("--cpus cannot be had, as this runner may not use the cpu cgroup, " +
+			"and without it only a whole number for a sandboxed job can; " +
+			"change the flag, or run the runner as root or as a service with Delegate=yes")
 	}
 	var set unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &set); err != nil {
@@ -144,11 +147,11 @@ func (g *Guard) makeGroups() error {
 		}
 		g.groups[parent] = group
 		if g.machine.v2 {
-			g.Terms.Cgroup, err = os.Open(group.dir)
+			g.Config.Cgroup, err = os.Open(group.dir)
 		} else {
 			var tasks *os.File
 			tasks, err = os.OpenFile(filepath.Join(group.dir, "tasks"), os.O_WRONLY, 0)
-			g.Terms.Tasks = append(g.Terms.Tasks, tasks)
+			g.Config.Tasks = append(g.Config.Tasks, tasks)
 		}
 		if err != nil {
 			return err
@@ -165,7 +168,8 @@ func (g *Guard) Arm(j Job) error {
 	g.job = j
 	var errs []error
 	if dir := g.dir(memory); dir != "" && g.machine.v2 {
-		errs = append(errs, write(dir, "memory.max", g.limits.Memory), optional(write(dir, "memory.swap.max", 0)), write(dir, "memory.oom.group", 1))
+		errs = append(errs, write(dir, "memory.max", g.limits.Memory),
+			optional(write(dir, "memory.swap.max", 0)), write(dir, "memory.oom.group", 1))
 	} else if dir != "" {
 		errs = append(errs, write(dir, "memory.limit_in_bytes", g.limits.Memory),
 			optional(write(dir, "memory.memsw.limit_in_bytes", g.limits.Memory)), write(dir, "memory.swappiness", 0))
@@ -178,7 +182,8 @@ func (g *Guard) Arm(j Job) error {
 		}
 		errs = append(errs, write(dir, "pids.max", g.limits.Pids+ours))
 	}
-	if dir, quota := g.dir(cpu), g.Terms.Quota; dir != "" && quota > 0 && g.machine.v2 {
+	dir, quota := g.dir(cpu), g.Config.Quota
+	if dir != "" && quota > 0 && g.machine.v2 {
 		errs = append(errs, write(dir, "cpu.max", fmt.Sprint(quota, Period)))
 	} else if dir != "" && quota > 0 {
 		errs = append(errs, write(dir, "cpu.cfs_period_us", Period), write(dir, "cpu.cfs_quota_us", quota))
@@ -191,7 +196,7 @@ func (g *Guard) Arm(j Job) error {
 
 // Close removes the job's cgroups.
 func (g *Guard) Close() error {
-	for _, f := range append(g.Terms.Tasks, g.Terms.Cgroup) {
+	for _, f := range append(g.Config.Tasks, g.Config.Cgroup) {
 		f.Close()
 	}
 	var errs []error

@@ -68,9 +68,11 @@ func (g *Guard) checkProcesses() *Breach {
 	}
 	switch {
 	case g.overPids(processes):
-		return &Breach{job.Exited(job.ExitKilled, fmt.Sprintf("too many processes: the job passed its limit of %d processes and threads; give a higher --pids", g.limits.Pids))}
+		const format = "too many processes: the job passed its limit of %d processes and threads; give a higher --pids"
+		return &Breach{job.Exited(job.ExitKilled, fmt.Sprintf(format, g.limits.Pids))}
 	case g.overMemory(processes):
-		return &Breach{job.Ended(job.OutOfMemory, fmt.Sprintf("out of memory: the job passed its limit of %s; give a larger --memory", text.Size(g.limits.Memory)))}
+		const format = "out of memory: the job passed its limit of %s; give a larger --memory"
+		return &Breach{job.Ended(job.OutOfMemory, fmt.Sprintf(format, text.Size(g.limits.Memory)))}
 	}
 	return nil
 }
@@ -101,7 +103,8 @@ func (g *Guard) overMemory(processes []process) bool {
 	unnamed, _ := unnamedFiles(processes, func(dev uint64) bool { return dev == memfdDevice() })
 	files += unnamed
 	for _, p := range processes {
-		private, mapped = private+sum(p.status, "RssAnon:", "VmSwap:")<<10, mapped+sum(p.status, "RssShmem:")<<10
+		private += sum(p.status, "RssAnon:", "VmSwap:") << 10
+		mapped += sum(p.status, "RssShmem:") << 10
 	}
 	if private+max(files, mapped) <= g.limits.Memory {
 		return false
@@ -110,7 +113,8 @@ func (g *Guard) overMemory(processes []process) bool {
 	private, mapped = 0, 0
 	for _, p := range processes {
 		if shares, err := os.ReadFile(filepath.Join(p.dir, "smaps_rollup")); err == nil {
-			private, mapped = private+sum(string(shares), "Pss_Anon:", "SwapPss:")<<10, mapped+sum(string(shares), "Pss_Shmem:")<<10
+			private += sum(string(shares), "Pss_Anon:", "SwapPss:") << 10
+			mapped += sum(string(shares), "Pss_Shmem:") << 10
 		} else {
 			private += sum(read(p.dir, "status"), "RssAnon:", "VmSwap:", "RssShmem:") << 10
 		}
@@ -190,8 +194,10 @@ func unnamedFiles(processes []process, on func(dev uint64) bool) (size int64, co
 		complete = complete && (!os.IsPermission(err) || sum(read(p.dir, "status"), "VmSize:") == 0)
 		for _, e := range open {
 			var stat unix.Stat_t
-			if unix.Stat(filepath.Join(p.dir, "fd", e.Name()), &stat) == nil && stat.Nlink == 0 && on(stat.Dev) && !seen[[2]uint64{stat.Dev, stat.Ino}] {
-				seen[[2]uint64{stat.Dev, stat.Ino}] = true
+			err := unix.Stat(filepath.Join(p.dir, "fd", e.Name()), &stat)
+			file := [2]uint64{stat.Dev, stat.Ino}
+			if err == nil && stat.Nlink == 0 && on(stat.Dev) && !seen[file] {
+				seen[file] = true
 				size += stat.Blocks * 512
 			}
 		}
