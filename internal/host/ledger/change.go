@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"database/sql"
 	"time"
 
 	"playpen/storage"
@@ -44,31 +43,24 @@ func (l *Ledger) Apply(c Change) error {
 	if err := l.CheckPresent(); err != nil {
 		return err
 	}
-	var records []Record
-	for _, name := range c.Retire {
-		records = append(records, Retirement(name))
-	}
-	for _, name := range c.Revoke {
-		records = append(records, deletion(name, credentialTables...))
-	}
-	for _, secret := range c.Withdraw {
-		records = append(records, statement("DELETE FROM invitations WHERE secret = ?", secret[:]))
-	}
-	for _, i := range c.Invite {
-		const invite = "INSERT OR REPLACE INTO invitations VALUES (?, ?, ?)"
-		records = append(records, statement(invite, i.Name, i.Secret[:], i.Expires.Unix()))
-	}
-	for _, member := range c.Admit {
-		records = append(records, member)
-	}
-	for _, plan := range c.Plans {
-		records = append(records, plan)
-	}
-	for _, index := range c.Built {
-		records = append(records, BuiltImage(index))
-	}
-	if len(c.Forget) > 0 {
-		records = append(records, recordFunc(func(tx *sql.Tx) error { return forget(tx, c.Forget) }))
-	}
-	return l.Save(records...)
+	return l.write(func(tx *transaction) {
+		for _, name := range c.Retire {
+			Retirement(name).save(tx)
+		}
+		for _, name := range c.Revoke {
+			revoke(tx, name)
+		}
+		for _, secret := range c.Withdraw {
+			tx.exec("DELETE FROM invitations WHERE secret = ?", secret[:])
+		}
+		for _, i := range c.Invite {
+			tx.exec("INSERT OR REPLACE INTO invitations VALUES (?, ?, ?)", i.Name, i.Secret[:], i.Expires.Unix())
+		}
+		saveAll(tx, c.Admit)
+		saveAll(tx, c.Plans)
+		for _, index := range c.Built {
+			BuiltImage(index).save(tx)
+		}
+		forget(tx, c.Forget)
+	})
 }

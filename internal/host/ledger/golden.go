@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"database/sql"
 	"errors"
 	"time"
 
@@ -18,9 +17,8 @@ CREATE TABLE forgotten_runs (id TEXT PRIMARY KEY, machine TEXT NOT NULL, started
 // not captured. So the runner in it remembers no run.
 type BuiltImage storage.Digest
 
-func (b BuiltImage) save(tx *sql.Tx) error {
-	_, err := tx.Exec("INSERT OR IGNORE INTO built_images VALUES (?)", b[:])
-	return err
+func (b BuiltImage) save(tx *transaction) {
+	tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", b[:])
 }
 
 // IsBuilt reports whether the image with that index was recorded as a BuiltImage.
@@ -32,24 +30,31 @@ func (l *Ledger) IsBuilt(index storage.Digest) (bool, error) {
 // remembers one of its latest runs, and has at most 64 at a time.
 const keptStarts = 100
 
-// keepStart notes when a run began, before it is forgotten. A runner does not
-// remember the runs from its own keyboard.
-func keepStart(tx *sql.Tx, id string) error {
-	_, err := tx.Exec(`
-		INSERT OR REPLACE INTO forgotten_runs SELECT id, record ->> 'machine', record ->> 'started' FROM runs
-		WHERE id = ? AND final AND record ->> 'started' IS NOT NULL AND record ->> 'machine' IS NOT NULL
-		AND record ->> 'keyboard' IS NULL`, id)
-	return err
-}
-
-func dropOldStarts(tx *sql.Tx) error {
-	_, err := tx.Exec(`
+// forget removes the runs that have ended, but keeps when the latest of each machine began.
+// Runs from a machine's own keyboard are left out of that, since its runner does not remember them.
+func forget(tx *transaction, ids []string) {
+	if len(ids) == 0 {
+		return
+	}
+	for _, id := range ids {
+		tx.exec(`
+			INSERT OR REPLACE INTO forgotten_runs SELECT id, record ->> 'machine', record ->> 'started' FROM runs
+			WHERE id = ? AND final AND record ->> 'started' IS NOT NULL AND record ->> 'machine' IS NOT NULL
+			AND record ->> 'keyboard' IS NULL`, id)
+		const remove = "DELETE FROM runs WHERE id = ? AND final RETURNING coalesce(record ->> 'machine', ''), stored"
+		var machine string
+		var stored int64
+		if tx.scan([]any{&machine, &stored}, remove, id) {
+			tx.exec("DELETE FROM bundles WHERE id = ?", id)
+			charge(tx, machine, -stored)
+		}
+	}
+	tx.exec(`
 		DELETE FROM forgotten_runs WHERE id IN (
 			SELECT id FROM (
 				SELECT id, row_number() OVER (PARTITION BY machine ORDER BY julianday(started) DESC) AS newest
 				FROM forgotten_runs)
 			WHERE newest > ?)`, keptStarts)
-	return err
 }
 
 // StartOf returns when a run began, or ErrNotFound. It also knows each machine's latest forgotten runs.

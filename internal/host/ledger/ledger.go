@@ -88,66 +88,15 @@ func (l *Ledger) migrate() error {
 	if err := l.db.QueryRow("PRAGMA user_version").Scan(&version); err != nil || version == len(migrations) {
 		return err
 	}
-	return l.write(func(tx *sql.Tx) error {
-		// Another process may have got there first.
-		if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
-			return err
-		}
+	return l.write(func(tx *transaction) {
+		tx.scan([]any{&version}, "PRAGMA user_version") // Another process may have got there first.
 		if version < 0 || version > len(migrations) {
-			return &storage.VersionError{Got: version, Want: len(migrations)}
+			tx.err = &storage.VersionError{Got: version, Want: len(migrations)}
+			return
 		}
 		for _, step := range migrations[version:] {
-			if _, err := tx.Exec(step); err != nil {
-				return err
-			}
+			tx.exec(step)
 		}
-		_, err := tx.Exec(fmt.Sprintf("PRAGMA user_version = %d", len(migrations)))
-		return err
+		tx.exec(fmt.Sprintf("PRAGMA user_version = %d", len(migrations)))
 	})
-}
-
-func (l *Ledger) write(change func(*sql.Tx) error) error {
-	tx, err := l.db.Begin()
-	if err != nil {
-		return err
-	}
-	if err := change(tx); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return tx.Commit()
-}
-
-// all returns a value for each row of a query.
-func all[T any](l *Ledger, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
-	rows, err := l.db.Query(query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var values []T
-	for rows.Next() {
-		v, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, v)
-	}
-	return values, rows.Err()
-}
-
-// first makes the result of all into one value, or ErrNotFound.
-func first[T any](values []T, err error) (v T, _ error) {
-	if err != nil {
-		return v, err
-	}
-	if len(values) == 0 {
-		return v, ErrNotFound
-	}
-	return values[0], nil
-}
-
-func column[T any](rows *sql.Rows) (v T, err error) {
-	err = rows.Scan(&v)
-	return v, err
 }

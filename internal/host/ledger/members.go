@@ -1,12 +1,17 @@
 package ledger
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
+	"playpen/storage/share"
 )
 
 // A Member is an SSH key that the host admits: a machine's, or a reader's.
@@ -21,11 +26,11 @@ type Member struct {
 	Joined time.Time
 }
 
-const selectMembers = "SELECT name, key, reader, joined FROM members "
+const selectMembers = "SELECT name, key, reader, false, joined FROM members "
 
 func scanMember(rows *sql.Rows) (m Member, _ error) {
 	var joined int64
-	err := rows.Scan(&m.Name, &m.Key, &m.Reader, &joined)
+	err := rows.Scan(&m.Name, &m.Key, &m.Reader, &m.Rescue, &joined)
 	m.Joined = time.Unix(joined, 0)
 	return m, err
 }
@@ -42,24 +47,17 @@ func (l *Ledger) Member(name string) (Member, error) {
 
 // MemberByKey returns the member with that key, or ErrNotFound.
 func (l *Ledger) MemberByKey(key []byte) (Member, error) {
-	m, err := first(all(l, scanMember, selectMembers+"WHERE key = ?", key))
-	if errors.Is(err, ErrNotFound) {
-		return l.memberByAddedKey(key)
-	}
-	return m, err
+	const added = "SELECT name, key, false, rescue, joined FROM keys "
+	return first(all(l, scanMember, selectMembers+"WHERE key = ?1 UNION ALL "+added+"WHERE key = ?1", key))
 }
 
-// AddMember admits m, whose name and key must both be new.
-func (l *Ledger) AddMember(m Member) error {
-	return l.write(func(tx *sql.Tx) error { return addMember(tx, m) })
-}
+// AddMember is Save for one member.
+func (l *Ledger) AddMember(m Member) error { return l.Save(m) }
 
-func addMember(tx *sql.Tx, m Member) error {
-	if _, err := tx.Exec("DELETE FROM invitations WHERE name = ?", m.Name); err != nil {
-		return err
-	}
-	_, err := tx.Exec("INSERT INTO members VALUES (?, ?, ?, ?)", m.Name, m.Key, m.Reader, m.Joined.Unix())
-	return err
+// addMember admits m, whose name and key must both be new.
+func addMember(tx *transaction, m Member) {
+	tx.exec("DELETE FROM invitations WHERE name = ?", m.Name)
+	tx.exec("INSERT INTO members VALUES (?, ?, ?, ?)", m.Name, m.Key, m.Reader, m.Joined.Unix())
 }
 
 // Reinvite returns a token for a machine that the host itself starts. The machine's old key stops working.
@@ -82,14 +80,44 @@ func (l *Ledger) Invited(secret storage.Digest, now time.Time) (string, error) {
 // Redeem uses up an open invitation to admit key, in one step, or returns ErrNotFound.
 func (l *Ledger) Redeem(secret storage.Digest, key []byte, now time.Time) (Member, error) {
 	m := Member{Key: key, Joined: now}
-	err := l.write(func(tx *sql.Tx) error {
-		err := tx.QueryRow(selectInvited, secret[:], now.Unix()).Scan(&m.Name)
-		if errors.Is(err, sql.ErrNoRows) {
-			return ErrNotFound
-		} else if err != nil {
-			return err
+	err := l.write(func(tx *transaction) {
+		if !tx.scan([]any{&m.Name}, selectInvited, secret[:], now.Unix()) {
+			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
-		return addMember(tx, m)
+		addMember(tx, m)
 	})
 	return m, err
+}
+
+// CheckFree says why a new machine, pool or reader cannot have that name.
+func (l *Ledger) CheckFree(name string) error {
+	if err := share.CheckName(name); err != nil {
+		return err
+	}
+	if strings.EqualFold(name, job.LocalMachine) {
+		return fmt.Errorf("the name %s is kept for `playpen run --local`; choose another", job.LocalMachine)
+	}
+	const taken = "%s %s; choose another name, or run `playpen revoke %s` first"
+	if plans, _ := l.PlansFor(name); len(plans) > 0 && plans[0].Pool != "" {
+		return fmt.Errorf(taken, name, "is a local VM", plans[0].Pool)
+	}
+	other, err := l.Member(name)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return fmt.Errorf(taken, other.Name, "has joined already", other.Name)
+}
+
+// MachineName returns name as the ledger spells it, if a machine has or may have it.
+func (l *Ledger) MachineName(name string) (string, error) {
+	member, err := l.Member(name)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return name, l.CheckFree(name)
+	case err == nil && member.Reader:
+		err = fmt.Errorf("%s is a reader, not a machine; choose another name", member.Name)
+	}
+	return member.Name, err
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"database/sql"
 	"encoding/json"
 	"strings"
 	"time"
@@ -49,7 +48,7 @@ func DefaultPlan(machine string) Plan {
 	}
 }
 
-func (p Plan) save(tx *sql.Tx) error { return saveJSON(tx, "plans", p.Machine, p) }
+func (p Plan) save(tx *transaction) { tx.put("plans", p.Machine, p) }
 
 // Plans returns all plans, by machine.
 func (l *Ledger) Plans() ([]Plan, error) {
@@ -81,8 +80,10 @@ func (l *Ledger) PlansFor(name string) (plans []Plan, _ error) {
 // A Retirement is a Record that forgets a machine: its keys, its plan and its wear.
 type Retirement string
 
-func (r Retirement) save(tx *sql.Tx) error {
-	return saveAll(tx, []Record{deletion(string(r), credentialTables...), deletion(string(r), "plans", "wear")})
+func (r Retirement) save(tx *transaction) {
+	revoke(tx, string(r))
+	tx.exec("DELETE FROM plans WHERE name = ?", string(r))
+	tx.exec("DELETE FROM wear WHERE name = ?", string(r))
 }
 
 // Wear is what a machine has been through since its last reset. Only the host writes it.
@@ -132,7 +133,7 @@ func (w Wear) BeforeTakeover(guess time.Time) time.Time {
 	return w.TakenOver.Add(-time.Nanosecond)
 }
 
-func (w Wear) save(tx *sql.Tx) error { return saveJSON(tx, "wear", w.Machine, w) }
+func (w Wear) save(tx *transaction) { tx.put("wear", w.Machine, w) }
 
 // Wear returns the wear of every machine that has any.
 func (l *Ledger) Wear() (map[string]Wear, error) {

@@ -1,9 +1,9 @@
 package ledger
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -12,44 +12,34 @@ import (
 
 // Add records a new run and the signed bundle that it came from, in one step with the other records.
 func (l *Ledger) Add(run job.Run, bundle []byte, also ...Record) error {
-	record, err := json.Marshal(run)
-	if err != nil {
-		return err
-	}
-	const insert = "INSERT INTO runs (id, final, stored, record) VALUES (?, ?, ?, ?)"
-	return l.Save(append([]Record{
-		statement(insert, run.ID, run.State.Final(), run.StoredBytes, string(record)),
-		statement("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle),
-		recordFunc(func(tx *sql.Tx) error { return charge(tx, run.Machine, run.StoredBytes) }),
-	}, also...)...)
+	return l.write(func(tx *transaction) {
+		tx.exec("INSERT INTO runs (id, final, stored, record) VALUES (?, ?, ?, ?)",
+			run.ID, run.State.Final(), run.StoredBytes, tx.json(run))
+		tx.exec("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle)
+		charge(tx, run.Machine, run.StoredBytes)
+		saveAll(tx, also)
+	})
 }
 
 // Update replaces a run's record, and in the same step its machine's usage and the other records.
 func (l *Ledger) Update(run job.Run, also ...Record) error {
-	record, err := json.Marshal(run)
-	if err != nil {
-		return err
-	}
-	return l.write(func(tx *sql.Tx) error {
+	return l.write(func(tx *transaction) {
 		var before int64
-		if err := tx.QueryRow("SELECT stored FROM runs WHERE id = ?", run.ID).Scan(&before); err != nil {
-			return err
+		if !tx.scan([]any{&before}, "SELECT stored FROM runs WHERE id = ?", run.ID) {
+			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
-		const update = "UPDATE runs SET final = ?, stored = ?, record = ? WHERE id = ?"
-		if _, err := tx.Exec(update, run.State.Final(), run.StoredBytes, string(record), run.ID); err != nil {
-			return err
-		}
-		return errors.Join(charge(tx, run.Machine, run.StoredBytes-before), saveAll(tx, also))
+		tx.exec("UPDATE runs SET final = ?, stored = ?, record = ? WHERE id = ?",
+			run.State.Final(), run.StoredBytes, tx.json(run), run.ID)
+		charge(tx, run.Machine, run.StoredBytes-before)
+		saveAll(tx, also)
 	})
 }
 
 // charge adds to a machine's usage.
-func charge(tx *sql.Tx, machine string, bytes int64) error {
-	if bytes == 0 {
-		return nil
+func charge(tx *transaction, machine string, bytes int64) {
+	if bytes != 0 {
+		tx.exec("INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes", machine, bytes)
 	}
-	const add = "INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"
-	return statement(add, machine, bytes).save(tx)
 }
 
 // Usage returns how many bytes of results a machine has stored.
@@ -98,4 +88,35 @@ func (l *Ledger) Recent(limit int) ([]job.Run, error) {
 // Unfinished returns the runs that are not in a final state, oldest first.
 func (l *Ledger) Unfinished() ([]job.Run, error) {
 	return all(l, scanJSON[job.Run], "SELECT record FROM runs WHERE NOT final ORDER BY seq")
+}
+
+// Walk visits the runs that were added after the position from, oldest first, and returns
+// the position that it reached. The start is 0. A position is invalid once runs have been forgotten.
+func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
+	for {
+		runs, err := all(l, func(rows *sql.Rows) (run job.Run, _ error) {
+			var record []byte
+			if err := rows.Scan(&from, &record); err != nil {
+				return run, err
+			}
+			return run, json.Unmarshal(record, &run)
+		}, "SELECT seq, record FROM runs WHERE seq > ? ORDER BY seq LIMIT 256", from)
+		if err != nil || len(runs) == 0 {
+			return from, err
+		}
+		for _, run := range runs {
+			if err := visit(run); err != nil {
+				return from, err
+			}
+		}
+	}
+}
+
+// Forget is Apply for Change.Forget alone.
+func (l *Ledger) Forget(ids ...string) error { return l.Apply(Change{Forget: ids}) }
+
+// Rebundle gives a run another bundle of the same statement.
+func (l *Ledger) Rebundle(id string, bundle []byte) error {
+	_, err := l.db.Exec("UPDATE bundles SET bundle = ? WHERE id = ?", bundle, id)
+	return err
 }

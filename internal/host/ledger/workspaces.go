@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"database/sql"
 	"time"
 
 	"playpen/internal/protocol/job"
@@ -20,7 +19,7 @@ type Workspace struct {
 	Destroyed string `json:"destroyed,omitempty"`
 }
 
-func (w Workspace) save(tx *sql.Tx) error { return saveJSON(tx, "workspaces", w.Name, w) }
+func (w Workspace) save(tx *transaction) { tx.put("workspaces", w.Name, w) }
 
 // Workspaces returns all workspaces, by name.
 func (l *Ledger) Workspaces() ([]Workspace, error) {

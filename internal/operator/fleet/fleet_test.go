@@ -2,21 +2,19 @@ package fleet
 
 import (
 	"crypto/ed25519"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
-	"playpen/internal/cli/home"
 	"playpen/internal/host/ledger"
-	"playpen/internal/operator/client"
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/job"
+	"playpen/test/hosttest"
 )
 
 func TestRevokingAPoolEndsAllOfItsMachines(t *testing.T) {
-	c := newHost(t)
+	c := hosttest.New(t)
 	var pool ledger.Change
 	for _, name := range []string{"vm-1", "vm-2"} {
 		pool.Plans = append(pool.Plans, ledger.Plan{Machine: name, Pool: "vm"})
@@ -45,7 +43,7 @@ func TestRevokingAPoolEndsAllOfItsMachines(t *testing.T) {
 }
 
 func TestReaderIsOnePlainPublicKey(t *testing.T) {
-	c := newHost(t)
+	c := hosttest.New(t)
 	public, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	check(t, err)
 	key := string(ssh.MarshalAuthorizedKey(public))
@@ -61,14 +59,6 @@ func TestReaderIsOnePlainPublicKey(t *testing.T) {
 	if readers, err := Readers(c); len(readers) != 1 || readers[0].Key != ssh.FingerprintSHA256(public) {
 		t.Errorf("the readers are %v, %v", readers, err)
 	}
-}
-
-func newHost(t *testing.T) *client.Client {
-	c := client.New(home.Host(filepath.Join(t.TempDir(), "host")))
-	t.Cleanup(c.Close)
-	_, err := c.Home.Init(home.Network{})
-	check(t, err)
-	return c
 }
 
 func check(t *testing.T, err error) {

@@ -4,24 +4,23 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"playpen/internal/cli/console"
-	"playpen/internal/cli/home"
 	"playpen/internal/cli/unixsocket"
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
+	"playpen/test/hosttest"
 )
 
 // hostWithRuns has a queued run, one that has just ended, and more old ones than fit in one batch.
 func hostWithRuns(t *testing.T) (*client.Client, *ledger.Ledger) {
-	c := newHost(t)
+	c := hosttest.New(t)
 	l, err := c.Ledger()
 	check(t, err)
 	runs := []job.Run{{State: job.Queued}, {State: job.Succeeded, Finished: time.Now()}}
@@ -74,14 +73,6 @@ func TestNoResultIsDroppedIfTheServerTakesNoChange(t *testing.T) {
 	if !refusal.Is(err, refusal.OtherVersion) || stdout.String() != "nothing to remove\n" {
 		t.Errorf("%q, %v", &stdout, err)
 	}
-}
-
-func newHost(t *testing.T) *client.Client {
-	c := client.New(home.Host(filepath.Join(t.TempDir(), "host")))
-	t.Cleanup(c.Close)
-	_, err := c.Home.Init(home.Network{})
-	check(t, err)
-	return c
 }
 
 func check(t *testing.T, err error) {

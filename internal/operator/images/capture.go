@@ -106,8 +106,8 @@ func machineWithStick(c *client.Client, name string) (string, error) {
 	if name, err = l.MachineName(name); err != nil {
 		return "", err
 	}
-	has, err := l.HasStick(name)
-	if err == nil && !has {
+	credentials, err := l.CredentialsOf(name)
+	if err == nil && credentials.Sticks == 0 {
 		err = fmt.Errorf("%s has no rescue stick; make one with `playpen-reimage rescue --for %[1]s FILE`", name)
 	}
 	return name, err

@@ -4,23 +4,22 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"playpen/internal/cli/console"
-	"playpen/internal/cli/home"
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	"playpen/storage"
 	"playpen/storage/share"
+	"playpen/test/hosttest"
 )
 
 var quiet = console.Printer{Stdout: io.Discard, Stderr: io.Discard}
 
 func TestRotationSignsAgainAndEndorsesUnlessTheKeyIsLost(t *testing.T) {
 	for _, lost := range []bool{false, true} {
-		c := newHost(t)
+		c := hosttest.New(t)
 		script := client.Input{Target: "-", Stdin: strings.NewReader("true"), Lang: "sh"}
 		published, err := c.Publish(t.Context(), client.Request{Input: script}, "script")
 		check(t, err)
@@ -42,7 +41,7 @@ func TestRotationSignsAgainAndEndorsesUnlessTheKeyIsLost(t *testing.T) {
 
 // A build holds the share while it enrols a key. If a waiting rotation held the host's lock, neither could go on.
 func TestWaitingRotationLetsOthersWriteTheLedger(t *testing.T) {
-	c := newHost(t)
+	c := hosttest.New(t)
 	release, err := c.HoldShare(t.Context())
 	check(t, err)
 	said, stderr := io.Pipe()
@@ -53,14 +52,6 @@ func TestWaitingRotationLetsOthersWriteTheLedger(t *testing.T) {
 	check(t, c.Apply(t.Context(), ledger.Change{Built: []storage.Digest{{1}}}))
 	release()
 	check(t, <-done)
-}
-
-func newHost(t *testing.T) *client.Client {
-	c := client.New(home.Host(filepath.Join(t.TempDir(), "host")))
-	t.Cleanup(c.Close)
-	_, err := c.Home.Init(home.Network{})
-	check(t, err)
-	return c
 }
 
 func check(t *testing.T, err error) {
