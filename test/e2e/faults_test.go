@@ -181,7 +181,7 @@ func TestLargeAndManyOutputs(t *testing.T) {
 	if r.read("playpen-out/last/big") != strings.Repeat(data, 7) || r.read("playpen-out/last/zeros") != strings.Repeat("\x00", 40_000_000) {
 		t.Error("the large outputs differ")
 	}
-	got := decode[report](r.sh(`truncate -s 5G 0huge; for i in $(seq 10000 20001); do echo $i > $i; done`, "--json").exits(0))
+	got := decode[report](r.sh(`truncate -s 5G 0huge; for i in $(seq 10000 20001); do echo $i > $i; done`, "--json").exits(125))
 	if len(got.Outputs) != 10_000 || len(got.Skipped) != 3 || r.read("playpen-out/last/19999") != "19999\n" {
 		t.Fatalf("%d outputs, and skipped is %+v", len(got.Outputs), got.Skipped)
 	}

@@ -198,7 +198,7 @@ func TestHostileWordsAndNamesStayText(t *testing.T) {
 		report.Skipped = []wire.File{{Name: []byte("\x1b[2J"), Reason: "\x1b[2J"}}
 		check(t, p.Put(t.Context(), p.started().report(report), 1, strings.NewReader("x")))
 		check(t, p.call(wire.OpFinish, nil, nil))
-		said := run.exits(0).stderr.String() + r.playpen("show", "last").line()
+		said := run.exits(125).stderr.String() + r.playpen("show", "last").line()
 		if r.read("playpen-out/last/"+lands) != "x" || strings.ContainsAny(said, "\x1b\a") {
 			t.Errorf("for %q, playpen said %q", name, said)
 		}

@@ -89,7 +89,7 @@ func TestMistypedSandboxFlags(t *testing.T) {
 		{"--memory", "512", "write it like 512M"}, {"--memory", "0", "more than 0"}, {"--disk", "lots", "not a size"},
 		{"--cpus", "NaN", "not a count"}, {"--cpus", "-1", "more than 0"}, {"--pids", "1.5", "not a count"},
 		{"--net", "lan", "none or internet"}, {"--allow", "https://a.test/", "not HOST[:PORT]"},
-		{"--wheels", "absent", "playpen wheels list"}, {"--container", "absent", "playpen containers list"}, {"--container", "", "cannot be a name"},
+		{"--wheels", "absent", "playpen wheels list"}, {"--container", "absent", "playpen containers list"}, {"--container", "", "--container is empty"},
 	} {
 		r.sh("echo ran", "--local", row[0], row[1]).exits(125).prints("").says(row[2])
 	}

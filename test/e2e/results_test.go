@@ -46,6 +46,17 @@ func TestWorkspaceDatesChangedFilesAndLeavesTheOthers(t *testing.T) {
 	}
 }
 
+func TestAnEditIsNewerThanAStaleProductThatComesWithIt(t *testing.T) {
+	t.Parallel()
+	r, _ := connected(t)
+	r.write("p/main.sh", `[ -z "$(find in -newer out)" ] || cp in out; cat out`)
+	r.write("p/out", "1")
+	for _, input := range []string{"1", "22", "333", "4444"} {
+		r.write("p/in", input)
+		r.playpen("run", "--workspace", "w", "p").exits(0).prints(input)
+	}
+}
+
 func TestDroppedOutputsFailTheCommand(t *testing.T) {
 	t.Parallel()
 	r, m := connected(t)
@@ -70,14 +81,20 @@ func TestDroppedOutputsFailTheCommand(t *testing.T) {
 func TestToolFoldersAreCollectedOnlyByName(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
-	const script = `for d in myenv node_modules sub/.git .pytest_cache results; do mkdir -p $d; echo >$d/f; done
-		echo >myenv/pyvenv.cfg; truncate -s 5G node_modules/big`
-	if got := decode[report](r.sh(script, "--json").exits(0)); !slices.Equal(got.paths(), []string{"results/f"}) {
-		t.Errorf("%+v", got)
-	}
-	got := decode[report](r.sh(script, "--json", "--collect", "myenv/f", "--collect", ".git").exits(0))
-	if !slices.Equal(got.paths(), []string{"myenv/f", "sub/%2Egit/f"}) {
-		t.Errorf("%+v", got)
+	const script = `for d in env/lib node_modules sub/.git .pytest_cache results; do mkdir -p $d; echo >$d/f; done
+		echo >env/pyvenv.cfg; echo >env/result; truncate -s 5G node_modules/big`
+	for collect, want := range map[string]string{
+		"*":                            "env/result results/f",
+		"* .gitignore environment.yml": "env/result results/f",
+		"env/lib .git":                 "env/lib/f sub/%2Egit/f",
+	} {
+		flags := []string{"--json"}
+		for glob := range strings.FieldsSeq(collect) {
+			flags = append(flags, "--collect", glob)
+		}
+		if got := decode[report](r.sh(script, flags...).exits(0)); strings.Join(got.paths(), " ") != want {
+			t.Errorf("%s collects %q", collect, got.paths())
+		}
 	}
 }
 

@@ -95,7 +95,7 @@ func (c *collector) walk(dir string) {
 	for _, e := range entries {
 		name := path.Join(dir, e.Name())
 		switch {
-		case isToolFolder(c.work, name, e, c.globs):
+		case belongsToTool(c.work, name, e, c.globs):
 		case !e.IsDir() && !job.Collects(c.globs, name):
 		case len(name) > tree.MaxPathBytes || strings.Count(name, "/") >= tree.MaxDepth:
 			if c.changedByJob(e) {

@@ -29,6 +29,8 @@ type Dir struct {
 	stamps map[string]stamp
 	// unchanged holds the inputs that a workspace had already, which keep their times. It is nil outside a workspace.
 	unchanged map[string]bool
+	// sentBefore holds the inputs of the last run that sent a folder to the workspace.
+	sentBefore map[tree.Entry]bool
 	// dated is the time of all other inputs, so that none of them is newer than another.
 	dated time.Time
 }

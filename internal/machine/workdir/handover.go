@@ -46,7 +46,7 @@ func (d *Dir) HandOver(globs []string) error {
 		}
 		_, isInput := d.inputs.Find(name)
 		holdsInput := name == "" || isInput || len(d.inputs.Below(name)) > 0
-		if !holdsInput && isToolFolder(d.work, name, e, globs) {
+		if e.IsDir() && !holdsInput && belongsToTool(d.work, name, e, globs) {
 			return fs.SkipDir
 		}
 		if isInput && !e.IsDir() && !d.unchanged[name] {
@@ -100,6 +100,11 @@ func awaitFileClock(t time.Time) {
 // give dates an input, or a folder of inputs, and hands it over.
 func (d *Dir) give(name string) error {
 	date := unix.NsecToTimespec(d.dated.UnixNano())
+	// The user's own stale build product may come with every send. It must not look as new as a real edit.
+	input, _ := d.inputs.Find(name)
+	if d.sentBefore[input] {
+		date = unix.NsecToTimespec(d.dated.Add(-time.Microsecond).UnixNano())
+	}
 	times := []unix.Timespec{date, date}
 	err := unix.UtimesNanoAt(unix.AT_FDCWD, filepath.Join(d.work, name), times, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil {

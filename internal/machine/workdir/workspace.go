@@ -3,6 +3,7 @@
 package workdir
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,7 +36,26 @@ func (d *Dir) enter(dir string, first bool) error {
 		return fmt.Errorf("cannot add the files to the workspace: %w", err)
 	}
 	d.work, d.home = work, home
+	d.exchangeSentList(filepath.Join(dir, "sent.json"))
 	return nil
+}
+
+// exchangeSentList reads what the last folder held, and stores what this one does. Losing the list only costs a tie
+// between the times of two inputs. A single script has nothing to tie with.
+func (d *Dir) exchangeSentList(file string) {
+	now := d.inputs.Entries()
+	if len(now) < 2 || len(d.unchanged) == len(now) {
+		return
+	}
+	var before []tree.Entry
+	data, _ := storage.ReadFile(file, tree.MaxIndexSize)
+	_ = json.Unmarshal(data, &before)
+	d.sentBefore = map[tree.Entry]bool{}
+	for _, e := range before {
+		d.sentBefore[e] = true
+	}
+	data, _ = json.Marshal(now)
+	_ = os.WriteFile(file, data, 0o600)
 }
 
 // merge moves the inputs in the folder dir to their places under work. It follows no link there, because
