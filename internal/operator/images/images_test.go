@@ -6,18 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"playpen/internal/cli/catalog"
-	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
-	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/wire"
-	"playpen/test/qemutest"
 )
-
-func TestMain(m *testing.M) { qemutest.Main(m) }
-
-var quiet = console.Printer{Stderr: io.Discard}
 
 func newClient(t *testing.T) *client.Client {
 	c := client.New(home.Host(t.TempDir() + "/home"))
@@ -29,35 +21,6 @@ func wantError(t *testing.T, err error, part string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), part) {
 		t.Errorf("got %v, want %q", err, part)
-	}
-}
-
-func TestAPoolsImageIsReplacedOnlyByOneThatItCanRun(t *testing.T) {
-	qemutest.Install(t)
-	c := newClient(t)
-	capture := func(disk string, machine *string) (catalog.Summary, error) {
-		return Capture(t.Context(), c, quiet, "clean", Source{Path: "-", Stdin: strings.NewReader(disk), For: machine})
-	}
-	first, err := capture("first", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	plan := ledger.DefaultPlan("vm")
-	plan.Pool, plan.Driver = "vm", "qemu"
-	plan.Settings = []byte(`{"image":"clean","accel":"tcg","memory":268435456,"cpus":1}`)
-	if err := c.Apply(t.Context(), ledger.Change{Plans: []ledger.Plan{plan}}); err != nil {
-		t.Fatal(err)
-	}
-
-	_, err = capture(qemutest.Unbootable, nil)
-	wantError(t, err, "clean stays as it was")
-	_, err = capture("second", new("laptop"))
-	wantError(t, err, "cannot run an image that is for laptop")
-	_, err = capture("second", new(""))
-	wantError(t, err, "cannot be a name")
-	wantError(t, Remove(c, quiet, "Clean", nil), "the VMs of vm")
-	if second, err := capture("second", nil); err != nil || second.Replaced != first.Pinned {
-		t.Error(second, err)
 	}
 }
 

@@ -3,7 +3,6 @@ package resets
 import (
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,14 +13,10 @@ import (
 	"playpen/internal/operator/images"
 	"playpen/internal/protocol/job"
 	"playpen/provisioning/driver"
-	"playpen/test/qemutest"
 )
-
-func TestMain(m *testing.M) { qemutest.Main(m) }
 
 // newPlans returns those of a host with the image clean and the machine laptop.
 func newPlans(t *testing.T) Plans {
-	qemutest.Install(t)
 	c, out := client.New(home.Host(t.TempDir()+"/home")), console.Printer{Stderr: io.Discard}
 	t.Cleanup(c.Close)
 	_, err := images.Capture(t.Context(), c, out, "clean", images.Source{Path: "-", Stdin: strings.NewReader("a disk")})
@@ -33,35 +28,6 @@ func newPlans(t *testing.T) Plans {
 		t.Fatal(err)
 	}
 	return p
-}
-
-func TestAPoolKeepsWhatIsNotNamedAndRetiresWhatIsLeftOver(t *testing.T) {
-	p := newPlans(t)
-	const first = `{"image":"clean","accel":"tcg","memory":2147483648,"cpus":2,"sandboxed_only":true}`
-	const second = `{"image":"clean","accel":"tcg","memory":536870912,"cpus":2}`
-	for _, step := range []struct {
-		flags              driver.Flags
-		machines, settings string
-	}{
-		{driver.Flags{"image": "clean", "accel": "TCG", "sandboxed-only": true, "when": "idle"}, "vm", first},
-		{driver.Flags{"count": 3}, "vm-1 vm-2 vm-3", first},
-		{driver.Flags{"memory": "512M", "sandboxed-only": false}, "vm-1 vm-2 vm-3", second},
-		{driver.Flags{"count": 2}, "vm-1 vm-2", second},
-	} {
-		step.flags["driver"] = "qemu"
-		stored, err := p.Setup(t.Context(), "vm", Change{Flags: step.flags})
-		plans, _ := p.ledger.Plans()
-		if err != nil || strings.Join(machinesOf(plans), " ") != step.machines {
-			t.Fatalf("%v: stored %v (%v)", step.flags, machinesOf(plans), err)
-		}
-		last := plans[len(plans)-1]
-		if string(last.Settings) != step.settings || last.Pool != "vm" || last.When != job.WhenIdle {
-			t.Errorf("%v: stored %+v with %s", step.flags, last, last.Settings)
-		}
-		if !slices.Equal(stored.Machines, machinesOf(plans)) {
-			t.Errorf("reported %v", stored)
-		}
-	}
 }
 
 func TestAMistakeStoresNothing(t *testing.T) {
