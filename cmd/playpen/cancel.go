@@ -7,6 +7,7 @@ import (
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
 )
 
 func cancelCommand() *cli.Command {
@@ -22,7 +23,7 @@ func cancelCommand() *cli.Command {
 			case err != nil:
 				return err
 			case !run.State.Final():
-				return s.Report(client.Summarise(run), "run %s: %s", run.ID, job.CancelUnrecorded)
+				return s.Report(client.Summarise(run), "run %s: %s", run.ID, refusal.CancelUnrecorded.With(nil))
 			case run.State != job.Cancelled:
 				return s.Report(client.Summarise(run), "run %s had already ended: %s", run.ID, run.State)
 			}

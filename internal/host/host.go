@@ -1,25 +1,34 @@
-// Package host takes signed jobs, gives each to one machine, and sees it through
-// to a receipt. Everything that a machine sends is treated as hostile.
+// Package host takes signed jobs, gives each to one machine, and sees it through to a receipt. Everything that a
+// machine sends is treated as hostile. This package only wires together the parts in the folders below it.
 package host
 
 import (
 	"context"
-	"errors"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
+	"playpen/internal/host/capture"
+	"playpen/internal/host/control"
+	"playpen/internal/host/delivery"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/loop"
+	"playpen/internal/host/reset"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/signing"
-	"playpen/storage"
 	"playpen/storage/bucket"
 	"playpen/storage/share"
 )
+
+type (
+	// Captures takes disks from rescue sticks.
+	Captures = capture.Captures
+	// Fresh is a machine whose old state a driver has erased.
+	Fresh = reset.Fresh
+)
+
+// CapturePrefix starts the bucket's ID of every capture, and of no run.
+const CapturePrefix = capture.Prefix
 
 // Options are the parts and settings of a Host.
 type Options struct {
@@ -57,102 +66,38 @@ type Options struct {
 
 // A Host is safe for concurrent use.
 type Host struct {
-	Options
-	ctx  context.Context
-	stop context.CancelFunc
-	work sync.WaitGroup
-	// restraints has a *restraint for each machine.
-	restraints sync.Map
-
-	mu        sync.Mutex
-	runs      map[string]*live
-	queue     queue
-	active    map[string]*live    // The runs that are not in the queue, of which there are few.
-	waiting   map[string]*session // The session that takes work, by machine.
-	local     localState
-	idleSince time.Time
-	emptied   signal
-
-	machines     map[string]*machine
-	workspaces   map[string]ledger.Workspace // By name in lower case.
-	expiry       *time.Timer
-	chosen       map[string]time.Time // When Place last chose each machine.
-	fleetChanged signal
+	*scheduler.Scheduler
+	loop     *loop.Loop
+	machines *reset.Machines
 }
 
-// New takes up the unfinished runs of the ledger. Their deadlines start afresh,
-// because their machines could not be heard while the host was down.
+// New takes up the unfinished runs and resets of the ledger.
 func New(o Options) (*Host, error) {
-	h := &Host{Options: o, runs: map[string]*live{}, waiting: map[string]*session{}, idleSince: time.Now(), chosen: map[string]time.Time{}, machines: map[string]*machine{}}
-	h.queue, h.active = queue{}, map[string]*live{}
-	h.ctx, h.stop = context.WithCancel(context.Background())
-	unfinished, err := o.Ledger.Unfinished()
-	if err == nil {
-		err = errors.Join(sweepSpool(o.Spool, unfinished), h.loadWorkspaces())
+	l := loop.New()
+	machines := &reset.Machines{
+		Loop: l, Ledger: o.Ledger, Drive: o.Drive, Disconnect: o.Disconnect, Disabled: o.LocalOnly, Logf: o.Logf,
+		Golden: reset.Golden{Ledger: o.Ledger, Share: o.Share, Trusted: o.Trusted, Logf: o.Logf},
 	}
-	if err != nil {
-		return nil, err
-	}
-	h.mu.Lock()
-	for _, run := range unfinished {
-		if h.minds(run) {
-			h.readCancelMark(h.track(run))
-		}
-	}
-	h.expiry = time.AfterFunc(0, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.ctx.Err() == nil {
-			h.expire()
-		}
+	s, err := scheduler.New(scheduler.Options{
+		Loop: l, Machines: machines,
+		Control:    &control.Server{BucketRoute: o.BucketRoute, LostAfter: o.LostAfter, Logf: o.Logf},
+		Deliveries: &delivery.Deliveries{Bucket: o.Bucket, Embedded: o.Embedded, Spool: o.Spool, Receipts: o.Receipts},
+		Ledger:     o.Ledger, Share: o.Share, Trusted: o.Trusted,
+		LostAfter: o.LostAfter, MachineBudget: o.MachineBudget, WorkspaceIdle: o.WorkspaceIdle,
+		CheckSpace: o.CheckSpace, RunLocal: o.RunLocal, LocalOnly: o.LocalOnly, Logf: o.Logf,
 	})
-	err = h.prune()
-	h.mu.Unlock()
 	if err != nil {
-		h.Close()
+		l.Close()
 		return nil, err
 	}
-	return h, nil
+	return &Host{Scheduler: s, loop: l, machines: machines}, nil
 }
 
-func sweepSpool(dir string, unfinished []job.Run) error {
-	if err := storage.MakeDir(dir); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(dir)
-	for _, e := range entries {
-		id, _, _ := strings.Cut(e.Name(), ".")
-		needed := slices.ContainsFunc(unfinished, func(r job.Run) bool { return r.ID == id })
-		if !needed && !strings.HasSuffix(e.Name(), cancelSuffix) { // A lost run may yet return.
-			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
-		}
-	}
-	return err
+// Reset resets a machine, or joins the reset that is under way, and tells emit each
+// stage. It returns when the runner is back. The reset goes on if ctx ends.
+func (h *Host) Reset(ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetStage) error) error {
+	return h.machines.Reset(ctx, name, order, emit)
 }
-
-func (h *Host) minds(run job.Run) bool { return !h.LocalOnly || run.On == job.LocalMachine }
 
 // Close stops all work. Unfinished runs stay in the ledger for the next Host.
-func (h *Host) Close() {
-	h.mu.Lock()
-	h.stop()
-	h.mu.Unlock()
-	h.work.Wait()
-}
-
-// A signal wakes all who wait for it. Host.mu guards it.
-type signal struct{ c chan struct{} }
-
-func (s *signal) next() <-chan struct{} {
-	if s.c == nil {
-		s.c = make(chan struct{})
-	}
-	return s.c
-}
-
-func (s *signal) fire() {
-	if s.c != nil {
-		close(s.c)
-		s.c = nil
-	}
-}
+func (h *Host) Close() { h.loop.Close() }

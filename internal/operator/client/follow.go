@@ -12,13 +12,14 @@ import (
 	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/refusal"
 	"playpen/storage"
 )
 
 // serverReturnTimeout is how long a follower waits for playpen-serve to come back.
 const serverReturnTimeout = 5 * time.Minute
 
-var errUnrecorded = errors.New(job.CancelUnrecorded)
+var errUnrecorded = refusal.CancelUnrecorded.With(nil)
 
 // A Follower copies one run's logs, each byte once, across calls and across restarts of the host.
 type Follower struct {
@@ -107,7 +108,7 @@ func (f *Follower) say(reason string) {
 
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, func(u job.Update) error {
-		if f.returnIfUnrecorded && u.Note == job.CancelUnrecorded {
+		if f.returnIfUnrecorded && u.Code == refusal.CancelUnrecorded {
 			return errUnrecorded
 		}
 		f.say(u.Note)

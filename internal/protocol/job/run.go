@@ -165,9 +165,11 @@ func (r Run) Open() bool { return r.Machine != "" && !r.Closed }
 
 // An Update is news of an unfinished run: more of a log, or else a Note and Progress for the user.
 type Update struct {
-	Note   string `json:"note,omitempty"`
-	Stream Stream `json:"stream"`
-	Data   []byte `json:"-"`
+	Note string `json:"note,omitempty"`
+	// Code is set if a front end has to act on the Note.
+	Code   refusal.Code `json:"code,omitempty"`
+	Stream Stream       `json:"stream"`
+	Data   []byte       `json:"-"`
 
 	Progress meter.Progress `json:"progress,omitzero"`
 }

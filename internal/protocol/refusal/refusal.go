@@ -24,6 +24,9 @@ type Error struct {
 // With returns a refusal of that kind. The fields may be nil.
 func (c Code) With(fields Fields) *Error { return &Error{Code: c, Fields: fields} }
 
+// Because returns a refusal of that kind whose field "problem" is the text of cause.
+func (c Code) Because(cause error) *Error { return c.With(Fields{"problem": cause.Error()}) }
+
 // Error returns the words for someone at the command line.
 func (e *Error) Error() string { return commandLine.say(e) }
 

@@ -1,0 +1,150 @@
+package capture
+
+import (
+	"context"
+	"crypto/md5"
+	"io"
+	"strings"
+	"time"
+
+	"playpen/internal/host/control"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
+)
+
+const (
+	pingInterval = 15 * time.Second
+	// leastCharge is about what the smallest object takes on disk, so the budget also caps their number.
+	leastCharge = 4096
+)
+
+var errOver = wire.Final("the host is not taking a capture any more; see what `playpen-reimage capture` said there")
+
+// A stick is the control channel of one rescue stick.
+type stick struct {
+	captures *Captures
+	machine  string
+	greeted  bool
+	// sending is the capture that the stick has begun, and charged is how much of its budget is used.
+	sending *capture
+	charged int64
+}
+
+// Serve speaks with machine's rescue stick until stream ends. Closing stream must
+// not wait, and must end its reads and writes.
+func (cs *Captures) Serve(machine string, stream io.ReadWriteCloser) {
+	conn, s := wire.NewConn(stream), &stick{captures: cs, machine: machine}
+	defer conn.Close()
+	silence := time.AfterFunc(3*pingInterval, func() { conn.Close() })
+	defer silence.Stop()
+	for m, err := conn.Receive(); err == nil; m, err = conn.Receive() {
+		silence.Reset(3 * pingInterval)
+		reply, err := s.handle(m)
+		if m.Seq != 0 && conn.Send(m.Reply(reply, err)) != nil {
+			break
+		}
+	}
+	if s.sending != nil {
+		s.sending.fail(refusal.CaptureCut.With(refusal.Fields{"machine": machine}))
+	}
+}
+
+func (s *stick) handle(m wire.Message) (any, error) {
+	switch {
+	case m.Op == wire.OpHello:
+		return s.greet(m)
+	case !s.greeted:
+		return nil, wire.Final("expected a hello")
+	case m.Op == wire.OpPing:
+		return nil, nil
+	case m.Op == wire.OpCapture:
+		return nil, s.begin(m)
+	case m.Op != wire.OpChunk && m.Op != wire.OpCaptured:
+		return nil, wire.Final("a rescue stick cannot send the message %.20q", m.Op)
+	case s.sending == nil || !s.sending.update(func() { s.sending.granting.Add(1) }):
+		return nil, errOver
+	}
+	defer s.sending.granting.Done()
+	if m.Op == wire.OpChunk {
+		return s.grant(m)
+	}
+	return nil, s.finish(m)
+}
+
+func (s *stick) greet(m wire.Message) (any, error) {
+	hello, err := control.Decode[wire.Hello](m)
+	if err != nil {
+		return nil, err
+	}
+	if hello.Version != wire.Version || hello.Slots != 0 {
+		return nil, wire.Final("this key is a rescue stick's, which takes no jobs and must speak protocol %d; "+
+			"make the stick again", wire.Version)
+	}
+	s.greeted = true
+	return wire.Welcome{Version: wire.Version, PingMS: pingInterval.Milliseconds(), Bucket: s.captures.BucketRoute}, nil
+}
+
+func (s *stick) begin(m wire.Message) error {
+	offer, err := control.Decode[wire.Capture](m)
+	if err != nil {
+		return err
+	}
+	if offer.Version != wire.CaptureVersion {
+		return wire.Final("the stick captures in version %d and the host in %d; make the stick again",
+			offer.Version, wire.CaptureVersion)
+	}
+	awaited, ok := s.captures.awaited.Load(strings.ToLower(s.machine))
+	if !ok {
+		return wire.Final("the host is not waiting for this disk; "+
+			"first run `playpen-reimage capture IMAGE --from %s` there", s.machine)
+	}
+	c, first := awaited.(*capture), false
+	c.update(func() { first, c.state.Started = !c.state.Started, true })
+	if !first {
+		return wire.Final("a capture of %s has begun already; wait for it, or stop it on the host", s.machine)
+	}
+	s.captures.Logf("%s is sending its disk", s.machine)
+	s.sending, s.charged = c, 0
+	return nil
+}
+
+func (s *stick) grant(m wire.Message) (any, error) {
+	piece, err := control.Decode[wire.Piece](m)
+	if err != nil {
+		return nil, err
+	}
+	c, budget, charge := s.sending, s.captures.Budget, max(piece.Size, leastCharge)
+	switch {
+	case piece.Size <= 0 || len(piece.MD5) != md5.Size:
+		err = refusal.CaptureBadChunk.With(refusal.Fields{"machine": s.machine})
+	case charge > budget-s.charged:
+		err = refusal.CaptureTooLarge.With(refusal.Fields{"machine": s.machine, "limit": text.Size(budget)})
+	}
+	if err != nil {
+		c.fail(err)
+		return nil, wire.Final("%v", err) // Codes are for the operator. A machine gets only the words.
+	}
+	url, header, err := s.captures.Bucket.Grant(context.Background(), c.id, piece.Ref, piece.MD5)
+	if err != nil {
+		c.fail(refusal.CaptureNoGrant.Because(err))
+		return nil, wire.Final("the host could not do that; `playpen-reimage capture` says why")
+	}
+	s.charged += charge
+	c.update(func() { c.state.Granted += piece.Size })
+	return wire.Grant{URL: url, Header: header}, nil
+}
+
+func (s *stick) finish(m wire.Message) error {
+	report, err := control.Decode[wire.Captured](m)
+	if err != nil {
+		return err
+	}
+	c := s.sending
+	if report.Error != "" || report.Index.Size <= 0 {
+		c.fail(refusal.CaptureGivenUp.With(refusal.Fields{"machine": s.machine, "reason": text.Clip(report.Error, 400)}))
+	} else {
+		c.update(func() { c.state.Index, c.over = report.Index, true })
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+)
+
+// Fresh is a machine whose old state a driver has erased.
+type Fresh struct {
+	// To names the image or snapshot, for receipts.
+	To string
+
+	// The rest is for a machine that the host owns. Admit lets it join, Stop ends
+	// it and waits, and Gone is closed once it has ended for any reason.
+	Admit func() error
+	Stop  func()
+	Gone  <-chan struct{}
+}
+
+// An attempt is one try at resetting a machine. It has its own goroutine, which changes state only on the loop.
+type attempt struct {
+	all     *Machines
+	machine *Machine
+	// plan is the machine's plan when the attempt began.
+	plan   ledger.Plan
+	cancel context.CancelFunc
+
+	began, drained time.Time
+	// forced and restoredByHand come from the operator's orders.
+	forced, restoredByHand bool
+}
+
+// begin stops offering the machine work, and resets it in the background.
+func (ms *Machines) begin(m *Machine) {
+	if m.phase == Resetting || ms.Loop.Stopping() {
+		return
+	}
+	ms.work.WithdrawOffers(m.plan.Machine)
+	ctx, cancel := context.WithCancel(ms.Loop.Context())
+	a := &attempt{all: ms, machine: m, plan: m.plan, cancel: cancel, began: time.Now()}
+	m.attempt, m.idle = a, nil
+	history := m.history
+	history.Resetting = true
+	err := m.save(job.Draining, history)
+	if err != nil {
+		m.enter(job.Draining, m.history)
+	}
+	ms.Loop.Go(func() {
+		var to string
+		if err == nil {
+			to, err = a.carryOut(ctx)
+		}
+		ms.Loop.Run(func() {
+			if ctx.Err() == nil { // Otherwise it was called off, or the next host takes it up.
+				a.end(to, err)
+			}
+		})
+	})
+}
+
+// carryOut goes through the stages, and returns what the machine was reset to.
+func (a *attempt) carryOut(ctx context.Context) (to string, err error) {
+	ms, m, name := a.all, a.machine, a.plan.Machine
+	if err := ms.Loop.Await(ctx, func() bool { return !ms.work.Busy(name) }); err != nil {
+		return "", err
+	}
+	if a.plan.Driver == ledger.ManualDriver {
+		ms.Logf("%s is %s; run `playpen-reimage reset %[1]s` for the steps", name, job.ByHand)
+		err := ms.Loop.Await(ctx, func() bool {
+			if m.attempt == a {
+				m.enter(job.ByHand, m.history)
+			}
+			return a.restoredByHand
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	fresh, err := a.erase(ctx)
+	if err != nil {
+		return "", err
+	}
+	return fresh.To, a.awaitRunner(ctx, fresh)
+}
+
+// erase has the driver put the machine back, and disowns all of its connections up to then.
+func (a *attempt) erase(ctx context.Context) (Fresh, error) {
+	ms, m, name := a.all, a.machine, a.plan.Machine
+	var stopOld func()
+	err := ms.Loop.Do(func() error {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		a.drained = time.Now()
+		m.enter(job.Erasing, m.history)
+		stopOld, m.stopVM = m.stopVM, nil
+		return ms.work.DestroyWorkspaces(name)
+	})
+	if stopOld != nil {
+		stopOld()
+	}
+	if err != nil {
+		return Fresh{}, err
+	}
+
+	tooSlow := fmt.Errorf("the driver did not finish within %s", text.Duration(a.plan.Timeout))
+	limited, cancel := context.WithTimeoutCause(ctx, a.plan.Timeout, tooSlow)
+	defer cancel()
+	fresh, err := ms.Drive(limited, a.plan)
+	if err != nil {
+		return fresh, err
+	}
+	return fresh, ms.Loop.Do(func() error {
+		if ctx.Err() != nil {
+			if fresh.Stop != nil {
+				ms.Loop.Go(fresh.Stop)
+			}
+			return ctx.Err()
+		}
+		m.erased = time.Now()
+		ms.Disconnect(name)
+		ms.work.DropRunner(name)
+		if fresh.Stop != nil {
+			ms.supervise(m, fresh)
+		}
+		m.enter(job.Returning, m.history)
+		return nil
+	})
+}
+
+// awaitRunner waits for the runner of the erased machine, and checks that it remembers nothing from before.
+func (a *attempt) awaitRunner(ctx context.Context, fresh Fresh) error {
+	ms, m := a.all, a.machine
+	ctx, cancel := context.WithTimeoutCause(ctx, a.plan.Timeout, fmt.Errorf("the driver succeeded, but no runner "+
+		"connected within %s; see that it starts at boot and has joined", text.Duration(a.plan.Timeout)))
+	defer cancel()
+	if fresh.Admit != nil {
+		if err := fresh.Admit(); err != nil {
+			return err
+		}
+	}
+	var lastRun string
+	var connected bool
+	var plan ledger.Plan
+	var history ledger.Wear
+	err := ms.Loop.Await(ctx, func() bool {
+		lastRun, connected = ms.work.Runner(a.plan.Machine)
+		plan, history = m.plan, m.history // The baseline may have moved since the attempt began.
+		vmGone := fresh.Stop != nil && m.stopVM == nil
+		return connected || vmGone
+	})
+	if err != nil {
+		return err
+	}
+	if !connected {
+		return errors.New("its virtual machine stopped before its runner connected")
+	}
+	return ms.Golden.check(ctx, plan, history, lastRun)
+}
+
+// end puts the machine back in service, or in quarantine.
+func (a *attempt) end(to string, failure error) {
+	ms, m, name := a.all, a.machine, a.plan.Machine
+	if failure == nil {
+		clean := ledger.Wear{Machine: name, Unconfined: m.history.Unconfined, ResetTo: to, ResetAt: time.Now().UTC()}
+		failure = m.save(noReset, clean)
+	}
+	if failure == nil {
+		ms.Logf("%s was reset to %s in %s", name, to, time.Since(a.drained).Round(time.Millisecond))
+	} else {
+		history := m.history
+		history.Resetting, history.Failure, history.Failed = false, text.Clip(failure.Error(), 1500), m.nowSinceAccepted()
+		m.enter(noReset, history)
+		ms.Logf("%v", m.WhyQuarantined())
+		if err := ms.Ledger.Save(history); err != nil { // Then the next host tries the reset again.
+			ms.Logf("%s: %v", name, err)
+		}
+	}
+	ms.work.Dispatch()
+}
+
+// supervise sees that a virtual machine ends with the host, and is replaced if it ends by itself.
+func (ms *Machines) supervise(m *Machine, fresh Fresh) {
+	m.stopVM = fresh.Stop
+	erased := m.erased
+	ms.Loop.Go(func() {
+		defer fresh.Stop()
+		select {
+		case <-ms.Loop.Context().Done():
+			return
+		case <-fresh.Gone:
+		}
+		ms.Loop.Run(func() {
+			if ms.Loop.Stopping() || m.stopVM == nil || !m.erased.Equal(erased) {
+				return // The host stopped it on purpose.
+			}
+			m.stopVM = nil
+			ms.work.LoseRuns(m.plan.Machine, "its virtual machine stopped during the run")
+			if m.phase != Quarantined {
+				ms.begin(m)
+			}
+			ms.Loop.Notify()
+		})
+	})
+}

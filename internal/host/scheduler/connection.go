@@ -1,0 +1,206 @@
+package scheduler
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"playpen/internal/host/control"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/wire"
+)
+
+// maxCutOffers keeps a machine from holding a run, and so its own reset, by taking the offer again and again.
+const maxCutOffers = 20
+
+// errAnswered says that the reply has been sent, or will be, on the loop.
+var errAnswered = errors.New("answered on the loop")
+
+// A connection is the scheduler's side of a control session. Its exported methods are called off the loop.
+type connection struct {
+	*control.Session
+	s *Scheduler
+	// runs has those that it holds.
+	runs map[string]*run
+
+	// The rest is from the hello of a runner that takes work.
+	slots   int
+	lastRun string
+	about   wire.About
+}
+
+// Handle acts on a message from the machine.
+func (c *connection) Handle(m wire.Message) {
+	var reply any
+	var err error
+	switch m.Op {
+	case wire.OpProgress:
+		var p meter.Progress
+		if p, err = control.Decode[meter.Progress](m); err == nil {
+			c.s.Deliveries.Progress(c.Session, m.Run, p)
+		}
+	case wire.OpStart, wire.OpAttach:
+		err = decide(c, m, func(b wire.Start) (any, error) { return c.start(m.Run, b, m.Op == wire.OpStart) })
+	case wire.OpRefuse:
+		err = decide(c, m, func(b wire.Refusal) (any, error) { return nil, c.declined(m.Run, b) })
+	case wire.OpOwn:
+		err = decide(c, m, c.startOwn)
+	case wire.OpLog, wire.OpDeclare, wire.OpReport, wire.OpGrant, wire.OpFinish:
+		reply, err = c.collect(m)
+	default:
+		err = wire.Final("this host does not know the message %.20q; upgrade it", m.Op)
+	}
+	switch {
+	case errors.Is(err, errAnswered):
+	case control.IsHostFailure(err):
+		c.s.Loop.Run(func() { c.reply(m, nil, err) })
+	default:
+		c.Reply(m, reply, err)
+	}
+}
+
+// decide decodes m, and has answer deal with it on the loop. The reply is sent there too,
+// so that the machine hears of no later decision, such as a cancellation, before it.
+func decide[T any](c *connection, m wire.Message, answer func(T) (any, error)) error {
+	body, err := control.Decode[T](m)
+	if err != nil {
+		return err
+	}
+	return c.onLoop(func() error {
+		reply, err := answer(body)
+		c.reply(m, reply, err)
+		return errAnswered
+	})
+}
+
+// onLoop runs f on the loop. It cuts the connection instead if the host has closed, or if the
+// connection is from before its machine was last erased: a message may have been on its way then.
+func (c *connection) onLoop(f func() error) error {
+	ran := false
+	err := c.s.Loop.Do(func() error {
+		if c.s.Machines.Get(c.Machine).ErasedSince(c.Opened) {
+			return nil
+		}
+		ran = true
+		return f()
+	})
+	if !ran {
+		c.Close()
+		return errAnswered
+	}
+	return err
+}
+
+func (c *connection) reply(m wire.Message, body any, err error) {
+	if r := c.runs[m.Run]; r != nil && control.IsHostFailure(err) {
+		r.cannotStore()
+	}
+	c.Reply(m, body, err)
+}
+
+// hold gives r to c. That calls off an end of r that could not be stored.
+func (c *connection) hold(r *run, p phase) {
+	r.clock.retry = nil
+	r.enter(p, c)
+}
+
+// Join makes c the connection over which its machine takes work, if it has slots.
+func (c *connection) Join(hello wire.Hello) {
+	if hello.Slots == 0 {
+		return
+	}
+	s, name := c.s, c.Machine
+	_ = c.onLoop(func() error {
+		s.Machines.Add(name) // From now on it is among those that may be chosen.
+		s.fleet.dropRunner(name)
+		s.Control.LogFor(name, "%s connected", name)
+		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Tamed()
+		s.fleet.runners[name] = c
+		s.workspaces.announce(name)
+		s.local.joined(name)
+		// Runs that were given up as lost still take up their slots.
+		for _, id := range hello.Held[:min(len(hello.Held), maxActive)] {
+			record, err := s.Ledger.Run(id)
+			isOwn := err == nil && record.Open() && record.Machine == name && s.handles(record.On)
+			if isOwn && s.runs[id] == nil && c.checkRoom() == nil {
+				s.resume(record)
+			}
+		}
+		s.queue.publish(name)
+		for _, r := range s.active {
+			switch {
+			case r.Machine != name || r.Keyboard:
+			case slices.Contains(hello.Held, r.ID):
+				c.hold(r, r.phase)
+			default:
+				r.lose(mayReturn, "the runner on %s restarted during the run; it was not run again", name)
+			}
+		}
+		s.dispatch()
+		return nil
+	})
+}
+
+// Leave is called when the session has ended.
+func (c *connection) Leave() {
+	c.s.Loop.Run(func() {
+		c.release()
+		c.s.dispatch()
+	})
+}
+
+// dropRunner cuts the connection over which machine takes work, if there is one.
+func (f *fleet) dropRunner(machine string) {
+	if c := f.runners[machine]; c != nil {
+		c.Close()
+		c.release()
+	}
+}
+
+// release takes everything from c. Offers go back to the queue, and started runs wait for their machine.
+func (c *connection) release() {
+	s, name := c.s, c.Machine
+	c.slots = 0
+	for _, r := range c.runs {
+		if r.phase != offered {
+			r.enter(r.phase, nil)
+			r.clock.aloneSince = c.LastHeard()
+			r.clock.arm()
+			continue
+		}
+		r.cutOffers++
+		tooOften := refusal.OffersCut.With(refusal.Fields{"machine": name, "times": strconv.Itoa(maxCutOffers)})
+		if r.cutOffers < maxCutOffers || r.refuse(tooOften) != nil {
+			r.enter(waiting, nil)
+		}
+	}
+	if s.fleet.runners[name] != c {
+		return
+	}
+	delete(s.fleet.runners, name)
+	s.Control.LogFor(name, "%s disconnected", name)
+	alone := s.queue[name]
+	if job.MayRunOn("", name) && !s.fleet.anyoneFor(&job.Run{}) {
+		alone = slices.Concat(alone, s.queue[""])
+	}
+	for _, r := range alone {
+		if !barred(s.Machines.Get(name), &r.Run) {
+			r.clock.aloneSince = time.Now()
+		}
+		r.publish()
+		r.clock.arm()
+	}
+}
+
+// withdraw takes back the offers that match. Nothing of them has executed, so any machine may have them.
+func (c *connection) withdraw(match func(*run) bool) {
+	for _, r := range c.runs {
+		if r.phase == offered && match(r) {
+			r.tellToStop()
+			r.enter(waiting, nil)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package scheduler
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
+)
+
+// A queue holds the runs that are waiting. It has a line for each value of job.Run.On,
+// oldest first, so that no machine searches another's runs.
+type queue map[string][]*run
+
+func (q queue) length() (n int) {
+	for _, line := range q {
+		n += len(line)
+	}
+	return n
+}
+
+// insert puts r in its line, behind all that were submitted no later.
+func (q queue) insert(r *run) {
+	line := q[r.On]
+	i := sort.Search(len(line), func(i int) bool { return line[i].Submitted.After(r.Submitted) })
+	q[r.On] = slices.Insert(line, i, r)
+}
+
+// remove takes r out of its line, where it must be.
+func (q queue) remove(r *run) {
+	line := q[r.On]
+	i := slices.Index(line, r)
+	switch {
+	case len(line) == 1:
+		delete(q, r.On)
+	case i == 0: // This is the usual case, and must not move the rest of a long line.
+		line[0], q[r.On] = nil, line[1:]
+	default:
+		q[r.On] = slices.Delete(line, i, i+1)
+	}
+}
+
+// publish brings the notes of the runs that may be waiting for machine up to date.
+func (q queue) publish(machine string) {
+	for _, r := range slices.Concat(q[machine], q[""]) {
+		r.publish()
+	}
+}
+
+// dispatch begins the resets that are due, and offers each machine that has room the oldest runs that it may take.
+func (s *Scheduler) dispatch() {
+	s.Machines.ApplyPolicies()
+	s.Loop.Notify()
+	for _, c := range s.fleet.runners {
+		for len(s.queue) > 0 && len(c.runs) < c.slots {
+			r := c.nextRun()
+			if r == nil {
+				break
+			}
+			c.hold(r, offered)
+			r.clock.beginStep()
+			w, open := s.workspaces.find(r.Workspace)
+			c.Send(wire.New(wire.OpOffer, r.ID, wire.Offer{NewWorkspace: open && w.Runs == 0}))
+		}
+	}
+	s.local.startIfNeeded()
+}
+
+// refresh works out every run's deadline and note again, after a machine has changed.
+func (s *Scheduler) refresh() {
+	s.Loop.Notify()
+	for _, r := range s.runs {
+		if r.State == job.Queued && s.fleet.anyoneFor(&r.Run) {
+			r.clock.aloneSince = time.Now()
+		}
+		r.publish()
+		r.clock.arm()
+	}
+}
+
+// nextRun returns the oldest waiting run that c may be offered, if any.
+func (c *connection) nextRun() (oldest *run) {
+	s, m := c.s, c.s.Machines.Get(c.Machine)
+	if !m.Takes(m.Holder()) {
+		return nil
+	}
+	takeoverAhead := false // An unconfined job that is on offer may start at any moment.
+	for _, other := range c.runs {
+		if m.RunsAlone(&other.Run) {
+			return nil
+		}
+		takeoverAhead = takeoverAhead || other.Unconfined && other.phase == offered
+	}
+	lines := [][]*run{s.queue[c.Machine]}
+	if job.MayRunOn("", c.Machine) && m.Takes(job.Workspace{}) && !m.Distrusted(job.Workspace{}) {
+		lines = append(lines, s.queue[""])
+	}
+	var blocked job.Workspace // When a run is passed over, the later runs of its workspace keep their turn.
+	mayOffer := func(r *run) bool {
+		workspaceBusy := r.Workspace.IsSet() && (r.Workspace == blocked || anyIn(s.active, r.Workspace))
+		if workspaceBusy || barred(m, &r.Run) || takeoverAhead && !namesMachine(&r.Run) {
+			blocked = r.Workspace
+			return false
+		}
+		fitsBeside := len(c.runs) == 0 || !m.RunsAlone(&r.Run)
+		leftToOthers := slices.Contains(r.declined, c.Machine) && s.fleet.anyUntried(r)
+		return m.Takes(r.Workspace) && fitsBeside && !leftToOthers
+	}
+	for _, line := range lines {
+		i := slices.IndexFunc(line, mayOffer)
+		if i >= 0 && (oldest == nil || line[i].Submitted.Before(oldest.Submitted)) {
+			oldest = line[i]
+		}
+	}
+	return oldest
+}

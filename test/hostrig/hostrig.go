@@ -1,0 +1,238 @@
+// Package hostrig runs a host inside a test, with machines that the test speaks for.
+package hostrig
+
+import (
+	"context"
+	"database/sql"
+	"net"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"playpen/internal/host"
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
+	"playpen/signing"
+	"playpen/storage"
+	"playpen/storage/bucket"
+	"playpen/storage/share"
+)
+
+// EmptyReport is the report of a job that succeeded and wrote nothing.
+var EmptyReport = wire.Report{Outcome: job.Exited(0, ""), Logs: job.Logs{storage.RefOf(nil), storage.RefOf(nil)}}
+
+// Check ends the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A Host has the machines one and two.
+type Host struct {
+	*host.Host
+	Options host.Options
+	// Jobs is the operator's key, which is not the one for receipts.
+	Jobs *signing.Signer
+}
+
+func newSigner(t testing.TB) *signing.Signer {
+	pem, err := signing.GenerateKey()
+	Check(t, err)
+	signer, err := signing.NewSigner(pem)
+	Check(t, err)
+	return signer
+}
+
+// New starts a host, with the changes made to its options.
+func New(t testing.TB, changes ...func(*host.Options)) *Host {
+	dir := t.TempDir()
+	book, err := ledger.Open(filepath.Join(dir, "ledger"))
+	Check(t, err)
+	t.Cleanup(func() { book.Close() })
+	for _, name := range []string{"one", "two"} {
+		Check(t, book.AddMember(ledger.Member{Name: name, Key: []byte(name)}))
+	}
+	results, err := bucket.NewServer(bucket.Dir(dir))
+	Check(t, err)
+	h := &Host{Jobs: newSigner(t)}
+	h.Options = host.Options{
+		Ledger: book, Share: share.Share(dir), Bucket: results, Embedded: results, Spool: filepath.Join(dir, "spool"),
+		Trusted: h.Jobs.Public(), Receipts: newSigner(t),
+		LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
+		Logf: func(string, ...any) {}, Disconnect: func(string) {},
+		Drive: func(context.Context, ledger.Plan) (host.Fresh, error) { return host.Fresh{To: "golden"}, nil },
+	}
+	for _, change := range changes {
+		change(&h.Options)
+	}
+	h.Start(t)
+	return h
+}
+
+// Start starts the host. A test may call it again after Close.
+func (h *Host) Start(t testing.TB) {
+	var err error
+	h.Host, err = host.New(h.Options)
+	Check(t, err)
+	t.Cleanup(h.Host.Close)
+}
+
+// Queue submits a job for that machine, or for any, and returns its ID.
+func (h *Host) Queue(t testing.TB, on string) string {
+	return h.QueueAt(t, job.Place{Machine: on}, job.NoWait)
+}
+
+// QueueAt is like Queue, for any place and wait.
+func (h *Host) QueueAt(t testing.TB, place job.Place, wait time.Duration) string {
+	j := job.Job{ID: job.NewID(), Place: place, Program: job.Program{
+		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 60_000},
+	}}
+	bundle, _, err := h.Jobs.Sign(j)
+	Check(t, err)
+	Check(t, h.Submit(bundle, wait, 0, place.Picked))
+	return j.ID
+}
+
+// Record returns a run as the ledger has it.
+func (h *Host) Record(t testing.TB, id string) job.Run {
+	run, err := h.Ledger.Run(id)
+	Check(t, err)
+	return run
+}
+
+// Note returns what a new follower of a run is told.
+func (h *Host) Note(t testing.TB, id string) (last job.Update) {
+	_, err := h.Follow(t.Context(), id, job.Offsets{}, false, func(u job.Update) error {
+		last = u
+		return nil
+	})
+	Check(t, err)
+	return last
+}
+
+// AlterLedger executes SQL behind the host's back, once the host is at rest. The test must use synctest.
+func (h *Host) AlterLedger(t testing.TB, statement string) {
+	synctest.Wait()
+	db, err := sql.Open("sqlite", filepath.Join(string(h.Share), "ledger"))
+	Check(t, err)
+	defer db.Close()
+	_, err = db.Exec(statement)
+	Check(t, err)
+}
+
+// SetPlan puts plan in force.
+func (h *Host) SetPlan(t testing.TB, plan ledger.Plan) {
+	Check(t, h.Ledger.Save(plan))
+	Check(t, h.Prune())
+}
+
+// Accept has the owner accept a machine as it is, a second from now.
+func (h *Host) Accept(t testing.TB, machine string) {
+	time.Sleep(time.Second)
+	plans, err := h.Ledger.PlansFor(machine)
+	Check(t, err)
+	plan, err := h.Ledger.Accept(plans[0], time.Now())
+	Check(t, err)
+	h.SetPlan(t, plan)
+}
+
+// A Machine is the far end of a control channel.
+type Machine struct {
+	*wire.Conn
+	// Offers and Cancels have the IDs of runs.
+	Offers, Cancels chan string
+	replies         chan wire.Message
+}
+
+// Connect connects a runner with one slot, which still has the runs in held.
+func (h *Host) Connect(t testing.TB, machine string, held ...string) *Machine {
+	return h.ConnectWith(t, machine, wire.Hello{Slots: 1, Held: held})
+}
+
+// Permissive connects a runner that permits unconfined jobs. The test must use synctest.
+func (h *Host) Permissive(t testing.TB, machine string) *Machine {
+	c := h.ConnectWith(t, machine, wire.Hello{Slots: 4, Unconfined: true})
+	synctest.Wait()
+	return c
+}
+
+// ConnectWith connects a runner that says hello.
+func (h *Host) ConnectWith(t testing.TB, machine string, hello wire.Hello) *Machine {
+	near, far := net.Pipe()
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		h.Serve(machine, far)
+	}()
+	c := &Machine{
+		Conn: wire.NewConn(near), replies: make(chan wire.Message, 1),
+		Offers: make(chan string, 16), Cancels: make(chan string, 1),
+	}
+	t.Cleanup(func() {
+		c.Close()
+		<-served
+	})
+	go c.listen()
+	hello.Version = wire.Version
+	Check(t, c.Call(wire.New(wire.OpHello, "", hello)))
+	return c
+}
+
+func (c *Machine) listen() {
+	defer close(c.replies)
+	for m, err := c.Receive(); err == nil; m, err = c.Receive() {
+		switch m.Op {
+		case wire.OpReply:
+			c.replies <- m
+		case wire.OpOffer:
+			c.Offers <- m.Run
+		case wire.OpCancel:
+			select {
+			case c.Cancels <- m.Run:
+			default: // Most tests do not listen.
+			}
+		}
+	}
+}
+
+// Call sends m and returns the error in its answer.
+func (c *Machine) Call(m wire.Message) error { return c.Ask(m, nil) }
+
+// Ask is like Call, and reads the answer into reply.
+func (c *Machine) Ask(m wire.Message, reply any) error {
+	m.Seq = 1
+	if err := c.Send(m); err != nil {
+		return err
+	}
+	if answer, ok := <-c.replies; ok {
+		return answer.Decode(reply)
+	}
+	return net.ErrClosed
+}
+
+// Start takes the next offer, with the claim "mine".
+func (c *Machine) Start(t testing.TB) string {
+	id := <-c.Offers
+	Check(t, c.Call(wire.New(wire.OpStart, id, wire.Start{Claim: "mine"})))
+	return id
+}
+
+// Deliver ends a started run that has no output.
+func (c *Machine) Deliver(t testing.TB, id string) {
+	t.Helper()
+	Check(t, c.Call(wire.New(wire.OpReport, id, EmptyReport)))
+	Check(t, c.Call(wire.New(wire.OpFinish, id, nil)))
+}
+
+// WantNoOffer fails the test if an offer comes. The test must use synctest.
+func (c *Machine) WantNoOffer(t testing.TB) {
+	t.Helper()
+	synctest.Wait()
+	if len(c.Offers) > 0 {
+		t.Fatalf("it was offered %s", <-c.Offers)
+	}
+}
