@@ -74,7 +74,7 @@ func TestOnlyOneOfManyCreatesWins(t *testing.T) {
 	}
 }
 
-func TestBatchStoresOnlyCheckedContentAndMends(t *testing.T) {
+func TestBatchStoresOnlyCheckedContentAndRepairs(t *testing.T) {
 	blobs := Blobs(filepath.Join(t.TempDir(), "new", "blobs"))
 	batch, err := blobs.Begin()
 	check(t, err)

@@ -64,12 +64,12 @@ func (b *bench) script() {
 		}),
 		scripted("Bare `python3`", 0, ".", func() string { return b.do("python3", "script.py") }),
 	)
-	pids := 100 // Another limit each time, so that no spare sandbox fits.
+	pids := 100 // Another limit each time, so that no prebuilt sandbox fits.
 	cold := race(10*b.rounds, breath, scripted("", 0, "playpen-out/last", func() string {
 		pids++
 		return b.do("playpen", "run", "--pids", fmt.Sprint(pids), "script.py")
 	}))
-	b.note("With no spare sandbox that fits, the script takes %s.", show(cold[0]))
+	b.note("With no prebuilt sandbox that fits, the script takes %s.", show(cold[0]))
 }
 
 func (b *bench) delayed() {

@@ -35,7 +35,7 @@ func readToken(path string) (token, error) {
 		}
 		return token{}, fmt.Errorf("cannot read the token file: %w; %s", err, next)
 	}
-	data, _ = text.Mend(data)
+	data, _ = text.Normalize(data)
 	m := tokenForm.FindStringSubmatch(strings.Trim(string(data), " \t\r\n\"'"))
 	if m == nil {
 		return token{}, fmt.Errorf("%s does not hold one Proxmox API token; %s", path, next)

@@ -45,7 +45,7 @@ func (g Guest) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA file: %w; %s", err, next)
 		}
-		data, _ = text.Mend(data)
+		data, _ = text.Normalize(data)
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(data) {
 			return nil, fmt.Errorf("%s holds no PEM certificate; %s", g.CAFile, next)

@@ -31,7 +31,7 @@ func TestJobOnArm64(t *testing.T) {
 		"playpen/cmd/playpen", "playpen/cmd/serve", "playpen/cmd/runner")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH=arm64")
 	compiler := start(t, build)
-	compiler.patience = 15 * time.Minute
+	compiler.waitLimit = 15 * time.Minute
 	compiler.exits(0)
 	r.start("sh", "-ec", `cd root; chmod +x init; mkdir new opt
 		mv bin/serve bin/playpen-serve; mv bin/runner bin/playpen-runner
@@ -41,7 +41,7 @@ func TestJobOnArm64(t *testing.T) {
 	guest := r.start("qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72", "-m", "1024",
 		"-nographic", "-nic", "none", "-no-reboot", "-kernel", filepath.Join(debian, "vmlinuz"), "-initrd", "initrd",
 		"-append", "console=ttyAMA0 loglevel=1 panic=-1 cgroup_disable=memory")
-	guest.patience = 10 * time.Minute
+	guest.waitLimit = 10 * time.Minute
 	out := guest.exits(0).stdout.String()
 	for _, line := range []string{
 		"without overlayfs: .*sudo modprobe overlay",

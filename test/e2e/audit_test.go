@@ -86,9 +86,9 @@ func (r *round) audit() (states []string) {
 		return strings.Count(r.playpen("machines", "--json").line(), `"idle"`) == len(r.world.outposts)
 	})
 	since := time.Now()
-	within(r.t, 2*patience, "nothing is left behind", func() bool {
+	within(r.t, 2*waitLimit, "nothing is left behind", func() bool {
 		left := r.litter()
-		if len(left) > 0 && time.Since(since) > patience {
+		if len(left) > 0 && time.Since(since) > waitLimit {
 			r.t.Fatalf("left behind: %q", left)
 		}
 		return len(left) == 0

@@ -86,7 +86,7 @@ var cases = map[string]func(*testing.T, *rig){
 	"a script saved on Windows runs, and data is untouched": func(_ *testing.T, r *rig) {
 		data := r.write("data é.csv", "\uFEFFa\r\nb\r\n")
 		for _, script := range []string{"#!/bin/sh\r\ncat \"$1\"\r\n", "\uFEFF#!/bin/sh\ncat \"$1\"\n", "\uFEFF#!/usr/bin/env sh\r\nif true; then\r\ncat \"$1\"\r\nfi"} {
-			r.playpen("run", "--file", data, r.write("My Script.SH", script), data).exits(0).prints("\uFEFFa\r\nb\r\n").says("mended")
+			r.playpen("run", "--file", data, r.write("My Script.SH", script), data).exits(0).prints("\uFEFFa\r\nb\r\n").says("corrected")
 		}
 	},
 	"stdin is empty unless given": func(_ *testing.T, r *rig) {

@@ -36,7 +36,7 @@ func TestCgroupV2(t *testing.T) {
 		find . | cpio --quiet -o -H newc >../initrd`, bin, kernels[len(kernels)-1]).exits(0)
 	guest := r.start("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-nographic", "-nic", "none", "-no-reboot",
 		"-kernel", kernels[len(kernels)-1], "-initrd", "initrd", "-append", "console=ttyS0 loglevel=1 panic=-1")
-	guest.patience = 10 * time.Minute
+	guest.waitLimit = 10 * time.Minute
 	out := guest.exits(0).stdout.String()
 	for _, line := range want {
 		if !regexp.MustCompile(line).MatchString(out) {

@@ -23,12 +23,12 @@ var (
 // A fault strikes, and returns what ends it.
 type fault struct {
 	name   string
-	strike func(*round) (mend func())
+	strike func(*round) (repair func())
 	// costs lists the states, other than the job's own, in which it may leave a run.
 	costs string
 }
 
-// Of two faults at once the earlier here is mended first, as no program starts on a full disk.
+// Of two faults at once the earlier here is repaired first, as no program starts on a full disk.
 var faults = []fault{
 	{"host's disk fills", func(r *round) func() { return r.fill(string(r.home)) }, "unsent"},
 	{"machine's disk fills", func(r *round) func() { return r.fill(string(r.victim.home)) }, "refused out_of_disk failed truncated"},
@@ -106,7 +106,7 @@ func (r *round) upTo(most time.Duration) time.Duration {
 func (r *round) play(chosen []int) {
 	first := r.errands[0]
 	if stage := []string{"", "began", "ended"}[r.random.IntN(3)]; stage != "" {
-		for deadline := time.Now().Add(patience); r.world.witnessed(first.token+" "+stage) == 0 && !first.client.ended(); time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(waitLimit); r.world.witnessed(first.token+" "+stage) == 0 && !first.client.ended(); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				r.t.Fatalf("the job never %s", stage)
 			}
@@ -115,9 +115,9 @@ func (r *round) play(chosen []int) {
 	} else {
 		time.Sleep(r.upTo(300 * time.Millisecond >> r.random.IntN(3)))
 	}
-	mends := map[int]func(){}
+	repairs := map[int]func(){}
 	for _, i := range chosen {
-		mends[i] = faults[i].strike(r)
+		repairs[i] = faults[i].strike(r)
 		r.costs = append(r.costs, strings.Fields(faults[i].costs)...)
 		time.Sleep(r.upTo(700 * time.Millisecond))
 	}
@@ -125,8 +125,8 @@ func (r *round) play(chosen []int) {
 		r.costs = append(r.costs, "lost")
 		time.Sleep(time.Duration(r.random.IntN(2)) * 2500 * time.Millisecond)
 	}
-	for _, i := range slices.Sorted(maps.Keys(mends)) {
-		mends[i]()
+	for _, i := range slices.Sorted(maps.Keys(repairs)) {
+		repairs[i]()
 	}
 }
 

@@ -93,7 +93,7 @@ CDLL(None, use_errno=True).syscall(*map(c_long, (%d, %s))); print(errno.errorcod
 		})
 		t.Run("more processors", func(t *testing.T) {
 			r := r.in(t)
-			if got := decode[caged](r.sh("true", "--json").exits(0)).Limits; (got["memory"] == "kernel") != root || (got["pids"] == "kernel") != root || got["cpus"] != "none" {
+			if got := decode[limitsResult](r.sh("true", "--json").exits(0)).Limits; (got["memory"] == "kernel") != root || (got["pids"] == "kernel") != root || got["cpus"] != "none" {
 				t.Errorf("the limits were held as %v", got)
 			}
 			if root { // A busy machine can only make the share smaller.

@@ -13,8 +13,8 @@ import (
 	"playpen/internal/cli/home"
 )
 
-// buildPatience allows for installing Debian on a busy machine.
-const buildPatience = 15 * time.Minute
+// buildLimit allows for installing Debian on a busy machine.
+const buildLimit = 15 * time.Minute
 
 // debianCache is the folder through which all builds of a test run share their
 // packages. $PLAYPEN_TEST_CACHE keeps them from one run to the next.
@@ -49,7 +49,7 @@ func (r *rig) debian(stdin *os.File, args ...string) *process {
 		cmd.Stdin = stdin
 	}
 	p := start(r.t, cmd)
-	p.patience = buildPatience
+	p.waitLimit = buildLimit
 	return p
 }
 

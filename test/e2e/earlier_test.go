@@ -119,7 +119,7 @@ func TestEarlierRunnerIsUnderstood(t *testing.T) {
 	eachFixture(t, func(t *testing.T, f fixture) {
 		f.serve()
 		client := must(f.login("laptop", f.laptop.key()))(t)
-		defer time.AfterFunc(patience, func() { client.Close() }).Stop()
+		defer time.AfterFunc(waitLimit, func() { client.Close() }).Stop()
 		host := must(openSubsystem(client, "playpen-control"))(t)
 		var heard []frame
 		for _, was := range f.exchange {

@@ -71,7 +71,7 @@ func TestCutConnectionLosesNothing(t *testing.T) {
 	run := r.sh(held).shows("one\n")
 	link.cut()
 	m.letGo()
-	link.mend()
+	link.repair()
 	run.exits(0).prints("one\ntwo\n")
 	if got := r.read("playpen-out/last/result"); got != "done\n" {
 		t.Errorf("result holds %q", got)
@@ -115,7 +115,7 @@ func TestSilentMachineLosesTheRunAndWhatComesLateIsKept(t *testing.T) {
 	run.exits(125).prints("one\n").says("silent for 3s")
 	r.playpen("verify", "last").exits(0)
 	m.letGo()
-	link.mend()
+	link.repair()
 	eventually(t, "the outputs are attached", func() bool { return len(r.show("last").Outputs) == 1 })
 	if got := r.show("last"); got.State != "lost" || got.Stdout != "one\ntwo\n" {
 		t.Errorf("%+v", got)
@@ -132,7 +132,7 @@ func TestCancelReachesAMachineThatWasAway(t *testing.T) {
 	r.playpen("cancel", r.sh("echo never", "--detach").line()).exits(0).shows("is cancelled")
 	link.cut()
 	r.playpen("cancel", decode[[]report](r.playpen("runs", "--json"))[1].ID).fails().says("told to stop")
-	link.mend()
+	link.repair()
 	run.exits(130)
 	if got := r.show("last"); got.State != "cancelled" || got.Machine != "" {
 		t.Errorf("the queued run: %+v", got)
@@ -260,7 +260,7 @@ func TestLostRunStillTakesUpItsSlot(t *testing.T) {
 	link.cut()
 	run.exits(125)
 	next := r.sh("echo next")
-	link.mend()
+	link.repair()
 	next.says("queued behind other runs")
 	m.letGo()
 	next.exits(0)

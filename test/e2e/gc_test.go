@@ -195,7 +195,7 @@ func TestGCLeavesALostRunThatMayStillDeliver(t *testing.T) {
 	run := r.sh("echo started; sleep 600").shows("started")
 	link.cut()
 	run.exits(125)
-	link.mend()
+	link.repair()
 	eventually(t, "it is back", func() bool { return r.stateOf("laptop") == "busy" })
 	if got := r.gc("--older-than", "0"); got.Runs.Count != 0 {
 		t.Errorf("while its machine has it: %+v", got)

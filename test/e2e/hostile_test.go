@@ -60,7 +60,7 @@ func (p *puppet) call(op wire.Op, body, reply any) error {
 func (p *puppet) offered() *puppet {
 	select {
 	case p.run = <-p.offers:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.t.Fatal("no offer came")
 	}
 	return p

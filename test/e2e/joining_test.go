@@ -57,7 +57,7 @@ func (r *rig) bootPlain(download string) *laptop {
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=plain.img", "-drive", "if=virtio,format=raw,file=programs.tar")
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
 	l.process = start(r.t, cmd)
-	l.patience = buildPatience
+	l.waitLimit = buildLimit
 	r.t.Cleanup(func() {
 		if screen := l.stdout.String(); r.t.Failed() {
 			r.t.Logf("the last on the serial port:\n%s", screen[max(0, len(screen)-3000):])
@@ -134,7 +134,7 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 	l.answer("systemctl reboot", "Restarting system")
 	l.exits(0)
 	l = r.bootPlain(network.Listener.Addr().String())
-	within(t, bootPatience, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
+	within(t, bootLimit, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
 	runsAJob("laptop")
 	patient(r.sh("id -u", "--unconfined")).exits(0).prints("0\n")
 	t.Log("rebooted")
@@ -148,7 +148,7 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 	token := r.playpen("invite", "--token", "desk").line()
 	l.does(1, "ann playpen-runner join --install "+token, "with sudo")
 	l.does(0, "ann playpen-runner join "+token+` && SUDO_USER=ann "$B/playpen-runner" install && systemctl show -p User playpen-runner`, "User=1000")
-	within(t, bootPatience, "the desk is idle", func() bool { return r.stateOf("desk") == "idle" })
+	within(t, bootLimit, "the desk is idle", func() bool { return r.stateOf("desk") == "idle" })
 	runsAJob("desk")
 	t.Log("ran as a user")
 

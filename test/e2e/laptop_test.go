@@ -16,8 +16,8 @@ import (
 
 const (
 	// hostInGuest is the host's address on a guest's network, where nothing else can be reached.
-	hostInGuest  = "10.0.2.100"
-	bootPatience = 5 * time.Minute
+	hostInGuest = "10.0.2.100"
+	bootLimit   = 5 * time.Minute
 )
 
 // A laptop is a QEMU guest with a SATA disk, an Intel network card, and a person at its serial port.
@@ -47,7 +47,7 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 	cmd := r.command("qemu-system-x86_64", args...)
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
 	l.process = start(r.t, cmd)
-	l.patience = bootPatience
+	l.waitLimit = bootLimit
 	r.t.Cleanup(func() {
 		if screen := l.stdout.String(); r.t.Failed() {
 			r.t.Logf("the last on the serial port:\n%s", screen[max(0, len(screen)-3000):])
@@ -59,7 +59,7 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 // expect waits for text, and returns what came since the last call.
 func (l *laptop) expect(text string) (before string) {
 	l.t.Helper()
-	within(l.t, l.patience, "the laptop shows "+text, func() (found bool) {
+	within(l.t, l.waitLimit, "the laptop shows "+text, func() (found bool) {
 		before, _, found = strings.Cut(l.stdout.String()[l.read:], text)
 		return found
 	})
@@ -82,7 +82,7 @@ func (l *laptop) answer(line, prompt string, want ...string) {
 func (r *rig) runsAJob(firmware string) {
 	r.t.Helper()
 	l := r.bootLaptop(firmware, "")
-	within(r.t, bootPatience, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
+	within(r.t, bootLimit, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
 	r.sh(`python3 -c 'import pip; print(6 * 7)'; cat "/opt/my notes.txt"; echo done > result`, "--on", "laptop").exits(0).prints("42\nfrom the host\n")
 	if got := r.read("playpen-out/last/result"); got != "done\n" {
 		r.t.Fatalf("the job's output is %q", got)

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// caged is the JSON of a run, with the fields about its limits and network.
-type caged struct {
+// limitsResult is the JSON of a run, with the fields about its limits and network.
+type limitsResult struct {
 	report
 	Limits map[string]string
 	Denied []struct{ Target, Message string }
@@ -34,7 +34,7 @@ func runHogs(t *testing.T, r *rig) {
 	for name, hog := range hogs {
 		t.Run(name, func(t *testing.T) {
 			r := r.in(t)
-			got := decode[caged](r.sh(hog.script, hog.flag, hog.limit, "--json").exits(137))
+			got := decode[limitsResult](r.sh(hog.script, hog.flag, hog.limit, "--json").exits(137))
 			if limit := hog.flag[2:]; got.State != hog.state || !strings.Contains(got.Error, hog.says) || !strings.Contains(got.Error, hog.flag) || got.Limits[limit] != means[limit] {
 				t.Errorf("%+v, where doctor says %v", got, means)
 			}
@@ -74,7 +74,7 @@ func TestUnconfinedJobIsHeldOrRefused(t *testing.T) {
 	r, _ := served(t)
 	r.join("laptop").start("--allow-unconfined")
 	hog := hogs["a memory hog"]
-	if got := decode[caged](r.sh(hog.script, "--unconfined", hog.flag, hog.limit, "--json").exits(137)); got.State != hog.state || got.Limits["disk"] != "none" {
+	if got := decode[limitsResult](r.sh(hog.script, "--unconfined", hog.flag, hog.limit, "--json").exits(137)); got.State != hog.state || got.Limits["disk"] != "none" {
 		t.Errorf("%+v", got)
 	}
 	for flag, value := range map[string]string{"--disk": "1G", "--allow": "a.test", "--net": "none"} {

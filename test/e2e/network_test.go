@@ -120,7 +120,7 @@ func TestNetwork(t *testing.T) {
 			"the machine's public address":   {"--net internet", curl("own.test:8080"), "own.test:8080", "own.test:8080"},
 		} {
 			t.Run(name, func(t *testing.T) {
-				got := decode[caged](r.in(t).sh(row.script, append(strings.Fields(row.flags), "--json")...))
+				got := decode[limitsResult](r.in(t).sh(row.script, append(strings.Fields(row.flags), "--json")...))
 				if row.denied == "" {
 					if got.Stdout != "ok\n" || len(got.Denied) > 0 {
 						t.Errorf("%+v", got)

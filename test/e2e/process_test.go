@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// patience only ends a test that hangs. No test asserts on how long something took.
-const patience = 3 * time.Minute
+// waitLimit only ends a test that hangs. No test asserts on how long something took.
+const waitLimit = 3 * time.Minute
 
 // A process is a program that a test started. It is stopped when the test ends.
 type process struct {
@@ -23,8 +23,8 @@ type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr output
 	done           chan struct{}
-	// patience may be raised for slow work.
-	patience time.Duration
+	// waitLimit may be raised for slow work.
+	waitLimit time.Duration
 }
 
 type output struct {
@@ -46,7 +46,7 @@ func (o *output) String() string {
 
 func start(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	p := &process{t: t, cmd: cmd, done: make(chan struct{}), patience: patience}
+	p := &process{t: t, cmd: cmd, done: make(chan struct{}), waitLimit: waitLimit}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
 	}
@@ -99,7 +99,7 @@ func (p *process) wait() int {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(p.patience):
+	case <-time.After(p.waitLimit):
 		p.t.Fatalf("%s did not end", p)
 	}
 	return p.cmd.ProcessState.ExitCode()
@@ -154,7 +154,7 @@ func (p *process) shows(text string) *process {
 
 func (p *process) await(o *output, text string) {
 	p.t.Helper()
-	within(p.t, p.patience, p.String()+" writes "+text, func() bool {
+	within(p.t, p.waitLimit, p.String()+" writes "+text, func() bool {
 		select {
 		case <-p.done:
 			if !strings.Contains(o.String(), text) {
@@ -168,7 +168,7 @@ func (p *process) await(o *output, text string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	within(t, patience, what, holds)
+	within(t, waitLimit, what, holds)
 }
 
 func within(t *testing.T, limit time.Duration, what string, holds func() bool) {

@@ -48,7 +48,7 @@ func TestABuiltImageWorksInsideTheProxmoxGuidesFence(t *testing.T) {
 		"-object", "filter-dump,id=dump,netdev=lan,file=lan.pcap",
 		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file=sandbox.raw",
 		"-device", "virtio-scsi-pci", "-device", "scsi-hd,drive=disk")
-	within(t, buildPatience, "the guest is idle", func() bool { return r.stateOf("sandbox") == "idle" })
+	within(t, buildLimit, "the guest is idle", func() bool { return r.stateOf("sandbox") == "idle" })
 	r.sh(outputScript, "--on", "sandbox").exits(0)
 	r.opens("last")
 	vm.kill()

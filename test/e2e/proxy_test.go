@@ -68,7 +68,7 @@ func (p *proxy) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// cut ends all connections, and lets no new one through until mend.
+// cut ends all connections, and lets no new one through until repair.
 func (p *proxy) cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -78,7 +78,7 @@ func (p *proxy) cut() {
 	}
 }
 
-func (p *proxy) mend() {
+func (p *proxy) repair() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.blocked = false

@@ -19,7 +19,7 @@ func (r *rig) online(program string, args ...string) *process {
 		cmd.Env = append(cmd.Env, "HOME="+r.dir, "PATH=/usr/bin:/bin")
 	}
 	p := start(r.t, cmd)
-	p.patience = 10 * time.Minute
+	p.waitLimit = 10 * time.Minute
 	return p
 }
 
@@ -28,7 +28,7 @@ func (r *rig) plots(flags ...string) {
 	r.t.Helper()
 	script := r.write("plot.py", "import pandas\nsales = pandas.read_csv('sales.csv')\nprint(sales.n.sum())\nsales.plot(x='month').figure.savefig('plot.png')\n")
 	run := r.playpen(append(append([]string{"run", "--file", r.write("sales.csv", "month,n\n1,3\n2,4\n")}, flags...), script)...)
-	run.patience = 10 * time.Minute
+	run.waitLimit = 10 * time.Minute
 	run.exits(0).prints("7\n")
 	if image := must(png.Decode(strings.NewReader(r.read("playpen-out/last/plot.png"))))(r.t); image.Bounds().Dx() != 640 {
 		r.t.Errorf("the plot is %v", image.Bounds())

@@ -204,7 +204,7 @@ func TestEndlessBundleIsNotRead(t *testing.T) {
 }
 
 // No version number is kept that a share could raise, so its owner can always publish over what it served.
-func TestRolledBackNameShowsAndIsMended(t *testing.T) {
+func TestRolledBackNameShowsAndIsRepaired(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
 	m := r.join("laptop")

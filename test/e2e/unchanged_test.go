@@ -54,7 +54,7 @@ func TestOnlyWhatChangedIsSent(t *testing.T) {
 	check(t, os.Remove(blob(201)))
 	run()
 	if r.read(blob(200)) != content[200] || r.read(blob(201)) != content[201] {
-		t.Error("the share was not mended")
+		t.Error("the share was not repaired")
 	}
 	for _, damaged := range []string{"", "playpen-digests 1\nnonsense", "playpen-digests 2\n"} {
 		for _, e := range must(os.ReadDir(r.home.Digests()))(t) {

@@ -31,7 +31,7 @@ func (r *rig) qemus() (n int) {
 }
 
 func patient(p *process) *process {
-	p.patience = bootPatience
+	p.waitLimit = bootLimit
 	return p
 }
 
@@ -145,7 +145,7 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 			return conn != nil
 		})
 		t.Cleanup(func() { conn.Close() })
-		check(t, conn.SetDeadline(time.Now().Add(2*bootPatience)))
+		check(t, conn.SetDeadline(time.Now().Add(2*bootLimit)))
 		return conn
 	}
 	port, monitor := dial("port"), dial("monitor")

@@ -117,7 +117,7 @@ func (h *Host) Note(t testing.TB, id string) (last job.Update) {
 // AlterLedger executes SQL behind the host's back, once the host is at rest. The test must use synctest.
 func (h *Host) AlterLedger(t testing.TB, statement string) {
 	synctest.Wait()
-	db, err := sql.Open("sqlite", filepath.Join(string(h.Share), "ledger"))
+	db, err := sql.Open("sqlite", filepath.Join(string(h.Share), "ledger")+"?_pragma=busy_timeout(60000)")
 	Check(t, err)
 	defer db.Close()
 	_, err = db.Exec(statement)

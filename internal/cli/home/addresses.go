@@ -12,21 +12,21 @@ import (
 	"time"
 )
 
-// maxSpares bounds the addresses that are added, as a machine waits for each in turn.
-const maxSpares = 3
+// maxFallbacks bounds the addresses that are added, as a machine waits for each in turn.
+const maxFallbacks = 3
 
-// WithSpares adds the ways to this computer that may still work when its addresses
+// WithFallbacks adds the ways to this computer that may still work when its addresses
 // have changed: its other addresses on private networks, and its .local name. A host
 // that listens on one address has none, and neither has one that is known only by loopback.
-func (c HostConfig) WithSpares() HostConfig {
+func (c HostConfig) WithFallbacks() HostConfig {
 	ip, _ := netip.ParseAddr(c.Listen)
 	if !ip.IsUnspecified() || !slices.ContainsFunc(c.Addresses, func(a string) bool { return !isLoopback(a) }) {
 		return c
 	}
 	c.Addresses = slices.Clone(c.Addresses)
-	for _, spare := range append(privateAddresses(), localName(hostname())) {
-		if isHost(spare) && !slices.ContainsFunc(c.Addresses, func(a string) bool { return strings.EqualFold(a, spare) }) {
-			c.Addresses = append(c.Addresses, spare)
+	for _, fallback := range append(privateAddresses(), localName(hostname())) {
+		if isHost(fallback) && !slices.ContainsFunc(c.Addresses, func(a string) bool { return strings.EqualFold(a, fallback) }) {
+			c.Addresses = append(c.Addresses, fallback)
 		}
 	}
 	return c
@@ -52,7 +52,7 @@ func privateAddresses() (found []string) {
 			}
 		}
 	}
-	return found[:min(len(found), maxSpares)]
+	return found[:min(len(found), maxFallbacks)]
 }
 
 func hostname() string {

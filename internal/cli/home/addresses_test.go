@@ -6,9 +6,9 @@ import (
 )
 
 // This also keeps the machines of other tests from asking the network for this computer.
-func TestAHostOnOneAddressHasNoSpares(t *testing.T) {
+func TestAHostOnOneAddressHasNoFallbacks(t *testing.T) {
 	for listen, address := range map[string]string{"127.0.0.1": "desk", "192.0.2.1": "desk", "0.0.0.0": "localhost"} {
-		if got := (HostConfig{Addresses: []string{address}, Listen: listen}).WithSpares().
+		if got := (HostConfig{Addresses: []string{address}, Listen: listen}).WithFallbacks().
 			Addresses; !slices.Equal(got, []string{address}) {
 			t.Errorf("on %s: %q", listen, got)
 		}

@@ -79,7 +79,7 @@ func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err erro
 	} else if err != nil {
 		return key, err
 	}
-	data, _ = text.Mend(data)
+	data, _ = text.Normalize(data)
 	if key, err = parse(data); errors.As(err, new(passwordError)) {
 		return key, err
 	} else if err != nil {

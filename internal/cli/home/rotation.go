@@ -113,7 +113,7 @@ func (r *Rotation) openNew(file string, resumed bool) (err error) {
 		if r.pem, err = storage.ReadFile(file, maxKeySize); err != nil {
 			return fmt.Errorf("%w; name a private key, such as cosign.key", err)
 		}
-		r.pem, _ = text.Mend(r.pem)
+		r.pem, _ = text.Normalize(r.pem)
 	}
 	if resumed {
 		file = r.host.privateKeyFile(nextKey)

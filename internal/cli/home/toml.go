@@ -19,7 +19,7 @@ const configVersion = 1
 
 func readSettings(path string) ([]byte, error) {
 	data, err := storage.ReadFile(path, 1<<20)
-	data, _ = text.Mend(data)
+	data, _ = text.Normalize(data)
 	return data, err
 }
 

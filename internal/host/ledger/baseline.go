@@ -40,15 +40,19 @@ func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	if !plan.Baseline.IsZero() {
 		return plan, nil
 	}
-	wear, err := l.Wear()
-	plan.Baseline = wear[plan.Machine].Under(plan).BeforeTakeover(now)
+	histories, err := l.Histories()
+	plan.Baseline = now
+	// What an unconfined job did is a part of the golden state only once the owner has accepted it.
+	if takenOver := histories[plan.Machine].Under(plan).TakenOver; !takenOver.IsZero() && !now.Before(takenOver) {
+		plan.Baseline = takenOver.Add(-time.Nanosecond)
+	}
 	return plan, err
 }
 
 // findDirtyCause completes a record from an earlier release, which noted that a machine is dirty but not why.
 // That counts as a takeover, unless the runs since the last reset show a lost run to be the only cause.
 // A migration would not do, since that release's server may still be running when a newer command opens the ledger.
-func (l *Ledger) findDirtyCause(w Wear) (Wear, error) {
+func (l *Ledger) findDirtyCause(w History) (History, error) {
 	causes, err := all(l, scanJSON[job.Run], `
 		SELECT record FROM runs WHERE record ->> 'machine' = ?
 		AND (record ->> 'unconfined' OR record ->> 'state' = 'lost') ORDER BY seq`, w.Machine)

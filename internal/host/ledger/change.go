@@ -9,7 +9,7 @@ import (
 // A Change is what a command wants written to the ledger. Any of its fields may be set, and they take effect in this
 // order. Applying it twice does no harm, so a command that got no answer from the server can send it again.
 type Change struct {
-	// Retire forgets machines: their keys, invitations, plans and wear.
+	// Retire forgets machines: their keys, invitations, plans and histories.
 	Retire []string `json:"retire,omitempty"`
 	// Revoke forgets only the keys and invitations of these names.
 	Revoke []string `json:"revoke,omitempty"`

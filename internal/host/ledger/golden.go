@@ -31,7 +31,6 @@ func (l *Ledger) IsBuilt(index storage.Digest) (bool, error) {
 const keptStarts = 100
 
 // forget removes the runs that have ended, but keeps when the latest of each machine began.
-// Runs from a machine's own keyboard are left out of that, since its runner does not remember them.
 func forget(tx *transaction, ids []string) {
 	if len(ids) == 0 {
 		return
@@ -39,8 +38,7 @@ func forget(tx *transaction, ids []string) {
 	for _, id := range ids {
 		tx.exec(`
 			INSERT OR REPLACE INTO forgotten_runs SELECT id, record ->> 'machine', record ->> 'started' FROM runs
-			WHERE id = ? AND final AND record ->> 'started' IS NOT NULL AND record ->> 'machine' IS NOT NULL
-			AND record ->> 'keyboard' IS NULL`, id)
+			WHERE id = ? AND final AND record ->> 'started' IS NOT NULL AND record ->> 'machine' IS NOT NULL`, id)
 		const remove = "DELETE FROM runs WHERE id = ? AND final RETURNING coalesce(record ->> 'machine', ''), stored"
 		var machine string
 		var stored int64

@@ -34,16 +34,16 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 		{Machine: "clean", Unconfined: true},
 	} {
 		run.ID, run.Started = job.NewID(), began
-		wear := Wear{Machine: run.Machine, Dirty: run.Machine != "clean", ResetAt: run.Reset.At}
-		err = errors.Join(err, l.Add(run, []byte("bundle"), wear))
+		histories := History{Machine: run.Machine, Dirty: run.Machine != "clean", ResetAt: run.Reset.At}
+		err = errors.Join(err, l.Add(run, []byte("bundle"), histories))
 	}
-	err = errors.Join(err, l.Save(Wear{Machine: "its runs are forgotten", Dirty: true}))
-	wear, readErr := openAt(t, path).Wear()
-	if err := errors.Join(err, readErr); err != nil || len(wear) != 6 {
-		t.Fatal(wear, err)
+	err = errors.Join(err, l.Save(History{Machine: "its runs are forgotten", Dirty: true}))
+	histories, readErr := openAt(t, path).Histories()
+	if err := errors.Join(err, readErr); err != nil || len(histories) != 6 {
+		t.Fatal(histories, err)
 	}
 	want := map[string]time.Time{"unconfined": began, "both": began, "its runs are forgotten": time.Unix(0, 0)}
-	for name, w := range wear {
+	for name, w := range histories {
 		if !w.TakenOver.Equal(want[name]) {
 			t.Errorf("%s: taken over at %v", name, w.TakenOver)
 		}
@@ -53,7 +53,7 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 func TestOnlyTheLatestForgottenRunsKeepTheirStart(t *testing.T) {
 	l, began := openAt(t, filepath.Join(t.TempDir(), "ledger")), time.Now()
 	runs := []job.Run{{Machine: "other"}}
-	for range keptStarts + 1 {
+	for range keptStarts {
 		runs = append(runs, job.Run{Machine: "busy"})
 	}
 	runs = append(runs, job.Run{Machine: "busy", Keyboard: true})

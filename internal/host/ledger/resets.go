@@ -77,7 +77,7 @@ func (l *Ledger) PlansFor(name string) (plans []Plan, _ error) {
 	return []Plan{DefaultPlan(member.Name)}, nil
 }
 
-// A Retirement is a Record that forgets a machine: its keys, its plan and its wear.
+// A Retirement is a Record that forgets a machine: its keys, its plan and its history.
 type Retirement string
 
 func (r Retirement) save(tx *transaction) {
@@ -86,8 +86,8 @@ func (r Retirement) save(tx *transaction) {
 	tx.exec("DELETE FROM wear WHERE name = ?", string(r))
 }
 
-// Wear is what a machine has been through since its last reset. Only the host writes it.
-type Wear struct {
+// History is what a machine has been through since its last reset. Only the host writes it.
+type History struct {
 	Machine string `json:"machine"`
 	Runs    int    `json:"runs"`
 	// Dirty says that one of them was unconfined or lost.
@@ -112,8 +112,8 @@ type Wear struct {
 	ResetAt time.Time `json:"reset_at,omitzero"`
 }
 
-// Under returns the wear without what the machine's owner has since accepted in plan.
-func (w Wear) Under(plan Plan) Wear {
+// Under returns the history without what the machine's owner has since accepted in plan.
+func (w History) Under(plan Plan) History {
 	if plan.Accepted.After(w.Dirtied) {
 		w.Dirty, w.TakenOver = false, time.Time{}
 	}
@@ -124,28 +124,19 @@ func (w Wear) Under(plan Plan) Wear {
 	return w
 }
 
-// BeforeTakeover limits a guess at when a golden state was made. What an unconfined job
-// did counts as a part of that state only once the owner has accepted it.
-func (w Wear) BeforeTakeover(guess time.Time) time.Time {
-	if w.TakenOver.IsZero() || guess.Before(w.TakenOver) {
-		return guess
-	}
-	return w.TakenOver.Add(-time.Nanosecond)
-}
+func (w History) save(tx *transaction) { tx.put("wear", w.Machine, w) }
 
-func (w Wear) save(tx *transaction) { tx.put("wear", w.Machine, w) }
-
-// Wear returns the wear of every machine that has any.
-func (l *Ledger) Wear() (map[string]Wear, error) {
-	records, err := all(l, scanJSON[Wear], "SELECT record FROM wear")
-	wear := map[string]Wear{}
+// Histories returns the history of every machine that has any.
+func (l *Ledger) Histories() (map[string]History, error) {
+	records, err := all(l, scanJSON[History], "SELECT record FROM wear")
+	histories := map[string]History{}
 	for _, w := range records {
 		if w.Dirty && w.Dirtied.IsZero() {
 			if w, err = l.findDirtyCause(w); err != nil {
 				return nil, err
 			}
 		}
-		wear[w.Machine] = w
+		histories[w.Machine] = w
 	}
-	return wear, err
+	return histories, err
 }

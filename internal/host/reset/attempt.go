@@ -148,10 +148,9 @@ func (a *attempt) awaitRunner(ctx context.Context, fresh Fresh) error {
 	var lastRun string
 	var connected bool
 	var plan ledger.Plan
-	var history ledger.Wear
 	err := ms.Loop.Await(ctx, func() bool {
 		lastRun, connected = ms.work.Runner(a.plan.Machine)
-		plan, history = m.plan, m.history // The baseline may have moved since the attempt began.
+		plan = m.plan // The baseline may have moved since the attempt began.
 		vmGone := fresh.Stop != nil && m.stopVM == nil
 		return connected || vmGone
 	})
@@ -161,14 +160,14 @@ func (a *attempt) awaitRunner(ctx context.Context, fresh Fresh) error {
 	if !connected {
 		return errors.New("its virtual machine stopped before its runner connected")
 	}
-	return ms.Golden.check(ctx, plan, history, lastRun)
+	return ms.Golden.check(ctx, plan, lastRun)
 }
 
 // end puts the machine back in service, or in quarantine.
 func (a *attempt) end(to string, failure error) {
 	ms, m, name := a.all, a.machine, a.plan.Machine
 	if failure == nil {
-		clean := ledger.Wear{Machine: name, Unconfined: m.history.Unconfined, ResetTo: to, ResetAt: time.Now().UTC()}
+		clean := ledger.History{Machine: name, Unconfined: m.history.Unconfined, ResetTo: to, ResetAt: time.Now().UTC()}
 		failure = m.save(noReset, clean)
 	}
 	if failure == nil {

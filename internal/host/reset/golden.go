@@ -26,15 +26,15 @@ type Golden struct {
 // check returns an error if the last run that a returning runner remembers began after
 // its golden state was made. This catches a mistake, such as the wrong VM or a restore that was
 // left out. A hostile runner would simply lie.
-func (g Golden) check(ctx context.Context, plan ledger.Plan, history ledger.Wear, lastRun string) error {
-	const unknown = "the host cannot tell whether it was reset (%w); mend that"
+func (g Golden) check(ctx context.Context, plan ledger.Plan, lastRun string) error {
+	const unknown = "the host cannot tell whether it was reset (%w); fix that"
 	started, err := g.Ledger.StartOf(lastRun)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf(unknown, err)
 	}
-	golden, err := g.newest(ctx, plan, history)
+	golden, err := g.newest(ctx, plan)
 	if err != nil {
 		return fmt.Errorf(unknown, err)
 	}
@@ -51,47 +51,18 @@ func (g Golden) check(ctx context.Context, plan ledger.Plan, history ledger.Wear
 
 // newest returns when the newest state that a reset may bring the machine to was
 // made. It is zero if no such state is known that could remember a run.
-func (g Golden) newest(ctx context.Context, plan ledger.Plan, history ledger.Wear) (time.Time, error) {
-	images, err := g.images(ctx)
-	if err != nil {
-		return time.Time{}, err
+func (g Golden) newest(ctx context.Context, plan ledger.Plan) (time.Time, error) {
+	newest := plan.Baseline
+	if plan.Driver == ledger.ManualDriver {
+		// Setting this driver up takes no snapshot, so only the owner's word counts.
+		newest = plan.Accepted
 	}
-	var own, generic time.Time
-	hasOwn := false
-	for _, image := range images {
-		switch {
-		case strings.EqualFold(image.machine, plan.Machine):
-			own, hasOwn = later(own, image.captured), true
-		case image.machine == "":
-			generic = later(generic, image.captured)
-		}
-	}
-	switch {
-	case plan.Driver != ledger.ManualDriver:
-		return later(own, plan.Baseline), nil
-	case hasOwn: // These are what its rescue stick restores, whenever it was set up.
-		return later(own, plan.Accepted), nil
-	default: // Its disk may have been captured and restored on the host.
-		return later(history.BeforeTakeover(generic), plan.Baseline), nil
-	}
-}
-
-// A goldenImage is one version of an image in the share.
-type goldenImage struct {
-	// machine is the one that it is for, if any.
-	machine string
-	// captured is zero for an image that was built.
-	captured time.Time
-}
-
-func (g Golden) images(ctx context.Context) ([]goldenImage, error) {
 	versions, err := g.Share.VersionsOf(share.Images)
 	if err != nil {
-		return nil, err
+		return newest, err
 	}
-	var images []goldenImage
 	for _, item := range versions {
-		image, err := g.describe(ctx, item)
+		machine, captured, err := g.describe(ctx, item)
 		if err != nil {
 			// It cannot be restored, and must not hold up the resets of other machines.
 			g.Logf("cannot read the image %s: %v", item.Pinned, err)
@@ -99,32 +70,32 @@ func (g Golden) images(ctx context.Context) ([]goldenImage, error) {
 		}
 		built, err := g.Ledger.IsBuilt(item.Index.Digest)
 		if err != nil {
-			return nil, err
+			return newest, err
 		}
-		if built {
-			image.captured = time.Time{}
+		if !built && strings.EqualFold(machine, plan.Machine) {
+			newest = later(newest, captured)
 		}
-		images = append(images, image)
 	}
-	return images, nil
+	return newest, nil
 }
 
-func (g Golden) describe(ctx context.Context, item share.Item) (goldenImage, error) {
+// describe returns the machine that an image is for, if any, and when it was made.
+func (g Golden) describe(ctx context.Context, item share.Item) (machine string, made time.Time, _ error) {
 	blobs := g.Share.Blobs()
 	bundle, err := storage.ReadAll(ctx, blobs, item.Bundle, signing.MaxBundleSize)
 	if err != nil {
-		return goldenImage{}, err
+		return "", time.Time{}, err
 	}
 	image, err := signing.Verify[provisioning.Image](bundle, g.Trusted)
 	if err != nil {
-		return goldenImage{}, err
+		return "", time.Time{}, err
 	}
 	// The index is written at the end of a capture. The bundle is written again when the key is rotated.
 	index, err := os.Stat(blobs.Path(item.Index.Digest))
 	if err != nil {
-		return goldenImage{}, err
+		return "", time.Time{}, err
 	}
-	return goldenImage{machine: image.Predicate().For, captured: index.ModTime()}, nil
+	return image.Predicate().For, index.ModTime(), nil
 }
 
 func later(a, b time.Time) time.Time {

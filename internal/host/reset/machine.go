@@ -34,7 +34,7 @@ type Machine struct {
 	plan ledger.Plan
 
 	// Only enter changes these three, and ends the attempt.
-	history ledger.Wear
+	history ledger.History
 	phase   Phase
 	stage   job.ResetStage
 	attempt *attempt
@@ -48,7 +48,7 @@ type Machine struct {
 }
 
 // enter makes every change of a machine's state.
-func (m *Machine) enter(stage job.ResetStage, history ledger.Wear) {
+func (m *Machine) enter(stage job.ResetStage, history ledger.History) {
 	if stage == noReset && m.attempt != nil {
 		m.all.work.Refresh() // The runs that were waiting for this reset start their own wait only now.
 		m.attempt.cancel()
@@ -72,7 +72,7 @@ func (m *Machine) enter(stage job.ResetStage, history ledger.Wear) {
 }
 
 // save records history in the ledger, and only then enters the stage.
-func (m *Machine) save(stage job.ResetStage, history ledger.Wear) error {
+func (m *Machine) save(stage job.ResetStage, history ledger.History) error {
 	err := m.all.Ledger.Save(history)
 	if err == nil {
 		m.enter(stage, history)
@@ -149,7 +149,7 @@ func (m *Machine) DrainDeadline(jobEnd time.Time) time.Time {
 }
 
 // AfterStart returns the machine's history once run has started on it.
-func (m *Machine) AfterStart(run job.Run) ledger.Wear {
+func (m *Machine) AfterStart(run job.Run) ledger.History {
 	h := m.history
 	if !m.UsedUp() && (run.Unconfined || m.plan.When == job.WhenEveryRun) {
 		h.Holder = run.Workspace
@@ -165,7 +165,7 @@ func (m *Machine) AfterStart(run job.Run) ledger.Wear {
 }
 
 // AfterLoss returns the machine's history once it has lost a run.
-func (m *Machine) AfterLoss() ledger.Wear {
+func (m *Machine) AfterLoss() ledger.History {
 	h := m.history
 	h.Dirty, h.Dirtied, h.Holder = true, m.nowSinceAccepted(), job.Workspace{}
 	return h

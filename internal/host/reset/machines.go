@@ -64,7 +64,7 @@ func (ms *Machines) Get(name string) *Machine {
 	if m := ms.byName[name]; m != nil {
 		return m
 	}
-	return &Machine{all: ms, plan: ledger.DefaultPlan(name), history: ledger.Wear{Machine: name}}
+	return &Machine{all: ms, plan: ledger.DefaultPlan(name), history: ledger.History{Machine: name}}
 }
 
 // Add is like Get, but keeps a new machine.
@@ -77,7 +77,7 @@ func (ms *Machines) Add(name string) *Machine {
 func (ms *Machines) All() iter.Seq2[string, *Machine] { return maps.All(ms.byName) }
 
 // Remember takes in a history that is in the ledger.
-func (ms *Machines) Remember(history ledger.Wear) {
+func (ms *Machines) Remember(history ledger.History) {
 	m := ms.Add(history.Machine)
 	m.enter(m.stage, history)
 }
@@ -86,7 +86,7 @@ func (ms *Machines) Remember(history ledger.Wear) {
 // and those of the host's own virtual machines that are not running as planned.
 func (ms *Machines) Load() error {
 	plans, planErr := ms.Ledger.Plans()
-	histories, historyErr := ms.Ledger.Wear()
+	histories, historyErr := ms.Ledger.Histories()
 	if err := errors.Join(planErr, historyErr); err != nil || ms.Disabled {
 		return err
 	}
@@ -97,7 +97,7 @@ func (ms *Machines) Load() error {
 	for name, m := range ms.byName {
 		// Revoking a machine deletes both of its records, and its name may since have been given to another.
 		_, hasHistory := histories[name]
-		hadPlan, lostHistory := !m.plan.Made.IsZero(), !hasHistory && m.history != ledger.Wear{Machine: name}
+		hadPlan, lostHistory := !m.plan.Made.IsZero(), !hasHistory && m.history != ledger.History{Machine: name}
 		if !planned[name] && (hadPlan || lostHistory) {
 			ms.forget(name, m)
 		}

@@ -117,7 +117,7 @@ func (c *connection) Join(hello wire.Hello) {
 		s.Machines.Add(name) // From now on it is among those that may be chosen.
 		s.fleet.dropRunner(name)
 		s.Control.LogFor(name, "%s connected", name)
-		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Tamed()
+		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Sanitized()
 		s.fleet.runners[name] = c
 		s.workspaces.announce(name)
 		s.local.joined(name)

@@ -156,7 +156,7 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 		switch record := record.(type) {
 		case ledger.Workspace:
 			s.workspaces.remember(record)
-		case ledger.Wear:
+		case ledger.History:
 			s.Machines.Remember(record)
 		}
 	}

@@ -63,7 +63,7 @@ func LoadIdentity(path string) (Identity, error) {
 	} else if err != nil {
 		return id, err
 	}
-	data, _ = text.Mend(data)
+	data, _ = text.Normalize(data)
 	if err = storage.DecodeVersioned(data, identityVersion, &id); err == nil && len(id.Seed) != ed25519.SeedSize {
 		err = errors.New("it holds no key")
 	}

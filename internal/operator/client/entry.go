@@ -80,8 +80,8 @@ func (g *gatherer) normalise(entry string) ([]byte, error) {
 	script := buf.Bytes()
 	if len(script) <= maxScriptSize {
 		var changes []string
-		if script, changes = text.Mend(script); len(changes) > 0 {
-			g.note("mended %s in the copy of %s that is signed", strings.Join(changes, " and "), f.from.name)
+		if script, changes = text.Normalize(script); len(changes) > 0 {
+			g.note("corrected %s in the copy of %s that is signed", strings.Join(changes, " and "), f.from.name)
 		}
 		f.from, f.Content.Size, f.stamp = inMemory(f.from.name, script), int64(len(script)), stamp{}
 	}

@@ -30,7 +30,7 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 		about, connected := s.Runners[m.Name]
 		switch {
 		case m.State == job.Quarantined:
-			d.add(faulty, check, "mend the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+
+			d.add(faulty, check, "fix the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+
 				"`", "in quarantine, as its reset failed: %s", m.Error)
 		case connected:
 			d.checkRunner(check, about)

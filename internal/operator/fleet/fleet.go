@@ -57,7 +57,7 @@ func AdmitReader(ctx context.Context, c *client.Client, name string, pubFile []b
 }
 
 func parseReaderKey(pubFile []byte) (ssh.PublicKey, error) {
-	pubFile, _ = text.Mend(pubFile)
+	pubFile, _ = text.Normalize(pubFile)
 	key, _, options, rest, err := ssh.ParseAuthorizedKey(pubFile)
 	_, _, _, _, secondErr := ssh.ParseAuthorizedKey(rest)
 	switch {

@@ -67,7 +67,7 @@ func CardOf(h home.Host) (card wire.Card, _ error) {
 	if err != nil {
 		return card, err
 	}
-	return wire.Card{Endpoints: config.WithSpares().Endpoints(), HostKey: hostKey.PublicKey(), Signer: signer}, nil
+	return wire.Card{Endpoints: config.WithFallbacks().Endpoints(), HostKey: hostKey.PublicKey(), Signer: signer}, nil
 }
 
 // InviteAndWait prints a line to paste on a machine, serves the runner that the line
@@ -84,7 +84,7 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, n
 	if err := l.CheckFree(name); err != nil {
 		return err
 	}
-	config = config.WithSpares()
+	config = config.WithFallbacks()
 	download, err := serveRunners(ctx, c, out, config)
 	if err != nil {
 		return err

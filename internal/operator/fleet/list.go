@@ -68,7 +68,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 	}
 	members, memberErr := membersOf(l, false)
 	stored, planErr := l.Plans()
-	wear, wearErr := l.Wear()
+	histories, historyErr := l.Histories()
 	plans, known := map[string]ledger.Plan{}, map[string]Member{}
 	for _, m := range members {
 		if m.Name != job.LocalMachine || status.Machines[m.Name] != "" {
@@ -80,7 +80,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 	}
 	for _, name := range slices.Sorted(maps.Keys(plans)) {
 		plan := plans[name]
-		w := wear[name].Under(plan)
+		w := histories[name].Under(plan)
 		m := Machine{
 			Member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
 			Runs: w.Runs, Dirty: w.Dirty, NamedOnly: !w.TakenOver.IsZero(), ResetTo: w.ResetTo, Error: w.Failure,
@@ -91,7 +91,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		}
 		machines = append(machines, m)
 	}
-	return machines, errors.Join(memberErr, planErr, wearErr)
+	return machines, errors.Join(memberErr, planErr, historyErr)
 }
 
 func membersOf(l *ledger.Ledger, readers bool) (members []Member, _ error) {

@@ -42,7 +42,7 @@ func wifiPassword(ctx context.Context, stdin io.Reader, prompt io.Writer, ssid s
 	}()
 	select {
 	case err := <-done:
-		data, _ = text.Mend(data)
+		data, _ = text.Normalize(data)
 		return strings.TrimSuffix(string(data), "\n"), err
 	case <-ctx.Done():
 		return "", ctx.Err()

@@ -47,7 +47,7 @@ func carryOut(ctx context.Context, c *client.Client, rotation home.Rotation) (*r
 		rotation.Finish,
 	} {
 		if err := step(); err != nil {
-			return nil, fmt.Errorf("%w; mend that, and run this again to finish the rotation", err)
+			return nil, fmt.Errorf("%w; fix that, and run this again to finish the rotation", err)
 		}
 	}
 	return r, nil

@@ -33,7 +33,7 @@ func (p Plans) Reset(ctx context.Context, name string, order job.ResetOrder, std
 	if err := all.Wait(); err != nil {
 		return "", err
 	}
-	usage, err := p.ledger.Wear()
+	usage, err := p.ledger.Histories()
 	return usage[plans[0].Machine].ResetTo, err
 }
 

@@ -13,27 +13,27 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Mend returns a text file as UTF-8 with no byte-order mark and LF line ends, and
+// Normalize returns a text file as UTF-8 with no byte-order mark and LF line ends, and
 // says what it changed. Data that is not text comes back as it was.
-func Mend(data []byte) (mended []byte, changes []string) {
-	mended, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(mended, 0) >= 0 {
+func Normalize(data []byte) (clean []byte, changes []string) {
+	clean, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
+	if err != nil || bytes.IndexByte(clean, 0) >= 0 {
 		return data, nil
 	}
 	if bytes.HasPrefix(data, []byte("\uFEFF")) {
 		changes = append(changes, "a byte-order mark")
-	} else if !bytes.Equal(mended, data) {
+	} else if !bytes.Equal(clean, data) {
 		changes = append(changes, "UTF-16 encoding")
 	}
 	switch {
-	case bytes.Contains(mended, []byte("\r\n")):
-		mended = bytes.ReplaceAll(mended, []byte("\r\n"), []byte("\n"))
+	case bytes.Contains(clean, []byte("\r\n")):
+		clean = bytes.ReplaceAll(clean, []byte("\r\n"), []byte("\n"))
 		changes = append(changes, "CRLF line ends")
-	case bytes.Contains(mended, []byte("\r")) && !bytes.Contains(mended, []byte("\n")):
-		mended = bytes.ReplaceAll(mended, []byte("\r"), []byte("\n"))
+	case bytes.Contains(clean, []byte("\r")) && !bytes.Contains(clean, []byte("\n")):
+		clean = bytes.ReplaceAll(clean, []byte("\r"), []byte("\n"))
 		changes = append(changes, "CR line ends")
 	}
-	return mended, changes
+	return clean, changes
 }
 
 // Active reports whether r does something on a terminal other than show itself.

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-func TestMend(t *testing.T) {
+func TestNormalize(t *testing.T) {
 	for in, want := range map[string]string{
 		"é\nb\n": "é\nb\n", "é\r\nb\n": "é\nb\n", "\uFEFFé\r\n": "é\n", "é\rb\r": "é\nb\n", "a\rb\n": "a\rb\n",
 		"\xff\xfe\xe9\x00\r\x00\n\x00": "é\n", "\xfe\xff\x00\xe9": "é", "binary\r\n\x00": "binary\r\n\x00",
 	} {
-		if got, changes := Mend([]byte(in)); string(got) != want || (len(changes) > 0) != (in != want) {
+		if got, changes := Normalize([]byte(in)); string(got) != want || (len(changes) > 0) != (in != want) {
 			t.Errorf("%q became %q, with %q", in, got, changes)
 		}
 	}

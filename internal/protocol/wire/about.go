@@ -15,8 +15,8 @@ type About struct {
 	Unconfined bool `json:"unconfined,omitempty"`
 }
 
-// Tamed returns what a machine said of itself as the host keeps it: short, and safe to print.
-func (h Hello) Tamed() About {
+// Sanitized returns what a machine said of itself as the host keeps it: short, and safe to print.
+func (h Hello) Sanitized() About {
 	a := h.About
 	a.Release, a.Platform, a.Unconfined = text.Clip(a.Release, 40), text.Clip(a.Platform, 40), h.Unconfined
 	for _, m := range []*job.Means{&a.Limits.Memory, &a.Limits.CPUs, &a.Limits.Pids, &a.Limits.Disk} {

@@ -8,8 +8,8 @@ import (
 )
 
 // fuzzDisk lets the fuzzer overwrite parts of the sample disk, one after the other, with
-// its input. Mend makes checksums good again, so that the fields behind them are read.
-func fuzzDisk(f *testing.F, raw []byte, mend func(), parts ...[]byte) {
+// its input. Repair makes checksums good again, so that the fields behind them are read.
+func fuzzDisk(f *testing.F, raw []byte, repair func(), parts ...[]byte) {
 	intact := bytes.Join(parts, nil)
 	f.Add(intact)
 	f.Add(bytes.Repeat([]byte{0xFF}, len(intact)))
@@ -21,7 +21,7 @@ func fuzzDisk(f *testing.F, raw []byte, mend func(), parts ...[]byte) {
 		for _, part := range parts {
 			input = input[copy(part, input):]
 		}
-		mend()
+		repair()
 		r, size := bytes.NewReader(raw), int64(len(raw))
 		table, err := ReadTable(r, size, 512)
 		var free []Span

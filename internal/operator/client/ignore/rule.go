@@ -80,7 +80,7 @@ func readLines(file string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell what to leave out: %w; check that it is a text file that you can read", err)
 	}
-	data, _ = text.Mend(data)
+	data, _ = text.Normalize(data)
 	return strings.Split(string(data), "\n"), nil
 }
 

@@ -61,8 +61,8 @@ func (a tarArchive) open(name string) (io.ReadCloser, int64, error) {
 // memberName gives one spelling to "a", "./a" and "/a".
 func memberName(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 
-// openTar lists the members of f. If f is compressed or a pipe, it is first copied to spare.
-func openTar(ctx context.Context, f, spare *os.File) (archive, error) {
+// openTar lists the members of f. If f is compressed or a pipe, it is first copied to scratch.
+func openTar(ctx context.Context, f, scratch *os.File) (archive, error) {
 	_, seekErr := f.Seek(0, io.SeekStart)
 	plain, compressed, err := decompress(f)
 	if err != nil {
@@ -70,10 +70,10 @@ func openTar(ctx context.Context, f, spare *os.File) (archive, error) {
 	}
 	defer plain.Close()
 	if compressed || seekErr != nil {
-		if err := copyAll(ctx, spare, io.LimitReader(plain, maxSpool)); err != nil {
+		if err := copyAll(ctx, scratch, io.LimitReader(plain, maxSpool)); err != nil {
 			return nil, err
 		}
-		f = spare
+		f = scratch
 	}
 	if _, err := f.Seek(0, io.SeekStart); err != nil {
 		return nil, err

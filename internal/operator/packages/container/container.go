@@ -61,8 +61,8 @@ func Import(ctx context.Context, f *os.File, choice Choice, blobs storage.Blobs)
 	return c, index.Entries(), batch.Commit()
 }
 
-// read lays the chosen image of f into root. It may use spare for a copy of f.
-func read(ctx context.Context, f, spare *os.File, choice Choice, root *root) (none job.Container, _ error) {
+// read lays the chosen image of f into root. It may use scratch for a copy of f.
+func read(ctx context.Context, f, scratch *os.File, choice Choice, root *root) (none job.Container, _ error) {
 	info, err := f.Stat()
 	if err != nil {
 		return none, err
@@ -75,7 +75,7 @@ func read(ctx context.Context, f, spare *os.File, choice Choice, root *root) (no
 		}
 		defer folder.Close()
 		a = folderArchive{folder}
-	} else if a, err = openTar(ctx, f, spare); err != nil {
+	} else if a, err = openTar(ctx, f, scratch); err != nil {
 		return none, err
 	}
 	images, err := listImages(a)

@@ -14,21 +14,21 @@ import (
 	"testing"
 )
 
-// spare waits until the machine's runner has built one, and returns its folder's name and its PID 1.
-func (m *machine) spare() (name string, pid int) {
+// prebuilt waits until the machine's runner has built one, and returns its folder's name and its PID 1.
+func (m *machine) prebuilt() (name string, pid int) {
 	t := m.rig.t
-	eventually(t, "the runner is idle, with a spare sandbox", func() bool {
+	eventually(t, "the runner is idle, with a prebuilt sandbox", func() bool {
 		jobs, _ := os.ReadDir(filepath.Join(string(m.home), "jobs"))
-		spares, _ := os.ReadDir(filepath.Join(string(m.home), "spare"))
+		entries, _ := os.ReadDir(filepath.Join(string(m.home), "spare"))
 		for _, dir := range must(filepath.Glob("/proc/[0-9]*"))(t) {
 			if status, _ := os.ReadFile(dir + "/status"); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", m.runner.cmd.Process.Pid)) {
 				pid = must(strconv.Atoi(filepath.Base(dir)))(t)
 			}
 		}
-		if len(spares) == 1 {
-			name = spares[0].Name()
+		if len(entries) == 1 {
+			name = entries[0].Name()
 		}
-		return len(jobs) == 0 && len(spares) == 1 && pid > 0
+		return len(jobs) == 0 && len(entries) == 1 && pid > 0
 	})
 	return name, pid
 }
@@ -41,7 +41,7 @@ find . ! -type l ! -writable; find . -type f -newer d0/0.txt; cat */*.txt | sort
 chmod -R 700 .; echo spoiled | tee d0/* "$HOME/x" /tmp/x /dev/shm/x >/dev/null 2>&1; exit 0
 `
 
-func TestSpareHoldsExactlyTheNextJobsFiles(t *testing.T) {
+func TestPrebuiltSandboxHoldsExactlyTheNextJobsFiles(t *testing.T) {
 	t.Parallel()
 	r, m := connected(t)
 	other := r.join("other")
@@ -72,12 +72,12 @@ func TestSpareHoldsExactlyTheNextJobsFiles(t *testing.T) {
 				check(t, os.Symlink("elsewhere", name))
 			}
 		}
-		spare, _ := m.spare()
+		prebuilt, _ := m.prebuilt()
 		got := decode[report](r.playpen("run", "--on", "laptop", "--json", "job").exits(0))
-		// A job with stdin never gets a spare.
+		// A job with stdin never gets a prebuilt sandbox.
 		want := decode[report](r.playpen("run", "--on", "other", "--stdin", "job/main.sh", "--json", "job").exits(0))
-		if !strings.Contains(got.Stderr, "/"+spare+"/work ") {
-			t.Fatalf("round %d did not run in the spare %s: %s", round, spare, got.Stderr)
+		if !strings.Contains(got.Stderr, "/"+prebuilt+"/work ") {
+			t.Fatalf("round %d did not run in the prebuilt sandbox %s: %s", round, prebuilt, got.Stderr)
 		}
 		if got.Stdout != want.Stdout || !slices.Equal(got.paths(), want.paths()) || strings.Count(got.Stdout, "\n") < 300 {
 			t.Fatalf("in round %d the job saw\n%s\nand not\n%s", round, got.Stdout, want.Stdout)
@@ -85,24 +85,24 @@ func TestSpareHoldsExactlyTheNextJobsFiles(t *testing.T) {
 	}
 }
 
-func TestSpareIsLeftWhenItWouldDiffer(t *testing.T) {
+func TestPrebuiltSandboxIsLeftWhenItWouldDiffer(t *testing.T) {
 	t.Parallel()
 	r, m := connected(t)
 	const where = "echo $A; grep ' /work ' /proc/self/mountinfo"
 	r.sh(where, "--env", "A=first").exits(0)
-	spare, _ := m.spare()
-	if got := r.sh(where).exits(0).stdout.String(); !strings.HasPrefix(got, "\n") || !strings.Contains(got, "/"+spare+"/") {
+	prebuilt, _ := m.prebuilt()
+	if got := r.sh(where).exits(0).stdout.String(); !strings.HasPrefix(got, "\n") || !strings.Contains(got, "/"+prebuilt+"/") {
 		t.Errorf("the second job printed %q", got)
 	}
 	leaves := func(why string, spoil func(name string, pid int), flags ...string) {
 		t.Helper()
 		r.sh("true").exits(0)
-		spare, pid := m.spare()
+		prebuilt, pid := m.prebuilt()
 		if spoil != nil {
-			spoil(spare, pid)
+			spoil(prebuilt, pid)
 		}
-		if got := r.sh(where, flags...).exits(0).stdout.String(); strings.Contains(got, "/"+spare+"/") {
-			t.Errorf("with %s the job ran in the spare", why)
+		if got := r.sh(where, flags...).exits(0).stdout.String(); strings.Contains(got, "/"+prebuilt+"/") {
+			t.Errorf("with %s the job ran in the prebuilt sandbox", why)
 		}
 	}
 	leaves("another limit", nil, "--pids", "50")
@@ -117,7 +117,7 @@ func TestSpareIsLeftWhenItWouldDiffer(t *testing.T) {
 		})
 	})
 	r.sh("true").exits(0)
-	m.spare()
+	m.prebuilt()
 	m.runner.stop()
 	if left := must(os.ReadDir(filepath.Join(string(m.home), "spare")))(t); len(left) > 0 {
 		t.Errorf("a stopped runner left %v", left)
