@@ -77,7 +77,7 @@ func TestDoctorNamesEveryFaultAtOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.init(`min_free = "1000TiB"`)
-	key := func(name string) string { return filepath.Join(r.home.Keys(), name) }
+	key := func(name string) string { return filepath.Join(string(r.home.Keys()), name) }
 	check(t, os.Chmod(key("signing.key"), 0o640))
 	check(t, os.Chmod(r.home.ConfigFile(), 0o666))
 	check(t, os.Remove(key("ssh.key")))
@@ -110,7 +110,7 @@ func TestDoctorJudgesAnOutsideBucket(t *testing.T) {
 	lax.ViaHost = true
 	r.useBucket(lax.Settings)
 	r.doctor(0).finds("ok", "grants", "upload to the host")
-	credentials := filepath.Join(r.home.Keys(), "bucket.credentials")
+	credentials := filepath.Join(string(r.home.Keys()), "bucket.credentials")
 	check(t, os.Chmod(credentials, 0o644))
 	r.doctor(1).finds("fault", "permissions", "bucket.credentials")
 	check(t, os.Remove(credentials))

@@ -91,7 +91,7 @@ func stillSays(t *testing.T, where string, was, is any) {
 // standIn listens under the host's SSH key, hands each subsystem that is asked for to serve, and returns its address.
 func (r *rig) standIn(serve func(subsystem string, stream io.ReadWriteCloser)) string {
 	config := &ssh.ServerConfig{PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) { return nil, nil }}
-	config.AddHostKey(must(r.home.SSHKey())(r.t))
+	config.AddHostKey(must(r.home.Keys().SSHKey())(r.t))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))(r.t)
 	r.t.Cleanup(func() { l.Close() })
 	session := func(asked ssh.NewChannel) {

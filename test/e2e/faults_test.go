@@ -320,7 +320,7 @@ func TestOutputsNeverLandInTheHostsFolder(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	r.sh("mkdir -p host/keys; echo x > host/keys/planted; echo x > fine", "--out", ".").exits(125).says("the host's own folder")
-	if _, err := os.Stat(filepath.Join(r.home.Keys(), "planted")); err == nil || r.read("fine") != "x\n" {
+	if _, err := os.Stat(filepath.Join(string(r.home.Keys()), "planted")); err == nil || r.read("fine") != "x\n" {
 		t.Error("it was planted")
 	}
 }

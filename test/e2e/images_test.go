@@ -67,7 +67,7 @@ func (r *rig) issue(name string, rescue bool) (*machine, uplink.Identity) {
 	c := client.New(r.home)
 	defer c.Close()
 	name = must(must(c.Ledger())(r.t).MachineName(name))(r.t)
-	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.SSHKey())(r.t).PublicKey(), must(r.home.PublicKey(home.SigningKey))(r.t))
+	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.Keys().SSHKey())(r.t).PublicKey(), must(r.home.Keys().PublicKey(home.SigningKey))(r.t))
 	check(r.t, err)
 	check(r.t, fleet.Enrol(r.t.Context(), c, name, key, rescue))
 	m := r.machine(name + " " + rand.Text())
@@ -133,7 +133,7 @@ func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 	} {
 		for name, key := range map[string]ssh.Signer{"laptop": laptop, "other": other, "reader": reader} {
 			client := must(ssh.Dial("tcp", r.address(), &ssh.ClientConfig{
-				User: "laptop", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(must(r.home.SSHKey())(t).PublicKey()),
+				User: "laptop", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(must(r.home.Keys().SSHKey())(t).PublicKey()),
 			}))(t)
 			_, err := must(sftp.NewClient(client))(t).Open("/images/" + path)
 			if key == owner && err != nil || key != owner && !errors.Is(err, fs.ErrNotExist) {

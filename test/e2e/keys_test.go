@@ -16,7 +16,7 @@ import (
 	"playpen/storage/share"
 )
 
-func (r *rig) keyFile(name string) string { return filepath.Join(r.home.Keys(), name) }
+func (r *rig) keyFile(name string) string { return filepath.Join(string(r.home.Keys()), name) }
 
 func (m *machine) trusts(key signing.PublicKey) bool {
 	signers := m.identity().Signers
@@ -35,7 +35,7 @@ func TestRotationKeepsEverythingWorkingAndRetiresTheOldKey(t *testing.T) {
 	t.Parallel()
 	r, serve := served(t)
 	m := r.join("laptop").start()
-	golden, stolen := r.read(m.home.Identity()), must(r.home.Signer(home.SigningKey))(t)
+	golden, stolen := r.read(m.home.Identity()), must(r.home.Keys().Signer(home.SigningKey))(t)
 	invitation := r.playpen("invite", "--token", "late").line()
 	pinned := r.playpen("publish", r.write("s.sh", "#!/bin/sh\necho old")).line()
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
@@ -54,7 +54,7 @@ func TestRotationKeepsEverythingWorkingAndRetiresTheOldKey(t *testing.T) {
 	r.gc()
 	r.serve()
 
-	current := must(r.home.PublicKey(home.SigningKey))(t)
+	current := must(r.home.Keys().PublicKey(home.SigningKey))(t)
 	eventually(t, "the machine has followed", func() bool { return m.trusts(current) })
 	running.signal(os.Interrupt)
 	running.exits(130)
@@ -84,7 +84,7 @@ func TestHostWithoutTheSigningKeyCannotMoveAPin(t *testing.T) {
 	r, serve := served(t)
 	m := r.join("laptop")
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
-	old := must(r.home.PublicKey(home.SigningKey))(t)
+	old := must(r.home.Keys().PublicKey(home.SigningKey))(t)
 	serve.stop()
 	check(t, os.Remove(r.keyFile("signing.key")))
 	r.playpen("keys", "rotate").exits(1).says("--lost")
@@ -95,8 +95,8 @@ func TestHostWithoutTheSigningKeyCannotMoveAPin(t *testing.T) {
 	r.sh("echo no").exits(125).prints("").says("invite it again")
 	m.runner.stop()
 
-	next := must(r.home.Signer(home.SigningKey))(t)
-	for _, forger := range []*signing.Signer{next, must(r.home.Signer(home.ReceiptKey))(t)} {
+	next := must(r.home.Keys().Signer(home.SigningKey))(t)
+	for _, forger := range []*signing.Signer{next, must(r.home.Keys().Signer(home.ReceiptKey))(t)} {
 		bundle, pin, err := forger.Sign(signing.Rotation{Next: next.Public()})
 		check(t, err)
 		check(t, r.home.Share().Publish(t.Context(), share.Rotations, share.Name{Base: old.ID(), Pin: pin}, bundle, storage.Ref{}))
@@ -115,7 +115,7 @@ func TestInterruptedRotationIsFinishedByTheNext(t *testing.T) {
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
 	serve.stop()
 	for steps := range 4 {
-		rotation := must(r.home.PlanRotation("", false))(t)
+		rotation := must(r.home.Keys().PlanRotation("", false))(t)
 		for _, step := range []func(){
 			func() { check(t, rotation.Begin()) },
 			func() {
@@ -140,7 +140,7 @@ func TestRotationSignsNothingThatTheOldKeyHadNot(t *testing.T) {
 	r := newRig(t)
 	r.sh("true", "--local").exits(0) // Its server has to step aside.
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
-	r.resignScript("s.sh", must(r.home.PublicKey(home.SigningKey))(t), must(r.home.Signer(home.ReceiptKey))(t))
+	r.resignScript("s.sh", must(r.home.Keys().PublicKey(home.SigningKey))(t), must(r.home.Keys().Signer(home.ReceiptKey))(t))
 	if got := decode[struct{ Skipped []job.Skipped }](r.playpen("keys", "rotate", "--json").exits(0)); len(got.Skipped) != 1 {
 		t.Errorf("%+v", got)
 	}

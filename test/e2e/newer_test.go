@@ -66,7 +66,7 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	newer := storage.RefOf([]byte(newerDocument))
 	f.write(f.blobOf(newerDocument), newerDocument)
 	publish := func(kind share.Kind, p signing.Predicate) {
-		bundle, pin, err := must(f.home.Signer(home.SigningKey))(t).Sign(p)
+		bundle, pin, err := must(f.home.Keys().Signer(home.SigningKey))(t).Sign(p)
 		check(t, err)
 		check(t, s.Publish(t.Context(), kind, share.Name{Base: "newer", Pin: pin}, bundle, newer))
 	}

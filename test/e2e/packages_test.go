@@ -72,8 +72,8 @@ func TestWheelsAreFetchedForAPoolThatIsResetting(t *testing.T) {
 	eventually(t, "the probe is queued", func() bool { return len(runs()) > 0 })
 	card := wire.Card{
 		Endpoints: []string{r.address()},
-		HostKey:   must(r.home.SSHKey())(t).PublicKey(),
-		Signer:    must(r.home.PublicKey(home.SigningKey))(t),
+		HostKey:   must(r.home.Keys().SSHKey())(t).PublicKey(),
+		Signer:    must(r.home.Keys().PublicKey(home.SigningKey))(t),
 	}
 	for _, name := range names {
 		m := r.machine(name)

@@ -42,7 +42,7 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 	const password = "correct horse é"
 	r, serve := served(t)
 	m := r.join("laptop").start()
-	old := must(r.home.PublicKey(home.SigningKey))(t)
+	old := must(r.home.Keys().PublicKey(home.SigningKey))(t)
 	r.withPassword(password, "cosign", "generate-key-pair").exits(0)
 	r.write("cosign.key", "\ufeff"+strings.ReplaceAll(r.read("cosign.key"), "\n", "\r\n"))
 	serve.stop()
@@ -84,7 +84,7 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 			"--type", "urn:playpen:"+predicate+":v1", "--bundle", bundle, file).exits(0)
 	}
 	verify("cosign.pub", "script", share.Scripts, "s.sh", "s.sh")
-	verify(r.home.RetiredKeyFile(old), "rotation", share.Rotations, old.ID(), "cosign.pub")
+	verify(r.home.Keys().RetiredKeyFile(old), "rotation", share.Rotations, old.ID(), "cosign.pub")
 
 	serve.stop()
 	r.withPassword(password, "playpen", "keys", "rotate").exits(0).says("the new one has no password")

@@ -18,7 +18,7 @@ import (
 
 // openSSH starts a stock client with the reader's key, and the host's key pinned.
 func (r *rig) openSSH(program, key string, args ...string) *process {
-	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(r.home.Keys(), "ssh.pub"))))
+	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
 	return r.start(program, slices.Concat([]string{
 		"-F", "none", "-i", key, "-o", "Port=" + strconv.Itoa(r.port), "-o", "UserKnownHostsFile=known_hosts",
 		"-o", "BatchMode=yes", "-o", "IdentitiesOnly=yes", "-o", "StrictHostKeyChecking=yes",
@@ -85,7 +85,7 @@ func TestCosignVerifiesOffline(t *testing.T) {
 
 	cosign := func(key home.KeyName, kind, bundle, file string) *process {
 		// In a network namespace with nothing in it.
-		return r.start("unshare", "--net", "cosign", "verify-blob-attestation", "--key", r.home.PublicKeyFile(key), "--insecure-ignore-tlog",
+		return r.start("unshare", "--net", "cosign", "verify-blob-attestation", "--key", r.home.Keys().PublicKeyFile(key), "--insecure-ignore-tlog",
 			"--type", "urn:playpen:"+kind+":v1", "--bundle", bundle, file)
 	}
 	cosign(home.SigningKey, "script", script, "sample/main.sh").exits(0).says("Verified OK")

@@ -43,7 +43,7 @@ func TestScaleOfFleet(t *testing.T) {
 	began, book := time.Now(), r.ledger()
 	// The rest are the first under new IDs, which spares a process for each.
 	first := r.sh("echo ok; echo done > out", "--detach").line()
-	signer := must(r.home.Signer(home.SigningKey))(t)
+	signer := must(r.home.Keys().Signer(home.SigningKey))(t)
 	model := must(signing.Verify[job.Job](must(book.Bundle(first))(t), signer.Public()))(t).Predicate()
 	var g errgroup.Group
 	g.SetLimit(16)

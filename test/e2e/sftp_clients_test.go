@@ -37,7 +37,7 @@ func servesLinkedScript(t *testing.T) *rig {
 	r.playpen("publish", "linked").exits(0)
 	r.start("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "key").exits(0)
 	r.playpen("invite", "--key", "key.pub", "reader").exits(0)
-	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(r.home.Keys(), "ssh.pub"))))
+	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
 	return r
 }
 
@@ -107,7 +107,7 @@ func TestRcloneGetsAnAnswerToAllThatItMayAsk(t *testing.T) {
 func TestCurlGetsAnAnswerToAllThatItMayAsk(t *testing.T) {
 	t.Parallel()
 	r := servesLinkedScript(t)
-	pin := strings.TrimPrefix(ssh.FingerprintSHA256(must(r.home.SSHKey())(t).PublicKey()), "SHA256:")
+	pin := strings.TrimPrefix(ssh.FingerprintSHA256(must(r.home.Keys().SSHKey())(t).PublicKey()), "SHA256:")
 	curl := func(path string, flags ...string) *process {
 		// --insecure turns off known_hosts alone, whose place the pin takes.
 		return r.start("curl", append(flags, "-sS", "--insecure", "--hostpubsha256", pin, "--user", "x:",

@@ -41,7 +41,7 @@ func (r *rig) reader(name string) ssh.Signer {
 func (r *rig) login(user string, key ssh.Signer) (*ssh.Client, error) {
 	client, err := ssh.Dial("tcp", r.address(), &ssh.ClientConfig{
 		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)},
-		HostKeyCallback: ssh.FixedHostKey(must(r.home.SSHKey())(r.t).PublicKey()),
+		HostKeyCallback: ssh.FixedHostKey(must(r.home.Keys().SSHKey())(r.t).PublicKey()),
 	})
 	if err == nil {
 		r.t.Cleanup(func() { client.Close() })
@@ -126,7 +126,7 @@ func TestViewHoldsOnlyWhatIsPublished(t *testing.T) {
 	r, _ := connected(t)
 	check(t, os.MkdirAll(r.path("sample"), 0o755))
 	check(t, os.Symlink("main.sh", r.path("sample/alias")))
-	check(t, os.Symlink(filepath.Join(r.home.Keys(), "signing.key"), r.path("sample/key")))
+	check(t, os.Symlink(filepath.Join(string(r.home.Keys()), "signing.key"), r.path("sample/key")))
 	r.publishSample()
 	r.sh("echo up; sleep 300", "--file", r.write("private", "the job's own")).shows("up")
 	id, private := r.show("last").ID, storage.RefOf([]byte("the job's own")).Digest.String()

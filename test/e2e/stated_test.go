@@ -115,7 +115,7 @@ func TestStatedLimitsOfWhatIsFetchedAndSaid(t *testing.T) {
 	s := r.home.Share()
 	index := storage.Ref{Digest: storage.Digest{1}, Size: 256<<20 + 1}
 	r.sparse(s.Blobs().Path(index.Digest), index.Size)
-	bundle, pin, err := must(r.home.Signer(home.SigningKey))(t).Sign(job.Script{Name: "big", Program: job.Program{
+	bundle, pin, err := must(r.home.Keys().Signer(home.SigningKey))(t).Sign(job.Script{Name: "big", Program: job.Program{
 		Index: index, Entry: job.Entry{Path: "s"}, Command: []string{"sh"}, Limits: job.Limits{TimeoutMS: 1000},
 	}})
 	check(t, err)

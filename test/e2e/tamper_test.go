@@ -38,7 +38,7 @@ func (x *target) blob(d storage.Digest) string { return x.home.Share().Blobs().P
 
 func (x *target) sign(key home.KeyName, p signing.Predicate) {
 	var err error
-	x.bundle, _, err = must(x.home.Signer(key))(x.t).Sign(p)
+	x.bundle, _, err = must(x.home.Keys().Signer(key))(x.t).Sign(p)
 	check(x.t, err)
 }
 
@@ -108,7 +108,7 @@ func TestTamperedScriptIsNeitherRunNorFetched(t *testing.T) {
 			x := &target{rig: r}
 			stored := x.blob(must(r.home.Share().Lookup(share.Scripts, pinned))(t).Bundle.Digest)
 			x.bundle = []byte(r.read(stored))
-			script := must(job.VerifyScript(x.bundle, pinned, must(r.home.PublicKey(home.SigningKey))(t)))(t).Predicate()
+			script := must(job.VerifyScript(x.bundle, pinned, must(r.home.Keys().PublicKey(home.SigningKey))(t)))(t).Predicate()
 			x.program, x.same, x.other = script.Program, script, job.Job{ID: job.NewID(), Program: script.Program}
 			tamper.do(x)
 			r.write(stored, string(x.bundle))
@@ -134,7 +134,7 @@ func queue(t *testing.T, tamper func(*target), says string) {
 	defer db.Close()
 	x := &target{rig: r}
 	check(t, db.QueryRow("SELECT bundle FROM bundles").Scan(&x.bundle))
-	j := must(signing.Verify[job.Job](x.bundle, must(r.home.PublicKey(home.SigningKey))(t)))(t).Predicate()
+	j := must(signing.Verify[job.Job](x.bundle, must(r.home.Keys().PublicKey(home.SigningKey))(t)))(t).Predicate()
 	x.program, x.same, x.other = j.Program, j, job.Script{Name: "s", Program: j.Program}
 	tamper(x)
 	must(db.Exec("UPDATE bundles SET bundle = ?", x.bundle))(t)
@@ -266,7 +266,7 @@ func TestHostNeverOpensTheSigningKey(t *testing.T) {
 	r := newRig(t)
 	r.init()
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
-	check(t, os.Remove(filepath.Join(r.home.Keys(), "signing.key")))
+	check(t, os.Remove(filepath.Join(string(r.home.Keys()), "signing.key")))
 	r.serve()
 	r.join("laptop").do("run", "s.sh").exits(0).prints("executed\n")
 }

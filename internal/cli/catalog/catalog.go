@@ -47,7 +47,7 @@ func (l Local) Image(name share.Name) (Image, storage.Source, error) {
 	if _, err := l.Host.Share().Lookup(share.Images, name); err != nil {
 		return Image{}, nil, l.Explain(name.String(), err)
 	}
-	key, err := l.Host.PublicKey(home.SigningKey)
+	key, err := l.Host.Keys().PublicKey(home.SigningKey)
 	if err != nil {
 		return Image{}, nil, err
 	}

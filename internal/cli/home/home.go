@@ -50,7 +50,7 @@ func (h Host) path(name string) string { return filepath.Join(string(h), name) }
 func (h Host) ConfigFile() string { return h.path("config.toml") }
 
 // Keys is the folder of all private and public keys.
-func (h Host) Keys() string { return h.path("keys") }
+func (h Host) Keys() Keys { return Keys(h.path("keys")) }
 
 // Share is what the host serves.
 func (h Host) Share() share.Share { return share.Share(h.path("share")) }

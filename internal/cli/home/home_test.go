@@ -47,7 +47,7 @@ func TestInitKeepsKeysAndEdits(t *testing.T) {
 	if err != nil || !first.LoopbackOnly() {
 		t.Fatal(first, err)
 	}
-	key, _ := os.ReadFile(h.privateKeyFile(SigningKey))
+	key, _ := os.ReadFile(h.Keys().privateKeyFile(SigningKey))
 	_ = os.WriteFile(h.ConfigFile(), []byte("# mine\naddresses = [\n  \"127.0.0.1\",\n] # here\nlost_after = \"1m\"\n"),
 		0o600)
 	if _, err := h.Init(Network{Addresses: []string{"desk.local", "fe80::1"}, Port: 9000}); err != nil {
@@ -58,15 +58,15 @@ func TestInitKeepsKeysAndEdits(t *testing.T) {
 	}
 	got, err := h.Config()
 	file, _ := os.ReadFile(h.ConfigFile())
-	again, _ := os.ReadFile(h.privateKeyFile(SigningKey))
+	again, _ := os.ReadFile(h.Keys().privateKeyFile(SigningKey))
 	if err != nil || fmt.Sprint(got.Endpoints(), got.Listen,
 		got.LostAfter) != "[desk.local:9000 [fe80::1]:9000]0.0.0.01m0s" || strings.Count(string(file), "#") != 2 {
 		t.Errorf("%+v, %v, from %s", got, err, file)
 	}
-	if info, _ := os.Stat(h.privateKeyFile(SigningKey)); string(again) != string(key) || info.Mode() != 0o600 {
+	if info, _ := os.Stat(h.Keys().privateKeyFile(SigningKey)); string(again) != string(key) || info.Mode() != 0o600 {
 		t.Error("the key was replaced, or others can read it")
 	}
-	_ = os.Remove(h.privateKeyFile(SigningKey))
+	_ = os.Remove(h.Keys().privateKeyFile(SigningKey))
 	if _, err := h.Init(Network{}); !strings.Contains(fmt.Sprint(err), "is missing") {
 		t.Errorf("with half a key: %v", err)
 	}

@@ -65,7 +65,7 @@ func (h Host) Init(n Network) (HostConfig, error) {
 	if _, err := parseHostConfig(h.ConfigFile(), []byte(edited)); err != nil {
 		return want, fmt.Errorf("cannot update %s without spoiling it; make the change by hand", h.ConfigFile())
 	}
-	if err := h.makeKeys(); err != nil {
+	if err := h.Keys().makeMissing(); err != nil {
 		return want, err
 	}
 	if !fresh && edited == string(old) {

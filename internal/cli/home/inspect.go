@@ -27,25 +27,25 @@ type KeyPair struct {
 	Err error
 }
 
-// KeyPairs opens each of the host's keys and compares it with its public half. It asks for no password.
-func (h Host) KeyPairs() (pairs []KeyPair) {
+// Pairs opens each of the host's keys and compares it with its public half. It asks for no password.
+func (k Keys) Pairs() (pairs []KeyPair) {
 	for _, name := range []KeyName{SigningKey, ReceiptKey, sshKey} {
-		pair := KeyPair{Name: name, Private: h.privateKeyFile(name), Public: h.PublicKeyFile(name)}
+		pair := KeyPair{Name: name, Private: k.privateKeyFile(name), Public: k.PublicKeyFile(name)}
 		pair.Locked, pair.Err = readKey(pair.Private, func(pem []byte) (bool, error) {
 			return bytes.Contains(pem, []byte("BEGIN ENCRYPTED ")), nil
 		})
 		if pair.Err == nil {
-			pair.Err = h.matchHalves(pair)
+			pair.Err = k.matchHalves(pair)
 		}
 		pairs = append(pairs, pair)
 	}
 	return pairs
 }
 
-func (h Host) matchHalves(pair KeyPair) error {
+func (k Keys) matchHalves(pair KeyPair) error {
 	var derived, stored []byte
 	if pair.Name == sshKey {
-		private, err := h.SSHKey()
+		private, err := k.SSHKey()
 		if err != nil {
 			return err
 		}
@@ -58,11 +58,11 @@ func (h Host) matchHalves(pair KeyPair) error {
 		}
 		derived, stored = private.PublicKey().Marshal(), public.Marshal()
 	} else {
-		public, err := h.PublicKey(pair.Name)
+		public, err := k.PublicKey(pair.Name)
 		if err != nil || pair.Locked {
 			return err
 		}
-		private, err := h.Signer(pair.Name)
+		private, err := k.Signer(pair.Name)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,9 @@ import (
 	"playpen/storage"
 )
 
+// Keys is the absolute path of the folder that holds all of a host's private and public keys.
+type Keys string
+
 // A KeyName is one of the host's two signing keys.
 type KeyName string
 
@@ -31,45 +34,47 @@ const (
 const maxKeySize = 64 << 10
 
 // PublicKeyFile is the path of a key's public half.
-func (h Host) PublicKeyFile(name KeyName) string { return filepath.Join(h.Keys(), string(name)+".pub") }
+func (k Keys) PublicKeyFile(name KeyName) string {
+	return filepath.Join(string(k), string(name)+".pub")
+}
 
-func (h Host) privateKeyFile(name KeyName) string {
-	return filepath.Join(h.Keys(), string(name)+".key")
+func (k Keys) privateKeyFile(name KeyName) string {
+	return filepath.Join(string(k), string(name)+".key")
 }
 
 // Signer opens a private key. If it has a password, that is in $COSIGN_PASSWORD or is asked for.
-func (h Host) Signer(name KeyName) (*signing.Signer, error) {
-	if err := h.checkSettled(name); err != nil {
+func (k Keys) Signer(name KeyName) (*signing.Signer, error) {
+	if err := k.checkSettled(name); err != nil {
 		return nil, err
 	}
-	return h.openSigner(name)
+	return k.openSigner(name)
 }
 
-func (h Host) openSigner(name KeyName) (*signing.Signer, error) {
-	path := h.privateKeyFile(name)
+func (k Keys) openSigner(name KeyName) (*signing.Signer, error) {
+	path := k.privateKeyFile(name)
 	signer, err := readKey(path, func(pem []byte) (*signing.Signer, error) { return unlock(path, pem, PasswordVariable) })
 	if err != nil {
 		return nil, err
 	}
-	public, err := readKey(h.PublicKeyFile(name), signing.ParsePublicKey)
+	public, err := readKey(k.PublicKeyFile(name), signing.ParsePublicKey)
 	if err == nil && !public.Equal(signer.Public()) {
 		return nil, fmt.Errorf("%s is not the private half of %s; "+
-			"put the right one back, and change keys with `playpen keys rotate --key FILE`", path, h.PublicKeyFile(name))
+			"put the right one back, and change keys with `playpen keys rotate --key FILE`", path, k.PublicKeyFile(name))
 	}
 	return signer, nil
 }
 
 // PublicKey opens a public key.
-func (h Host) PublicKey(name KeyName) (signing.PublicKey, error) {
-	if err := h.checkSettled(name); err != nil {
+func (k Keys) PublicKey(name KeyName) (signing.PublicKey, error) {
+	if err := k.checkSettled(name); err != nil {
 		return signing.PublicKey{}, err
 	}
-	return readKey(h.PublicKeyFile(name), signing.ParsePublicKey)
+	return readKey(k.PublicKeyFile(name), signing.ParsePublicKey)
 }
 
 // SSHKey opens the key by which runners know the host.
-func (h Host) SSHKey() (ssh.Signer, error) {
-	return readKey(h.privateKeyFile(sshKey), ssh.ParsePrivateKey)
+func (k Keys) SSHKey() (ssh.Signer, error) {
+	return readKey(k.privateKeyFile(sshKey), ssh.ParsePrivateKey)
 }
 
 func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err error) {
@@ -88,14 +93,14 @@ func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err erro
 	return key, nil
 }
 
-// makeKeys makes the keys that are missing. It is safe beside another call.
-func (h Host) makeKeys() error {
-	if err := storage.MakeDir(h.Keys()); err != nil {
+// makeMissing makes the keys that are missing. It is safe beside another call.
+func (k Keys) makeMissing() error {
+	if err := storage.MakeDir(string(k)); err != nil {
 		return err
 	}
 	for _, name := range []KeyName{SigningKey, ReceiptKey} {
-		err := h.makeKey(name, signing.GenerateKey, func() ([]byte, error) {
-			signer, err := h.Signer(name)
+		err := k.makeKey(name, signing.GenerateKey, func() ([]byte, error) {
+			signer, err := k.Signer(name)
 			if err != nil {
 				return nil, err
 			}
@@ -105,8 +110,8 @@ func (h Host) makeKeys() error {
 			return err
 		}
 	}
-	return h.makeKey(sshKey, generateSSHKey, func() ([]byte, error) {
-		key, err := h.SSHKey()
+	return k.makeKey(sshKey, generateSSHKey, func() ([]byte, error) {
+		key, err := k.SSHKey()
 		if err != nil {
 			return nil, err
 		}
@@ -114,18 +119,18 @@ func (h Host) makeKeys() error {
 	})
 }
 
-func (h Host) makeKey(name KeyName, private, public func() ([]byte, error)) error {
-	if _, err := os.Lstat(h.PublicKeyFile(name)); err == nil {
-		if _, err := os.Lstat(h.privateKeyFile(name)); err != nil {
+func (k Keys) makeKey(name KeyName, private, public func() ([]byte, error)) error {
+	if _, err := os.Lstat(k.PublicKeyFile(name)); err == nil {
+		if _, err := os.Lstat(k.privateKeyFile(name)); err != nil {
 			return fmt.Errorf("the key %s is missing; put it back, or delete %s to get a new key and invite every machine again",
-				h.privateKeyFile(name), h.PublicKeyFile(name))
+				k.privateKeyFile(name), k.PublicKeyFile(name))
 		}
 		return nil
 	}
-	if err := createOnce(h.privateKeyFile(name), 0o600, private); err != nil {
+	if err := createOnce(k.privateKeyFile(name), 0o600, private); err != nil {
 		return err
 	}
-	return createOnce(h.PublicKeyFile(name), 0o644, public)
+	return createOnce(k.PublicKeyFile(name), 0o644, public)
 }
 
 func createOnce(path string, perm fs.FileMode, content func() ([]byte, error)) error {

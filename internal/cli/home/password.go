@@ -116,19 +116,19 @@ func ask(tty *os.File, prompt string) ([]byte, error) {
 }
 
 // IsEncrypted reports whether a private key is there, and needs a password.
-func (h Host) IsEncrypted(name KeyName) bool {
-	encrypted, _ := readKey(h.privateKeyFile(name), func(pem []byte) (bool, error) {
+func (k Keys) IsEncrypted(name KeyName) bool {
+	encrypted, _ := readKey(k.privateKeyFile(name), func(pem []byte) (bool, error) {
 		return signing.IsEncrypted(pem), nil
 	})
 	return encrypted
 }
 
 // CheckUnattended says why a program with no terminal could not sign, if it could not.
-func (h Host) CheckUnattended() error {
-	if !h.IsEncrypted(SigningKey) {
+func (k Keys) CheckUnattended() error {
+	if !k.IsEncrypted(SigningKey) {
 		return nil
 	}
-	path := h.privateKeyFile(SigningKey)
+	path := k.privateKeyFile(SigningKey)
 	_, err := readKey(path, func(pem []byte) (*signing.Signer, error) {
 		return signing.NewEncryptedSigner(pem, []byte(os.Getenv(PasswordVariable)))
 	})

@@ -17,44 +17,44 @@ import (
 // nextKey exists only during a rotation. Until that is finished, nothing signs or serves.
 const nextKey KeyName = "signing.next"
 
-func (h Host) checkSettled(name KeyName) error {
-	if name == SigningKey && h.rotating() {
+func (k Keys) checkSettled(name KeyName) error {
+	if name == SigningKey && k.rotating() {
 		return errors.New("the signing key is being replaced; if that was interrupted, finish it with `playpen keys rotate`")
 	}
 	return nil
 }
 
-func (h Host) rotating() bool {
-	_, err := os.Lstat(h.privateKeyFile(nextKey))
+func (k Keys) rotating() bool {
+	_, err := os.Lstat(k.privateKeyFile(nextKey))
 	return err == nil
 }
 
 // RetiredKeyFile is where the public half of an earlier signing key is kept.
-func (h Host) RetiredKeyFile(key signing.PublicKey) string {
-	return filepath.Join(h.retiredDir(), key.ID()+".pub")
+func (k Keys) RetiredKeyFile(key signing.PublicKey) string {
+	return filepath.Join(k.retiredDir(), key.ID()+".pub")
 }
 
-func (h Host) retiredDir() string { return filepath.Join(h.Keys(), "retired") }
+func (k Keys) retiredDir() string { return filepath.Join(string(k), "retired") }
 
 // SigningKeys returns the public signing key and then the retired ones. Retired keys are used only to verify earlier
 // runs.
-func (h Host) SigningKeys() ([]signing.PublicKey, error) {
-	current, err := h.PublicKey(SigningKey)
+func (k Keys) SigningKeys() ([]signing.PublicKey, error) {
+	current, err := k.PublicKey(SigningKey)
 	if err != nil {
 		return nil, err
 	}
-	retired, err := h.retiredKeys()
+	retired, err := k.retiredKeys()
 	return append([]signing.PublicKey{current}, retired...), err
 }
 
-func (h Host) retiredKeys() (keys []signing.PublicKey, _ error) {
-	entries, err := os.ReadDir(h.retiredDir())
+func (k Keys) retiredKeys() (keys []signing.PublicKey, _ error) {
+	entries, err := os.ReadDir(k.retiredDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	for _, e := range entries {
 		if strings.HasSuffix(e.Name(), ".pub") && e.Name()[0] != '.' {
-			key, err := readKey(filepath.Join(h.retiredDir(), e.Name()), signing.ParsePublicKey)
+			key, err := readKey(filepath.Join(k.retiredDir(), e.Name()), signing.ParsePublicKey)
 			if err != nil {
 				return nil, err
 			}
@@ -73,26 +73,26 @@ type Rotation struct {
 	// Signed says that an interrupted rotation got past all signing. Old is then the new key.
 	Signed bool
 
-	host Host
+	keys Keys
 	pem  []byte
 }
 
 // PlanRotation opens the keys, and writes nothing. The new one is that of an interrupted
 // rotation, or else the one in file, or else made now. The old one is opened unless it is lost.
-func (h Host) PlanRotation(file string, lost bool) (r Rotation, err error) {
-	r.host = h
-	if r.Old, err = readKey(h.PublicKeyFile(SigningKey), signing.ParsePublicKey); err != nil {
+func (k Keys) PlanRotation(file string, lost bool) (r Rotation, err error) {
+	r.keys = k
+	if r.Old, err = readKey(k.PublicKeyFile(SigningKey), signing.ParsePublicKey); err != nil {
 		return r, err
 	}
-	resumed := h.rotating()
+	resumed := k.rotating()
 	if err := r.openNew(file, resumed); err != nil {
 		return r, err
 	}
-	retired, err := h.retiredKeys()
+	retired, err := k.retiredKeys()
 	if err != nil {
 		return r, err
 	}
-	receipt, err := h.PublicKey(ReceiptKey)
+	receipt, err := k.PublicKey(ReceiptKey)
 	if err != nil {
 		return r, err
 	}
@@ -101,7 +101,7 @@ func (h Host) PlanRotation(file string, lost bool) (r Rotation, err error) {
 		return r, fmt.Errorf("%s is or was a key of this host; give a new one", file)
 	}
 	if !lost && !r.Signed {
-		if r.OldSigner, err = h.openSigner(SigningKey); err != nil {
+		if r.OldSigner, err = k.openSigner(SigningKey); err != nil {
 			return r, fmt.Errorf("%w; or, to do without the old key, add --lost", err)
 		}
 	}
@@ -116,7 +116,7 @@ func (r *Rotation) openNew(file string, resumed bool) (err error) {
 		r.pem, _ = text.Normalize(r.pem)
 	}
 	if resumed {
-		file = r.host.privateKeyFile(nextKey)
+		file = r.keys.privateKeyFile(nextKey)
 		pending, err := storage.ReadFile(file, maxKeySize)
 		if err != nil {
 			return err
@@ -138,23 +138,23 @@ func (r *Rotation) openNew(file string, resumed bool) (err error) {
 
 // Begin durably stores the new key beside the old one.
 func (r Rotation) Begin() error {
-	if err := storage.WriteFile(r.host.privateKeyFile(nextKey), r.pem, 0o600); err != nil || r.Signed {
+	if err := storage.WriteFile(r.keys.privateKeyFile(nextKey), r.pem, 0o600); err != nil || r.Signed {
 		return err
 	}
-	if err := storage.MakeDir(r.host.retiredDir()); err != nil {
+	if err := storage.MakeDir(r.keys.retiredDir()); err != nil {
 		return err
 	}
-	return storage.WriteFile(r.host.RetiredKeyFile(r.Old), r.Old.PEM(), 0o644)
+	return storage.WriteFile(r.keys.RetiredKeyFile(r.Old), r.Old.PEM(), 0o644)
 }
 
 // Finish durably puts the new key in the place of the old, whose private half is then gone.
 func (r Rotation) Finish() error {
-	h := r.host
-	if err := storage.WriteFile(h.PublicKeyFile(SigningKey), r.New.Public().PEM(), 0o644); err != nil {
+	k := r.keys
+	if err := storage.WriteFile(k.PublicKeyFile(SigningKey), r.New.Public().PEM(), 0o644); err != nil {
 		return err
 	}
-	if err := storage.WriteFile(h.privateKeyFile(SigningKey), r.pem, 0o600); err != nil {
+	if err := storage.WriteFile(k.privateKeyFile(SigningKey), r.pem, 0o600); err != nil {
 		return err
 	}
-	return storage.Remove(h.privateKeyFile(nextKey))
+	return storage.Remove(k.privateKeyFile(nextKey))
 }

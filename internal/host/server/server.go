@@ -55,13 +55,13 @@ func (s Server) Run(ctx context.Context) error {
 		WorkspaceIdle: config.WorkspaceIdle.Duration,
 		CheckSpace:    func() error { return s.Home.CheckSpace(config.MinFree.Bytes) },
 	}
-	if options.Trusted, err = s.Home.PublicKey(home.SigningKey); err != nil {
+	if options.Trusted, err = s.Home.Keys().PublicKey(home.SigningKey); err != nil {
 		return err
 	}
-	if options.Receipts, err = s.Home.Signer(home.ReceiptKey); err != nil {
+	if options.Receipts, err = s.Home.Keys().Signer(home.ReceiptKey); err != nil {
 		return err
 	}
-	hostKey, err := s.Home.SSHKey()
+	hostKey, err := s.Home.Keys().SSHKey()
 	if err != nil {
 		return err
 	}

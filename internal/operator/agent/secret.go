@@ -17,7 +17,7 @@ func CheckApart(flag, dir string, h home.Host) error {
 	if dir == "" {
 		return fmt.Errorf("%s is empty; name a folder", flag)
 	}
-	for _, secret := range []string{string(h), h.Keys()} {
+	for _, secret := range []string{string(h), string(h.Keys())} {
 		inside, insideErr := liesIn(dir, secret)
 		around, aroundErr := liesIn(secret, dir)
 		if err := cmp.Or(insideErr, aroundErr); err != nil {

@@ -219,13 +219,13 @@ func (g *gatherer) spool(name, dest string, r io.Reader) (*file, error) {
 // isSecret reports whether path is the host's folder, that of its keys, or a private key.
 func (g *gatherer) isSecret(path string) bool {
 	real, err := filepath.EvalSymlinks(path)
-	isPrivateKey := same(filepath.Dir(real), g.home.Keys()) && !strings.HasSuffix(real, ".pub")
+	isPrivateKey := same(filepath.Dir(real), string(g.home.Keys())) && !strings.HasSuffix(real, ".pub")
 	return err == nil && (isPrivateKey || IsHostFolder(real, g.home))
 }
 
 // IsHostFolder reports whether path is, by any name, the host's folder or that of its keys.
 func IsHostFolder(path string, h home.Host) bool {
-	return same(path, string(h)) || same(path, h.Keys())
+	return same(path, string(h)) || same(path, string(h.Keys()))
 }
 
 func errSecret(path string) error {

@@ -26,7 +26,7 @@ func Package[T job.Package](ctx context.Context, c *Client, spelling string) (v 
 	} else if err != nil {
 		return v, err
 	}
-	key, err := c.Home.PublicKey(home.SigningKey)
+	key, err := c.Home.Keys().PublicKey(home.SigningKey)
 	if err != nil {
 		return v, err
 	}

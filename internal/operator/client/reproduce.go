@@ -51,7 +51,7 @@ func (c *Client) prepareAgain(ctx context.Context, run job.Run, how Repeat) (*Dr
 
 // repack returns what was signed for an earlier run.
 func (c *Client) repack(ctx context.Context, run job.Run) (*Pack, error) {
-	trusted, err := c.Home.SigningKeys()
+	trusted, err := c.Home.Keys().SigningKeys()
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func (c *Client) Publish(ctx context.Context, r Request, name string) (Publicati
 		return Publication{}, err
 	}
 	defer d.Close()
-	signer, err := c.Home.Signer(home.SigningKey)
+	signer, err := c.Home.Keys().Signer(home.SigningKey)
 	if err != nil {
 		return Publication{}, err
 	}
@@ -50,7 +50,7 @@ func (c *Client) Script(ctx context.Context, name share.Name) (v signing.Verifie
 	if err := c.Home.CheckSetUp(); err != nil {
 		return v, err
 	}
-	trusted, err := c.Home.PublicKey(home.SigningKey)
+	trusted, err := c.Home.Keys().PublicKey(home.SigningKey)
 	if err != nil {
 		return v, err
 	}

@@ -119,7 +119,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	if err := cmp.Or(c.Home.CheckSetUp(), c.checkSpace()); err != nil {
 		return nil, err
 	}
-	signer, err := c.Home.Signer(home.SigningKey)
+	signer, err := c.Home.Keys().Signer(home.SigningKey)
 	if err != nil {
 		return nil, err
 	}

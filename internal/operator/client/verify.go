@@ -28,11 +28,11 @@ type Proof struct {
 // Verify checks the receipt's signature, that it is the one of this run and of the
 // job that was signed, and every stored byte of the logs and outputs.
 func (c *Client) Verify(ctx context.Context, run job.Run) (p Proof, err error) {
-	signingKeys, err := c.Home.SigningKeys()
+	signingKeys, err := c.Home.Keys().SigningKeys()
 	if err != nil {
 		return p, err
 	}
-	receiptKey, err := c.Home.PublicKey(home.ReceiptKey)
+	receiptKey, err := c.Home.Keys().PublicKey(home.ReceiptKey)
 	if err != nil {
 		return p, err
 	}

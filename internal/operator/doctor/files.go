@@ -11,7 +11,7 @@ import (
 
 func (d *doctor) checkKeys() {
 	whole, note := true, ""
-	for _, pair := range d.Home.KeyPairs() {
+	for _, pair := range d.Home.Keys().Pairs() {
 		whole = d.passes("keys", pair.Err, "make it readable by you, or put it back from a backup") && whole
 		if pair.Locked {
 			note += "; the " + string(pair.Name) + " key has a password, and was not opened"
@@ -33,8 +33,8 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 			}
 		}
 	}
-	forbid(0o022, "change", "go-w", string(d.Home), d.Home.Keys(), d.Home.ConfigFile(), d.Home.Ledger())
-	for _, pair := range d.Home.KeyPairs() {
+	forbid(0o022, "change", "go-w", string(d.Home), string(d.Home.Keys()), d.Home.ConfigFile(), d.Home.Ledger())
+	for _, pair := range d.Home.Keys().Pairs() {
 		forbid(0o022, "change", "go-w", pair.Public)
 		forbid(0o066, "open", "600", pair.Private)
 	}

@@ -59,11 +59,11 @@ func CardOf(h home.Host) (card wire.Card, _ error) {
 	if err != nil {
 		return card, err
 	}
-	signer, err := h.PublicKey(home.SigningKey)
+	signer, err := h.Keys().PublicKey(home.SigningKey)
 	if err != nil {
 		return card, err
 	}
-	hostKey, err := h.SSHKey()
+	hostKey, err := h.Keys().SSHKey()
 	if err != nil {
 		return card, err
 	}

@@ -23,7 +23,7 @@ func (c *collector) sweepLeftovers() error {
 	h := c.client.Home
 	err := errors.Join(
 		c.sweep(string(h), isOldDraft), c.sweep(h.Spool(), c.isStaleLog), c.sweep(h.Landed(), isStaleRecord))
-	for _, top := range []string{h.Keys(), h.Landed(), h.Bucket(), h.Pool("")} {
+	for _, top := range []string{string(h.Keys()), h.Landed(), h.Bucket(), h.Pool("")} {
 		// The trailing slash makes the walk follow top if it is a symbolic link.
 		_ = filepath.WalkDir(top+"/", func(path string, _ fs.DirEntry, _ error) error {
 			if isOldDraft(path) {

@@ -56,7 +56,7 @@ func (n *newImage) store(
 		return none, err
 	}
 	defer release()
-	signer, err := n.client.Home.Signer(home.SigningKey)
+	signer, err := n.client.Home.Keys().Signer(home.SigningKey)
 	if err != nil {
 		return none, err
 	}

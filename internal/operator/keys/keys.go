@@ -26,18 +26,18 @@ type Key struct {
 // List returns the signing key, the receipt key, and then the retired signing keys.
 func List(h home.Host) (keys []Key, _ error) {
 	for _, name := range []home.KeyName{home.SigningKey, home.ReceiptKey} {
-		key, err := h.PublicKey(name)
+		key, err := h.Keys().PublicKey(name)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, Key{string(name), key.Fingerprint(), h.IsEncrypted(name), h.PublicKeyFile(name)})
+		keys = append(keys, Key{string(name), key.Fingerprint(), h.Keys().IsEncrypted(name), h.Keys().PublicKeyFile(name)})
 	}
-	signers, err := h.SigningKeys()
+	signers, err := h.Keys().SigningKeys()
 	if err != nil {
 		return nil, err
 	}
 	for _, key := range signers[1:] {
-		keys = append(keys, Key{"retired", key.Fingerprint(), false, h.RetiredKeyFile(key)})
+		keys = append(keys, Key{"retired", key.Fingerprint(), false, h.Keys().RetiredKeyFile(key)})
 	}
 	return keys, nil
 }
@@ -59,7 +59,7 @@ func Rotate(ctx context.Context, c *client.Client, out console.Printer, file str
 		return err
 	}
 	defer turn.Close()
-	rotation, err := c.Home.PlanRotation(file, lost)
+	rotation, err := c.Home.Keys().PlanRotation(file, lost)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func Rotate(ctx context.Context, c *client.Client, out console.Printer, file str
 		return err
 	}
 	defer host.Close()
-	hadPassword := c.Home.IsEncrypted(home.SigningKey)
+	hadPassword := c.Home.Keys().IsEncrypted(home.SigningKey)
 	r, err := carryOut(context.WithoutCancel(ctx), c, rotation)
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func Rotate(ctx context.Context, c *client.Client, out console.Printer, file str
 	for _, skipped := range r.Skipped {
 		out.Say("%s was not signed, as it does not verify: %s", skipped.Path, skipped.Reason)
 	}
-	if hadPassword && !c.Home.IsEncrypted(home.SigningKey) {
+	if hadPassword && !c.Home.Keys().IsEncrypted(home.SigningKey) {
 		out.Say("unlike the old key, the new one has no password; to have one, rotate again with `--key cosign.key`")
 	}
 	next := "start `playpen-serve` again; machines take up the new key as they connect"

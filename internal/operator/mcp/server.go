@@ -91,7 +91,7 @@ func checkPolicy(ctx context.Context, c *client.Client, policy client.Policy) er
 	if err := c.Home.CheckSetUp(); err != nil && !policy.Local {
 		return err
 	}
-	if err := c.Home.CheckUnattended(); err != nil {
+	if err := c.Home.Keys().CheckUnattended(); err != nil {
 		return err
 	}
 	nothing := client.Input{Target: "-", Stdin: strings.NewReader(""), Lang: "sh"}

@@ -70,7 +70,7 @@ func (s Store) Remove(ctx context.Context, kind share.Kind, name string) error {
 
 // publish signs p, whose index is stored, and returns its pin.
 func (s Store) publish(ctx context.Context, p job.Package) (storage.Digest, error) {
-	signer, err := s.Client.Home.Signer(home.SigningKey)
+	signer, err := s.Client.Home.Keys().Signer(home.SigningKey)
 	if err != nil {
 		return storage.Digest{}, err
 	}
