@@ -47,7 +47,7 @@ func recentRuns(c *client.Client) []console.Candidate {
 		return nil
 	}
 	found := []console.Candidate{{Word: "last", About: "the newest run"}}
-	runs, _ := l.Recent(20)
+	runs, _ := l.Runs.Recent(20)
 	for _, run := range runs {
 		command := text.Clip(terminal.Command(client.Summarise(run)), 40)
 		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + command})

@@ -19,7 +19,7 @@ func runsCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			runs, err := l.Recent(int(c.Uint("limit")))
+			runs, err := l.Runs.Recent(int(c.Uint("limit")))
 			if err != nil {
 				return err
 			}

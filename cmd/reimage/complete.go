@@ -25,7 +25,7 @@ func completions() map[string]func() []console.Candidate {
 				return nil
 			}
 			defer l.Close()
-			members, _ := l.Members()
+			members, _ := l.Members.All()
 			for _, m := range members {
 				if !m.Reader && m.Name != job.LocalMachine {
 					found = append(found, console.Candidate{Word: m.Name})

@@ -66,7 +66,7 @@ func (r *rig) issue(name string, rescue bool) (*machine, uplink.Identity) {
 	r.t.Helper()
 	c := client.New(r.home)
 	defer c.Close()
-	name = must(must(c.Ledger())(r.t).MachineName(name))(r.t)
+	name = must(must(c.Ledger())(r.t).Members.MachineName(name))(r.t)
 	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.Keys().SSHKey())(r.t).PublicKey(), must(r.home.Keys().PublicKey(home.SigningKey))(r.t))
 	check(r.t, err)
 	check(r.t, fleet.Enrol(r.t.Context(), c, name, key, rescue))

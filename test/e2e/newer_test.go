@@ -83,9 +83,9 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	serve.stop()
 
 	l := must(ledger.Open(f.home.Ledger()))(t)
-	run := must(l.Run(f.Finished))(t)
+	run := must(l.Runs.Get(f.Finished))(t)
 	run.Results = newer
-	check(t, l.Update(run))
+	check(t, l.Runs.Update(run))
 	check(t, l.Close())
 	f.write(filepath.Join(f.home.Bucket(), "runs", run.ID, newer.Digest.String()), newerDocument)
 	refused(f.playpen("get", run.ID))

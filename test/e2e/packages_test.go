@@ -77,7 +77,7 @@ func TestWheelsAreFetchedForAPoolThatIsResetting(t *testing.T) {
 	}
 	for _, name := range names {
 		m := r.machine(name)
-		m.do("join", must(l.Reinvite(name, card, time.Hour))(t)).exits(0)
+		m.do("join", must(l.Members.Reinvite(name, card, time.Hour))(t)).exits(0)
 		m.start()
 	}
 	adding.exits(0)

@@ -44,7 +44,7 @@ func TestScaleOfFleet(t *testing.T) {
 	// The rest are the first under new IDs, which spares a process for each.
 	first := r.sh("echo ok; echo done > out", "--detach").line()
 	signer := must(r.home.Keys().Signer(home.SigningKey))(t)
-	model := must(signing.Verify[job.Job](must(book.Bundle(first))(t), signer.Public()))(t).Predicate()
+	model := must(signing.Verify[job.Job](must(book.Runs.Bundle(first))(t), signer.Public()))(t).Predicate()
 	var g errgroup.Group
 	g.SetLimit(16)
 	for range *scaleRuns - 1 {
@@ -63,12 +63,12 @@ func TestScaleOfFleet(t *testing.T) {
 		})
 	}
 	check(t, g.Wait())
-	waiting := must(book.Unfinished())(t)
+	waiting := must(book.Runs.Unfinished())(t)
 	t.Logf("submitted in %s, when %d were unfinished", time.Since(began).Round(time.Millisecond), len(waiting))
 	for _, run := range waiting {
-		eventually(t, "run "+run.ID+" has ended", func() bool { return must(book.Run(run.ID))(t).State.Final() })
+		eventually(t, "run "+run.ID+" has ended", func() bool { return must(book.Runs.Get(run.ID))(t).State.Final() })
 	}
-	took, runs, used, starts := time.Since(began), must(book.Recent(0))(t), map[string]bool{}, 0
+	took, runs, used, starts := time.Since(began), must(book.Runs.Recent(0))(t), map[string]bool{}, 0
 	for _, run := range runs {
 		if used[run.Machine] = true; run.State != job.Succeeded || run.Logs[job.Stdout] != storage.RefOf([]byte("ok\n")) || run.Results.Size == 0 {
 			t.Fatalf("run %s is %s: %s", run.ID, run.State, run.Outcome.Error)

@@ -54,7 +54,7 @@ func New(t testing.TB, changes ...func(*host.Options)) *Host {
 	Check(t, err)
 	t.Cleanup(func() { book.Close() })
 	for _, name := range []string{"one", "two"} {
-		Check(t, book.AddMember(ledger.Member{Name: name, Key: []byte(name)}))
+		Check(t, book.Save(ledger.Member{Name: name, Key: []byte(name)}))
 	}
 	results, err := bucket.NewServer(bucket.Dir(dir))
 	Check(t, err)
@@ -99,7 +99,7 @@ func (h *Host) QueueAt(t testing.TB, place job.Place, wait time.Duration) string
 
 // Record returns a run as the ledger has it.
 func (h *Host) Record(t testing.TB, id string) job.Run {
-	run, err := h.Ledger.Run(id)
+	run, err := h.Ledger.Runs.Get(id)
 	Check(t, err)
 	return run
 }

@@ -146,7 +146,7 @@ func (g *Gateway) handle(conn *throttledConn) {
 }
 
 func (g *Gateway) admitted(key []byte) bool {
-	_, err := g.Ledger.MemberByKey(key)
+	_, err := g.Ledger.Members.ByKey(key)
 	return err == nil
 }
 

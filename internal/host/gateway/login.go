@@ -48,7 +48,7 @@ var (
 // member returns who may log in with that user name and key. If the peer has proven that
 // it holds the private key, this redeems the invitation in the user name. Otherwise it changes nothing.
 func (g *Gateway) member(user string, key ssh.PublicKey, proven bool) (ledger.Member, error) {
-	member, err := g.Ledger.MemberByKey(key.Marshal())
+	member, err := g.Ledger.Members.ByKey(key.Marshal())
 	if !errors.Is(err, ledger.ErrNotFound) {
 		return member, err
 	}
@@ -57,9 +57,9 @@ func (g *Gateway) member(user string, key ssh.PublicKey, proven bool) (ledger.Me
 	case !joining:
 		return member, errUnknownKey
 	case proven:
-		member, err = g.Ledger.Redeem(wire.SecretDigest(secret), key.Marshal(), time.Now())
+		member, err = g.Ledger.Members.Redeem(wire.SecretDigest(secret), key.Marshal(), time.Now())
 	default:
-		member.Name, err = g.Ledger.Invited(wire.SecretDigest(secret), time.Now())
+		member.Name, err = g.Ledger.Members.Invited(wire.SecretDigest(secret), time.Now())
 	}
 	if errors.Is(err, ledger.ErrNotFound) {
 		err = errNotInvited

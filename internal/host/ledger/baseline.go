@@ -9,7 +9,7 @@ import (
 
 // Accept returns plan with a note that the owner accepts the machine as it now is. It saves nothing.
 func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
-	unfinished, err := l.Unfinished()
+	unfinished, err := l.Runs.Unfinished()
 	if err != nil {
 		return plan, err
 	}

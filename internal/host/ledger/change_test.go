@@ -26,7 +26,7 @@ func TestChangeMayBeRepeated(t *testing.T) {
 	for name, want := range map[string]Credentials{
 		"laptop": {Keys: 2, Sticks: 1}, "me": {Keys: 1}, "guest": {Invitations: 1},
 	} {
-		if got, err := l.CredentialsOf(name); got != want {
+		if got, err := l.Members.CredentialsOf(name); got != want {
 			t.Errorf("%s has %+v, %v", name, got, err)
 		}
 	}
@@ -40,8 +40,8 @@ func TestReaderNeverBecomesAMachineAndAFailedChangeLeavesNothing(t *testing.T) {
 	err := l.Apply(Change{Admit: []Member{
 		{Name: "other", Key: []byte("other")}, {Name: "LAPTOP", Key: []byte("a reader's"), Reader: true},
 	}})
-	members, _ := l.Members()
-	if _, keyErr := l.MemberByKey([]byte("a reader's")); err == nil || keyErr == nil || len(members) != 1 {
+	members, _ := l.Members.All()
+	if _, keyErr := l.Members.ByKey([]byte("a reader's")); err == nil || keyErr == nil || len(members) != 1 {
 		t.Errorf("%v; the members are %v", err, members)
 	}
 }

@@ -56,12 +56,12 @@ func forget(tx *transaction, ids []string) {
 }
 
 // StartOf returns when a run began, or ErrNotFound. It also knows each machine's latest forgotten runs.
-func (l *Ledger) StartOf(id string) (time.Time, error) {
-	run, err := l.Run(id)
+func (r Runs) StartOf(id string) (time.Time, error) {
+	run, err := r.Get(id)
 	if !errors.Is(err, ErrNotFound) {
 		return run.Started, err
 	}
-	started, err := first(all(l, column[string], "SELECT started FROM forgotten_runs WHERE id = ?", id))
+	started, err := first(all(r.l, column[string], "SELECT started FROM forgotten_runs WHERE id = ?", id))
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -35,7 +35,7 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	} {
 		run.ID, run.Started = job.NewID(), began
 		histories := History{Machine: run.Machine, Dirty: run.Machine != "clean", ResetAt: run.Reset.At}
-		err = errors.Join(err, l.Add(run, []byte("bundle"), histories))
+		err = errors.Join(err, l.Runs.Add(run, []byte("bundle"), histories))
 	}
 	err = errors.Join(err, l.Save(History{Machine: "its runs are forgotten", Dirty: true}))
 	histories, readErr := openAt(t, path).Histories()
@@ -61,13 +61,13 @@ func TestOnlyTheLatestForgottenRunsKeepTheirStart(t *testing.T) {
 	var err error
 	for i, run := range runs {
 		run.ID, run.State, run.Started = fmt.Sprint(i), job.Succeeded, began.Add(time.Duration(i)*time.Second)
-		ids, err = append(ids, run.ID), errors.Join(err, l.Add(run, []byte("bundle")))
+		ids, err = append(ids, run.ID), errors.Join(err, l.Runs.Add(run, []byte("bundle")))
 	}
-	if err := errors.Join(err, l.Forget(ids...)); err != nil {
+	if err := errors.Join(err, l.Apply(Change{Forget: ids})); err != nil {
 		t.Fatal(err)
 	}
 	for i, kept := range []bool{true, false, true} {
-		started, err := l.StartOf(ids[i])
+		started, err := l.Runs.StartOf(ids[i])
 		if kept != started.Equal(began.Add(time.Duration(i)*time.Second)) || kept == errors.Is(err, ErrNotFound) {
 			t.Errorf("run %d: %v, %v", i, started, err)
 		}

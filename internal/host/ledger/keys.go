@@ -42,11 +42,11 @@ type Credentials struct {
 }
 
 // CredentialsOf counts the keys and invitations of that name, in any letter case.
-func (l *Ledger) CredentialsOf(name string) (c Credentials, _ error) {
+func (ms Members) CredentialsOf(name string) (c Credentials, _ error) {
 	const query = `SELECT
 		(SELECT count(*) FROM members WHERE name = ?1) + (SELECT count(*) FROM keys WHERE name = ?1 AND NOT rescue),
 		(SELECT count(*) FROM keys WHERE name = ?1 AND rescue),
 		(SELECT count(*) FROM invitations WHERE name = ?1)`
-	err := l.db.QueryRow(query, name).Scan(&c.Keys, &c.Sticks, &c.Invitations)
+	err := ms.l.db.QueryRow(query, name).Scan(&c.Keys, &c.Sticks, &c.Invitations)
 	return c, err
 }

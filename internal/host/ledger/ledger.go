@@ -47,6 +47,9 @@ CREATE TABLE invitations (
 
 // A Ledger is safe for concurrent use.
 type Ledger struct {
+	Runs    Runs
+	Members Members
+
 	db   *sql.DB
 	path string
 }
@@ -73,6 +76,7 @@ func Open(path string) (*Ledger, error) {
 	}
 	db.SetMaxOpenConns(1)
 	l := &Ledger{db: db, path: path}
+	l.Runs, l.Members = Runs{l}, Members{l}
 	if err := l.migrate(); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("the ledger %s: %w", path, err)

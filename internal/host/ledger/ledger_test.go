@@ -18,19 +18,19 @@ func TestLedger(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, id := range []string{"ab1", "ab2", "aa"} {
-		err = errors.Join(err, l.Add(job.Run{ID: id, State: job.Queued}, []byte("bundle")))
+		err = errors.Join(err, l.Runs.Add(job.Run{ID: id, State: job.Queued}, []byte("bundle")))
 	}
 	for _, stored := range []int64{5, 7, 7} {
-		err = errors.Join(err, l.Update(job.Run{ID: "ab1", State: job.Lost, Machine: "m", StoredBytes: stored}))
+		err = errors.Join(err, l.Runs.Update(job.Run{ID: "ab1", State: job.Lost, Machine: "m", StoredBytes: stored}))
 	}
-	used, _ := l.Usage("m")
-	if unfinished, _ := l.Unfinished(); err != nil || used != 7 || len(unfinished) != 2 {
+	used, _ := l.Runs.Usage("m")
+	if unfinished, _ := l.Runs.Unfinished(); err != nil || used != 7 || len(unfinished) != 2 {
 		t.Errorf("%v; %d bytes used; unfinished: %v", err, used, unfinished)
 	}
 	for name, want := range map[string]string{
 		"last": "aa<nil>", "AB2": "ab2<nil>", "ab": "fits both", "a%": "no run", "": "no run",
 	} {
-		if run, err := l.Find(name); !strings.Contains(fmt.Sprint(run.ID, err), want) {
+		if run, err := l.Runs.Find(name); !strings.Contains(fmt.Sprint(run.ID, err), want) {
 			t.Errorf("%q: %q, %v", name, run.ID, err)
 		}
 	}

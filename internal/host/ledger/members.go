@@ -26,6 +26,9 @@ type Member struct {
 	Joined time.Time
 }
 
+// Members is the part of a Ledger that holds the keys and the invitations.
+type Members struct{ l *Ledger }
+
 const selectMembers = "SELECT name, key, reader, false, joined FROM members "
 
 func scanMember(rows *sql.Rows) (m Member, _ error) {
@@ -35,24 +38,21 @@ func scanMember(rows *sql.Rows) (m Member, _ error) {
 	return m, err
 }
 
-// Members returns all members, by name.
-func (l *Ledger) Members() ([]Member, error) {
-	return all(l, scanMember, selectMembers+"ORDER BY name")
+// All returns all members, by name.
+func (ms Members) All() ([]Member, error) {
+	return all(ms.l, scanMember, selectMembers+"ORDER BY name")
 }
 
-// Member returns the member of that name in any letter case, or ErrNotFound.
-func (l *Ledger) Member(name string) (Member, error) {
-	return first(all(l, scanMember, selectMembers+"WHERE name = ?", name))
+// Get returns the member of that name in any letter case, or ErrNotFound.
+func (ms Members) Get(name string) (Member, error) {
+	return first(all(ms.l, scanMember, selectMembers+"WHERE name = ?", name))
 }
 
-// MemberByKey returns the member with that key, or ErrNotFound.
-func (l *Ledger) MemberByKey(key []byte) (Member, error) {
+// ByKey returns the member with that key, or ErrNotFound.
+func (ms Members) ByKey(key []byte) (Member, error) {
 	const added = "SELECT name, key, false, rescue, joined FROM keys "
-	return first(all(l, scanMember, selectMembers+"WHERE key = ?1 UNION ALL "+added+"WHERE key = ?1", key))
+	return first(all(ms.l, scanMember, selectMembers+"WHERE key = ?1 UNION ALL "+added+"WHERE key = ?1", key))
 }
-
-// AddMember is Save for one member.
-func (l *Ledger) AddMember(m Member) error { return l.Save(m) }
 
 // addMember admits m, whose name and key must both be new.
 func addMember(tx *transaction, m Member) {
@@ -61,26 +61,26 @@ func addMember(tx *transaction, m Member) {
 }
 
 // Reinvite returns a token for a machine that the host itself starts. The machine's old key stops working.
-func (l *Ledger) Reinvite(name string, host wire.Card, valid time.Duration) (string, error) {
+func (ms Members) Reinvite(name string, host wire.Card, valid time.Duration) (string, error) {
 	token, secret, err := host.Invite(name)
 	if err != nil {
 		return "", err
 	}
 	invitation := Invitation{Name: name, Secret: secret, Expires: time.Now().Add(valid)}
-	return token, l.Apply(Change{Revoke: []string{name}, Invite: []Invitation{invitation}})
+	return token, ms.l.Apply(Change{Revoke: []string{name}, Invite: []Invitation{invitation}})
 }
 
 const selectInvited = "SELECT name FROM invitations WHERE secret = ? AND expires > ?"
 
 // Invited returns the name in an open invitation, or ErrNotFound.
-func (l *Ledger) Invited(secret storage.Digest, now time.Time) (string, error) {
-	return first(all(l, column[string], selectInvited, secret[:], now.Unix()))
+func (ms Members) Invited(secret storage.Digest, now time.Time) (string, error) {
+	return first(all(ms.l, column[string], selectInvited, secret[:], now.Unix()))
 }
 
 // Redeem uses up an open invitation to admit key, in one step, or returns ErrNotFound.
-func (l *Ledger) Redeem(secret storage.Digest, key []byte, now time.Time) (Member, error) {
+func (ms Members) Redeem(secret storage.Digest, key []byte, now time.Time) (Member, error) {
 	m := Member{Key: key, Joined: now}
-	err := l.write(func(tx *transaction) {
+	err := ms.l.write(func(tx *transaction) {
 		if !tx.scan([]any{&m.Name}, selectInvited, secret[:], now.Unix()) {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
@@ -90,7 +90,7 @@ func (l *Ledger) Redeem(secret storage.Digest, key []byte, now time.Time) (Membe
 }
 
 // CheckFree says why a new machine, pool or reader cannot have that name.
-func (l *Ledger) CheckFree(name string) error {
+func (ms Members) CheckFree(name string) error {
 	if err := share.CheckName(name); err != nil {
 		return err
 	}
@@ -98,10 +98,10 @@ func (l *Ledger) CheckFree(name string) error {
 		return fmt.Errorf("the name %s is kept for `playpen run --local`; choose another", job.LocalMachine)
 	}
 	const taken = "%s %s; choose another name, or run `playpen revoke %s` first"
-	if plans, _ := l.PlansFor(name); len(plans) > 0 && plans[0].Pool != "" {
+	if plans, _ := ms.l.PlansFor(name); len(plans) > 0 && plans[0].Pool != "" {
 		return fmt.Errorf(taken, name, "is a local VM", plans[0].Pool)
 	}
-	other, err := l.Member(name)
+	other, err := ms.Get(name)
 	if errors.Is(err, ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -111,11 +111,11 @@ func (l *Ledger) CheckFree(name string) error {
 }
 
 // MachineName returns name as the ledger spells it, if a machine has or may have it.
-func (l *Ledger) MachineName(name string) (string, error) {
-	member, err := l.Member(name)
+func (ms Members) MachineName(name string) (string, error) {
+	member, err := ms.Get(name)
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return name, l.CheckFree(name)
+		return name, ms.CheckFree(name)
 	case err == nil && member.Reader:
 		err = fmt.Errorf("%s is a reader, not a machine; choose another name", member.Name)
 	}

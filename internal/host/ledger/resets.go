@@ -67,7 +67,7 @@ func (l *Ledger) PlansFor(name string) (plans []Plan, _ error) {
 	if err != nil || len(plans) > 0 {
 		return plans, err
 	}
-	member, err := l.Member(name)
+	member, err := l.Members.Get(name)
 	if err == nil && (member.Reader || member.Name == job.LocalMachine) {
 		err = ErrNotFound
 	}

@@ -10,9 +10,12 @@ import (
 	"playpen/internal/protocol/job"
 )
 
+// Runs is the part of a Ledger that holds the runs, their bundles, and what their results take up.
+type Runs struct{ l *Ledger }
+
 // Add records a new run and the signed bundle that it came from, in one step with the other records.
-func (l *Ledger) Add(run job.Run, bundle []byte, also ...Record) error {
-	return l.write(func(tx *transaction) {
+func (r Runs) Add(run job.Run, bundle []byte, also ...Record) error {
+	return r.l.write(func(tx *transaction) {
 		tx.exec("INSERT INTO runs (id, final, stored, record) VALUES (?, ?, ?, ?)",
 			run.ID, run.State.Final(), run.StoredBytes, tx.json(run))
 		tx.exec("INSERT INTO bundles VALUES (?, ?)", run.ID, bundle)
@@ -22,8 +25,8 @@ func (l *Ledger) Add(run job.Run, bundle []byte, also ...Record) error {
 }
 
 // Update replaces a run's record, and in the same step its machine's usage and the other records.
-func (l *Ledger) Update(run job.Run, also ...Record) error {
-	return l.write(func(tx *transaction) {
+func (r Runs) Update(run job.Run, also ...Record) error {
+	return r.l.write(func(tx *transaction) {
 		var before int64
 		if !tx.scan([]any{&before}, "SELECT stored FROM runs WHERE id = ?", run.ID) {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
@@ -43,28 +46,28 @@ func charge(tx *transaction, machine string, bytes int64) {
 }
 
 // Usage returns how many bytes of results a machine has stored.
-func (l *Ledger) Usage(machine string) (int64, error) {
-	return first(all(l, column[int64], "SELECT coalesce(sum(bytes), 0) FROM usage WHERE machine = ?", machine))
+func (r Runs) Usage(machine string) (int64, error) {
+	return first(all(r.l, column[int64], "SELECT coalesce(sum(bytes), 0) FROM usage WHERE machine = ?", machine))
 }
 
-// Run returns the run with that ID, or ErrNotFound.
-func (l *Ledger) Run(id string) (job.Run, error) {
-	return first(all(l, scanJSON[job.Run], "SELECT record FROM runs WHERE id = ?", id))
+// Get returns the run with that ID, or ErrNotFound.
+func (r Runs) Get(id string) (job.Run, error) {
+	return first(all(r.l, scanJSON[job.Run], "SELECT record FROM runs WHERE id = ?", id))
 }
 
 // Bundle returns the signed job or script of a run.
-func (l *Ledger) Bundle(id string) ([]byte, error) {
-	return first(all(l, column[[]byte], "SELECT bundle FROM bundles WHERE id = ?", id))
+func (r Runs) Bundle(id string) ([]byte, error) {
+	return first(all(r.l, column[[]byte], "SELECT bundle FROM bundles WHERE id = ?", id))
 }
 
 // Find returns the run that a person means by an ID, the start of one, or "last".
-func (l *Ledger) Find(name string) (job.Run, error) {
+func (r Runs) Find(name string) (job.Run, error) {
 	prefix := strings.ToLower(name)
 	query, args := "SELECT record FROM runs WHERE id >= ? AND id < ? LIMIT 2", []any{prefix, prefix + "~"}
 	if prefix == "last" {
 		query, args = "SELECT record FROM runs ORDER BY seq DESC LIMIT 1", nil
 	}
-	runs, err := all(l, scanJSON[job.Run], query, args...)
+	runs, err := all(r.l, scanJSON[job.Run], query, args...)
 	switch {
 	case err != nil:
 		return job.Run{}, err
@@ -78,23 +81,23 @@ func (l *Ledger) Find(name string) (job.Run, error) {
 }
 
 // Recent returns the newest runs, newest first. A limit of 0 means all.
-func (l *Ledger) Recent(limit int) ([]job.Run, error) {
+func (r Runs) Recent(limit int) ([]job.Run, error) {
 	if limit == 0 {
 		limit = -1
 	}
-	return all(l, scanJSON[job.Run], "SELECT record FROM runs ORDER BY seq DESC LIMIT ?", limit)
+	return all(r.l, scanJSON[job.Run], "SELECT record FROM runs ORDER BY seq DESC LIMIT ?", limit)
 }
 
 // Unfinished returns the runs that are not in a final state, oldest first.
-func (l *Ledger) Unfinished() ([]job.Run, error) {
-	return all(l, scanJSON[job.Run], "SELECT record FROM runs WHERE NOT final ORDER BY seq")
+func (r Runs) Unfinished() ([]job.Run, error) {
+	return all(r.l, scanJSON[job.Run], "SELECT record FROM runs WHERE NOT final ORDER BY seq")
 }
 
 // Walk visits the runs that were added after the position from, oldest first, and returns
 // the position that it reached. The start is 0. A position is invalid once runs have been forgotten.
-func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
+func (r Runs) Walk(from int64, visit func(job.Run) error) (int64, error) {
 	for {
-		runs, err := all(l, func(rows *sql.Rows) (run job.Run, _ error) {
+		runs, err := all(r.l, func(rows *sql.Rows) (run job.Run, _ error) {
 			var record []byte
 			if err := rows.Scan(&from, &record); err != nil {
 				return run, err
@@ -112,11 +115,8 @@ func (l *Ledger) Walk(from int64, visit func(job.Run) error) (int64, error) {
 	}
 }
 
-// Forget is Apply for Change.Forget alone.
-func (l *Ledger) Forget(ids ...string) error { return l.Apply(Change{Forget: ids}) }
-
 // Rebundle gives a run another bundle of the same statement.
-func (l *Ledger) Rebundle(id string, bundle []byte) error {
-	_, err := l.db.Exec("UPDATE bundles SET bundle = ? WHERE id = ?", bundle, id)
+func (r Runs) Rebundle(id string, bundle []byte) error {
+	_, err := r.l.db.Exec("UPDATE bundles SET bundle = ? WHERE id = ?", bundle, id)
 	return err
 }

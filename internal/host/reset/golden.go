@@ -28,7 +28,7 @@ type Golden struct {
 // left out. A hostile runner would simply lie.
 func (g Golden) check(ctx context.Context, plan ledger.Plan, lastRun string) error {
 	const unknown = "the host cannot tell whether it was reset (%w); fix that"
-	started, err := g.Ledger.StartOf(lastRun)
+	started, err := g.Ledger.Runs.StartOf(lastRun)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil
 	} else if err != nil {

@@ -103,7 +103,7 @@ func TestResetIsJudgedByTheRunThatTheRunnerRemembers(t *testing.T) {
 					case "accept":
 						h.Accept(t, "one")
 					case "gc":
-						check(t, h.Ledger.Forget(lastRun))
+						check(t, h.Ledger.Apply(ledger.Change{Forget: []string{lastRun}}))
 					case "manual", "command":
 						setUp(t, h, step)
 					}

@@ -36,7 +36,7 @@ func (s *Scheduler) cancelLost(id string) error {
 	}
 	cancelled, err := job.Advance(record, job.Cancel{}, time.Now())
 	if err == nil {
-		err = s.commit(record, cancelled, time.Now(), s.Ledger.Update)
+		err = s.commit(record, cancelled, time.Now(), s.Ledger.Runs.Update)
 	}
 	if err != nil && s.Deliveries.MarkCancelled(id) != nil {
 		return refusal.HostFailed.Because(err)

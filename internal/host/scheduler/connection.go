@@ -123,7 +123,7 @@ func (c *connection) Join(hello wire.Hello) {
 		s.local.joined(name)
 		// Runs that were given up as lost still take up their slots.
 		for _, id := range hello.Held[:min(len(hello.Held), maxActive)] {
-			record, err := s.Ledger.Run(id)
+			record, err := s.Ledger.Runs.Get(id)
 			isOwn := err == nil && record.Open() && record.Machine == name && s.handles(record.On)
 			if isOwn && s.runs[id] == nil && c.checkRoom() == nil {
 				s.resume(record)

@@ -21,7 +21,7 @@ func (c *connection) CompleteOffer(m wire.Message) (_ wire.Message, err error) {
 		offer.Content = enclose(c.s.Loop.Context(), c.s.Share.Blobs(), record.Index, record.Stdin)
 		m = wire.New(m.Op, m.Run, offer)
 	}
-	m.Data, err = c.s.Ledger.Bundle(m.Run)
+	m.Data, err = c.s.Ledger.Runs.Bundle(m.Run)
 	return m, err
 }
 

@@ -94,7 +94,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 }
 
 func (r *run) report(e job.Report) error {
-	used, err := r.s.Ledger.Usage(r.Machine)
+	used, err := r.s.Ledger.Runs.Usage(r.Machine)
 	if err != nil {
 		return err
 	}

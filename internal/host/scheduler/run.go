@@ -109,7 +109,7 @@ func (r *run) advance(e job.Event, now time.Time) error {
 	if err != nil {
 		return wire.Final("%v", err)
 	}
-	if err := r.s.commit(r.Run, next, now, r.s.Ledger.Update); err != nil {
+	if err := r.s.commit(r.Run, next, now, r.s.Ledger.Runs.Update); err != nil {
 		return err
 	}
 	r.Run, r.unstored = next, false

@@ -69,7 +69,7 @@ func New(o Options) (*Scheduler, error) {
 	s.workspaces.s, s.local.s = s, s
 	o.Machines.Start(resetWork{s})
 	return s, o.Loop.Do(func() error {
-		unfinished, err := o.Ledger.Unfinished()
+		unfinished, err := o.Ledger.Runs.Unfinished()
 		if err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		if err := s.checkOpenFor(record.On); err != nil {
 			return err
 		}
-		known, err := s.Ledger.Run(record.ID)
+		known, err := s.Ledger.Runs.Get(record.ID)
 		switch {
 		case err == nil && known.Statement == record.Statement:
 			return nil
@@ -144,7 +144,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		if err := s.checkSpace(); err != nil {
 			return refusal.HostDiskFull.Because(err)
 		}
-		if err := s.Ledger.Add(record, bundle); err != nil {
+		if err := s.Ledger.Runs.Add(record, bundle); err != nil {
 			return refusal.RunNotRecorded.Because(err)
 		}
 		s.track(record)
@@ -178,7 +178,7 @@ func (s *Scheduler) Follow(
 
 // ended returns a run that the host is not working on. It may be called off the loop.
 func (s *Scheduler) ended(id string) (job.Run, error) {
-	record, err := s.Ledger.Run(id)
+	record, err := s.Ledger.Runs.Get(id)
 	switch {
 	case err != nil:
 		return record, refusal.RunNotRead.With(refusal.Fields{"run": id, "problem": err.Error()})

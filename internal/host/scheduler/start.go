@@ -41,7 +41,7 @@ func (c *connection) start(id string, asked wire.Start, mayBegin bool) (any, err
 	if r != nil {
 		record = r.Run
 	} else {
-		record, err = s.Ledger.Run(id)
+		record, err = s.Ledger.Runs.Get(id)
 	}
 	switch {
 	case err != nil && !errors.Is(err, ledger.ErrNotFound):
@@ -99,7 +99,7 @@ func (c *connection) begin(r *run, claim string) error {
 func (c *connection) attach(r *run) (any, error) {
 	s := c.s
 	c.hold(r, started)
-	used, err := s.Ledger.Usage(c.Machine)
+	used, err := s.Ledger.Runs.Usage(c.Machine)
 	room := max(0, min(job.MaxOutputBytes, s.MachineBudget-used))
 	r.room = max(r.room, room)
 	return wire.Resume{
@@ -109,7 +109,7 @@ func (c *connection) attach(r *run) (any, error) {
 }
 
 func (c *connection) checkBudget() error {
-	used, err := c.s.Ledger.Usage(c.Machine)
+	used, err := c.s.Ledger.Runs.Usage(c.Machine)
 	if err == nil && used >= c.s.MachineBudget {
 		return overBudget(c.Machine, c.s.MachineBudget)
 	}
@@ -190,7 +190,7 @@ func (c *connection) startOwn(own wire.Own) (any, error) {
 	if err != nil {
 		return nil, wire.Final("%v", err)
 	}
-	add := func(record job.Run, also ...ledger.Record) error { return s.Ledger.Add(record, bundle, also...) }
+	add := func(record job.Run, also ...ledger.Record) error { return s.Ledger.Runs.Add(record, bundle, also...) }
 	if err := s.commit(job.Run{}, record, now, add); err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func (r resetter) describePool(ctx context.Context, plan ledger.Plan, m *driver.
 	m.Host.Invite = func(endpoint string) (string, error) {
 		card := r.card
 		card.Endpoints = []string{endpoint}
-		return r.ledger.Reinvite(plan.Machine, card, plan.Timeout)
+		return r.ledger.Members.Reinvite(plan.Machine, card, plan.Timeout)
 	}
 }
 

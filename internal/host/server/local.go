@@ -24,7 +24,7 @@ func (s Server) runLocal(ctx context.Context, l *ledger.Ledger, card wire.Card) 
 	if err != nil {
 		return err
 	}
-	token, err := l.Reinvite(job.LocalMachine, card, time.Minute)
+	token, err := l.Members.Reinvite(job.LocalMachine, card, time.Minute)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (c *Client) Find(name string) (job.Run, error) {
 	if err != nil {
 		return job.Run{}, err
 	}
-	return l.Find(name)
+	return l.Runs.Find(name)
 }
 
 // MachineNamed returns the name of a machine or a pool as the host spells it.

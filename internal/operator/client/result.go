@@ -163,7 +163,7 @@ func (c *Client) checkLastIsClear() error {
 	if err != nil {
 		return err
 	}
-	runs, err := l.Unfinished()
+	runs, err := l.Runs.Unfinished()
 	if err != nil || len(runs) < 2 {
 		return err
 	}

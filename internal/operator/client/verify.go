@@ -88,7 +88,7 @@ func (c *Client) checkStatement(run job.Run, keys []signing.PublicKey) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	bundle, err := l.Bundle(run.ID)
+	bundle, err := l.Runs.Bundle(run.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ func Enrol(ctx context.Context, c *client.Client, name string, key ed25519.Publi
 	if err != nil {
 		return err
 	}
-	if name, err = l.MachineName(name); err != nil {
+	if name, err = l.Members.MachineName(name); err != nil {
 		return err
 	}
 	public, err := ssh.NewPublicKey(key)
@@ -42,14 +42,14 @@ func AdmitReader(ctx context.Context, c *client.Client, name string, pubFile []b
 	if err != nil {
 		return err
 	}
-	if err := l.CheckFree(name); err != nil {
+	if err := l.Members.CheckFree(name); err != nil {
 		return err
 	}
 	key, err := parseReaderKey(pubFile)
 	if err != nil {
 		return err
 	}
-	if other, err := l.MemberByKey(key.Marshal()); err == nil {
+	if other, err := l.Members.ByKey(key.Marshal()); err == nil {
 		return fmt.Errorf("that key is already admitted as %s; use it, or run `playpen revoke %[1]s` first", other.Name)
 	}
 	reader := ledger.Member{Name: name, Key: key.Marshal(), Reader: true, Joined: time.Now()}

@@ -38,7 +38,7 @@ func Invite(ctx context.Context, c *client.Client, name string, valid time.Durat
 	if err != nil {
 		return i, err
 	}
-	if err := l.CheckFree(name); err != nil {
+	if err := l.Members.CheckFree(name); err != nil {
 		return i, err
 	}
 	card, err := CardOf(c.Home)
@@ -81,7 +81,7 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, n
 	if err != nil {
 		return err
 	}
-	if err := l.CheckFree(name); err != nil {
+	if err := l.Members.CheckFree(name); err != nil {
 		return err
 	}
 	config = config.WithFallbacks()
@@ -148,13 +148,13 @@ func serveRunners(
 // awaitJoin waits until the invitation is no longer open, and returns nil if a machine has then joined.
 func awaitJoin(ctx context.Context, l *ledger.Ledger, i Invitation) error {
 	err := poll(ctx, func() bool {
-		_, err := l.Invited(i.secret, time.Now())
+		_, err := l.Members.Invited(i.secret, time.Now())
 		return err != nil
 	})
 	if err != nil {
 		return err
 	}
-	member, err := l.Member(i.Name)
+	member, err := l.Members.Get(i.Name)
 	if errors.Is(err, ledger.ErrNotFound) || member.Reader {
 		return fmt.Errorf("%s did not join: the invitation has expired, or was withdrawn or replaced; "+
 			"run `playpen invite %[1]s` for a new one", i.Name)

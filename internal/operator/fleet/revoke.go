@@ -29,7 +29,7 @@ func PlanRevocation(c *client.Client, name string) (r Revocation, _ error) {
 	if err != nil && !errors.Is(err, ledger.ErrNotFound) {
 		return r, err
 	}
-	credentials, err := l.CredentialsOf(name)
+	credentials, err := l.Members.CredentialsOf(name)
 	if err != nil {
 		return r, err
 	}
@@ -64,7 +64,7 @@ func PlanRevocation(c *client.Client, name string) (r Revocation, _ error) {
 
 // workOn describes the unfinished runs and the open workspaces of those machines.
 func workOn(l *ledger.Ledger, machines []string) (work []string, _ error) {
-	runs, err := l.Unfinished()
+	runs, err := l.Runs.Unfinished()
 	if err != nil {
 		return nil, err
 	}

@@ -134,7 +134,7 @@ func (c *collector) expire(ctx context.Context) error {
 	if err := forget(); err != nil {
 		return err
 	}
-	_, err := c.ledger.Walk(0, func(run job.Run) error {
+	_, err := c.ledger.Runs.Walk(0, func(run job.Run) error {
 		if !run.State.Final() || !run.Finished.Before(c.Before) {
 			return ctx.Err()
 		}

@@ -29,7 +29,7 @@ func hostWithRuns(t *testing.T) (*client.Client, *ledger.Ledger) {
 	}
 	for _, run := range runs {
 		run.ID = job.NewID()
-		check(t, l.Add(run, []byte("bundle")))
+		check(t, l.Runs.Add(run, []byte("bundle")))
 	}
 	return c, l
 }
@@ -49,7 +49,7 @@ func TestOnlyOldRunsAreRemoved(t *testing.T) {
 		check(t, Collect(t.Context(), c, console.Printer{Stdout: &stdout, Stderr: io.Discard, AsJSON: true}, step.Options))
 		var report struct{ Runs tally }
 		check(t, json.Unmarshal(stdout.Bytes(), &report))
-		if left, _ := l.Recent(0); report.Runs.Count != step.counted || len(left) != step.left {
+		if left, _ := l.Runs.Recent(0); report.Runs.Count != step.counted || len(left) != step.left {
 			t.Errorf("%+v counted %d runs and left %d", step.Options, report.Runs.Count, len(left))
 		}
 	}

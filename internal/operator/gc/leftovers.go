@@ -59,7 +59,7 @@ func isOldDraft(path string) bool {
 
 func (c *collector) isStaleLog(path string) bool {
 	id, _, _ := strings.Cut(filepath.Base(path), ".")
-	run, err := c.ledger.Run(id)
+	run, err := c.ledger.Runs.Get(id)
 	return job.IsID(id) && errors.Is(err, ledger.ErrNotFound) || err == nil && run.State.Final() && !run.Open()
 }
 

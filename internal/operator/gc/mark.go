@@ -44,7 +44,7 @@ func (m *marker) mark(ctx context.Context) error {
 			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
 		}
 	}
-	m.position, err = m.ledger.Walk(m.position, func(run job.Run) error {
+	m.position, err = m.ledger.Runs.Walk(m.position, func(run job.Run) error {
 		if m.expired[run.ID] {
 			return nil
 		}

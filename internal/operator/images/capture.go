@@ -103,10 +103,10 @@ func machineWithStick(c *client.Client, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if name, err = l.MachineName(name); err != nil {
+	if name, err = l.Members.MachineName(name); err != nil {
 		return "", err
 	}
-	credentials, err := l.CredentialsOf(name)
+	credentials, err := l.Members.CredentialsOf(name)
 	if err == nil && credentials.Sticks == 0 {
 		err = fmt.Errorf("%s has no rescue stick; make one with `playpen-reimage rescue --for %[1]s FILE`", name)
 	}

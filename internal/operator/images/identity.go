@@ -63,5 +63,5 @@ func machineName(c *client.Client, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return l.MachineName(name)
+	return l.Members.MachineName(name)
 }

@@ -68,13 +68,13 @@ func (r *resigner) resignVersions(ctx context.Context, versions []share.Version)
 }
 
 func (r *resigner) resignQueuedRuns() error {
-	runs, err := r.ledger.Unfinished()
+	runs, err := r.ledger.Runs.Unfinished()
 	for _, run := range runs {
 		if run.State != job.Queued {
 			continue
 		}
-		load := func() ([]byte, error) { return r.ledger.Bundle(run.ID) }
-		store := func(bundle []byte) error { return r.ledger.Rebundle(run.ID, bundle) }
+		load := func() ([]byte, error) { return r.ledger.Runs.Bundle(run.ID) }
+		store := func(bundle []byte) error { return r.ledger.Runs.Rebundle(run.ID, bundle) }
 		if err := r.resign("runs/"+run.ID, run.Statement, load, store); err != nil {
 			return err
 		}

@@ -82,7 +82,7 @@ func (s Store) anyMachine() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	members, err := l.Members()
+	members, err := l.Members.All()
 	if err != nil {
 		return "", err
 	}

@@ -194,7 +194,7 @@ func (p Plans) poolMembers(
 	}
 	if len(old) > 0 && strings.EqualFold(old[0].Pool, name) {
 		name = old[0].Pool
-	} else if err := p.ledger.CheckFree(name); err != nil {
+	} else if err := p.ledger.Members.CheckFree(name); err != nil {
 		return "", nil, err
 	}
 	if size == 1 {
@@ -203,7 +203,7 @@ func (p Plans) poolMembers(
 	for i := range size {
 		machine := fmt.Sprintf("%s-%d", name, i+1)
 		if !slices.Contains(machinesOf(old), machine) {
-			if err := p.ledger.CheckFree(machine); err != nil {
+			if err := p.ledger.Members.CheckFree(machine); err != nil {
 				return "", nil, err
 			}
 		}
