@@ -50,6 +50,10 @@ linters:
       # A struct tag cannot be broken over lines.
       - linters: [lll]
         source: 'jsonschema:"'
+      # Nor can a line of the shell scripts and JSON that end-to-end tests quote.
+      - linters: [lll]
+        path: ^test/e2e/
+        source: "`"
       # Where a Close can lose data, the code checks it.
       - linters: [errcheck]
         text: "\\.Close` is not checked"

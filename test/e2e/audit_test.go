@@ -49,18 +49,21 @@ func (r *round) send(number int) {
 	r.victim = r.world.outposts[r.random.IntN(len(r.world.outposts))]
 	for i := range 2 + r.random.IntN(2) {
 		e := &errand{token: fmt.Sprintf("job-%d-%d", number, i), stray: aeon()}
-		in, lines := fmt.Sprintf("%x", noise(byte(r.random.Uint32()), 1+r.random.IntN(200_000>>r.random.IntN(5)))), r.random.IntN(10)
+		in, lines := fmt.Sprintf("%x", noise(byte(r.random.Uint32()), 1+r.random.IntN(200_000>>r.random.IntN(5)))),
+			r.random.IntN(10)
 		for n := range lines {
 			e.stdout += fmt.Sprintln(e.token, "out", n)
 			e.stderr += fmt.Sprintln(e.token, "err", n)
 		}
 		e.stdout += in[:min(len(in), 150_000)]
 		e.outputs = map[string]string{"twice": in + in, "deep/token": e.token + "\n"}
-		args := []string{"run", "--wait", "10m", "--out", filepath.Join(landingIn, e.token), "--file", r.write(fmt.Sprint("in", i), in) + ":in"}
+		args := []string{"run", "--wait", "10m", "--out", filepath.Join(landingIn, e.token), "--file",
+			r.write(fmt.Sprint("in", i), in) + ":in"}
 		if i == 0 {
 			args = append(args, "--on", r.victim.name)
 		}
-		e.client = r.playpen(append(args, r.write(fmt.Sprint("errand", i), errandScript), e.token, strconv.Itoa(lines), e.stray)...)
+		e.client = r.playpen(append(args, r.write(fmt.Sprint("errand", i), errandScript), e.token, strconv.Itoa(lines),
+			e.stray)...)
 		r.errands = append(r.errands, e)
 	}
 }
@@ -119,7 +122,8 @@ func (r *round) auditRun(e *errand, id string, killed bool) (state string) {
 	if !whole && !r.may(got.State) || got.Truncated && !r.may("truncated") {
 		t.Errorf("%s is %s (truncated: %t): %s", e.token, got.State, got.Truncated, got.Error)
 	}
-	if began := r.world.witnessed(e.token + " began"); began > 1 || began == 0 && whole || began == 1 && got.Machine == "" {
+	began := r.world.witnessed(e.token + " began")
+	if began > 1 || began == 0 && whole || began == 1 && got.Machine == "" {
 		t.Errorf("%s is %s, and was executed %d times", e.token, got.State, began)
 	}
 	if got.Machine == "" {
@@ -129,7 +133,8 @@ func (r *round) auditRun(e *errand, id string, killed bool) (state string) {
 
 	same := func(what, have, want string, whole bool) {
 		if have != want && (whole || !strings.HasPrefix(want, have)) {
-			t.Errorf("%s is %s, and %s has %d bytes that are not the %d written: %.200q", e.token, got.State, what, len(have), len(want), have)
+			t.Errorf("%s is %s, and %s has %d bytes that are not the %d written: %.200q", e.token, got.State, what, len(have),
+				len(want), have)
 		}
 	}
 	stored := r.playpen("logs", id)

@@ -25,7 +25,8 @@ func (r *rig) useBucket(s bucket.Settings) {
 			keys += fmt.Sprintf(profile, "grant", s.GrantKey.ID, s.GrantKey.Secret)
 		}
 		check(r.t, os.WriteFile(filepath.Join(string(r.home.Keys()), "bucket.credentials"), []byte(keys), 0o600))
-		config += fmt.Sprintf("\n[bucket]\nendpoint = %q\nname = %q\nregion = %q\ncredentials_file = \"keys/bucket.credentials\"\nvia_host = %t\n", s.Endpoint, s.Name, s.Region, s.ViaHost)
+		config += fmt.Sprintf("\n[bucket]\nendpoint = %q\nname = %q\nregion = %q\ncredentials_file = "+
+			"\"keys/bucket.credentials\"\nvia_host = %t\n", s.Endpoint, s.Name, s.Region, s.ViaHost)
 		if s.Authority != nil {
 			config += fmt.Sprintf("ca_file = %q\n", r.path(r.write("ca.pem", string(s.Authority))))
 		}

@@ -27,7 +27,8 @@ func TestARefusedBuildLeavesNothing(t *testing.T) {
 	refused("needs --for", "rescue", "stick.img")
 	refused("exists; name a new file", "rescue", "--for", "laptop", r.write("precious", "data"))
 	refused("check the path", "rescue", "--for", "laptop", "missing/stick.img")
-	if left := must(filepath.Glob(filepath.Join(string(r.home), "build-*")))(t); len(left) > 0 || r.stateOf("laptop") != "" {
+	left := must(filepath.Glob(filepath.Join(string(r.home), "build-*")))(t)
+	if len(left) > 0 || r.stateOf("laptop") != "" {
 		t.Errorf("a refused build left %q, or enrolled its machine", left)
 	}
 }

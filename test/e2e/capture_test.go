@@ -23,11 +23,13 @@ import (
 
 func (r *rig) awaitCapture(flags ...string) *process {
 	r.t.Helper()
-	return r.start("playpen-reimage", append([]string{"capture", "clean", "--from", "laptop"}, flags...)...).says("waiting for laptop")
+	return r.start("playpen-reimage", append([]string{"capture", "clean", "--from", "laptop"}, flags...)...).
+		says("waiting for laptop")
 }
 
 func (r *rig) sendDisk(id uplink.Identity, disk string) error {
-	return rescue.Send(r.t.Context(), must(uplink.Dial(r.t.Context(), id))(r.t), r.path(disk), provisioning.CaptureOptions{})
+	return rescue.Send(r.t.Context(), must(uplink.Dial(r.t.Context(), id))(r.t), r.path(disk),
+		provisioning.CaptureOptions{})
 }
 
 func (r *rig) bucketHoldsNoCapture() {
@@ -100,7 +102,8 @@ func (l liar) put(data []byte) storage.Ref {
 func (l liar) finish(chunk storage.Ref, plains ...[]byte) {
 	index := fmt.Sprintf(`{"version":1,"size":%d,"sector_size":512,"ranges":[{"kind":"table","offset":0,"length":512,"bytes":"%s="}`, 512+512*len(plains), strings.Repeat("A", 683))
 	for i, plain := range plains {
-		index += fmt.Sprintf(`,{"kind":"data","offset":%d,"length":512,"sha256":"%s","chunk":{"sha256":"%s","size":%d}}`, 512+512*i, storage.RefOf(plain).Digest, chunk.Digest, chunk.Size)
+		index += fmt.Sprintf(`,{"kind":"data","offset":%d,"length":512,"sha256":"%s","chunk":{"sha256":"%s","size":%d}}`,
+			512+512*i, storage.RefOf(plain).Digest, chunk.Digest, chunk.Size)
 	}
 	l.name(l.put([]byte(index + "]}")))
 }
@@ -125,8 +128,10 @@ func TestABadCaptureLeavesTheEarlierImage(t *testing.T) {
 		"without a size": func(l liar) {
 			_ = l.call(wire.OpChunk, wire.Piece{Ref: storage.Ref{Size: -1 << 40}, MD5: sector[:16]}, nil)
 		},
-		"was cut during the capture":     func(l liar) { l.put(sector); l.Close() },
-		`gave up the capture: \x1b[2Jno`: func(l liar) { _ = l.call(wire.OpCaptured, wire.Captured{Error: "\x1b[2Jno"}, nil) },
+		"was cut during the capture": func(l liar) { l.put(sector); l.Close() },
+		`gave up the capture: \x1b[2Jno`: func(l liar) {
+			_ = l.call(wire.OpCaptured, wire.Captured{Error: "\x1b[2Jno"}, nil)
+		},
 		"raise machine_budget": func(l liar) {
 			for range 4<<20/4096 + 1 {
 				_, _ = l.grant([]byte("small"))

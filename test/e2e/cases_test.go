@@ -37,7 +37,8 @@ var cases = map[string]func(*testing.T, *rig){
 	},
 	"a timeout keeps output and files": func(t *testing.T, r *rig) {
 		got := decode[report](r.sh("echo early; echo 1 > part; sleep 300", "--timeout", "1s", "--json").exits(124))
-		if got.State != "timed_out" || got.ExitCode != 124 || got.Stdout != "early\n" || r.read(filepath.Join(got.OutDir, "part")) != "1\n" {
+		if got.State != "timed_out" || got.ExitCode != 124 || got.Stdout != "early\n" ||
+			r.read(filepath.Join(got.OutDir, "part")) != "1\n" {
 			t.Errorf("%+v", got)
 		}
 	},
@@ -85,17 +86,22 @@ var cases = map[string]func(*testing.T, *rig){
 	},
 	"a script saved on Windows runs, and data is untouched": func(_ *testing.T, r *rig) {
 		data := r.write("data é.csv", "\uFEFFa\r\nb\r\n")
-		for _, script := range []string{"#!/bin/sh\r\ncat \"$1\"\r\n", "\uFEFF#!/bin/sh\ncat \"$1\"\n", "\uFEFF#!/usr/bin/env sh\r\nif true; then\r\ncat \"$1\"\r\nfi"} {
-			r.playpen("run", "--file", data, r.write("My Script.SH", script), data).exits(0).prints("\uFEFFa\r\nb\r\n").says("corrected")
+		for _, script := range []string{"#!/bin/sh\r\ncat \"$1\"\r\n", "\uFEFF#!/bin/sh\ncat \"$1\"\n",
+			"\uFEFF#!/usr/bin/env sh\r\nif true; then\r\ncat \"$1\"\r\nfi"} {
+			r.playpen("run", "--file", data, r.write("My Script.SH", script), data).exits(0).prints("\uFEFFa\r\nb\r\n").
+				says("corrected")
 		}
 	},
 	"stdin is empty unless given": func(_ *testing.T, r *rig) {
 		r.sh("read -r line || echo eof").exits(0).prints("eof\n")
-		r.sh("cat /dev/stdin >/dev/stdout; echo e >/dev/stderr", "--stdin", r.write("in", "x\x00y")).exits(0).prints("x\x00y").says("e\n")
+		r.sh("cat /dev/stdin >/dev/stdout; echo e >/dev/stderr", "--stdin", r.write("in", "x\x00y")).exits(0).
+			prints("x\x00y").says("e\n")
 	},
 	"only the given variables are there": func(t *testing.T, r *rig) {
 		env := r.sh("env; cat /proc/*/environ 2>/dev/null; true", "--env", "A=1", "--env", "B= x,y=z").line()
-		if lines := strings.Split(env, "\n"); !slices.Contains(lines, "A=1") || !slices.Contains(lines, "B= x,y=z") || strings.Contains(env, "hunter") || strings.Contains(env, "PLAYPEN") {
+		lines := strings.Split(env, "\n")
+		if !slices.Contains(lines, "A=1") || !slices.Contains(lines, "B= x,y=z") || strings.Contains(env, "hunter") ||
+			strings.Contains(env, "PLAYPEN") {
 			t.Errorf("the job saw %q", env)
 		}
 	},
@@ -110,9 +116,12 @@ var cases = map[string]func(*testing.T, *rig){
 		for _, name := range []string{"same", "touched", "changed", "removed"} {
 			r.write("project/"+name, "1\n")
 		}
-		r.write("project/main.sh", "#!/bin/sh\necho 2 > changed; touch touched; rm removed; mkdir -p a/b __pycache__; : > a/b/empty; echo > __pycache__/x; echo > /tmp/t; echo > ~/h")
+		r.write("project/main.sh",
+			"#!/bin/sh\necho 2 > changed; touch touched; rm removed; mkdir -p a/b __pycache__; : > a/b/empty; "+
+				"echo > __pycache__/x; echo > /tmp/t; echo > ~/h")
 		got := decode[report](r.playpen("run", "--json", "project").exits(0))
-		if !slices.Equal(got.paths(), []string{"changed", "a/b/empty"}) || r.read("playpen-out/last/changed") != "2\n" || r.read("project/changed") != "1\n" {
+		if !slices.Equal(got.paths(), []string{"changed", "a/b/empty"}) || r.read("playpen-out/last/changed") != "2\n" ||
+			r.read("project/changed") != "1\n" {
 			t.Errorf("%+v", got)
 		}
 		r.sh("ls -A /tmp ~ | grep -v -e : -e '^$'; ls | wc -l").prints("1\n")
@@ -123,11 +132,13 @@ var cases = map[string]func(*testing.T, *rig){
 			echo x > "$(printf 'a\nb')"; echo x > "$(printf '\033[2Jc')"; echo x > "$(printf 'd\377')"; echo x > ./-rf
 			echo 1 > Twin; echo 2 > twin; echo x > tool; chmod 4755 tool; echo x > closed/in; chmod 0 closed/in closed
 			for i in $(seq 70); do mkdir deep; cd deep; done; echo x > far`, "--json").exits(125))
-		want := []string{"%1B[2Jc", "%2Drf", "%2Eenvrc", "Twin", "a%0Ab", "d%FF", "tool", "twin~2", "%2Evim/config", "closed/in"}
+		want := []string{"%1B[2Jc", "%2Drf", "%2Eenvrc", "Twin", "a%0Ab", "d%FF", "tool", "twin~2", "%2Evim/config",
+			"closed/in"}
 		if !slices.Equal(got.paths(), want) || r.read(filepath.Join(got.OutDir, "twin~2")) != "2\n" {
 			t.Errorf("outputs are %q", got.paths())
 		}
-		if len(got.Skipped) != 3 || got.Skipped[1].Reason != "named pipe" || got.Skipped[2].Reason != "symbolic link" || !strings.Contains(got.Skipped[0].Reason, "64 levels") {
+		if len(got.Skipped) != 3 || got.Skipped[1].Reason != "named pipe" || got.Skipped[2].Reason != "symbolic link" ||
+			!strings.Contains(got.Skipped[0].Reason, "64 levels") {
 			t.Errorf("skipped is %+v", got.Skipped)
 		}
 		check(t, filepath.WalkDir(got.OutDir, func(path string, e fs.DirEntry, err error) error {
@@ -139,11 +150,13 @@ var cases = map[string]func(*testing.T, *rig){
 	},
 	"the sandbox has its own namespaces": func(t *testing.T, r *rig) {
 		for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts"} {
-			if inside := r.sh("readlink /proc/self/ns/" + kind).line(); inside == must(os.Readlink("/proc/self/ns/"+kind))(t) || !strings.HasPrefix(inside, kind) {
+			inside := r.sh("readlink /proc/self/ns/" + kind).line()
+			if inside == must(os.Readlink("/proc/self/ns/"+kind))(t) || !strings.HasPrefix(inside, kind) {
 				t.Errorf("the job's %s namespace is %q", kind, inside)
 			}
 		}
-		if mapping := strings.Fields(r.sh("cat /proc/self/uid_map").line()); len(mapping) != 3 || mapping[0] == "0" || mapping[1] == "0" {
+		mapping := strings.Fields(r.sh("cat /proc/self/uid_map").line())
+		if len(mapping) != 3 || mapping[0] == "0" || mapping[1] == "0" {
 			t.Errorf("the job's user is mapped as %v", mapping)
 		}
 		r.sh(`grep -c : /proc/net/dev; cat /proc/sys/kernel/hostname; grep -E '^(CapEff|CapBnd|NoNewPrivs)' /proc/self/status`).
@@ -151,7 +164,9 @@ var cases = map[string]func(*testing.T, *rig){
 	},
 	"the job sees only the allow list, and cannot write there": func(_ *testing.T, r *rig) {
 		r.sh(`for p in /root /run/lock /sys/class /sys/firmware /mnt /var/lib/dpkg /etc/shadow /etc/ssh /dev/kmsg "$RIG" /proc/1/root/etc /proc/1/fd/3 /proc/self/fd/3; do test -e "$p" && echo "sees $p"; done
-			for p in /x /usr/x /etc/x /etc/passwd /dev/x /sys/x /sys/fs/cgroup/x /playpen/bin/x; do (: > $p) 2>/dev/null && echo "wrote $p"; done
+			for p in /x /usr/x /etc/x /etc/passwd /dev/x /sys/x /sys/fs/cgroup/x /playpen/bin/x; do
+				(: > $p) 2>/dev/null && echo "wrote $p"
+			done
 			awk '$2 ~ "^/(usr|opt|etc|sys)" && $4 !~ /^ro/ { print "writable", $2 }' /proc/mounts
 			ls /home`, "--env", "RIG="+r.dir).exits(0).prints("playpen\n")
 	},
@@ -170,7 +185,9 @@ func runCases(t *testing.T, r *rig, m *machine, cases map[string]func(*testing.T
 			test(t, &own)
 		})
 	}
-	eventually(t, "no scratch folder is left", func() bool { return len(must(os.ReadDir(filepath.Join(string(m.home), "jobs")))(t)) == 0 })
+	eventually(t, "no scratch folder is left", func() bool {
+		return len(must(os.ReadDir(filepath.Join(string(m.home), "jobs")))(t)) == 0
+	})
 	if peak := peakMemory(t, m.runner); peak > 100<<20 {
 		t.Errorf("the runner's memory peaked at %d MiB", peak>>20)
 	}

@@ -19,7 +19,8 @@ func TestCgroupV2(t *testing.T) {
 		t.Fatal("this test needs a kernel in /boot; install linux-image-cloud-amd64")
 	}
 	r.write("root/init", r.read(must(filepath.Abs("testdata/cgroup2.sh"))(t)))
-	want := []string{"service memory kernel cgroup v2", "service cpus kernel cgroup v2", "undelegated memory watched", "left 0"}
+	want := []string{"service memory kernel cgroup v2", "service cpus kernel cgroup v2", "undelegated memory watched",
+		"left 0"}
 	for _, who := range []string{"root", "user", "undelegated"} {
 		// The first number is the type of a real cgroup2 file system, which the JVM asks for.
 		want = append(want, who+` sees 63677270 67108864 100000 100000 \[\]`)
@@ -28,7 +29,8 @@ func TestCgroupV2(t *testing.T) {
 		hog := hogs[name]
 		r.write("root/hogs/"+file, fmt.Sprintf("# %s %s\n%s\n", hog.flag, hog.limit, hog.script))
 		for _, who := range []string{"root", "user"} {
-			want = append(want, fmt.Sprintf(`%s %s "state": "%s".*%s.*"%[2]s": "kernel"`, who, file, hog.state, hog.says), who+" quota 50000 100000")
+			want = append(want, fmt.Sprintf(`%s %s "state": "%s".*%s.*"%[2]s": "kernel"`, who, file, hog.state, hog.says),
+				who+" quota 50000 100000")
 		}
 	}
 	r.start("sh", "-ec", `cd root; chmod +x init; mkdir bin new; cp /bin/busybox "$0/playpen" "$0/playpen-serve" "$0/playpen-runner" bin

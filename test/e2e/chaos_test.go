@@ -31,7 +31,9 @@ type fault struct {
 // Of two faults at once the earlier here is repaired first, as no program starts on a full disk.
 var faults = []fault{
 	{"host's disk fills", func(r *round) func() { return r.fill(string(r.home)) }, "unsent"},
-	{"machine's disk fills", func(r *round) func() { return r.fill(string(r.victim.home)) }, "refused out_of_disk failed truncated"},
+	{"machine's disk fills", func(r *round) func() {
+		return r.fill(string(r.victim.home))
+	}, "refused out_of_disk failed truncated"},
 	{"client's disk fills", func(r *round) func() { return r.fill(r.path(landingIn)) }, "unlanded"},
 	{"link goes down", (*round).unplug, ""},
 	{"connections are reset", func(r *round) func() { r.hangUp(); return func() {} }, ""},
@@ -106,7 +108,8 @@ func (r *round) upTo(most time.Duration) time.Duration {
 func (r *round) play(chosen []int) {
 	first := r.errands[0]
 	if stage := []string{"", "began", "ended"}[r.random.IntN(3)]; stage != "" {
-		for deadline := time.Now().Add(waitLimit); r.world.witnessed(first.token+" "+stage) == 0 && !first.client.ended(); time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(waitLimit); r.world.witnessed(first.token+" "+stage) == 0 &&
+			!first.client.ended(); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				r.t.Fatalf("the job never %s", stage)
 			}

@@ -71,7 +71,8 @@ func TestWhatAJobTries(t *testing.T) {
 		for name, call := range refused {
 			t.Run(name, func(t *testing.T) {
 				r.in(t).sh(fmt.Sprintf(`python3 -c 'from ctypes import *; import errno
-CDLL(None, use_errno=True).syscall(*map(c_long, (%d, %s))); print(errno.errorcode.get(get_errno()))'`, call.number, call.args)).exits(0).prints(call.errno + "\n")
+CDLL(None, use_errno=True).syscall(*map(c_long, (%d, %s))); print(errno.errorcode.get(get_errno()))'`, call.number,
+					call.args)).exits(0).prints(call.errno + "\n")
 			})
 		}
 		for name, script := range working {
@@ -80,20 +81,24 @@ CDLL(None, use_errno=True).syscall(*map(c_long, (%d, %s))); print(errno.errorcod
 		t.Run("seeing the job beside it", func(t *testing.T) {
 			r := r.in(t)
 			r.sh(`touch mark /tmp/mark ~/mark /dev/shm/mark; ipcmk -Q >/dev/null
-				exec python3 -c 'import socket, time; l = socket.create_server(("", 8000)); print("up"); time.sleep(300)'`).shows("up")
+				exec python3 -c 'import socket, time; l = socket.create_server(("", 8000)); print("up"); time.sleep(300)'`).
+				shows("up")
 			r.sh(`find /work /tmp /home /dev/shm -name mark; grep -l 'time[.]sleep' /proc/[0-9]*/cmdline; sed 1d /proc/sysvipc/msg; grep :1F40 /proc/net/tcp; echo alone`).prints("alone\n")
 		})
 		runHogs(t, r)
 		t.Run("files in a closed folder", func(t *testing.T) {
 			// It goes on writing, since others may be freeing space on this file system.
-			r.in(t).sh(`mkdir -m 300 /tmp/d; for i in $(seq 200); do head -c 4000000 /dev/zero >/tmp/d/$i; sleep 0.05; done`, "--disk", "8M").exits(137).says("out of disk")
+			r.in(t).sh(`mkdir -m 300 /tmp/d; for i in $(seq 200); do head -c 4000000 /dev/zero >/tmp/d/$i; sleep 0.05; done`,
+				"--disk", "8M").exits(137).says("out of disk")
 		})
 		t.Run("memory that is shared counts once", func(t *testing.T) {
-			r.in(t).sh(`python3 -c 'import os, time; x = b"x" * (60 << 20); os.fork(); os.fork(); time.sleep(0.5)'`, "--memory", "128M").exits(0)
+			r.in(t).sh(`python3 -c 'import os, time; x = b"x" * (60 << 20); os.fork(); os.fork(); time.sleep(0.5)'`, "--memory",
+				"128M").exits(0)
 		})
 		t.Run("more processors", func(t *testing.T) {
 			r := r.in(t)
-			if got := decode[limitsResult](r.sh("true", "--json").exits(0)).Limits; (got["memory"] == "kernel") != root || (got["pids"] == "kernel") != root || got["cpus"] != "none" {
+			got := decode[limitsResult](r.sh("true", "--json").exits(0)).Limits
+			if (got["memory"] == "kernel") != root || (got["pids"] == "kernel") != root || got["cpus"] != "none" {
 				t.Errorf("the limits were held as %v", got)
 			}
 			if root { // A busy machine can only make the share smaller.

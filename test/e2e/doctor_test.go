@@ -40,7 +40,9 @@ func (r *rig) doctor(status int) diagnosis {
 func (d diagnosis) finds(status, check string, texts ...string) diagnosis {
 	d.t.Helper()
 	for _, f := range d.findings {
-		if f.Status == status && f.Check == check && !slices.ContainsFunc(texts, func(s string) bool { return !strings.Contains(f.Detail+"\n"+f.Fix, s) }) {
+		if f.Status == status && f.Check == check && !slices.ContainsFunc(texts, func(s string) bool {
+			return !strings.Contains(f.Detail+"\n"+f.Fix, s)
+		}) {
 			return d
 		}
 	}
@@ -56,13 +58,15 @@ func TestDoctorFromNothingToAWorkingHost(t *testing.T) {
 		t.Error("it made the host's folder")
 	}
 	r.init()
-	r.doctor(0).finds("warning", "server", "not running").finds("ok", "ports", r.address()).finds("ok", "grants").finds("warning", "machines", "invite")
+	r.doctor(0).finds("warning", "server", "not running").finds("ok", "ports", r.address()).finds("ok", "grants").
+		finds("warning", "machines", "invite")
 	server := r.serve()
 	m := r.join("laptop")
 	r.doctor(0).finds("warning", "machine laptop", "not connected")
 	m.start("--allow-unconfined")
 	r.awaitIdle("laptop")
-	r.doctor(0).finds("ok", "server", version.String()).finds("ok", "ports", "answers").finds("ok", "machine laptop", "runner "+version.String()+" on linux/")
+	r.doctor(0).finds("ok", "server", version.String()).finds("ok", "ports", "answers").
+		finds("ok", "machine laptop", "runner "+version.String()+" on linux/")
 	r.playpen("doctor").exits(0).shows("its sandbox works").shows("--unconfined")
 	r.playpen("init", "--address", "127.0.0.1", "--address", "198.51.100.7", "--listen", "127.0.0.1").exits(0)
 	r.doctor(0).finds("warning", "server", "have changed", "restart").finds("warning", "addresses", "198.51.100.7")
@@ -86,7 +90,8 @@ func TestDoctorNamesEveryFaultAtOnce(t *testing.T) {
 	r.write(r.home.Bucket(), "not a folder")
 	defer must(net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", r.port+1)))(t).Close()
 	r.doctor(1).
-		finds("fault", "permissions", "chmod 600 '"+key("signing.key")+"'").finds("fault", "permissions", "chmod go-w", "config.toml").
+		finds("fault", "permissions", "chmod 600 '"+key("signing.key")+"'").
+		finds("fault", "permissions", "chmod go-w", "config.toml").
 		finds("fault", "keys", "ssh.key is missing").finds("fault", "keys", "receipt.key is not the private half").
 		finds("fault", "ports", fmt.Sprint(r.port+1), "in use", "--port").finds("fault", "space", "min_free", "playpen gc").
 		finds("fault", "ledger").finds("fault", "bucket")
@@ -123,8 +128,9 @@ func TestDoctorTamesWhatAMachineSaysOfItself(t *testing.T) {
 	r, _ := served(t)
 	awful := "\x1b]0;owned\a\n\u202e" + strings.Repeat("x", 10000)
 	for name, about := range map[string]wire.About{
-		"old":   {},
-		"awful": {Release: awful, Platform: awful, Limits: job.Enforcement{Memory: job.Kernel, Pids: job.Kernel, CPUs: job.Kernel, Disk: job.Means(awful)}},
+		"old": {},
+		"awful": {Release: awful, Platform: awful,
+			Limits: job.Enforcement{Memory: job.Kernel, Pids: job.Kernel, CPUs: job.Kernel, Disk: job.Means(awful)}},
 	} {
 		link := must(uplink.Dial(t.Context(), r.join(name).identity()))(t)
 		defer must(link.Control(wire.Hello{Slots: 1, About: about}, func(*uplink.Control, wire.Message) {}))(t).Close()

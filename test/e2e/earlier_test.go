@@ -140,7 +140,8 @@ func TestEarlierRunnerIsUnderstood(t *testing.T) {
 			}
 		}
 		f.playpen("verify", f.Queued).exits(0)
-		if got := f.show(f.Queued); got.State != "succeeded" || got.Stdout != "out\n" || got.Stderr != "err\n" || len(got.Outputs) != 1 {
+		got := f.show(f.Queued)
+		if got.State != "succeeded" || got.Stdout != "out\n" || got.Stderr != "err\n" || len(got.Outputs) != 1 {
 			t.Errorf("%+v", got)
 		}
 	})
@@ -179,11 +180,14 @@ func (f fixture) Fileread(r *sftp.Request) (io.ReaderAt, error) {
 func TestEarlierHostIsUnderstood(t *testing.T) {
 	eachFixture(t, func(t *testing.T, f fixture) {
 		var uploaded output
-		bucket := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&uploaded, r.Body) }))
+		bucket := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(&uploaded, r.Body)
+		}))
 		defer bucket.Close()
 		welcome, _ := f.replyTo("hello")
 		route := welcome.at("body", "bucket")
-		route["port"], route["certificate"] = bucket.Listener.Addr().(*net.TCPAddr).Port, storage.RefOf(bucket.Certificate().Raw).Digest
+		route["port"], route["certificate"] = bucket.Listener.Addr().(*net.TCPAddr).
+			Port, storage.RefOf(bucket.Certificate().Raw).Digest
 
 		var said sync.Map
 		f.laptop.start("--host", f.standIn(func(subsystem string, runner io.ReadWriteCloser) {
@@ -194,7 +198,8 @@ func TestEarlierHostIsUnderstood(t *testing.T) {
 			for is, err := readFrame(runner); err == nil; is, err = readFrame(runner) {
 				said.LoadOrStore(is.op(), is.Message)
 				if seq := is.Message["seq"]; seq != nil {
-					answer := map[string]any{"op": "reply", "seq": seq, "error": map[string]any{"text": "this host does not know the message"}}
+					answer := map[string]any{"op": "reply", "seq": seq,
+						"error": map[string]any{"text": "this host does not know the message"}}
 					if reply, ok := f.replyTo(is.op()); ok {
 						answer = map[string]any{"op": "reply", "seq": seq, "body": reply.Message["body"]}
 					}

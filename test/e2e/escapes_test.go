@@ -21,7 +21,8 @@ func (r *rig) onTerminal(args ...string) (shown func() string) {
 	screen := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))(r.t)
 	r.t.Cleanup(func() { screen.Close() })
 	check(r.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	line := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))(r.t)), os.O_RDWR|unix.O_NOCTTY, 0))(r.t)
+	line := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))(r.t)),
+		os.O_RDWR|unix.O_NOCTTY, 0))(r.t)
 	defer line.Close()
 	cmd := r.command("playpen", args...)
 	cmd.Stdout, cmd.Stderr = line, line

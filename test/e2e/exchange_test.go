@@ -41,7 +41,8 @@ func (f frame) at(path ...any) map[string]any {
 func (f frame) writeTo(w io.Writer) error {
 	message, err := json.Marshal(f.Message)
 	if err == nil {
-		lengths := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(message))), uint32(len(f.Data)))
+		lengths := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(message))),
+			uint32(len(f.Data)))
 		_, err = w.Write(slices.Concat(lengths, message, f.Data))
 	}
 	return err
@@ -90,7 +91,9 @@ func stillSays(t *testing.T, where string, was, is any) {
 
 // standIn listens under the host's SSH key, hands each subsystem that is asked for to serve, and returns its address.
 func (r *rig) standIn(serve func(subsystem string, stream io.ReadWriteCloser)) string {
-	config := &ssh.ServerConfig{PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) { return nil, nil }}
+	config := &ssh.ServerConfig{PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
+		return nil, nil
+	}}
 	config.AddHostKey(must(r.home.Keys().SSHKey())(r.t))
 	l := must(net.Listen("tcp", "127.0.0.1:0"))(r.t)
 	r.t.Cleanup(func() { l.Close() })

@@ -49,7 +49,9 @@ func TestKilledRunnerLosesTheRunAndNeverRepeatsIt(t *testing.T) {
 	if starts := strings.Count(m.runner.stderr.String(), ": started"); starts != 1 {
 		t.Errorf("the new runner started %d runs", starts)
 	}
-	eventually(t, "the old scratch folder is gone", func() bool { return len(must(os.ReadDir(filepath.Join(string(m.home), "jobs")))(t)) == 0 })
+	eventually(t, "the old scratch folder is gone", func() bool {
+		return len(must(os.ReadDir(filepath.Join(string(m.home), "jobs")))(t)) == 0
+	})
 }
 
 func TestStoppedRunnerDeliversWhatItHas(t *testing.T) {
@@ -142,7 +144,8 @@ func TestCancelReachesAMachineThatWasAway(t *testing.T) {
 func TestClosedPipeCancelsTheJob(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
-	r.start("sh", "-c", `"$0" run "$1" | head -n 1`, filepath.Join(bin, "playpen"), r.write("y.sh", "#!/bin/sh\nwhile echo y; do sleep 0.01; done")).prints("y\n")
+	r.start("sh", "-c", `"$0" run "$1" | head -n 1`, filepath.Join(bin, "playpen"),
+		r.write("y.sh", "#!/bin/sh\nwhile echo y; do sleep 0.01; done")).prints("y\n")
 	if got := r.show("last").State; got != "cancelled" {
 		t.Errorf("the run is %s", got)
 	}
@@ -178,10 +181,12 @@ func TestLargeAndManyOutputs(t *testing.T) {
 	r, _ := connected(t)
 	data := noise(3, 20<<20)
 	r.sh("cat in in in in in in in > big; head -c 40000000 /dev/zero > zeros", "--file", r.write("in", data)).exits(0)
-	if r.read("playpen-out/last/big") != strings.Repeat(data, 7) || r.read("playpen-out/last/zeros") != strings.Repeat("\x00", 40_000_000) {
+	if r.read("playpen-out/last/big") != strings.Repeat(data, 7) ||
+		r.read("playpen-out/last/zeros") != strings.Repeat("\x00", 40_000_000) {
 		t.Error("the large outputs differ")
 	}
-	got := decode[report](r.sh(`truncate -s 5G 0huge; for i in $(seq 10000 20001); do echo $i > $i; done`, "--json").exits(125))
+	got := decode[report](r.sh(`truncate -s 5G 0huge; for i in $(seq 10000 20001); do echo $i > $i; done`, "--json").
+		exits(125))
 	if len(got.Outputs) != 10_000 || len(got.Skipped) != 3 || r.read("playpen-out/last/19999") != "19999\n" {
 		t.Fatalf("%d outputs, and skipped is %+v", len(got.Outputs), got.Skipped)
 	}
@@ -224,7 +229,9 @@ func TestMachinesShareTheQueue(t *testing.T) {
 	again := r.sh(held, "--on", "laptop").shows("one\n")
 	one.do("run", "beside", "--json", "b c").exits(0).prints("--json b c\n")
 	one.do().fails().says("another playpen-runner is waiting")
-	eventually(t, "the keyboard run's folder is gone", func() bool { return len(must(os.ReadDir(filepath.Join(string(one.home), "jobs")))(t)) == 1 })
+	eventually(t, "the keyboard run's folder is gone", func() bool {
+		return len(must(os.ReadDir(filepath.Join(string(one.home), "jobs")))(t)) == 1
+	})
 	one.letGo()
 	again.exits(0)
 }
@@ -295,7 +302,8 @@ func TestKeyboardRunStopsAtAClosedPipe(t *testing.T) {
 	r, _ := served(t)
 	m := r.join("laptop")
 	r.playpen("publish", r.write("y.sh", "#!/bin/sh\nwhile echo y; do sleep 0.01; done")).exits(0)
-	r.start("env", "PLAYPEN_RUNNER_HOME="+string(m.home), "sh", "-c", `"$0" run y.sh | head -n 1`, filepath.Join(bin, "playpen-runner")).prints("y\n")
+	r.start("env", "PLAYPEN_RUNNER_HOME="+string(m.home), "sh", "-c", `"$0" run y.sh | head -n 1`,
+		filepath.Join(bin, "playpen-runner")).prints("y\n")
 	if got := r.show("last").State; got != "cancelled" {
 		t.Errorf("the run is %s", got)
 	}
@@ -319,7 +327,8 @@ func TestReportThatNobodyWillReadCancelsTheJob(t *testing.T) {
 func TestOutputsNeverLandInTheHostsFolder(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
-	r.sh("mkdir -p host/keys; echo x > host/keys/planted; echo x > fine", "--out", ".").exits(125).says("the host's own folder")
+	r.sh("mkdir -p host/keys; echo x > host/keys/planted; echo x > fine", "--out", ".").exits(125).
+		says("the host's own folder")
 	if _, err := os.Stat(filepath.Join(string(r.home.Keys()), "planted")); err == nil || r.read("fine") != "x\n" {
 		t.Error("it was planted")
 	}

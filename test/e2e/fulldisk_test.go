@@ -24,7 +24,9 @@ func TestRunnerEmptiesItsCacheOnAFullDisk(t *testing.T) {
 	send := func(seed byte, size int) {
 		data := r.write("data", noise(seed, size))
 		r.sh("wc -c <data", "--file", data).exits(0).prints(fmt.Sprintln(size))
-		eventually(t, "the job's folder is gone", func() bool { return len(must(os.ReadDir(filepath.Join(dir, "jobs")))(t)) == 0 })
+		eventually(t, "the job's folder is gone", func() bool {
+			return len(must(os.ReadDir(filepath.Join(dir, "jobs")))(t)) == 0
+		})
 	}
 	send(1, 24<<20)
 	fill(t, dir, 0)

@@ -49,7 +49,8 @@ func TestGCKeepsWhatIsNamedOrRanAndResultsUntilToldAnAge(t *testing.T) {
 	r.playpen("publish", r.write("gone.sh", withdrawn)).exits(0)
 	r.playpen("unpublish", "gone.sh").exits(0)
 	r.captureImage("clean", r.noisyDisk("disk", 1<<20))
-	ran := decode[report](r.sh("cat - data; head -c 1040000 /dev/zero >f", "--json", "--file", r.write("data", "data"), "--stdin", r.write("in", "stdin")).exits(0)).ID
+	ran := decode[report](r.sh("cat - data; head -c 1040000 /dev/zero >f", "--json", "--file", r.write("data", "data"),
+		"--stdin", r.write("in", "stdin")).exits(0)).ID
 	r.playpen("reproduce", ran).exits(1).says("skipped")
 	r.sh("head -c 20000 /dev/zero", "--json").exits(0)
 	r.sh("true").exits(125).says("machine_budget", "playpen gc --older-than")
@@ -61,7 +62,9 @@ func TestGCKeepsWhatIsNamedOrRanAndResultsUntilToldAnAge(t *testing.T) {
 	if planned.Runs.Count != 4 || planned.Kept.Count != 1 || !maps.Equal(before, snapshot(t, string(r.home.Share()))) {
 		t.Errorf("a dry run changed the share, or says %+v", planned)
 	}
-	if got := r.gc(); got.Runs.Count != 0 || got.Content.Count != 3 || r.exists(r.blobOf(withdrawn)) || !r.exists(r.blobOf("data")) || !r.exists(r.blobOf("stdin")) {
+	got := r.gc()
+	if got.Runs.Count != 0 || got.Content.Count != 3 || r.exists(r.blobOf(withdrawn)) || !r.exists(r.blobOf("data")) ||
+		!r.exists(r.blobOf("stdin")) {
 		t.Errorf("with no age: %+v", got)
 	}
 	r.playpen("gc", "--older-than", "1h").exits(0).prints("nothing to remove\n")
@@ -97,7 +100,8 @@ func TestGCSweepsWhatWasAbandonedAndNothingInUse(t *testing.T) {
 		in("share/blobs/.draft-A"), in("share/scripts/half/" + strings.Repeat("a", 64)), in("build-1/disk"),
 		in("spool/0123456789abcdef.stdout"), in(".draft-B"), in("bucket/runs/x/.draft-C"),
 	}
-	kept := []string{in("build-2/disk"), in("bucket/runs/y/mine"), in("notes.txt"), in("build-notes/mine"), in("share/blobs/notes.txt"), in("local-runner/workspaces/w/.draft-D")}
+	kept := []string{in("build-2/disk"), in("bucket/runs/y/mine"), in("notes.txt"), in("build-notes/mine"),
+		in("share/blobs/notes.txt"), in("local-runner/workspaces/w/.draft-D")}
 	for _, path := range append(kept, stale...) {
 		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
@@ -123,7 +127,8 @@ func TestGCRemovesNoContentWhenItCannotTellWhatIsNeeded(t *testing.T) {
 	r.init()
 	r.publishSample()
 	unused := r.write(r.blobOf("unused"), "unused")
-	index := r.home.Share().Blobs().Path(must(r.home.Share().Lookup(share.Scripts, share.Name{Base: "sample"}))(t).Index.Digest)
+	index := r.home.Share().Blobs().
+		Path(must(r.home.Share().Lookup(share.Scripts, share.Name{Base: "sample"}))(t).Index.Digest)
 	r.write(index, "damaged")
 	r.playpen("gc").exits(1).says("no content was removed", "scripts/sample")
 	r.publishSample()
@@ -142,7 +147,8 @@ func TestGCWaitsForThoseWhoBuildOnTheShare(t *testing.T) {
 	r.write("s.sh", honest)
 	check(t, syscall.Mkfifo(r.path("pipe"), 0o600))
 	for _, words := range []string{
-		"playpen publish --file pipe s.sh", "playpen run --file pipe s.sh", "playpen containers add c pipe", "playpen-reimage capture piped pipe",
+		"playpen publish --file pipe s.sh", "playpen run --file pipe s.sh", "playpen containers add c pipe",
+		"playpen-reimage capture piped pipe",
 	} {
 		writer := r.start(strings.Fields(words)[0], strings.Fields(words)[1:]...)
 		var pipe *os.File
@@ -182,7 +188,8 @@ func TestGCLeavesARunThatIsYetToLand(t *testing.T) {
 	r.playpen("logs", "-f", "last").exits(0)
 	early := r.gc("--older-than", "0")
 	run.signal(syscall.SIGCONT)
-	if run.exits(0); early.Runs.Count != 0 || r.read("playpen-out/last/f") != "out\n" || r.gc("--older-than", "0").Runs.Count != 1 {
+	if run.exits(0); early.Runs.Count != 0 || r.read("playpen-out/last/f") != "out\n" ||
+		r.gc("--older-than", "0").Runs.Count != 1 {
 		t.Errorf("%+v", early)
 	}
 }

@@ -42,7 +42,8 @@ func TestEveryVerbHasAnExample(t *testing.T) {
 			t.Errorf("`%s --help` has no example of it", verb)
 		}
 		// An example's flags are flags of the verb that it shows.
-		for _, example := range regexp.MustCompile(`playpen[^|&;#\n]*`).FindAllString(strings.Join(helpSection(help, "Examples"), ""), -1) {
+		for _, example := range regexp.MustCompile(`playpen[^|&;#\n]*`).
+			FindAllString(strings.Join(helpSection(help, "Examples"), ""), -1) {
 			words, n := strings.Fields(example), 1
 			for n < len(words) && helps[strings.Join(words[:n+1], " ")] != "" {
 				n++
@@ -63,10 +64,13 @@ func TestCompletionKnowsVerbsFlagsAndNames(t *testing.T) {
 	id := decode[report](r.sh("true", "--json", "--workspace", "chat").exits(0)).ID
 	r.playpen("publish", "--name", "report", r.write("a.sh", "true")).exits(0)
 	for line, want := range map[string]string{
-		"playpen ru": "run runs", "playpen help wheels l": "list", "playpen run --wat": "--watch", "playpen run --net ": "none internet",
-		"playpen show --json ": "last " + id, "playpen get last ": "", "playpen run --on ": "laptop", "playpen run --on=l": "--on=laptop",
-		"playpen run --on = l": "laptop", "playpen run --workspace ": "chat", "playpen run --published ": "report", "playpen unpublish ": "report",
-		"playpen run ": "", "playpen run a.sh --": "", "playpen invite ": "", "playpen completion z": "zsh",
+		"playpen ru": "run runs", "playpen help wheels l": "list", "playpen run --wat": "--watch",
+		"playpen run --net ":   "none internet",
+		"playpen show --json ": "last " + id, "playpen get last ": "", "playpen run --on ": "laptop",
+		"playpen run --on=l":   "--on=laptop",
+		"playpen run --on = l": "laptop", "playpen run --workspace ": "chat", "playpen run --published ": "report",
+		"playpen unpublish ": "report",
+		"playpen run ":       "", "playpen run a.sh --": "", "playpen invite ": "", "playpen completion z": "zsh",
 		"playpen-reimage reset ": "laptop", "playpen-runner --jobs 2 fe": "fetch", "playpen-runner --gu": "",
 	} {
 		words := strings.Split(line, " ")

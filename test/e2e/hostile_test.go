@@ -117,7 +117,8 @@ func TestGrantWritesItsOwnBytesAndNothingElse(t *testing.T) {
 		response, err := client.Do(request)
 		check(t, err)
 		defer response.Body.Close()
-		if answer := must(io.ReadAll(response.Body))(t); response.StatusCode != want || strings.Contains(string(answer), "secret") {
+		answer := must(io.ReadAll(response.Body))(t)
+		if response.StatusCode != want || strings.Contains(string(answer), "secret") {
 			t.Errorf("%s %s %q: %d %s, want %d", method, url, headers, response.StatusCode, answer, want)
 		}
 	}
@@ -125,7 +126,8 @@ func TestGrantWritesItsOwnBytesAndNothingElse(t *testing.T) {
 	top, _, _ := strings.Cut(own, "runs/")
 	theirs := top + "runs/" + earlier.ID + "/" + earlier.Outputs[0].SHA256
 	abuse := func() {
-		for _, url := range []string{own, theirs, top, top + "runs/", top + "runs/" + p.run + "/receipt.json", own + "/../../" + earlier.ID} {
+		for _, url := range []string{own, theirs, top, top + "runs/", top + "runs/" + p.run + "/receipt.json",
+			own + "/../../" + earlier.ID} {
 			for _, method := range []string{"GET", "HEAD", "DELETE", "POST", "OPTIONS"} {
 				try(403, method, url+"?"+query, content)
 				try(403, method, url+"?list-type=2", "")
@@ -157,7 +159,8 @@ func TestGrantWritesItsOwnBytesAndNothingElse(t *testing.T) {
 	check(t, p.call(wire.OpFinish, nil, nil))
 	try(412, "PUT", grant.URL, content)
 	try(412, "PUT", grant.URL, "DECLARED")
-	if run.exits(0); r.read("playpen-out/last/out") != content || !maps.Equal(before, snapshot(t, filepath.Join(r.home.Bucket(), "runs", earlier.ID))) {
+	if run.exits(0); r.read("playpen-out/last/out") != content ||
+		!maps.Equal(before, snapshot(t, filepath.Join(r.home.Bucket(), "runs", earlier.ID))) {
 		t.Error("the bucket does not hold what was declared, and only that")
 	}
 }
@@ -192,7 +195,8 @@ func TestHostileWordsAndNamesStayText(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
 	p := r.join("laptop").puppet()
-	for name, lands := range map[string]string{"../../up": "%2E./%2E./up", "/etc/passwd": "unnamed-0", "a//b": "unnamed-0", "": "unnamed-0"} {
+	for name, lands := range map[string]string{"../../up": "%2E./%2E./up", "/etc/passwd": "unnamed-0", "a//b": "unnamed-0",
+		"": "unnamed-0"} {
 		run, report := r.sh("true"), reportOf(name, "x")
 		report.Outcome.Error = "\x1b]0;title\a"
 		report.Skipped = []wire.File{{Name: []byte("\x1b[2J"), Reason: "\x1b[2J"}}
@@ -226,7 +230,8 @@ func TestRunExecutesAtMostOnce(t *testing.T) {
 	b.Close() // After it, never.
 	a = one.puppet()
 	a.run = b.run
-	for op, body := range map[wire.Op]any{wire.OpStart: wire.Start{Claim: "mine"}, wire.OpAttach: wire.Start{Claim: "mine"}, wire.OpRefuse: wire.Refusal{}, wire.OpReport: reportOf("f", "x")} {
+	for op, body := range map[wire.Op]any{wire.OpStart: wire.Start{Claim: "mine"},
+		wire.OpAttach: wire.Start{Claim: "mine"}, wire.OpRefuse: wire.Refusal{}, wire.OpReport: reportOf("f", "x")} {
 		if a.call(op, body, nil) == nil {
 			t.Errorf("another machine's %s was accepted", op)
 		}
@@ -250,7 +255,8 @@ func TestJobSeesNoOtherWorkspace(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	const search = `find / \( -path /proc -o -path /usr -o -path /opt \) -prune -o \( -name 'mark-*' -o -name identity.json -o -type s \) -print 2>/dev/null | sort`
-	r.sh("touch mark-work ~/mark-home; "+search, "--workspace", "theirs").exits(0).prints("/home/playpen/mark-home\n/work/mark-work\n")
+	r.sh("touch mark-work ~/mark-home; "+search, "--workspace", "theirs").exits(0).
+		prints("/home/playpen/mark-home\n/work/mark-work\n")
 	r.sh(search, "--workspace", "mine").exits(0).prints("")
 	r.sh(search).exits(0).prints("")
 }

@@ -46,7 +46,8 @@ func (r *rig) captureImage(args ...string) storedImage {
 }
 
 func (r *rig) chunkOf(image storedImage) storage.Ref {
-	for ref := range must(provisioning.ReadIndex(context.Background(), r.home.Share().Blobs(), image.Index))(r.t).Chunks() {
+	for ref := range must(provisioning.ReadIndex(context.Background(), r.home.Share().Blobs(), image.Index))(r.t).
+		Chunks() {
 		return ref
 	}
 	r.t.Fatal("the image has no chunk")
@@ -67,7 +68,8 @@ func (r *rig) issue(name string, rescue bool) (*machine, uplink.Identity) {
 	c := client.New(r.home)
 	defer c.Close()
 	name = must(must(c.Ledger())(r.t).Members.MachineName(name))(r.t)
-	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.Keys().SSHKey())(r.t).PublicKey(), must(r.home.Keys().PublicKey(home.SigningKey))(r.t))
+	id, key, err := uplink.NewIdentity(name, []string{r.address()}, must(r.home.Keys().SSHKey())(r.t).PublicKey(),
+		must(r.home.Keys().PublicKey(home.SigningKey))(r.t))
 	check(r.t, err)
 	check(r.t, fleet.Enrol(r.t.Context(), c, name, key, rescue))
 	m := r.machine(name + " " + rand.Text())
@@ -81,7 +83,8 @@ func TestAMachineRestoresOverSFTP(t *testing.T) {
 	m := r.join("laptop")
 	// More than a restore holds in memory, so that the rest is probed.
 	first := r.captureImage("--for", "LAPTOP", "clean", r.noisyDisk("golden.img", 20<<20))
-	if images := decode[[]storedImage](m.reimage("list", "--json").exits(0)); len(images) != 1 || images[0] != first || first.For != "laptop" {
+	images := decode[[]storedImage](m.reimage("list", "--json").exits(0))
+	if len(images) != 1 || images[0] != first || first.For != "laptop" {
 		t.Fatalf("the machine lists %+v, want %+v", images, first)
 	}
 	m.reimage("restore", "clean", "disk.img").exits(0)
@@ -123,7 +126,8 @@ func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 	r.captureImage("--for", "reader", "early", "a.img")
 	_, private, _ := ed25519.GenerateKey(nil)
 	reader := must(ssh.NewSignerFromKey(private))(t)
-	r.playpen("invite", "--key", r.write("reader.pub", string(ssh.MarshalAuthorizedKey(reader.PublicKey()))), "reader").exits(0)
+	r.playpen("invite", "--key", r.write("reader.pub", string(ssh.MarshalAuthorizedKey(reader.PublicKey()))), "reader").
+		exits(0)
 	r.start("playpen-reimage", "capture", "--for", "reader", "late", "a.img").exits(1).says("is a reader")
 
 	chunk := "/sha256/" + r.chunkOf(secret).Digest.String()
@@ -133,7 +137,8 @@ func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 	} {
 		for name, key := range map[string]ssh.Signer{"laptop": laptop, "other": other, "reader": reader} {
 			client := must(ssh.Dial("tcp", r.address(), &ssh.ClientConfig{
-				User: "laptop", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(must(r.home.Keys().SSHKey())(t).PublicKey()),
+				User: "laptop", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)},
+				HostKeyCallback: ssh.FixedHostKey(must(r.home.Keys().SSHKey())(t).PublicKey()),
 			}))(t)
 			_, err := must(sftp.NewClient(client))(t).Open("/images/" + path)
 			if key == owner && err != nil || key != owner && !errors.Is(err, fs.ErrNotExist) {

@@ -35,16 +35,19 @@ func TestInviteWaitsForTheMachine(t *testing.T) {
 	r.init()
 	r.playpen("invite", "laptop").exits(1).prints("").says("playpen-serve is not running", "`playpen-serve install`")
 	r.serve()
-	invite := r.playpen("invite", "laptop", "--json").says("only this computer can connect", "waiting for laptop").shows("}\n")
+	invite := r.playpen("invite", "laptop", "--json").says("only this computer can connect", "waiting for laptop").
+		shows("}\n")
 	var said struct{ Token, Line string }
 	check(t, json.Unmarshal([]byte(invite.stdout.String()), &said))
 	want := must(storage.MeasureFile(filepath.Join(bin, "playpen-runner")))(t).Digest.String()
-	if got := r.download(runtime.GOARCH); got != want || !strings.Contains(said.Line, want) || !strings.Contains(said.Line, "join --install "+said.Token) {
+	got := r.download(runtime.GOARCH)
+	if got != want || !strings.Contains(said.Line, want) || !strings.Contains(said.Line, "join --install "+said.Token) {
 		t.Fatalf("the runner is %s, the download %s, and the line %s", want, got, said.Line)
 	}
 	m := r.machine("laptop")
 	m.do("join", said.Token).exits(0)
-	if invite.says("laptop has joined"); r.download(runtime.GOARCH) != "" || strings.Contains(invite.stderr.String(), "ready") {
+	if invite.says("laptop has joined"); r.download(runtime.GOARCH) != "" ||
+		strings.Contains(invite.stderr.String(), "ready") {
 		t.Error("the download outlived the invitation, or a machine with no runner is ready")
 	}
 	m.start()

@@ -25,7 +25,8 @@ func (r *rig) plainDebian() {
 	edits := "write /bin/busybox /usr/bin/wget\nmkdir " + system + "user@.service.d\n"
 	for path, content := range map[string]string{
 		// In place of the login, which gives up on the port when udev is slow.
-		system + "serial-getty@ttyS0.service": "[Unit]\nAfter=systemd-logind.service systemd-networkd.service\n[Service]\nExecStart=/bin/sh -c 'stty -echo; exec sh'\n" +
+		system + "serial-getty@ttyS0.service": "[Unit]\nAfter=systemd-logind.service " +
+			"systemd-networkd.service\n[Service]\nExecStart=/bin/sh -c 'stty -echo; exec sh'\n" +
 			"StandardInput=tty\nTTYPath=/dev/ttyS0\nKillSignal=SIGHUP\nEnvironment=\"PS1=" + guestPrompt + "\"\n",
 		// What libpam-systemd would do.
 		system + "user@.service.d/login.conf": "[Service]\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n",
@@ -33,11 +34,13 @@ func (r *rig) plainDebian() {
 		edits += fmt.Sprintf("write %s %s\n", r.write(filepath.Base(path), content), path)
 	}
 	// Only to boot sooner.
-	for _, unit := range []string{"systemd-resolved", "getty@tty1", "getty-static", "ldconfig", "modprobe@", "systemd-fsck-root", "systemd-journal-catalog-update"} {
+	for _, unit := range []string{"systemd-resolved", "getty@tty1", "getty-static", "ldconfig", "modprobe@",
+		"systemd-fsck-root", "systemd-journal-catalog-update"} {
 		edits += fmt.Sprintf("symlink %s%s.service /dev/null\n", system, unit)
 	}
 	for _, file := range []string{
-		"/usr/local/bin/playpen-runner", "/etc/udev/rules.d/80-playpen-guest.rules", "/etc/systemd/logind.conf.d/playpen.conf",
+		"/usr/local/bin/playpen-runner", "/etc/udev/rules.d/80-playpen-guest.rules",
+		"/etc/systemd/logind.conf.d/playpen.conf",
 		system + "playpen-runner.service", system + "playpen-runner.service.d/image.conf", system + "playpen-guest.service",
 		system + "multi-user.target.d/playpen.conf", system + "sleep.target", system + "suspend.target",
 	} {
@@ -53,7 +56,8 @@ func (r *rig) bootPlain(download string) *laptop {
 	for i, to := range []string{r.address(), fmt.Sprint("127.0.0.1:", r.port+1), download} {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:%s", hostInGuest, r.port+i, to)
 	}
-	cmd := r.command("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-display", "none", "-serial", "stdio", "-no-reboot", "-nic", network,
+	cmd := r.command("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-display", "none", "-serial", "stdio",
+		"-no-reboot", "-nic", network,
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=plain.img", "-drive", "if=virtio,format=raw,file=programs.tar")
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
 	l.process = start(r.t, cmd)
@@ -100,7 +104,8 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 	defer network.Close()
 	l := r.bootPlain(network.Listener.Addr().String())
 	const (
-		lid    = "busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager HandleLidSwitch"
+		lid = "busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager " +
+			"HandleLidSwitch"
 		traces = `echo "traces $(find /etc /usr/local /tmp -name '*playpen-runner*' ! -type d -o -name 'tmp.*' | wc -l)."`
 	)
 	l.does(0, lid+"; "+traces, `"suspend"`, "traces 0.")
@@ -120,7 +125,8 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 			report
 			Limits map[string]string
 		}](patient(r.sh("echo "+name+" | tee result", "--on", name, "--cpus", "1", "--json")).exits(0))
-		if got.Stdout != name+"\n" || r.read("playpen-out/last/result") != name+"\n" || fmt.Sprint(got.Limits) != "map[cpus:kernel disk:watched memory:kernel pids:kernel]" {
+		if got.Stdout != name+"\n" || r.read("playpen-out/last/result") != name+"\n" ||
+			fmt.Sprint(got.Limits) != "map[cpus:kernel disk:watched memory:kernel pids:kernel]" {
 			t.Fatalf("%+v", got)
 		}
 	}
@@ -147,13 +153,16 @@ func TestPlainDebianJoinsByOneLine(t *testing.T) {
 	l.does(0, `ann() { setpriv --reuid ann --regid ann --clear-groups env HOME="$H" XDG_RUNTIME_DIR=/run/user/1000 PLAYPEN_HOME="$H/\"a\\b\"" PATH="$B:$PATH" "$@"; }`)
 	token := r.playpen("invite", "--token", "desk").line()
 	l.does(1, "ann playpen-runner join --install "+token, "with sudo")
-	l.does(0, "ann playpen-runner join "+token+` && SUDO_USER=ann "$B/playpen-runner" install && systemctl show -p User playpen-runner`, "User=1000")
+	l.does(0, "ann playpen-runner join "+token+
+		` && SUDO_USER=ann "$B/playpen-runner" install && systemctl show -p User playpen-runner`, "User=1000")
 	within(t, bootLimit, "the desk is idle", func() bool { return r.stateOf("desk") == "idle" })
 	runsAJob("desk")
 	t.Log("ran as a user")
 
 	l.does(1, "ann playpen init && ann playpen-serve install", "log in as this user")
-	l.does(0, "systemctl start user@1000 && ann playpen-serve install && ann playpen-serve install", "running as a service", "enable-linger")
-	l.does(0, "ann systemctl --user is-enabled playpen-serve && ann playpen-serve uninstall && ann playpen-serve uninstall && ann playpen machines",
+	l.does(0, "systemctl start user@1000 && ann playpen-serve install && ann playpen-serve install",
+		"running as a service", "enable-linger")
+	l.does(0, "ann systemctl --user is-enabled playpen-serve && ann playpen-serve uninstall && ann playpen-serve "+
+		"uninstall && ann playpen machines",
 		"is removed", "not installed", "playpen-serve is not running")
 }

@@ -68,7 +68,8 @@ func TestRotationKeepsEverythingWorkingAndRetiresTheOldKey(t *testing.T) {
 	late.do("run", "s.sh").exits(0).prints("executed\n")
 	r.write(m.home.Identity(), golden) // As after a reset.
 	m.do("run", "s.sh").exits(0).prints("executed\n")
-	if keys := decode[[]struct{ Name string }](r.playpen("keys", "--json")); fmt.Sprint(keys) != "[{signing} {receipt} {retired} {retired}]" {
+	keys := decode[[]struct{ Name string }](r.playpen("keys", "--json"))
+	if fmt.Sprint(keys) != "[{signing} {receipt} {retired} {retired}]" {
 		t.Errorf("the keys are %v", keys)
 	}
 
@@ -99,7 +100,8 @@ func TestHostWithoutTheSigningKeyCannotMoveAPin(t *testing.T) {
 	for _, forger := range []*signing.Signer{next, must(r.home.Keys().Signer(home.ReceiptKey))(t)} {
 		bundle, pin, err := forger.Sign(signing.Rotation{Next: next.Public()})
 		check(t, err)
-		check(t, r.home.Share().Publish(t.Context(), share.Rotations, share.Name{Base: old.ID(), Pin: pin}, bundle, storage.Ref{}))
+		check(t, r.home.Share().Publish(t.Context(), share.Rotations, share.Name{Base: old.ID(), Pin: pin}, bundle,
+			storage.Ref{}))
 		if m.do("run", "s.sh").exits(125).prints("").says("cannot follow the host"); !m.trusts(old) {
 			t.Error("the pin has moved")
 		}
@@ -140,8 +142,10 @@ func TestRotationSignsNothingThatTheOldKeyHadNot(t *testing.T) {
 	r := newRig(t)
 	r.sh("true", "--local").exits(0) // Its server has to step aside.
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
-	r.resignScript("s.sh", must(r.home.Keys().PublicKey(home.SigningKey))(t), must(r.home.Keys().Signer(home.ReceiptKey))(t))
-	if got := decode[struct{ Skipped []job.Skipped }](r.playpen("keys", "rotate", "--json").exits(0)); len(got.Skipped) != 1 {
+	r.resignScript("s.sh", must(r.home.Keys().PublicKey(home.SigningKey))(t),
+		must(r.home.Keys().Signer(home.ReceiptKey))(t))
+	got := decode[struct{ Skipped []job.Skipped }](r.playpen("keys", "rotate", "--json").exits(0))
+	if len(got.Skipped) != 1 {
 		t.Errorf("%+v", got)
 	}
 	r.playpen("run", "--local", "--published", "s.sh").exits(125).says("another signer")

@@ -35,14 +35,17 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:127.0.0.1:%[2]d", hostInGuest, port)
 	}
 	args := []string{
-		"-accel", "tcg", "-machine", "q35", "-m", "1024", "-display", "none", "-serial", "stdio", "-no-reboot", "-nic", network,
-		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file=laptop.img", "-device", "ide-hd,drive=disk,bus=ide.0,model=Old disk,bootindex=2",
+		"-accel", "tcg", "-machine", "q35", "-m", "1024", "-display", "none", "-serial", "stdio", "-no-reboot", "-nic",
+		network,
+		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file=laptop.img", "-device",
+		"ide-hd,drive=disk,bus=ide.0,model=Old disk,bootindex=2",
 	}
 	if firmware == "UEFI" {
 		args = append(args, "-bios", "/usr/share/ovmf/OVMF.fd")
 	}
 	if stick != "" {
-		args = append(args, "-device", "qemu-xhci", "-drive", "if=none,id=stick,format=raw,file="+stick, "-device", "usb-storage,drive=stick,bootindex=1")
+		args = append(args, "-device", "qemu-xhci", "-drive", "if=none,id=stick,format=raw,file="+stick, "-device",
+			"usb-storage,drive=stick,bootindex=1")
 	}
 	cmd := r.command("qemu-system-x86_64", args...)
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
@@ -83,7 +86,8 @@ func (r *rig) runsAJob(firmware string) {
 	r.t.Helper()
 	l := r.bootLaptop(firmware, "")
 	within(r.t, bootLimit, "the laptop is idle", func() bool { return r.stateOf("laptop") == "idle" })
-	r.sh(`python3 -c 'import pip; print(6 * 7)'; cat "/opt/my notes.txt"; echo done > result`, "--on", "laptop").exits(0).prints("42\nfrom the host\n")
+	r.sh(`python3 -c 'import pip; print(6 * 7)'; cat "/opt/my notes.txt"; echo done > result`, "--on", "laptop").exits(0).
+		prints("42\nfrom the host\n")
 	if got := r.read("playpen-out/last/result"); got != "done\n" {
 		r.t.Fatalf("the job's output is %q", got)
 	}
@@ -102,7 +106,8 @@ func TestALaptopsLife(t *testing.T) {
 	stick := r.debian(password, "rescue", "--for", "laptop", "--wifi", "Café", "stick.img")
 	keylessDisk(t) // Fills the cache meanwhile.
 	stick.exits(0)
-	r.debian(nil, "build", "--for", "laptop", "--size", "2GiB", "--file", r.write("notes", "from the host\n")+":/opt/my notes.txt", "clean").exits(0)
+	r.debian(nil, "build", "--for", "laptop", "--size", "2GiB", "--file",
+		r.write("notes", "from the host\n")+":/opt/my notes.txt", "clean").exits(0)
 	// The laptop's disk is larger than the image.
 	check(t, os.Truncate(r.path(r.write("laptop.img", "")), 2<<30+64<<20))
 	r.start("playpen-reimage", "restore", "--yes", "clean", "laptop.img").exits(0)

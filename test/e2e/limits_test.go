@@ -17,13 +17,18 @@ type limitsResult struct {
 
 // Each hog is bounded by itself, and then waits to be noticed.
 var hogs = map[string]struct{ script, flag, limit, state, says string }{
-	"a memory hog":            {`dd if=/dev/zero bs=256M count=1 | sleep 60`, "--memory", "64M", "out_of_memory", "limit of 64 MiB"},
-	"a hog in shared memory":  {`head -c 128000000 /dev/zero >/dev/shm/f; sleep 60`, "--memory", "64M", "out_of_memory", "limit of 64 MiB"},
-	"a fork bomb":             {`b() { if [ $1 -gt 0 ]; then b $(($1-1)) & b $(($1-1)) & fi; sleep 60; }; b 6`, "--pids", "32", "failed", "limit of 32 processes"},
-	"one large file":          {`head -c 64000000 /dev/zero >/tmp/f; true`, "--disk", "8M", "out_of_disk", "limit of 8.0 MiB"},
-	"files in all its places": {`for f in /tmp/f ~/f f; do head -c 3000000 /dev/zero >$f; done`, "--disk", "8M", "out_of_disk", "limit of 8.0 MiB"},
-	"deleted files":           {`exec 3>/tmp/a 4>/tmp/b; rm /tmp/a /tmp/b; for f in 3 4; do head -c 6000000 /dev/zero >&$f; done; sleep 60`, "--disk", "8M", "out_of_disk", "limit of 8.0 MiB"},
-	"empty files":             {`cd /tmp; seq 1000 | xargs touch`, "--disk", "128K", "out_of_disk", "limit of 128 KiB"},
+	"a memory hog": {`dd if=/dev/zero bs=256M count=1 | sleep 60`, "--memory", "64M", "out_of_memory",
+		"limit of 64 MiB"},
+	"a hog in shared memory": {`head -c 128000000 /dev/zero >/dev/shm/f; sleep 60`, "--memory", "64M", "out_of_memory",
+		"limit of 64 MiB"},
+	"a fork bomb": {`b() { if [ $1 -gt 0 ]; then b $(($1-1)) & b $(($1-1)) & fi; sleep 60; }; b 6`, "--pids",
+		"32", "failed", "limit of 32 processes"},
+	"one large file": {`head -c 64000000 /dev/zero >/tmp/f; true`, "--disk", "8M", "out_of_disk",
+		"limit of 8.0 MiB"},
+	"files in all its places": {`for f in /tmp/f ~/f f; do head -c 3000000 /dev/zero >$f; done`, "--disk", "8M",
+		"out_of_disk", "limit of 8.0 MiB"},
+	"deleted files": {`exec 3>/tmp/a 4>/tmp/b; rm /tmp/a /tmp/b; for f in 3 4; do head -c 6000000 /dev/zero >&$f; done; sleep 60`, "--disk", "8M", "out_of_disk", "limit of 8.0 MiB"},
+	"empty files":   {`cd /tmp; seq 1000 | xargs touch`, "--disk", "128K", "out_of_disk", "limit of 128 KiB"},
 }
 
 func runHogs(t *testing.T, r *rig) {
@@ -35,7 +40,9 @@ func runHogs(t *testing.T, r *rig) {
 		t.Run(name, func(t *testing.T) {
 			r := r.in(t)
 			got := decode[limitsResult](r.sh(hog.script, hog.flag, hog.limit, "--json").exits(137))
-			if limit := hog.flag[2:]; got.State != hog.state || !strings.Contains(got.Error, hog.says) || !strings.Contains(got.Error, hog.flag) || got.Limits[limit] != means[limit] {
+			limit := hog.flag[2:]
+			if got.State != hog.state || !strings.Contains(got.Error, hog.says) || !strings.Contains(got.Error, hog.flag) ||
+				got.Limits[limit] != means[limit] {
 				t.Errorf("%+v, where doctor says %v", got, means)
 			}
 			r.sh("sleep 0.1 & head -c 50000 /dev/zero >/tmp/f; wait; echo next", hog.flag, hog.limit).exits(0).prints("next\n")
@@ -64,7 +71,8 @@ func TestLimits(t *testing.T) {
 	r.sh("head -c 600000 /dev/zero >~/b", "--workspace", "w", "--disk", "1M").exits(137).says("out of disk")
 	r.sh("rm ~/b", "--workspace", "w", "--disk", "1M").exits(0)
 
-	r.playpen("publish", "--name", "small", "--pids", "2", r.write("small.sh", "#!/bin/sh\nsleep 60 & sleep 60 & sleep 60 & wait")).exits(0)
+	r.playpen("publish", "--name", "small", "--pids", "2",
+		r.write("small.sh", "#!/bin/sh\nsleep 60 & sleep 60 & sleep 60 & wait")).exits(0)
 	r.playpen("run", "--published", "small").exits(137).says("limit of 2 processes")
 	r.machine("laptop").do("run", "small").exits(137).says("limit of 2 processes")
 }
@@ -74,7 +82,8 @@ func TestUnconfinedJobIsHeldOrRefused(t *testing.T) {
 	r, _ := served(t)
 	r.join("laptop").start("--allow-unconfined")
 	hog := hogs["a memory hog"]
-	if got := decode[limitsResult](r.sh(hog.script, "--unconfined", hog.flag, hog.limit, "--json").exits(137)); got.State != hog.state || got.Limits["disk"] != "none" {
+	got := decode[limitsResult](r.sh(hog.script, "--unconfined", hog.flag, hog.limit, "--json").exits(137))
+	if got.State != hog.state || got.Limits["disk"] != "none" {
 		t.Errorf("%+v", got)
 	}
 	for flag, value := range map[string]string{"--disk": "1G", "--allow": "a.test", "--net": "none"} {
@@ -89,7 +98,8 @@ func TestMistypedSandboxFlags(t *testing.T) {
 		{"--memory", "512", "write it like 512M"}, {"--memory", "0", "more than 0"}, {"--disk", "lots", "not a size"},
 		{"--cpus", "NaN", "not a count"}, {"--cpus", "-1", "more than 0"}, {"--pids", "1.5", "not a count"},
 		{"--net", "lan", "none or internet"}, {"--allow", "https://a.test/", "not HOST[:PORT]"},
-		{"--wheels", "absent", "playpen wheels list"}, {"--container", "absent", "playpen containers list"}, {"--container", "", "--container is empty"},
+		{"--wheels", "absent", "playpen wheels list"}, {"--container", "absent", "playpen containers list"},
+		{"--container", "", "--container is empty"},
 	} {
 		r.sh("echo ran", "--local", row[0], row[1]).exits(125).prints("").says(row[2])
 	}

@@ -13,7 +13,8 @@ import (
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages := append(must(filepath.Glob(filepath.Join(repository, "docs/*.md")))(t), filepath.Join(repository, "README.md"))
 	for _, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(string(must(os.ReadFile(page))(t)), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).
+			FindAllStringSubmatch(string(must(os.ReadFile(page))(t)), -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

@@ -62,7 +62,8 @@ func announce(conn *net.UDPConn, name string, ips *atomic.Pointer[[][4]byte], as
 		m.Response, m.Authoritative = true, true
 		for _, ip := range *ips.Load() {
 			m.Answers = []dnsmessage.Resource{{
-				Header: dnsmessage.ResourceHeader{Name: m.Questions[0].Name, Class: dnsmessage.ClassINET, TTL: 10}, Body: &dnsmessage.AResource{A: ip},
+				Header: dnsmessage.ResourceHeader{Name: m.Questions[0].Name, Class: dnsmessage.ClassINET, TTL: 10},
+				Body:   &dnsmessage.AResource{A: ip},
 			}}
 			reply, _ := m.Pack()
 			_, _ = conn.WriteToUDP(reply, from)
@@ -102,8 +103,11 @@ func TestAHostThatMovesIsFoundAgain(t *testing.T) {
 	server := serve()
 	token := at(desk, func() *process { return r.playpen("invite", "--token", "laptop") }).line()
 	m := r.machine("laptop")
-	joined := decode[struct{ Addresses []string }](at(laptop, func() *process { return m.do("join", "--json", token) }).exits(0))
-	if want := fmt.Sprintf("[192.168.77.10:%d 192.168.77.11:%[1]d desk.local:%[1]d]", r.port); fmt.Sprint(joined.Addresses) != want {
+	joined := decode[struct{ Addresses []string }](at(laptop, func() *process {
+		return m.do("join", "--json", token)
+	}).exits(0))
+	want := fmt.Sprintf("[192.168.77.10:%d 192.168.77.11:%[1]d desk.local:%[1]d]", r.port)
+	if fmt.Sprint(joined.Addresses) != want {
 		t.Fatalf("the addresses are %s, want %s", joined.Addresses, want)
 	}
 	runner := at(laptop, func() *process { return m.do() }).says("connected to the host")

@@ -55,7 +55,8 @@ func isolate(t *testing.T, r *rig, site http.Handler) {
 		err := unix.Unshare(unix.CLONE_NEWNET)
 		if err == nil {
 			err = shell(fmt.Sprintf(`ip link add far type veth peer name near netns %d; ip link set far up
-				ip addr add 203.0.113.7/24 dev far; ip addr add 192.168.77.7/24 dev far; ip addr add fd77::7/64 dev far nodad`, near))
+				ip addr add 203.0.113.7/24 dev far; ip addr add 192.168.77.7/24 dev far; ip addr add fd77::7/64 dev far nodad`,
+				near))
 		}
 		if err == nil {
 			err = listen(t, site, "80", "443", "8080")
@@ -96,28 +97,34 @@ func TestNetwork(t *testing.T) {
 		r.serve()
 		r.join("laptop").start()
 		for name, row := range map[string]struct{ flags, script, denied, flag string }{
-			"curl with no network":           {"", curl("http://web.test/"), "web.test:80", "web.test"},
-			"a look-up with no network":      {"", plain("web.test", 80), "web.test", "web.test"},
-			"an address with no network":     {"", plain("192.168.77.7", 8080), "192.168.77.7:8080", "192.168.77.7:8080"},
-			"curl":                           {"--allow web.test", curl("https://web.test/"), "", ""},
-			"curl with a chunked body":       {"--allow web.test", "echo ok | " + curl("-T - -X POST http://web.test/x"), "", ""},
-			"requests":                       {"--allow web.test:8080", `python3 -c 'import requests; print(requests.get("http://web.test:8080").text, end="")'`, "", ""},
-			"pip":                            {"--allow web.test --workspace w", "pip install -q --trusted-host web.test -i http://web.test tiny && tiny", "", ""},
-			"Node's fetch under a wildcard":  {"--allow *.web.test", `node -e 'fetch("http://a.web.test").then(r => r.text()).then(s => process.stdout.write(s))'`, "", ""},
-			"another port":                   {"--allow web.test", curl("web.test:8080"), "web.test:8080", "web.test:8080"},
-			"a redirect elsewhere":           {"--allow web.test", curl("-L web.test/away"), "lan.test:80", "lan.test"},
-			"a plain client to the LAN":      {"--allow 192.168.77.7:8080", plain("192.168.77.7", 8080), "", ""},
-			"a plain client by name":         {"--allow lan.test:8080", plain("lan.test", 8080), "", ""},
-			"a plain client over IPv6":       {"--allow [fd77::7]:8080", plain("fd77::7", 8080), "", ""},
-			"the machine's loopback":         {"--allow localhost:8080", curl("localhost:8080"), "", ""},
-			"the proxy's own port allowed":   {"--allow localhost:888 --allow web.test", curl("web.test"), "", ""},
-			"a plain client to another host": {"--allow 192.168.77.7:8080", plain("203.0.113.7", 8080), "203.0.113.7:8080", "203.0.113.7:8080"},
-			"the internet":                   {"--net internet", curl("web.test:8080"), "", ""},
-			"the internet with no proxy":     {"--net internet", curl("--noproxy '*' https://web.test"), "", ""},
-			"a name on the LAN":              {"--net internet", curl("https://lan.test"), "lan.test:443", "lan.test"},
-			"the LAN with no proxy":          {"--net internet", curl("--noproxy '*' 192.168.77.7"), "192.168.77.7:80", "192.168.77.7"},
-			"a name for loopback":            {"--net internet", curl("loop.test:8080"), "loop.test:8080", "127.0.0.1:8080"},
-			"the machine's public address":   {"--net internet", curl("own.test:8080"), "own.test:8080", "own.test:8080"},
+			"curl with no network":       {"", curl("http://web.test/"), "web.test:80", "web.test"},
+			"a look-up with no network":  {"", plain("web.test", 80), "web.test", "web.test"},
+			"an address with no network": {"", plain("192.168.77.7", 8080), "192.168.77.7:8080", "192.168.77.7:8080"},
+			"curl":                       {"--allow web.test", curl("https://web.test/"), "", ""},
+			"curl with a chunked body": {"--allow web.test", "echo ok | " + curl("-T - -X POST http://web.test/x"), "",
+				""},
+			"requests": {"--allow web.test:8080",
+				`python3 -c 'import requests; print(requests.get("http://web.test:8080").text, end="")'`, "", ""},
+			"pip": {"--allow web.test --workspace w",
+				"pip install -q --trusted-host web.test -i http://web.test tiny && tiny", "", ""},
+			"Node's fetch under a wildcard": {"--allow *.web.test",
+				`node -e 'fetch("http://a.web.test").then(r => r.text()).then(s => process.stdout.write(s))'`, "", ""},
+			"another port":                 {"--allow web.test", curl("web.test:8080"), "web.test:8080", "web.test:8080"},
+			"a redirect elsewhere":         {"--allow web.test", curl("-L web.test/away"), "lan.test:80", "lan.test"},
+			"a plain client to the LAN":    {"--allow 192.168.77.7:8080", plain("192.168.77.7", 8080), "", ""},
+			"a plain client by name":       {"--allow lan.test:8080", plain("lan.test", 8080), "", ""},
+			"a plain client over IPv6":     {"--allow [fd77::7]:8080", plain("fd77::7", 8080), "", ""},
+			"the machine's loopback":       {"--allow localhost:8080", curl("localhost:8080"), "", ""},
+			"the proxy's own port allowed": {"--allow localhost:888 --allow web.test", curl("web.test"), "", ""},
+			"a plain client to another host": {"--allow 192.168.77.7:8080", plain("203.0.113.7", 8080), "203.0.113.7:8080",
+				"203.0.113.7:8080"},
+			"the internet":               {"--net internet", curl("web.test:8080"), "", ""},
+			"the internet with no proxy": {"--net internet", curl("--noproxy '*' https://web.test"), "", ""},
+			"a name on the LAN":          {"--net internet", curl("https://lan.test"), "lan.test:443", "lan.test"},
+			"the LAN with no proxy": {"--net internet", curl("--noproxy '*' 192.168.77.7"), "192.168.77.7:80",
+				"192.168.77.7"},
+			"a name for loopback":          {"--net internet", curl("loop.test:8080"), "loop.test:8080", "127.0.0.1:8080"},
+			"the machine's public address": {"--net internet", curl("own.test:8080"), "own.test:8080", "own.test:8080"},
 		} {
 			t.Run(name, func(t *testing.T) {
 				got := decode[limitsResult](r.in(t).sh(row.script, append(strings.Fields(row.flags), "--json")...))
@@ -126,12 +133,14 @@ func TestNetwork(t *testing.T) {
 						t.Errorf("%+v", got)
 					}
 				} else if got.ExitCode == 0 || got.Stdout != "" || len(got.Denied) != 1 || got.Denied[0].Target != row.denied ||
-					!strings.Contains(got.Denied[0].Message, "add --allow "+row.flag) || !strings.Contains(got.Stderr, got.Denied[0].Message) {
+					!strings.Contains(got.Denied[0].Message, "add --allow "+row.flag) ||
+					!strings.Contains(got.Stderr, got.Denied[0].Message) {
 					t.Errorf("%+v", got)
 				}
 			})
 		}
 		r.sh("tiny", "--workspace", "w").exits(0).prints("ok\n")
-		r.sh(curl("web.test:81"), "--allow", "web.test:81").fails().says("web.test:81 is allowed, but the machine cannot reach it")
+		r.sh(curl("web.test:81"), "--allow", "web.test:81").fails().
+			says("web.test:81 is allowed, but the machine cannot reach it")
 	})
 }

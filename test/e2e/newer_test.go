@@ -39,10 +39,11 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	s := f.home.Share()
 	refused := func(p *process) { t.Helper(); p.fails().says(upgrade, "upgrade Playpen") }
 	for path, commands := range map[string][]string{
-		f.home.ConfigFile():                                  {"playpen-serve", "playpen gc", "playpen init"},
-		f.laptop.home.ConfigFile():                           {"playpen-runner"},
-		f.laptop.home.Identity():                             {"playpen-runner"},
-		filepath.Join(string(s), "scripts/hello.sh/current"): {"playpen run --published hello.sh", "playpen gc", "playpen keys rotate"},
+		f.home.ConfigFile():        {"playpen-serve", "playpen gc", "playpen init"},
+		f.laptop.home.ConfigFile(): {"playpen-runner"},
+		f.laptop.home.Identity():   {"playpen-runner"},
+		filepath.Join(string(s), "scripts/hello.sh/current"): {"playpen run --published hello.sh", "playpen gc",
+			"playpen keys rotate"},
 	} {
 		before := f.read(path)
 		newer := regexp.MustCompile(`(version"? ?[=:] ?)1\b`).ReplaceAllString(before, "${1}99")
@@ -61,7 +62,8 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 	}
 
 	raw := append([]byte{99}, "{}"...)
-	refused(f.machine("late").do("join", "playpen_"+base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))))
+	refused(f.machine("late").do("join",
+		"playpen_"+base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))))
 
 	newer := storage.RefOf([]byte(newerDocument))
 	f.write(f.blobOf(newerDocument), newerDocument)
@@ -70,7 +72,8 @@ func TestNewerFormatsAskForAnUpgrade(t *testing.T) {
 		check(t, err)
 		check(t, s.Publish(t.Context(), kind, share.Name{Base: "newer", Pin: pin}, bundle, newer))
 	}
-	script := job.Script{Name: "newer", Program: job.Program{Index: newer, Entry: job.Entry{Path: "s"}, Command: []string{"sh"}, Limits: job.Limits{TimeoutMS: 1000}}}
+	script := job.Script{Name: "newer", Program: job.Program{Index: newer, Entry: job.Entry{Path: "s"},
+		Command: []string{"sh"}, Limits: job.Limits{TimeoutMS: 1000}}}
 	serve := f.serve()
 	for _, p := range []signing.Predicate{script, newerScript{script}} {
 		publish(share.Scripts, p)
@@ -120,7 +123,8 @@ func TestNewerProtocolsAskForAnUpgrade(t *testing.T) {
 	r, serve := served(t)
 	m := r.join("laptop")
 	host := must(openSubsystem(must(r.login("laptop", m.key()))(t), "playpen-control"))(t)
-	check(t, frame{Message: map[string]any{"op": "hello", "seq": 1, "body": map[string]any{"version": 99, "slots": 1}}}.writeTo(host))
+	check(t, frame{Message: map[string]any{"op": "hello", "seq": 1,
+		"body": map[string]any{"version": 99, "slots": 1}}}.writeTo(host))
 	refusal := must(readFrame(host))(t)
 	const want = "the runner speaks protocol 99 and the host 1; upgrade the older of the two"
 	if serve.says(want); refusal.at("error")["text"] != want {
@@ -129,8 +133,10 @@ func TestNewerProtocolsAskForAnUpgrade(t *testing.T) {
 
 	socket := must(net.Dial("unix", r.home.Socket()))(t)
 	defer socket.Close()
-	check(t, frame{Message: map[string]any{"op": "status", "seq": 1, "body": json.RawMessage(newerDocument)}}.writeTo(socket))
-	if text, _ := must(readFrame(socket))(t).at("error")["text"].(string); !strings.Contains(text, "version") || !strings.Contains(text, "restart") {
+	check(t, frame{Message: map[string]any{"op": "status", "seq": 1,
+		"body": json.RawMessage(newerDocument)}}.writeTo(socket))
+	text, _ := must(readFrame(socket))(t).at("error")["text"].(string)
+	if !strings.Contains(text, "version") || !strings.Contains(text, "restart") {
 		t.Errorf("to a newer playpen, playpen-serve says %q", text)
 	}
 }

@@ -28,7 +28,8 @@ func (r *rig) atKeyboard(args ...string) (_ *process, keyboard *os.File, echoes 
 	keyboard = must(os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0))(r.t)
 	fd := int(keyboard.Fd())
 	check(r.t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	tty := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(fd, unix.TIOCGPTN))(r.t)), os.O_RDWR|syscall.O_NOCTTY, 0))(r.t)
+	tty := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(fd, unix.TIOCGPTN))(r.t)),
+		os.O_RDWR|syscall.O_NOCTTY, 0))(r.t)
 	r.t.Cleanup(func() { tty.Close(); keyboard.Close() })
 	cmd := r.command("playpen", args...)
 	cmd.Stdin, cmd.Stderr, cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = tty, tty, true, true
@@ -48,7 +49,8 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 	serve.stop()
 	r.playpen("keys", "rotate", "--key", "cosign.key").exits(1).says("needs a password")
 	r.withPassword(password, "playpen", "keys", "rotate", "--key", "cosign.key").exits(0)
-	if r.read(r.keyFile("signing.pub")) != r.read("cosign.pub") || !strings.Contains(r.read(r.keyFile("signing.key")), "ENCRYPTED") {
+	if r.read(r.keyFile("signing.pub")) != r.read("cosign.pub") ||
+		!strings.Contains(r.read(r.keyFile("signing.key")), "ENCRYPTED") {
 		t.Fatal("the key is another, or is stored in the clear")
 	}
 	serve = r.serve() // With no password.
@@ -57,7 +59,8 @@ func TestCosignKeyWithAPassword(t *testing.T) {
 	r.withPassword(password, "playpen", "run", "s.sh").exits(0).prints("executed\n")
 	r.playpen("verify", "last").exits(0)
 	r.withPassword("wrong", "playpen", "run", "s.sh").exits(125).says("$COSIGN_PASSWORD does not open")
-	if got := decode[report](r.playpen("run", "--json", "s.sh").exits(125)); !strings.Contains(got.Error, "no terminal to ask on; set $COSIGN_PASSWORD") {
+	got := decode[report](r.playpen("run", "--json", "s.sh").exits(125))
+	if !strings.Contains(got.Error, "no terminal to ask on; set $COSIGN_PASSWORD") {
 		t.Errorf("%+v", got)
 	}
 	r.playpen("mcp").exits(1).says("needs a password", "$COSIGN_PASSWORD")

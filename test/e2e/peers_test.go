@@ -18,7 +18,8 @@ import (
 
 // openSSH starts a stock client with the reader's key, and the host's key pinned.
 func (r *rig) openSSH(program, key string, args ...string) *process {
-	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
+	r.write("known_hosts",
+		fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
 	return r.start(program, slices.Concat([]string{
 		"-F", "none", "-i", key, "-o", "Port=" + strconv.Itoa(r.port), "-o", "UserKnownHostsFile=known_hosts",
 		"-o", "BatchMode=yes", "-o", "IdentitiesOnly=yes", "-o", "StrictHostKeyChecking=yes",
@@ -41,8 +42,9 @@ func TestStockClientsReadAndCannotWrite(t *testing.T) {
 		return r.openSSH("sftp", key, "-b", r.write("batch", command), host)
 	}
 	rclone := func(args ...string) *process {
-		return r.start("rclone", append(args, "--config=", "--retries=1", "--low-level-retries=1", "--sftp-host=127.0.0.1", "--sftp-user=x",
-			"--sftp-port="+strconv.Itoa(r.port), "--sftp-key-file=ecdsa", "--sftp-known-hosts-file=known_hosts")...)
+		return r.start("rclone",
+			append(args, "--config=", "--retries=1", "--low-level-retries=1", "--sftp-host=127.0.0.1", "--sftp-user=x",
+				"--sftp-port="+strconv.Itoa(r.port), "--sftp-key-file=ecdsa", "--sftp-known-hosts-file=known_hosts")...)
 	}
 	sftp("ed25519", "get -r "+files+" by-sftp").exits(0)
 	r.openSSH("scp", "rsa", "-r", host+":"+files, "by-scp").exits(0)
@@ -54,7 +56,8 @@ func TestStockClientsReadAndCannotWrite(t *testing.T) {
 	const file = files + "/main.sh"
 	for _, command := range []string{
 		"put batch " + file, "put batch /new", "rm " + file, "mkdir /scripts/new", "rmdir " + files, "rename " + file + " /x",
-		"chmod 777 " + file, "chown 1 " + file, "ln " + file + " /x", "ln -s /etc/passwd /x", "get /etc/passwd", "get ../keys/signing.key",
+		"chmod 777 " + file, "chown 1 " + file, "ln " + file + " /x", "ln -s /etc/passwd /x", "get /etc/passwd",
+		"get ../keys/signing.key",
 	} {
 		sftp("ed25519", command).fails()
 	}
@@ -65,7 +68,8 @@ func TestStockClientsReadAndCannotWrite(t *testing.T) {
 	r.openSSH("ssh", "rsa", host).fails().says("shell request failed")
 	r.openSSH("ssh", "rsa", host, "id").fails().says("exec request failed")
 	r.openSSH("ssh", "rsa", "-W", r.address(), host).fails().says("prohibited")
-	r.openSSH("ssh", "rsa", "-N", "-o", "ExitOnForwardFailure=yes", "-R", "127.0.0.1:0:"+r.address(), host).fails().says("forwarding failed")
+	r.openSSH("ssh", "rsa", "-N", "-o", "ExitOnForwardFailure=yes", "-R", "127.0.0.1:0:"+r.address(), host).fails().
+		says("forwarding failed")
 	sftp("stranger", "ls").fails().says("Permission denied")
 	r.playpen("revoke", "ed25519").exits(0)
 	sftp("ed25519", "ls").fails().says("Permission denied")
@@ -85,7 +89,8 @@ func TestCosignVerifiesOffline(t *testing.T) {
 
 	cosign := func(key home.KeyName, kind, bundle, file string) *process {
 		// In a network namespace with nothing in it.
-		return r.start("unshare", "--net", "cosign", "verify-blob-attestation", "--key", r.home.Keys().PublicKeyFile(key), "--insecure-ignore-tlog",
+		return r.start("unshare", "--net", "cosign", "verify-blob-attestation", "--key", r.home.Keys().PublicKeyFile(key),
+			"--insecure-ignore-tlog",
 			"--type", "urn:playpen:"+kind+":v1", "--bundle", bundle, file)
 	}
 	cosign(home.SigningKey, "script", script, "sample/main.sh").exits(0).says("Verified OK")

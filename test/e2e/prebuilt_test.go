@@ -21,7 +21,8 @@ func (m *machine) prebuilt() (name string, pid int) {
 		jobs, _ := os.ReadDir(filepath.Join(string(m.home), "jobs"))
 		entries, _ := os.ReadDir(filepath.Join(string(m.home), "spare"))
 		for _, dir := range must(filepath.Glob("/proc/[0-9]*"))(t) {
-			if status, _ := os.ReadFile(dir + "/status"); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", m.runner.cmd.Process.Pid)) {
+			status, _ := os.ReadFile(dir + "/status")
+			if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", m.runner.cmd.Process.Pid)) {
 				pid = must(strconv.Atoi(filepath.Base(dir)))(t)
 			}
 		}
@@ -36,7 +37,8 @@ func (m *machine) prebuilt() (name string, pid int) {
 // listAndWreck prints all that a job starts with, and then spoils it.
 const listAndWreck = `#!/bin/sh
 grep ' /work ' /proc/self/mountinfo >&2
-find . "$HOME" /tmp /dev/shm -mindepth 1 ! -name main.sh \( -type d -printf '%p/\n' -o -type l -printf '%p -> %l\n' -o -printf '%p %s %m\n' \) | LC_ALL=C sort
+find . "$HOME" /tmp /dev/shm -mindepth 1 ! -name main.sh \
+	\( -type d -printf '%p/\n' -o -type l -printf '%p -> %l\n' -o -printf '%p %s %m\n' \) | LC_ALL=C sort
 find . ! -type l ! -writable; find . -type f -newer d0/0.txt; cat */*.txt | sort | cksum
 chmod -R 700 .; echo spoiled | tee d0/* "$HOME/x" /tmp/x /dev/shm/x >/dev/null 2>&1; exit 0
 `
@@ -91,7 +93,8 @@ func TestPrebuiltSandboxIsLeftWhenItWouldDiffer(t *testing.T) {
 	const where = "echo $A; grep ' /work ' /proc/self/mountinfo"
 	r.sh(where, "--env", "A=first").exits(0)
 	prebuilt, _ := m.prebuilt()
-	if got := r.sh(where).exits(0).stdout.String(); !strings.HasPrefix(got, "\n") || !strings.Contains(got, "/"+prebuilt+"/") {
+	got := r.sh(where).exits(0).stdout.String()
+	if !strings.HasPrefix(got, "\n") || !strings.Contains(got, "/"+prebuilt+"/") {
 		t.Errorf("the second job printed %q", got)
 	}
 	leaves := func(why string, spoil func(name string, pid int), flags ...string) {
@@ -108,7 +111,9 @@ func TestPrebuiltSandboxIsLeftWhenItWouldDiffer(t *testing.T) {
 	leaves("another limit", nil, "--pids", "50")
 	leaves("another network", nil, "--allow", "example.test")
 	leaves("a workspace", nil, "--workspace", "w")
-	leaves("its folder removed", func(name string, _ int) { check(t, os.RemoveAll(filepath.Join(string(m.home), "spare", name))) })
+	leaves("its folder removed", func(name string, _ int) {
+		check(t, os.RemoveAll(filepath.Join(string(m.home), "spare", name)))
+	})
 	leaves("its process killed", func(_ string, pid int) {
 		check(t, syscall.Kill(pid, syscall.SIGKILL))
 		eventually(t, "it is dead", func() bool {

@@ -27,7 +27,8 @@ var pythonCases = map[string]func(*testing.T, *rig){
 		r.playpen("run", r.write("ask.py", "input()\n")).exits(1).says("EOFError")
 	},
 	"python is python3": func(_ *testing.T, r *rig) {
-		script := "#!/usr/bin/env python\r\nimport multiprocessing, os\r\nprint(multiprocessing.Pool(2).map(abs, [-1]))\r\nos.system('python -c \"print(2)\"')\r\n"
+		script := "#!/usr/bin/env python\r\nimport multiprocessing, os\r\nprint(multiprocessing.Pool(2).map(abs, " +
+			"[-1]))\r\nos.system('python -c \"print(2)\"')\r\n"
 		r.playpen("run", r.write("old", script)).exits(0).prints("[1]\n2\n")
 	},
 	"stdin is Python unless it says otherwise": func(t *testing.T, r *rig) {
@@ -40,7 +41,8 @@ var pythonCases = map[string]func(*testing.T, *rig){
 		r.playpen("run", script).exits(1).says("ConnectionRefusedError")
 	},
 	"a tree too deep for any path is removed": func(_ *testing.T, r *rig) {
-		r.playpen("run", r.write("deep.py", "import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d'); os.chmod('..', 0o100)")).exits(125).says("64 levels")
+		r.playpen("run", r.write("deep.py",
+			"import os\nfor _ in range(3000): os.mkdir('d'); os.chdir('d'); os.chmod('..', 0o100)")).exits(125).says("64 levels")
 	},
 }
 
@@ -78,7 +80,8 @@ func TestKeysUnderTheAllowListAreHidden(t *testing.T) {
 	check(t, os.Chown(r.path("opt"), 4321, 4321))
 	script := r.write("look.sh", "#!/bin/sh\ncat /opt/tool; find /opt/playpen -type f")
 	// The host's folder is under /opt, in a mount namespace of this test's own.
-	cmd := exec.Command("unshare", "--mount", "sh", "-ec", `mount --bind opt /opt; exec setpriv --reuid 4321 --regid 4321 --clear-groups "$@"`,
+	cmd := exec.Command("unshare", "--mount", "sh", "-ec",
+		`mount --bind opt /opt; exec setpriv --reuid 4321 --regid 4321 --clear-groups "$@"`,
 		"sh", filepath.Join(bin, "playpen"), "run", "--local", script)
 	cmd.Dir, cmd.Env = r.dir, []string{"PATH=" + os.Getenv("PATH"), "PLAYPEN_HOME=/opt/playpen"}
 	r.home = home.Host(r.path("opt/playpen"))
@@ -90,7 +93,8 @@ func TestNoSandboxMeansNoRun(t *testing.T) {
 	for _, user := range []string{"0", "1000"} {
 		r := newRig(t)
 		// In a user namespace that may have no others, as some distributions and containers arrange.
-		r.start("unshare", "--map-user", user, "--map-group", user, "--keep-caps", "sh", "-ec", `echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"`,
+		r.start("unshare", "--map-user", user, "--map-group", user, "--keep-caps", "sh", "-ec",
+			`echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"`,
 			"sh", filepath.Join(bin, "playpen"), "run", "--local", r.write("s.sh", honest)).
 			exits(125).prints("").says("cannot build a sandbox", "sysctl -w user.max_user_namespaces")
 	}
@@ -100,15 +104,19 @@ func TestNoSandboxMeansNoRun(t *testing.T) {
 // heeds no faketime and Linux has one wall clock.
 func TestClockDoesNotMatter(t *testing.T) {
 	r, _ := served(t)
-	source := filepath.Join(strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())(t))), "src", "time", "time.go")
+	source := filepath.Join(strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())(t))), "src",
+		"time", "time.go")
 	const reading = "sec, nsec, mono := runtimeNow()\n"
 	if !strings.Contains(r.read(source), reading) {
 		t.Fatalf("%s no longer reads the clock as this test expects", source)
 	}
-	patched := strings.NewReplacer(reading, reading+"sec += skew\n", "import (", "import (\n\"syscall\"").Replace(r.read(source)) +
+	patched := strings.NewReplacer(reading, reading+"sec += skew\n", "import (", "import (\n\"syscall\"").
+		Replace(r.read(source)) +
 		"\nvar skew = func() int64 { s, _ := syscall.Getenv(\"SKEW_HOURS\"); n, _ := atoi(s); return int64(n) * 3600 }()\n"
-	overlay := must(json.Marshal(map[string]any{"Replace": map[string]string{source: r.path(r.write("time.go", patched))}}))(t)
-	build := exec.Command("go", "build", "-trimpath", "-overlay", r.path(r.write("overlay.json", string(overlay))), "-o", r.path("skewed"), "playpen/cmd/runner")
+	overlay := must(json.Marshal(map[string]any{"Replace": map[string]string{source: r.path(r.write("time.go",
+		patched))}}))(t)
+	build := exec.Command("go", "build", "-trimpath", "-overlay", r.path(r.write("overlay.json", string(overlay))), "-o",
+		r.path("skewed"), "playpen/cmd/runner")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -117,7 +125,8 @@ func TestClockDoesNotMatter(t *testing.T) {
 	for _, hours := range []string{"75", "-75"} {
 		m := r.machine("off" + hours)
 		skewed := func(args ...string) *process {
-			return r.start("env", append([]string{"SKEW_HOURS=" + hours, "PLAYPEN_RUNNER_HOME=" + string(m.home), "./skewed"}, args...)...)
+			return r.start("env",
+				append([]string{"SKEW_HOURS=" + hours, "PLAYPEN_RUNNER_HOME=" + string(m.home), "./skewed"}, args...)...)
 		}
 		skewed("join", r.playpen("invite", "--token", m.name).line()).exits(0)
 		if log := skewed().says("connected").stderr.String(); strings.Contains(log, today) {

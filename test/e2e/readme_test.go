@@ -23,7 +23,8 @@ func stepOfCI(line string) proof     { return proof{".ci/run", "\n" + line + "\n
 // Each of their commands must still be one that the programs know.
 var blocksElsewhere = map[string]proof{
 	`^playpen-reimage (build|setup)`: testIn("vm_test.go", "TestLocalVMsResetThemselves"),
-	`^from playpen\.ag2classic `:     {"python/tests/test_guide.py", "def test_the_readmes_example_runs_code_on_the_machine("},
+	`^from playpen\.ag2classic `: {"python/tests/test_guide.py",
+		"def test_the_readmes_example_runs_code_on_the_machine("},
 }
 
 // linesElsewhere are the commands that are left out of a block that is otherwise run here.
@@ -141,11 +142,13 @@ func (r *rig) follow(command string) (printed string, ran bool) {
 	case elsewhere && strings.HasPrefix(command, "playpen invite "):
 		r.join(words[2]).start()
 	case elsewhere:
-	case !regexp.MustCompile(`^(playpen|playpen-reimage|cat|head|tail|ls|echo) `).MatchString(command) || strings.Contains(command, " install"):
+	case !regexp.MustCompile(`^(playpen|playpen-reimage|cat|head|tail|ls|echo) `).MatchString(command) ||
+		strings.Contains(command, " install"):
 		r.t.Fatalf("nothing runs `%s`; add it to linesElsewhere, with what does", command)
 	default:
 		if strings.HasPrefix(command, "playpen init") {
-			command = regexp.MustCompile(`--address \S+`).ReplaceAllString(command, "--address 127.0.0.1") + " --port " + strconv.Itoa(r.port)
+			command = regexp.MustCompile(`--address \S+`).ReplaceAllString(command, "--address 127.0.0.1") + " --port " +
+				strconv.Itoa(r.port)
 		}
 		return r.start("sh", "-c", "exec 2>&1; "+command).line(), true
 	}

@@ -37,7 +37,8 @@ func TestRecordFixture(t *testing.T) {
 	m.start()
 	facts := fixtureFacts{Pinned: r.playpen("publish", r.write("hello.sh", "#!/bin/sh\necho first")).line()}
 	r.playpen("publish", r.write("hello.sh", "#!/bin/sh\necho hello $1")).exits(0)
-	facts.Finished = decode[report](r.sh("cat - data >f; echo $WORD", "--json", "--env", "WORD=word", "--file", r.write("data", "data"), "--stdin", r.write("in", "in ")).exits(0)).ID
+	facts.Finished = decode[report](r.sh("cat - data >f; echo $WORD", "--json", "--env", "WORD=word", "--file",
+		r.write("data", "data"), "--stdin", r.write("in", "in ")).exits(0)).ID
 	r.sh("echo kept | tee note >~/note", "--workspace", "w").exits(0)
 	m.do("run", "hello.sh", "typed").exits(0)
 	r.captureImage("--for", "laptop", "clean", r.write("disk", fixtureDisk))
@@ -57,7 +58,8 @@ func TestRecordFixture(t *testing.T) {
 	}
 	check(t, os.CopyFS(filepath.Join(dir, "host"), os.DirFS(string(r.home))))
 	check(t, os.CopyFS(filepath.Join(dir, "runner"), os.DirFS(string(m.home))))
-	check(t, os.WriteFile(filepath.Join(dir, "facts.json"), append(must(json.MarshalIndent(facts, "", "  "))(t), '\n'), 0o644))
+	check(t, os.WriteFile(filepath.Join(dir, "facts.json"), append(must(json.MarshalIndent(facts, "", "  "))(t), '\n'),
+		0o644))
 
 	r.serve()
 	host := must(r.login("laptop", m.key()))(t)
@@ -96,8 +98,9 @@ func (r *rig) addEmptyContainer(name string) {
 	r.write("layer/etc/issue", "fixture\n")
 	r.write("image/manifest.json", `[{"Config": "config.json", "Layers": ["layer.tar"]}]`)
 	r.start("tar", "cf", "image/layer.tar", "-C", "layer", "etc").exits(0)
-	r.write("image/config.json", fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}`,
-		runtime.GOARCH, storage.RefOf([]byte(r.read("image/layer.tar"))).Digest))
+	r.write("image/config.json",
+		fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}`,
+			runtime.GOARCH, storage.RefOf([]byte(r.read("image/layer.tar"))).Digest))
 	r.start("tar", "cf", "image.tar", "-C", "image", "manifest.json", "config.json", "layer.tar").exits(0)
 	r.playpen("containers", "add", name, "image.tar").exits(0)
 }

@@ -18,20 +18,24 @@ func TestReproduceRunsTheSameBytesAndNamesWhatDiffers(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
 	m := r.join("laptop").start("--allow-unconfined")
-	first := decode[report](r.sh("cat - data >f; echo $WORD", "--json", "--env", "WORD=w", "--file", r.write("data", "data"), "--stdin", r.write("in", "in")).exits(0))
+	first := decode[report](r.sh("cat - data >f; echo $WORD", "--json", "--env", "WORD=w", "--file",
+		r.write("data", "data"), "--stdin", r.write("in", "in")).exits(0))
 	r.write("data", "changed since")
-	if got := decode[reproduced](r.playpen("reproduce", "last", "--json").exits(0)); !got.Identical || got.Original != first.ID || got.ID == first.ID || r.show(got.ID).Stdout != "w\n" {
+	if got := decode[reproduced](r.playpen("reproduce", "last", "--json").exits(0)); !got.Identical ||
+		got.Original != first.ID || got.ID == first.ID || r.show(got.ID).Stdout != "w\n" {
 		t.Errorf("%+v", got)
 	}
 	r.playpen("verify", "last").exits(0)
 	r.playpen("reproduce", first.ID, "--local").exits(0).shows("on local is identical")
 	r.playpen("reproduce", "last").exits(0).shows("on local is identical")
 
-	r.sh(fmt.Sprintf("echo same >same; n=$(cat '%s'); echo $n | tee changed only-$n; exit $n", r.path(r.write("n", "0"))), "--unconfined").exits(0)
+	r.sh(fmt.Sprintf("echo same >same; n=$(cat '%s'); echo $n | tee changed only-$n; exit $n", r.path(r.write("n", "0"))),
+		"--unconfined").exits(0)
 	id := r.show("last").ID
 	r.write("n", "3")
 	got := decode[reproduced](r.playpen("reproduce", id, "--json").exits(1).says("no sandbox"))
-	if want := "[{outcome  changed} {stdout  changed} {output changed changed} {output only-0 missing} {output only-3 added}]"; got.Identical || fmt.Sprint(got.Differences) != want {
+	want := "[{outcome  changed} {stdout  changed} {output changed changed} {output only-0 missing} {output only-3 added}]"
+	if got.Identical || fmt.Sprint(got.Differences) != want {
 		t.Errorf("%+v", got)
 	}
 	r.playpen("reproduce", id).exits(1).shows("succeeded (0), now failed (3)").shows("output only-3")
@@ -57,7 +61,8 @@ func TestReproduceRunsTheSameBytesAndNamesWhatDiffers(t *testing.T) {
 	r.playpen("reproduce", "last").exits(2).says("nothing to compare")
 	r.playpen("reproduce", r.sh("true", "--detach").line()).exits(2).says("still queued")
 	check(t, os.Remove(r.blobOf("data")))
-	if got := decode[reproduced](r.playpen("reproduce", first.ID, "--json").exits(2).says("no longer whole")); got.Identical || got.ID != "" || got.Error == "" {
+	if got := decode[reproduced](r.playpen("reproduce", first.ID, "--json").exits(2).
+		says("no longer whole")); got.Identical || got.ID != "" || got.Error == "" {
 		t.Errorf("%+v", got)
 	}
 }

@@ -28,7 +28,8 @@ echo "$# $1 $PLAYPEN_MACHINE" >> "$1.calls"
 until test -s "$1.answer"; do sleep 0.02; done
 answer=$(cat "$1.answer"); rm "$1.answer"; eval "$answer"`)
 	check(r.t, os.Chmod(r.path(script), 0o755))
-	r.start("playpen-reimage", append([]string{"setup", name, "--driver", "command", "--command", "./" + script}, setup...)...).exits(0)
+	r.start("playpen-reimage",
+		append([]string{"setup", name, "--driver", "command", "--command", "./" + script}, setup...)...).exits(0)
 	return m
 }
 
@@ -191,11 +192,13 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 	m.boot()
 	r.sh("echo ran", "--on", "box", "--wait", "0").exits(125).prints("").says("no runner connected within")
 	for range 3 {
-		if got := decode[report](r.sh("true", "--json").exits(0)); got.Machine != "other" || r.stateOf("box") != "quarantined" {
+		got := decode[report](r.sh("true", "--json").exits(0))
+		if got.Machine != "other" || r.stateOf("box") != "quarantined" {
 			t.Fatalf("%+v", got)
 		}
 	}
-	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x", "--timeout", "5m", "--new-baseline").exits(0)
+	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x", "--timeout", "5m",
+		"--new-baseline").exits(0)
 	reset := r.start("playpen-reimage", "reset", "box")
 	m.called().answer("echo golden; (until test -e later; do sleep 0.02; done; echo tick; touch survived) &")
 	reset.exits(0).prints("box is back, reset to golden\n")

@@ -113,7 +113,8 @@ func TestMergeKeepsTheOrder(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	const script = "for i in $(seq 50); do echo o; echo e >&2; done"
-	for _, merge := range []bool{false, true, true, false} { // Each may meet the sandbox that the one before had built ahead.
+	// Each may meet the sandbox that the one before had built ahead.
+	for _, merge := range []bool{false, true, true, false} {
 		want := report{Stdout: strings.Repeat("o\n", 50), Stderr: strings.Repeat("e\n", 50)}
 		if merge {
 			want = report{Stdout: strings.Repeat("o\ne\n", 50)}
@@ -139,7 +140,8 @@ func TestOutputThatCannotBeWrittenIsAFailure(t *testing.T) {
 func TestLastIsNeverAnEarlierRunsOutputs(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
-	for _, flags := range [][]string{{"--on", "nobody"}, {"--file", "missing"}, {"--no-such-flag"}, {"--unconfined", "--on", "laptop"}} {
+	for _, flags := range [][]string{{"--on", "nobody"}, {"--file", "missing"}, {"--no-such-flag"},
+		{"--unconfined", "--on", "laptop"}} {
 		r.sh("echo >f").exits(0)
 		r.sh("true", "--dry-run", "--file", "missing").exits(125)
 		if !r.exists("playpen-out/last/f") {

@@ -117,7 +117,8 @@ func (r *rig) command(program string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.SysProcAttr = r.dir, &syscall.SysProcAttr{Credential: r.user}
-	cmd.Env = []string{"PATH=" + r.programs + os.Getenv("PATH"), "HOME=" + r.dir, "PLAYPEN_HOME=" + string(r.home), "OPERATOR_SECRET=hunter2"}
+	cmd.Env = []string{"PATH=" + r.programs + os.Getenv("PATH"), "HOME=" + r.dir, "PLAYPEN_HOME=" + string(r.home),
+		"OPERATOR_SECRET=hunter2"}
 	return cmd
 }
 
@@ -226,7 +227,8 @@ func (r *rig) join(name string) *machine {
 func (m *machine) do(args ...string) *process {
 	m.rig.t.Helper()
 	cmd := m.rig.command("playpen-runner", args...)
-	cmd.Env = append(cmd.Env, "PLAYPEN_HOME="+m.rig.path("no host here"), "PLAYPEN_RUNNER_HOME="+string(m.home), "RUNNER_SECRET=hunter3")
+	cmd.Env = append(cmd.Env, "PLAYPEN_HOME="+m.rig.path("no host here"), "PLAYPEN_RUNNER_HOME="+string(m.home),
+		"RUNNER_SECRET=hunter3")
 	return start(m.rig.t, cmd)
 }
 

@@ -53,7 +53,8 @@ func TestScaleOfFleet(t *testing.T) {
 			j.ID = job.NewID()
 			bundle, _, err := signer.Sign(j)
 			for err == nil {
-				if err = socket.Client(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false); !strings.Contains(fmt.Sprint(err), "queued runs") {
+				err = socket.Client(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false)
+				if !strings.Contains(fmt.Sprint(err), "queued runs") {
 					break
 				}
 				time.Sleep(time.Second)
@@ -70,7 +71,8 @@ func TestScaleOfFleet(t *testing.T) {
 	}
 	took, runs, used, starts := time.Since(began), must(book.Runs.Recent(0))(t), map[string]bool{}, 0
 	for _, run := range runs {
-		if used[run.Machine] = true; run.State != job.Succeeded || run.Logs[job.Stdout] != storage.RefOf([]byte("ok\n")) || run.Results.Size == 0 {
+		used[run.Machine] = true
+		if run.State != job.Succeeded || run.Logs[job.Stdout] != storage.RefOf([]byte("ok\n")) || run.Results.Size == 0 {
 			t.Fatalf("run %s is %s: %s", run.ID, run.State, run.Outcome.Error)
 		}
 	}
@@ -81,7 +83,8 @@ func TestScaleOfFleet(t *testing.T) {
 		t.Errorf("%d runs were recorded and %d started", len(runs), starts)
 	}
 	t.Logf("%d runs on %d of %d runners in %s (%.0f a second), none lost; the host's peak was %d MiB",
-		len(runs), len(used), len(fleet), took.Round(time.Millisecond), float64(len(runs))/took.Seconds(), peakMemory(t, host)>>20)
+		len(runs), len(used), len(fleet), took.Round(time.Millisecond), float64(len(runs))/took.Seconds(), peakMemory(t,
+			host)>>20)
 }
 
 // withHistory returns a running host whose ledger has one real run, and copies of its rows.
@@ -93,7 +96,8 @@ func withHistory(t *testing.T, runs int) *rig {
 	host.stop()
 	db := must(sql.Open("sqlite", r.home.Ledger()))(t)
 	must(db.Exec(`
-		CREATE TEMP TABLE ids AS WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i+1 FROM n WHERE i < ?) SELECT lower(hex(randomblob(8))) AS new FROM n;
+		CREATE TEMP TABLE ids AS WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i+1 FROM n WHERE i < ?)
+			SELECT lower(hex(randomblob(8))) AS new FROM n;
 		INSERT INTO bundles SELECT new, bundle FROM ids, (SELECT bundle FROM bundles LIMIT 1);
 		INSERT INTO runs (id, final, stored, record) SELECT new, final, stored, replace(record, id, new) FROM ids, (SELECT * FROM runs LIMIT 1)`, runs))(t)
 	var count int

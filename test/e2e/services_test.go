@@ -77,7 +77,8 @@ func (r *rig) collectsFrom(service *s3test.Server, id string) {
 		r.t.Errorf("%d of %d objects are left", service.Holds(""), held)
 	}
 
-	if got := r.gc("--older-than", "0"); got.Runs != planned.Runs || got.Kept.Count != 0 || service.Holds("") != 1 || service.Holds(id+"-copy") != 1 {
+	got := r.gc("--older-than", "0")
+	if got.Runs != planned.Runs || got.Kept.Count != 0 || service.Holds("") != 1 || service.Holds(id+"-copy") != 1 {
 		r.t.Errorf("it removed %+v, had planned %+v, and left %d objects", got, planned, service.Holds(""))
 	}
 	r.sh(outputScript).exits(0)
@@ -113,7 +114,8 @@ func TestResultsOutliveAChangeOfBucket(t *testing.T) {
 		for _, verb := range []string{"get", "logs", "verify", "show"} {
 			r.playpen(verb, after).exits(1).says("also stored results in "+service.Endpoint+"/playpen;", "[bucket]")
 		}
-		r.playpen("gc", "--older-than", "0", "--dry-run").exits(0).says("results in " + service.Endpoint + "/playpen stay there")
+		r.playpen("gc", "--older-than", "0", "--dry-run").exits(0).
+			says("results in " + service.Endpoint + "/playpen stay there")
 	}
 }
 
@@ -148,7 +150,9 @@ func TestCaptureAndMCPWithAnOutsideBucket(t *testing.T) {
 	p, stdin := r.mcpRunning(outputScript)
 	p.shows("succeeded, exit code 0")
 	id := r.show("last").ID
-	fmt.Fprintf(stdin.(io.Writer), `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"read_output","arguments":{"run":%q,"path":"f"}}}`+"\n", id)
+	fmt.Fprintf(stdin.(io.Writer),
+		`{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"read_output","arguments":{"run":%q,"path":"f"}}}`+
+			"\n", id)
 	if p.shows(`kept\n`); r.embeds(id) {
 		t.Error("the run is in the embedded bucket")
 	}

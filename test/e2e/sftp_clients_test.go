@@ -116,7 +116,8 @@ func TestCurlGetsAnAnswerToAllThatItMayAsk(t *testing.T) {
 	curl(linkedFiles + "/latest/note.txt").exits(0).prints("0123456789")
 	curl("/~"+linkedFiles+"/note", "--range", "2-4").exits(0).prints("234")
 	curl(linkedFiles + "/latest/").exits(0).shows("up -> ../../main.sh")
-	curl("/", "--quote", "statvfs /scripts", "--dump-header", "-").exits(0).shows("f_bavail: 0\n").shows("f_namemax: 255\n")
+	curl("/", "--quote", "statvfs /scripts", "--dump-header", "-").exits(0).shows("f_bavail: 0\n").
+		shows("f_namemax: 255\n")
 	curl(linkedFiles+"/new", "--upload-file", "key.pub").fails().says("Permission denied")
 }
 

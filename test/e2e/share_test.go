@@ -91,7 +91,8 @@ func TestShareIsReadOnly(t *testing.T) {
 		"write": open(file, os.O_WRONLY), "update": open(file, os.O_RDWR), "append": open(file, os.O_WRONLY|os.O_APPEND),
 		"open and truncate": open(file, os.O_RDONLY|os.O_TRUNC), "write to a read handle": writeErr,
 		"truncate": files.Truncate(file, 0), "truncate a handle": reading.Truncate(0), "chmod a handle": reading.Chmod(0o777),
-		"chmod": files.Chmod(file, 0o777), "chown": files.Chown(file, 1, 1), "touch": files.Chtimes(file, time.Now(), time.Now()),
+		"chmod": files.Chmod(file, 0o777), "chown": files.Chown(file, 1, 1),
+		"touch":  files.Chtimes(file, time.Now(), time.Now()),
 		"remove": files.Remove(file), "rmdir": files.RemoveDirectory(folder), "mkdir": files.Mkdir(folder + "/new"),
 		"rename": files.Rename(file, file+"2"), "posix rename": files.PosixRename(file, file+"2"),
 		"link": files.Link(file, file+"2"), "symlink": files.Symlink("/etc/passwd", file+"2"),
@@ -108,7 +109,8 @@ func TestShareIsReadOnly(t *testing.T) {
 	_, socketErr := client.Dial("unix", r.home.Socket())
 	_, listenErr := client.Listen("tcp", "127.0.0.1:0")
 	for name, err := range map[string]error{
-		"a shell": session().Shell(), "a command": session().Start("true"), "a terminal": session().RequestPty("xterm", 24, 80, nil),
+		"a shell": session().Shell(), "a command": session().Start("true"),
+		"a terminal":                 session().RequestPty("xterm", 24, 80, nil),
 		"a reader's control channel": session().RequestSubsystem(wire.Subsystem),
 		"forwarding":                 dialErr, "forwarding to a socket": socketErr, "remote forwarding": listenErr,
 	} {
@@ -116,7 +118,8 @@ func TestShareIsReadOnly(t *testing.T) {
 			t.Errorf("%s was allowed", name)
 		}
 	}
-	if got := must(io.ReadAll(must(files.Open(file))(t)))(t); string(got) != honest || !maps.Equal(snapshot(t, string(r.home.Share())), before) {
+	got := must(io.ReadAll(must(files.Open(file))(t)))(t)
+	if string(got) != honest || !maps.Equal(snapshot(t, string(r.home.Share())), before) {
 		t.Error("the share has changed")
 	}
 }
@@ -138,7 +141,8 @@ func TestViewHoldsOnlyWhatIsPublished(t *testing.T) {
 		listed = append(listed, walk.Path())
 	}
 	want := []string{"/", "/scripts", "/scripts/sample"}
-	for _, name := range []string{"bundle.json", "files", "files/alias", "files/lib", "files/lib/empty", "files/lib/é data.bin", "files/main.sh", "index.json"} {
+	for _, name := range []string{"bundle.json", "files", "files/alias", "files/lib", "files/lib/empty",
+		"files/lib/é data.bin", "files/main.sh", "index.json"} {
 		want = append(want, "/scripts/sample/"+name)
 	}
 	if slices.Sort(listed); !slices.Equal(listed, want) {
@@ -150,9 +154,12 @@ func TestViewHoldsOnlyWhatIsPublished(t *testing.T) {
 
 	other := must(sftp.NewClient(must(r.login("desk", r.join("desk").key()))(t)))(t)
 	for _, path := range []string{
-		"/etc/passwd", "../keys/signing.key", "/../../keys/signing.key", "/scripts/../../keys/signing.key", r.home.ConfigFile(),
-		"/scripts/sample/files/../../../../keys/signing.key", "/scripts/sample/files/key", "/scripts/sample/current", "/scripts/sample\x00",
-		"/blobs/" + private, "/scripts/sample/sha256/" + private, "/jobs", "/jobs/" + id, "/jobs/" + id + "/sha256/" + private,
+		"/etc/passwd", "../keys/signing.key", "/../../keys/signing.key", "/scripts/../../keys/signing.key",
+		r.home.ConfigFile(),
+		"/scripts/sample/files/../../../../keys/signing.key", "/scripts/sample/files/key", "/scripts/sample/current",
+		"/scripts/sample\x00",
+		"/blobs/" + private, "/scripts/sample/sha256/" + private, "/jobs", "/jobs/" + id,
+		"/jobs/" + id + "/sha256/" + private,
 	} {
 		for _, client := range []*sftp.Client{files, other} {
 			if _, err := client.Open(path); !errors.Is(err, fs.ErrNotExist) {
@@ -160,7 +167,8 @@ func TestViewHoldsOnlyWhatIsPublished(t *testing.T) {
 			}
 		}
 	}
-	must(must(sftp.NewClient(must(r.login("laptop", r.machine("laptop").key()))(t)))(t).Open("/jobs/" + id + "/sha256/" + private))(t)
+	must(must(sftp.NewClient(must(r.login("laptop", r.machine("laptop").key()))(t)))(t).
+		Open("/jobs/" + id + "/sha256/" + private))(t)
 
 	var err error
 	for i := 0; err == nil; i++ {
@@ -217,7 +225,9 @@ func TestInvitationWorksOnce(t *testing.T) {
 	withdrawn := r.playpen("invite", "--token", "laptop").line()
 	token := r.playpen("invite", "--token", "laptop").line()
 	expired := r.playpen("invite", "--token", "--expires", "0", "desk").line()
-	if _, err := r.login(wire.JoinPrefix+must(wire.ParseToken(token))(t).Secret, claimed{r.newKey("a"), r.newKey("b").PublicKey()}); err == nil {
+	_, err := r.login(wire.JoinPrefix+must(wire.ParseToken(token))(t).Secret,
+		claimed{r.newKey("a"), r.newKey("b").PublicKey()})
+	if err == nil {
 		t.Error("a key that was not proven got in")
 	}
 	m := r.machine("laptop")

@@ -24,7 +24,8 @@ func TestShellsComplete(t *testing.T) {
 		words := strings.Fields(shell)
 		master, terminal := newTerminal(t)
 		cmd := r.command(words[0], words[1:]...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = terminal, terminal, terminal, append(cmd.Env, "TERM=xterm", "LANG=C.UTF-8")
+		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = terminal, terminal, terminal, append(cmd.Env, "TERM=xterm",
+			"LANG=C.UTF-8")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 		p := start(t, cmd)
 		terminal.Close()

@@ -94,7 +94,8 @@ func (s *siege) declareAwfully() {
 		for n := 0; n < files && err == nil; {
 			var page wire.Page
 			for ; len(page.Outputs) < wire.PageLength; n++ {
-				page.Outputs = append(page.Outputs, wire.File{Name: fmt.Appendf(nil, "%d/%s\x1b", n, shape), Content: storage.RefOf(nil)})
+				page.Outputs = append(page.Outputs,
+					wire.File{Name: fmt.Appendf(nil, "%d/%s\x1b", n, shape), Content: storage.RefOf(nil)})
 			}
 			err = p.call(wire.OpDeclare, page, nil)
 		}
@@ -105,7 +106,8 @@ func (s *siege) declareAwfully() {
 	check(s.t, declare(job.MaxOutputs, wide))
 	check(s.t, p.call(wire.OpReport, wire.Report{Outcome: job.Exited(0, ""), Logs: reportOf("", "").Logs}, nil))
 	check(s.t, p.call(wire.OpFinish, nil, nil))
-	if got := s.show(p.run).Outputs; len(got) != job.MaxOutputs || got[0].Path != "0/"+wide+"%1B" || got[len(got)-1].Path != "unnamed-9999" {
+	got := s.show(p.run).Outputs
+	if len(got) != job.MaxOutputs || got[0].Path != "0/"+wide+"%1B" || got[len(got)-1].Path != "unnamed-9999" {
 		s.t.Errorf("%d outputs were kept", len(got))
 	}
 	var err error
@@ -122,7 +124,8 @@ func (s *siege) impersonate() {
 	p := s.evil.puppet(id)
 	p.run = id
 	for op, body := range map[wire.Op]any{
-		wire.OpStart: wire.Start{Claim: "mine"}, wire.OpAttach: wire.Start{}, wire.OpRefuse: wire.Refusal{WorkspaceGone: true}, wire.OpLog: wire.Log{Offset: 4},
+		wire.OpStart: wire.Start{Claim: "mine"}, wire.OpAttach: wire.Start{},
+		wire.OpRefuse: wire.Refusal{WorkspaceGone: true}, wire.OpLog: wire.Log{Offset: 4},
 		wire.OpDeclare: wire.Page{}, wire.OpReport: reportOf("f", "x"), wire.OpGrant: wire.GrantRequest{}, wire.OpFinish: nil,
 	} {
 		if p.call(op, body, nil) == nil {

@@ -50,7 +50,8 @@ func (s *siege) connect() {
 	eventually(s.t, "the older connections are cut", func() bool { return open.Load() == perKey })
 }
 
-// crowd begins a large first message on each connection. It comes from addresses of loopback other than the good machine's.
+// crowd begins a large first message on each connection. It comes from addresses of loopback other than the good
+// machine's.
 func (s *siege) crowd() {
 	hold := func(from byte, port int, begin string) {
 		dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, from)}}

@@ -15,7 +15,8 @@ func TestBelowTheFloorNewWorkIsRefusedAndRunningWorkFinishes(t *testing.T) {
 	r, serve := served(t)
 	m := r.join("laptop").start("--allow-unconfined")
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
-	run := r.sh("echo started; until [ -e '"+r.path("go")+"' ]; do sleep 0.1; done; echo kept >f", "--unconfined").shows("started")
+	run := r.sh("echo started; until [ -e '"+r.path("go")+"' ]; do sleep 0.1; done; echo kept >f", "--unconfined").
+		shows("started")
 	queued := r.sh("echo queued", "--on", "laptop", "--detach").line()
 	serve.stop()
 	usual := r.read(r.home.ConfigFile())
@@ -47,7 +48,8 @@ func TestRunnersCacheIsBounded(t *testing.T) {
 	used := func(path string, ago time.Duration) {
 		check(t, os.Chtimes(path, time.Now().Add(-ago), time.Now().Add(-ago)))
 	}
-	abandoned, underWay := r.write(filepath.Join(string(m.home), "cache/.draft-A"), "x"), r.write(filepath.Join(string(m.home), "cache/.draft-B"), "x")
+	abandoned, underWay := r.write(filepath.Join(string(m.home), "cache/.draft-A"),
+		"x"), r.write(filepath.Join(string(m.home), "cache/.draft-B"), "x")
 	used(abandoned, 2*time.Hour)
 	m.start()
 	a, b, c := strings.Repeat("a", 400<<10), strings.Repeat("b", 400<<10), strings.Repeat("c", 400<<10)

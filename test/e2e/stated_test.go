@@ -24,7 +24,8 @@ import (
 // most. Reading what is over a limit would take more of one or the other.
 func (r *rig) capped(program string, args ...string) *process {
 	r.t.Helper()
-	cmd := r.command("sh", append([]string{"-c", `ulimit -d 262144 && ulimit -t 20 && exec "$@"`, "sh", filepath.Join(bin, program)}, args...)...)
+	cmd := r.command("sh", append([]string{"-c", `ulimit -d 262144 && ulimit -t 20 && exec "$@"`, "sh",
+		filepath.Join(bin, program)}, args...)...)
 	cmd.Env = append(cmd.Env, "PLAYPEN_RUNNER_HOME="+string(r.machine("laptop").home))
 	return start(r.t, cmd)
 }
@@ -94,7 +95,9 @@ func TestStatedLimitsOfOutput(t *testing.T) {
 		"seq 10001 | xargs touch":             {10_000, "limit of 10000 outputs"},
 		"truncate -s 4097M big; echo >little": {1, "limit of 4.0 GiB"},
 	} {
-		if got := run(script); got.State != "succeeded" || len(got.Outputs) != want.outputs || len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, want.limit) {
+		got := run(script)
+		if got.State != "succeeded" || len(got.Outputs) != want.outputs || len(got.Skipped) != 1 ||
+			!strings.Contains(got.Skipped[0].Reason, want.limit) {
 			t.Errorf("%s: %s with %d outputs, and skipped %v", script, got.State, len(got.Outputs), got.Skipped)
 		}
 	}
@@ -103,7 +106,8 @@ func TestStatedLimitsOfOutput(t *testing.T) {
 	p := r.capped("playpen", "run", "flood.sh").exits(125).says("limit of 64 MiB")
 	got := decode[report](r.capped("playpen", "show", "--json", "last").exits(0))
 	for limit, log := range map[int]string{64 << 20: p.stdout.String(), 1 << 20: got.Stdout} {
-		if len(log) > limit || len(log) < limit-1000 || !strings.HasPrefix(log, "head\n") || !strings.HasSuffix(log, "tail\n") || !got.Truncated {
+		if len(log) > limit || len(log) < limit-1000 || !strings.HasPrefix(log, "head\n") ||
+			!strings.HasSuffix(log, "tail\n") || !got.Truncated {
 			t.Errorf("a log of %d bytes, for a limit of %d", len(log), limit)
 		}
 	}
@@ -158,7 +162,8 @@ func TestStatedLimitsThatAreSettings(t *testing.T) {
 		t.Errorf("the defaults are %+v", c)
 	}
 	r, _, m := cappedPair(t, `machine_budget = "1M"`, `lost_after = "3s"`)
-	if got := decode[report](r.sh("truncate -s 3G f", "--json").exits(125)); len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "machine_budget") {
+	got := decode[report](r.sh("truncate -s 3G f", "--json").exits(125))
+	if len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "machine_budget") {
 		t.Errorf("%+v", got)
 	}
 	run := r.sh("echo started; sleep 600").shows("started")

@@ -55,7 +55,8 @@ func editStatement(t *testing.T, bundle []byte, old, new string) []byte {
 	if !bytes.Contains(payload, []byte(old)) {
 		t.Fatalf("the statement lacks %q", old)
 	}
-	return bytes.Replace(bundle, []byte(encode(payload)), []byte(encode(bytes.Replace(payload, []byte(old), []byte(new), 1))), 1)
+	return bytes.Replace(bundle, []byte(encode(payload)),
+		[]byte(encode(bytes.Replace(payload, []byte(old), []byte(new), 1))), 1)
 }
 
 var tamperings = map[string]struct {
@@ -71,8 +72,10 @@ var tamperings = map[string]struct {
 	"large content longer than signed": {func(x *target) {
 		check(x.t, os.Truncate(x.blob(storage.RefOf([]byte(noise(0, 1<<20))).Digest), 1<<40))
 	}, "file data: content is longer than its signed size"},
-	"content cut short": {func(x *target) { x.write(x.blob(x.program.Entry.Digest), honest[:20]) }, "shorter than its signed size"},
-	"missing content":   {func(x *target) { check(x.t, os.Remove(x.blob(x.program.Entry.Digest))) }, "is missing"},
+	"content cut short": {func(x *target) {
+		x.write(x.blob(x.program.Entry.Digest), honest[:20])
+	}, "shorter than its signed size"},
+	"missing content": {func(x *target) { check(x.t, os.Remove(x.blob(x.program.Entry.Digest))) }, "is missing"},
 	"a changed byte of the index": {func(x *target) {
 		x.write(x.blob(x.program.Index.Digest), strings.Replace(x.read(x.blob(x.program.Index.Digest)), "data", "dato", 1))
 	}, "the index: content does not match its digest"},
@@ -257,7 +260,8 @@ func TestVerifyNoticesAnyStoredChange(t *testing.T) {
 		r.write(path, before)
 	}
 	r.playpen("verify", id).exits(0)
-	r.write(filepath.Join(r.home.Bucket(), "runs", id, "receipt.json"), r.read(filepath.Join(r.home.Bucket(), "runs", other, "receipt.json")))
+	r.write(filepath.Join(r.home.Bucket(), "runs", id, "receipt.json"),
+		r.read(filepath.Join(r.home.Bucket(), "runs", other, "receipt.json")))
 	r.playpen("verify", id).fails().says("does not say what the ledger says")
 }
 

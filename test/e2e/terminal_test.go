@@ -79,7 +79,8 @@ func TestLargeTransfersHaveBarsOnlyOnATerminal(t *testing.T) {
 	if p := r.playpen("publish", "project").exits(0); p.stderr.String() != "" {
 		t.Errorf("a pipe got %q", &p.stderr)
 	}
-	written = onTerminal(t, r.command("playpen-runner", "fetch", "project", "fetched"), "PLAYPEN_RUNNER_HOME="+string(m.home)).written()
+	written = onTerminal(t, r.command("playpen-runner", "fetch", "project", "fetched"),
+		"PLAYPEN_RUNNER_HOME="+string(m.home)).written()
 	if !strings.Contains(written, "\rfetching [") || !strings.HasPrefix(leftOnScreen(written)[0], "project@sha256:") {
 		t.Errorf("fetch wrote %q", written)
 	}
@@ -90,10 +91,12 @@ func TestColourIsForTerminalsThatWantIt(t *testing.T) {
 	r, _ := connected(t)
 	r.write("red.sh", `printf '\033[31mred\033[0m\n'`)
 	for _, args := range [][]string{{"run", "red.sh"}, {"runs"}, {"--help"}} {
-		if written := onTerminal(t, r.command("playpen", args...), "NO_COLOR=").written(); !strings.Contains(written, "\x1b[0m") {
+		written := onTerminal(t, r.command("playpen", args...), "NO_COLOR=").written()
+		if !strings.Contains(written, "\x1b[0m") {
 			t.Errorf("%s has no colour: %q", args, written)
 		}
-		if written := onTerminal(t, r.command("playpen", args...), "NO_COLOR=1").written(); strings.Contains(written, "\x1b[0m") {
+		if written := onTerminal(t, r.command("playpen", args...), "NO_COLOR=1").
+			written(); strings.Contains(written, "\x1b[0m") {
 			t.Errorf("%s ignores NO_COLOR: %q", args, written)
 		}
 	}

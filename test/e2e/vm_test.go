@@ -41,12 +41,14 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 	r.init()
 	r.keylessImage("clean")
 	// Whether KVM works differs between machines, so here it never does.
-	wrapper := r.write("path/qemu-system-x86_64", fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *'accel kvm'*) echo 'no KVM today' >&2; exit 1; esac\nexec %s \"$@\"\n",
-		must(exec.LookPath("qemu-system-x86_64"))(t)))
+	wrapper := r.write("path/qemu-system-x86_64",
+		fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *'accel kvm'*) echo 'no KVM today' >&2; exit 1; esac\nexec %s \"$@\"\n",
+			must(exec.LookPath("qemu-system-x86_64"))(t)))
 	check(t, os.Chmod(r.path(wrapper), 0o755))
 	r.programs = r.path("path") + ":"
 	setup := func(more ...string) *process {
-		return patient(r.start("playpen-reimage", append([]string{"setup", "vm", "--driver", "qemu", "--image", "clean", "--memory", "768M", "--cpus", "1"}, more...)...))
+		return patient(r.start("playpen-reimage", append([]string{"setup", "vm", "--driver", "qemu", "--image", "clean",
+			"--memory", "768M", "--cpus", "1"}, more...)...))
 	}
 	setup("--accel", "kvm").fails().says("no KVM today")
 	setup("--when", "every-run").exits(0).says("KVM does not work here", "a VM starts under TCG")
@@ -59,12 +61,16 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 	oldKey := keyOf()
 
 	const draw = "head -c 16 /dev/urandom | od -An -tx1; "
-	wreck := decode[report](r.sh(draw+`set -e; id -u; echo kept > result; cp /var/lib/playpen-runner/identity.json .; echo x > /planted
+	wreck := decode[report](r.sh(draw+
+		`set -e; id -u; echo kept > result; cp /var/lib/playpen-runner/identity.json .; echo x > /planted
 		printf '[Service]\nExecStart=/usr/bin/sleep 9999\n' > /etc/systemd/system/planted.service; systemctl start planted
 		rm -rf /usr/bin; test ! -e /bin/ls`, "--unconfined", "--json").exits(0))
-	next := decode[report](r.sh(draw+`ls /planted /etc/systemd/system/planted.service; systemctl is-active planted; python3 -c 'print(42)'; date +%s`, "--unconfined", "--json").exits(0))
+	next := decode[report](r.sh(draw+
+		`ls /planted /etc/systemd/system/planted.service; systemctl is-active planted; python3 -c 'print(42)'; date +%s`,
+		"--unconfined", "--json").exits(0))
 	first, second := strings.Split(wreck.Stdout, "\n"), strings.Split(next.Stdout, "\n")
-	if first[1] != "0" || second[1] != "inactive" || second[2] != "42" || r.read(filepath.Join(wreck.OutDir, "result")) != "kept\n" {
+	if first[1] != "0" || second[1] != "inactive" || second[2] != "42" ||
+		r.read(filepath.Join(wreck.OutDir, "result")) != "kept\n" {
 		t.Errorf("%+v\n%+v", wreck, next)
 	}
 	if first[0] == second[0] {
@@ -92,24 +98,29 @@ for host in "10.0.2.100", "10.0.2.2":
         s = socket.socket(); s.settimeout(3)
         print(s.connect_ex((host, int(port))) == 0)
 `)
-	r.playpen("run", "--unconfined", probe, strconv.Itoa(r.port+1), strconv.Itoa(other.Addr().(*net.TCPAddr).Port)).exits(0).prints("True\nFalse\nFalse\nFalse\n")
+	r.playpen("run", "--unconfined", probe, strconv.Itoa(r.port+1), strconv.Itoa(other.Addr().(*net.TCPAddr).Port)).
+		exits(0).prints("True\nFalse\nFalse\nFalse\n")
 	// The emulated processor is x86-64-v3, and the kernel has turned that on.
 	r.sh("/lib64/ld-linux-x86-64.so.2 --help", "--unconfined").exits(0).shows("x86-64-v3 (supported")
-	r.sh("echo o > /proc/sysrq-trigger; poweroff -ff; sleep 300", "--unconfined").exits(125).says("virtual machine stopped")
+	r.sh("echo o > /proc/sysrq-trigger; poweroff -ff; sleep 300", "--unconfined").exits(125).
+		says("virtual machine stopped")
 
 	// A pool, which takes no second boot.
-	if said := setup("--count", "2", "--when", "manual", "--sandboxed-only").exits(0).stderr.String(); strings.Contains(said, "booting") {
+	said := setup("--count", "2", "--when", "manual", "--sandboxed-only").exits(0).stderr.String()
+	if strings.Contains(said, "booting") {
 		t.Error(said)
 	}
 	r.awaitIdle("vm-1")
 	r.awaitIdle("vm-2")
 	a, b := r.sh(draw, "--on", "vm", "--json"), r.sh(draw, "--on", "vm", "--json")
-	if a, b := decode[report](a.exits(0)), decode[report](b.exits(0)); a.Machine == b.Machine || a.Stdout == b.Stdout || r.stateOf("vm") != "" || r.qemus() != 2 {
+	if a, b := decode[report](a.exits(0)), decode[report](b.exits(0)); a.Machine == b.Machine || a.Stdout == b.Stdout ||
+		r.stateOf("vm") != "" || r.qemus() != 2 {
 		t.Errorf("%d QEMUs\n%+v\n%+v", r.qemus(), a, b)
 	}
 	r.sh("true", "--on", "vm", "--unconfined").exits(125).says("does not permit")
 	r.start("playpen-reimage", "remove", "clean").fails().says("the VMs of vm are made from clean")
-	patient(r.start("playpen-reimage", "setup", "vm", "--driver", "qemu")).exits(0).prints("vm-1, vm-2: reset by the qemu driver, policy manual\n")
+	patient(r.start("playpen-reimage", "setup", "vm", "--driver", "qemu")).exits(0).
+		prints("vm-1, vm-2: reset by the qemu driver, policy manual\n")
 	r.start("playpen-reimage", "reset", "vm").exits(0)
 
 	if serve.stop(); r.qemus() != 0 {
@@ -136,7 +147,8 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 	for _, port := range []int{r.port, r.port + 1} {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:127.0.0.1:%[2]d", hostInGuest, port)
 	}
-	r.start("qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-display", "none", "-nic", network, "-drive", "if=virtio,file=guest.qcow2",
+	r.start("qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-display", "none", "-nic", network, "-drive",
+		"if=virtio,file=guest.qcow2",
 		"-qmp", "unix:monitor,server=on,wait=off", "-chardev", "socket,id=port,path=port,server=on,wait=off",
 		"-device", "virtio-serial", "-device", "virtserialport,chardev=port,name="+guest.Port)
 	dial := func(name string) (conn net.Conn) {
@@ -168,8 +180,9 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 
 	must(io.ReadFull(port, make([]byte, len(guest.Ready))))(t)
 	check(t, json.NewEncoder(port).Encode(guest.Handover{
-		Version: guest.Version, Invitation: r.playpen("invite", "--token", "box").line(), Seed: make([]byte, 32), Unconfined: true,
-		UnixMilli: time.Now().Add(-75 * time.Hour).UnixMilli(),
+		Version: guest.Version, Invitation: r.playpen("invite", "--token", "box").line(), Seed: make([]byte, 32),
+		Unconfined: true,
+		UnixMilli:  time.Now().Add(-75 * time.Hour).UnixMilli(),
 	}))
 	r.awaitIdle("box")
 	check(t, human("savevm golden"))
@@ -178,7 +191,8 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 
 	r.sh("echo x > /usr/planted; sync; echo 1 > result", "--unconfined").exits(0).says("1 file")
 	clock := patient(r.sh("test ! -e /usr/planted && date +%s | tee now")).line()
-	if off := time.Since(time.Unix(must(strconv.ParseInt(clock, 10, 64))(t), 0)); off < 74*time.Hour || r.read("playpen-out/last/now") != clock+"\n" {
+	off := time.Since(time.Unix(must(strconv.ParseInt(clock, 10, 64))(t), 0))
+	if off < 74*time.Hour || r.read("playpen-out/last/now") != clock+"\n" {
 		t.Errorf("the guest's clock is off by %v", off)
 	}
 	if got := r.history("last"); got != (history{"snapshot golden of Proxmox guest 100", 0}) {

@@ -26,7 +26,8 @@ func TestWatchRunsAtEachSave(t *testing.T) {
 	save := func(name, content string) { check(t, os.Rename(r.path(r.write("saved", content)), r.path(name))) }
 	r.write("project/main.sh", "echo one; echo 1 >result")
 	r.write("data", "a\n")
-	w := r.playpen("run", "--watch", "--file", "data", "--out", "project/out", "project").shows("one\n").says("exit status 0; waiting")
+	w := r.playpen("run", "--watch", "--file", "data", "--out", "project/out", "project").shows("one\n").
+		says("exit status 0; waiting")
 
 	save("project/main.sh", "cat data; echo 2 >result; sleep 600")
 	w.shows("a\n").says("project/main.sh changed; running again")
@@ -46,10 +47,14 @@ func TestWatchRunsAtEachSave(t *testing.T) {
 		r.write("project/"+name, "x")
 	}
 	r.write("data", "c\n")
-	eventually(t, "it has run again", func() bool { return strings.Count(w.stderr.String(), "exit status 3; waiting") >= 2 })
+	eventually(t, "it has run again", func() bool {
+		return strings.Count(w.stderr.String(), "exit status 3; waiting") >= 2
+	})
 	w.signal(syscall.SIGINT)
 	w.exits(130).prints("one\na\nb\nthree\nthree\n")
-	if said := w.stderr.String(); strings.Contains(said, "other") || strings.Contains(said, "result changed") || r.read("project/out/result") != "3\n" {
+	said := w.stderr.String()
+	if strings.Contains(said, "other") || strings.Contains(said, "result changed") ||
+		r.read("project/out/result") != "3\n" {
 		t.Errorf("it said:\n%s", said)
 	}
 	if got := strings.Join(r.states(), " "); got != "succeeded cancelled cancelled failed failed" {

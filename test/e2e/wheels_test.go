@@ -29,8 +29,10 @@ func (r *rig) wheel(name, version string, requires ...string) string {
 	var buf bytes.Buffer
 	z := zip.NewWriter(&buf)
 	for path, content := range map[string]string{
-		name + ".py": "version = '" + version + "'\ndef main(): print('ok')\n", info + "METADATA": metadata, info + "RECORD": "",
-		info + "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tags + "\n", info + "entry_points.txt": "[console_scripts]\n" + name + " = " + name + ":main\n",
+		name + ".py": "version = '" + version + "'\ndef main(): print('ok')\n", info + "METADATA": metadata,
+		info + "RECORD":           "",
+		info + "WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tags + "\n",
+		info + "entry_points.txt": "[console_scripts]\n" + name + " = " + name + ":main\n",
 	} {
 		fmt.Fprint(must(z.Create(path))(r.t), content)
 	}
@@ -47,7 +49,8 @@ func (r *rig) addWheels(args ...string) *process {
 
 func (r *rig) defaultPackages() string {
 	var names []string
-	for _, p := range decode[[]struct{ Packages []struct{ File string } }](r.playpen("wheels", "list", "default", "--json").exits(0))[0].Packages {
+	for _, p := range decode[[]struct{ Packages []struct{ File string } }](r.playpen("wheels", "list", "default",
+		"--json").exits(0))[0].Packages {
 		names = append(names, strings.TrimSuffix(strings.TrimSuffix(p.File, ".whl"), "-py3-none-any"))
 	}
 	return strings.Join(names, " ")
@@ -59,9 +62,11 @@ func TestWheelsAreChosenForTheMachine(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.write("pip.py", "raise SystemExit('the pip of this folder ran')")
-	r.wheel("app", "1.0", "native", `older; python_version < "3.10" and platform_machine == "aarch64"`, `newer; python_version >= "3.10"`)
+	r.wheel("app", "1.0", "native", `older; python_version < "3.10" and platform_machine == "aarch64"`,
+		`newer; python_version >= "3.10"`)
 	r.wheel("older", "1.0")
-	for _, tags := range []string{"1.0 cp39-cp39-manylinux2014_aarch64", "2.0 cp39-cp39-manylinux_2_34_aarch64", "3.0 cp311-cp311-manylinux2014_x86_64"} {
+	for _, tags := range []string{"1.0 cp39-cp39-manylinux2014_aarch64", "2.0 cp39-cp39-manylinux_2_34_aarch64",
+		"3.0 cp311-cp311-manylinux2014_x86_64"} {
 		r.wheel("native", tags)
 	}
 	r.addWheels("--platform", foreign, "app").exits(0)
@@ -86,9 +91,11 @@ func TestAddingWheelsRunsNoCodeAndHonoursHashes(t *testing.T) {
 		}
 	}
 	digest := storage.RefOf([]byte(r.read(r.wheel("tiny", "1.0")))).Digest.String()
-	r.addWheels("--platform", foreign, "-r", r.write("bad.txt", "tiny==1.0 --hash=sha256:"+strings.Repeat("0", 64))).exits(1).says("does not match its --hash")
+	r.addWheels("--platform", foreign, "-r", r.write("bad.txt", "tiny==1.0 --hash=sha256:"+strings.Repeat("0", 64))).
+		exits(1).says("does not match its --hash")
 	r.playpen("wheels", "list", "--json").prints("[]\n")
-	utf16 := "\xff\xfe" + strings.Join(strings.Split("tiny==1.0 \\\r\n  --hash=sha256:"+digest+"\r\n", ""), "\x00") + "\x00"
+	utf16 := "\xff\xfe" + strings.Join(strings.Split("tiny==1.0 \\\r\n  --hash=sha256:"+digest+"\r\n", ""), "\x00") +
+		"\x00"
 	r.addWheels("--platform", foreign, "-r", r.write("good é.txt", utf16)).exits(0)
 	bom := decode[struct {
 		BOMFormat  string
@@ -125,12 +132,14 @@ func TestWheelSet(t *testing.T) {
 	r.write(blob, whole)
 
 	const version = "python3 -c 'import base; print(base.version)'"
-	r.sh(version + "; tool; pip install -q app; touch /playpen/wheels/x 2>/dev/null || echo sealed").exits(0).prints("2.0\nok\nsealed\n")
+	r.sh(version + "; tool; pip install -q app; touch /playpen/wheels/x 2>/dev/null || echo sealed").exits(0).
+		prints("2.0\nok\nsealed\n")
 	check(t, os.Remove(blob))
 	check(t, os.RemoveAll(filepath.Join(string(m.home), "cache", filepath.Base(blob))))
 	r.sh(version+"; tool", "--unconfined").exits(0).prints("2.0\nok\n")
 	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
-	r.sh("python3 -c 'import absent'").exits(1).says("absent is not in the wheel set default, which has app==1.0, base==2.0, tool==1.0")
+	r.sh("python3 -c 'import absent'").exits(1).
+		says("absent is not in the wheel set default, which has app==1.0, base==2.0, tool==1.0")
 	r.sh("python3 -m pip install absent").exits(1).says("absent is not in the wheel set default, which has app==1.0")
 	r.sh(version, "--wheels", "none").exits(1).says("No module named 'base'")
 	r.sh("pip install -q base-3.0*.whl", "--workspace", "w", "--file", "index/base-3.0-py3-none-any.whl").exits(0)
@@ -141,7 +150,8 @@ func TestWheelSet(t *testing.T) {
 	m.do("run", "s").exits(0).prints("3.0\n")
 	for user, key := range map[string]ssh.Signer{"laptop": m.key(), "reader": r.reader("reader")} {
 		client := must(r.login(user, key))(t)
-		if _, err := must(sftp.NewClient(client))(t).Stat("/wheels/" + pinned + "/bundle.json"); (err == nil) != (user == "laptop") {
+		_, err := must(sftp.NewClient(client))(t).Stat("/wheels/" + pinned + "/bundle.json")
+		if (err == nil) != (user == "laptop") {
 			t.Errorf("for the %s: %v", user, err)
 		}
 		client.Close()

@@ -66,7 +66,8 @@ func TestNetworkReadsAndAltersNothing(t *testing.T) {
 	r.join("laptop").start("--host", "127.0.0.2")
 	secret := strings.Repeat("the secret\n", 20_000)
 	r.sh("cat in; cat in > out", "--file", r.write("in", secret)).exits(0).prints(secret)
-	if r.read("playpen-out/last/out") != secret || strings.Contains(seen.String(), "secret") || strings.Contains(seen.String(), "X-Amz") {
+	if r.read("playpen-out/last/out") != secret || strings.Contains(seen.String(), "secret") ||
+		strings.Contains(seen.String(), "X-Amz") {
 		t.Error("the output was changed, or the network could read")
 	}
 	if inputs.Load() > 0 || logs.Load() > 0 || outputs.Load() > 0 {
@@ -78,10 +79,11 @@ func TestRunnerRefusesAnotherBucket(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
 	r.tap(r.port, new(output))
-	impostor := &httptest.Server{Listener: must(net.Listen("tcp", fmt.Sprint("127.0.0.2:", r.port+1)))(t), Config: &http.Server{
-		Handler:  http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the impostor was sent an output") }),
-		ErrorLog: log.New(io.Discard, "", 0),
-	}}
+	impostor := &httptest.Server{Listener: must(net.Listen("tcp", fmt.Sprint("127.0.0.2:", r.port+1)))(t),
+		Config: &http.Server{
+			Handler:  http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the impostor was sent an output") }),
+			ErrorLog: log.New(io.Discard, "", 0),
+		}}
 	impostor.StartTLS()
 	defer impostor.Close()
 	m := r.join("laptop").start("--host", "127.0.0.2")

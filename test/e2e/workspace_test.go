@@ -23,7 +23,8 @@ func TestWorkspaceKeepsFilesAndReturnsOnlyChanges(t *testing.T) {
 		return decode[report](r.sh(script, "--workspace", "chat", "--json").exits(0))
 	}
 	n := aeon()
-	if got := in("echo 1 > p.png; echo 1 > q; echo kept > ~/package; echo > /tmp/t; sleep " + n + " &"); !slices.Equal(got.paths(), []string{"p.png", "q"}) || running(n) {
+	got := in("echo 1 > p.png; echo 1 > q; echo kept > ~/package; echo > /tmp/t; sleep " + n + " &")
+	if !slices.Equal(got.paths(), []string{"p.png", "q"}) || running(n) {
 		t.Errorf("%+v", got)
 	}
 	if got := in("cat p.png ~/package; ls /tmp"); len(got.Outputs) != 0 || got.Stdout != "1\nkept\n" {
@@ -42,7 +43,8 @@ func TestWorkspaceKeepsFilesAndReturnsOnlyChanges(t *testing.T) {
 	r.sh("test ! -e p.png", "--on", "laptop").exits(0)
 	r.sh("test ! -e p.png", "--on", "laptop", "--workspace", "other").exits(0)
 	r.sh("true", "--on", "desk", "--workspace", "CHAT").exits(125).says("is on laptop")
-	if table := r.playpen("workspaces").line(); !strings.Contains(strings.Join(strings.Fields(table), " "), "chat laptop 5") {
+	table := r.playpen("workspaces").line()
+	if !strings.Contains(strings.Join(strings.Fields(table), " "), "chat laptop 5") {
 		t.Errorf("the table is\n%s", table)
 	}
 
@@ -74,9 +76,11 @@ func TestInputsFollowNoLinkThatAJobLeft(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	r.write("outside/f", "mine")
-	r.sh(`ln -s "$OUT" dir; ln -s "$OUT/f" file; mkdir -p was-dir full/x closed; chmod 0 closed was-dir`, "--workspace", "w", "--env", "OUT="+r.path("outside")).exits(0)
+	r.sh(`ln -s "$OUT" dir; ln -s "$OUT/f" file; mkdir -p was-dir full/x closed; chmod 0 closed was-dir`, "--workspace",
+		"w", "--env", "OUT="+r.path("outside")).exits(0)
 	in := r.write("in", "x")
-	r.sh("cat dir/f file was-dir closed/f", "--workspace", "w", "--file", in+":dir/f", "--file", in+":file", "--file", in+":was-dir", "--file", in+":closed/f").exits(0).prints("xxxx")
+	r.sh("cat dir/f file was-dir closed/f", "--workspace", "w", "--file", in+":dir/f", "--file", in+":file", "--file",
+		in+":was-dir", "--file", in+":closed/f").exits(0).prints("xxxx")
 	if r.read("outside/f") != "mine" {
 		t.Error("a file outside the workspace was replaced")
 	}
@@ -91,7 +95,8 @@ func TestDestroyedWorkspaceIsNeverSilentlyEmpty(t *testing.T) {
 	r.sh("true", "--workspace", "w").exits(0)
 	check(t, os.RemoveAll(filepath.Join(string(m.home), "workspaces")))
 	for range 2 {
-		r.sh("echo ran", "--workspace", "w").exits(125).prints("").says("laptop was restored or wiped", "playpen workspaces remove w")
+		r.sh("echo ran", "--workspace", "w").exits(125).prints("").
+			says("laptop was restored or wiped", "playpen workspaces remove w")
 	}
 
 	r, _ = served(t, `workspace_idle = "2s"`)
@@ -126,7 +131,8 @@ func TestUnconfinedNeedsTheRunnersConsent(t *testing.T) {
 
 	r.join("desk").start("--allow-unconfined")
 	n := aeon()
-	r.sh(`echo yes > "$F"; echo 1 > out; env | grep -c hunter; (setsid sleep `+n+` &); exit 3`, outside...).exits(3).prints("0\n")
+	r.sh(`echo yes > "$F"; echo 1 > out; env | grep -c hunter; (setsid sleep `+n+` &); exit 3`, outside...).exits(3).
+		prints("0\n")
 	if r.read("touched") != "yes\n" || r.read("playpen-out/last/out") != "1\n" || running(n) {
 		t.Error("the job was confined, lost its output, or left a process")
 	}

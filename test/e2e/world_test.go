@@ -51,7 +51,8 @@ func newWorld(t *testing.T, hasty bool) *world {
 	w.newDisk(w.path(landingIn))
 
 	// Jobs see /opt, and a pipe can be written where a file cannot.
-	check(t, errors.Join(os.Mkdir(w.path("opt"), 0o755), unix.Mkfifo(w.path("opt/witness"), 0), os.Chmod(w.path("opt/witness"), 0o666)))
+	check(t, errors.Join(os.Mkdir(w.path("opt"), 0o755), unix.Mkfifo(w.path("opt/witness"), 0),
+		os.Chmod(w.path("opt/witness"), 0o666)))
 	check(t, unix.Mount(w.path("opt"), "/opt", "", unix.MS_BIND, ""))
 	w.witness = must(unix.Open("/opt/witness", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))(t)
 	t.Cleanup(func() { _ = errors.Join(unix.Close(w.witness), unix.Unmount("/opt", unix.MNT_DETACH)) })
@@ -59,7 +60,8 @@ func newWorld(t *testing.T, hasty bool) *world {
 	check(t, shell("ip link set lo up"))
 	w.playpen("init", "--port", strconv.Itoa(w.port), "--listen", "0.0.0.0").exits(0)
 	if hasty {
-		w.write(w.home.ConfigFile(), "lost_after = \"2s\"\n"+strings.Replace(w.read(w.home.ConfigFile()), "\nlost_after", "\n# lost_after", 1))
+		w.write(w.home.ConfigFile(),
+			"lost_after = \"2s\"\n"+strings.Replace(w.read(w.home.ConfigFile()), "\nlost_after", "\n# lost_after", 1))
 	}
 	w.host = w.serve()
 	for i := range w.outposts {
@@ -70,10 +72,12 @@ func newWorld(t *testing.T, hasty bool) *world {
 		o.network, w.outposts[i] = namespace(t, "net"), o
 		// A slow link, so that faults also fall within transfers.
 		const slow = "root tbf rate 40mbit burst 32k latency 200ms"
-		check(t, shell(fmt.Sprintf("ip link add far type veth peer name %s netns /proc/%d/fd/%d; ip addr add 10.77.%d.2/24 dev far; ip link set far up; tc qdisc add dev far %s",
+		check(t, shell(fmt.Sprintf("ip link add far type veth peer name %s netns /proc/%d/fd/%d; "+
+			"ip addr add 10.77.%d.2/24 dev far; ip link set far up; tc qdisc add dev far %s",
 			o.link, os.Getpid(), w.network.Fd(), i, slow)))
 		enter(t, w.network)
-		check(t, shell(fmt.Sprintf("ip addr add %s/24 dev %s; ip link set %[2]s up; tc qdisc add dev %[2]s %s", o.hostAtEnd, o.link, slow)))
+		check(t, shell(fmt.Sprintf("ip addr add %s/24 dev %s; ip link set %[2]s up; tc qdisc add dev %[2]s %s", o.hostAtEnd,
+			o.link, slow)))
 		w.startRunner(t, o)
 	}
 	return w

@@ -18,8 +18,10 @@ import (
 func TestAnyHistoryStartsOnceAndEndsOnce(t *testing.T) {
 	start := func(machine, claim string) Start { return Start{Machine: machine, Claim: claim} }
 	events := []Event{
-		start("a", "1"), start("a", "2"), start("b", "1"), start(LocalMachine, "1"), Refuse{Reason: errors.New("no")}, Cancel{}, Store{}, Lose{}, Lose{ForGood: true},
-		Report{Outcome: Exited(0, ""), OutputBytes: 10}, Report{Outcome: Exited(3, ""), OutputBytes: 10}, Report{Outcome: Outcome{State: Running}},
+		start("a", "1"), start("a", "2"), start("b", "1"), start(LocalMachine, "1"), Refuse{Reason: errors.New("no")},
+		Cancel{}, Store{}, Lose{}, Lose{ForGood: true},
+		Report{Outcome: Exited(0, ""), OutputBytes: 10}, Report{Outcome: Exited(3, ""), OutputBytes: 10},
+		Report{Outcome: Outcome{State: Running}},
 	}
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[State]bool{}
 	for range 5000 {
@@ -55,9 +57,12 @@ func TestAnyHistoryStartsOnceAndEndsOnce(t *testing.T) {
 func TestSafeNames(t *testing.T) {
 	var names Names
 	for _, c := range [][2]string{
-		{"plot é.png", "plot é.png"}, {"PLOT E\u0301.png", "PLOT E\u0301~2.png"}, {"100%", "100%"}, {"model.pth", "model.pth"},
-		{".git/config", "%2Egit/config"}, {"%2Egit", "%2Egit~2"}, {".git/HEAD", "%2Egit/%48EAD"}, {"\u200c.git", "%E2%80%8C.git"},
-		{"a/b", "a/b"}, {"A/b", "A~2/b"}, {"a/c", "a/c"}, {"a", "a~3"}, {"x\u202egnp.sh", "x%E2%80%AEgnp.sh"}, {`..\up`, "%2E.%5Cup"},
+		{"plot é.png", "plot é.png"}, {"PLOT E\u0301.png", "PLOT E\u0301~2.png"}, {"100%", "100%"},
+		{"model.pth", "model.pth"},
+		{".git/config", "%2Egit/config"}, {"%2Egit", "%2Egit~2"}, {".git/HEAD", "%2Egit/%48EAD"},
+		{"\u200c.git", "%E2%80%8C.git"},
+		{"a/b", "a/b"}, {"A/b", "A~2/b"}, {"a/c", "a/c"}, {"a", "a~3"}, {"x\u202egnp.sh", "x%E2%80%AEgnp.sh"},
+		{`..\up`, "%2E.%5Cup"},
 		{"go.Desktop", "go%2EDesktop"}, {"conftest.py", "%63onftest.py"},
 	} {
 		if got, err := names.Safe(c[0]); got != c[1] || err != nil {
@@ -67,7 +72,8 @@ func TestSafeNames(t *testing.T) {
 }
 
 func TestSafeNamesNeverCollideOrAct(t *testing.T) {
-	parts := []string{"a", "A", "é", "e\u0301", ".", "-", "/", "/", "~2", "%2E", "\n", "\xff", "\x00", "ß", "SS", strings.Repeat("\x01", 90)}
+	parts := []string{"a", "A", "é", "e\u0301", ".", "-", "/", "/", "~2", "%2E", "\n", "\xff", "\x00", "ß", "SS",
+		strings.Repeat("\x01", 90)}
 	random := rand.New(rand.NewPCG(3, 4))
 	var names Names
 	isFile := map[string]bool{}
@@ -97,9 +103,11 @@ func TestSafeNamesNeverCollideOrAct(t *testing.T) {
 
 func TestCollects(t *testing.T) {
 	for c, want := range map[[2]string]bool{
-		{"*.png", "a/b.png"}: true, {"out", "x/out/a"}: true, {"out/", "out/a"}: true, {"./out/*.csv", "out/a.csv"}: true, {"a/**/z", "a/b/c/z"}: true,
-		{"é", "e\u0301"}: true, {"/out", "x/out"}: false, {"out/*.csv", "x/out/a.csv"}: false, {"*.png", "a.png.txt"}: false,
-		{"* !a", "a"}: false, {"* !a", "b"}: true, {"!a", "b"}: true, {"!a", "a/b"}: false,
+		{"*.png", "a/b.png"}: true, {"out", "x/out/a"}: true, {"out/", "out/a"}: true, {"./out/*.csv", "out/a.csv"}: true,
+		{"a/**/z", "a/b/c/z"}: true,
+		{"é", "e\u0301"}:      true, {"/out", "x/out"}: false, {"out/*.csv", "x/out/a.csv"}: false,
+		{"*.png", "a.png.txt"}: false,
+		{"* !a", "a"}:          false, {"* !a", "b"}: true, {"!a", "b"}: true, {"!a", "a/b"}: false,
 	} {
 		if Collects(strings.Fields(c[0]), c[1]) != want {
 			t.Errorf("Collects(%q, %q) is not %v", c[0], c[1], want)
@@ -125,8 +133,10 @@ func TestCommittedVectors(t *testing.T) {
 	if jobErr != nil || scriptErr != nil || receiptErr != nil || resultsErr != nil {
 		t.Fatal(jobErr, scriptErr, receiptErr, resultsErr)
 	}
-	if j.Predicate().Script != "hello@sha256:"+s.Pin().String() || j.Predicate().Env["A"] != "1" || j.Predicate().Limits.Timeout() != 90*time.Second ||
-		r.Predicate().Statement != j.Pin() || r.Predicate().Results != storage.RefOf(read("results.json")) || results.Outputs[0].Path != "out.txt" {
+	if j.Predicate().Script != "hello@sha256:"+s.Pin().String() || j.Predicate().Env["A"] != "1" ||
+		j.Predicate().Limits.Timeout() != 90*time.Second ||
+		r.Predicate().Statement != j.Pin() || r.Predicate().Results != storage.RefOf(read("results.json")) ||
+		results.Outputs[0].Path != "out.txt" {
 		t.Errorf("%+v\n%+v\n%+v", j, r, results)
 	}
 	for _, name := range []string{"script.json", "receipt.json", "results.json"} {

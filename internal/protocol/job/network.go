@@ -71,7 +71,8 @@ func ParseRule(s string) (r Rule, _ error) {
 		ok = ok && !r.Below && !addr.IsUnspecified() && !addr.IsMulticast()
 	}
 	if !ok {
-		return r, fmt.Errorf("cannot allow %.80q, which is not HOST[:PORT]; write it like example.com, '*.example.com' or 192.168.1.5:8080", s)
+		return r, fmt.Errorf("cannot allow %.80q, which is not HOST[:PORT]; "+
+			"write it like example.com, '*.example.com' or 192.168.1.5:8080", s)
 	}
 	return r, nil
 }
@@ -87,7 +88,8 @@ func CanonicalHost(host string) (string, bool) {
 	}
 	labels := strings.Split(host, ".")
 	ok := len(host) <= 253 && !slices.ContainsFunc(labels, func(label string) bool {
-		return label == "" || len(label) > 63 || label[0] == '-' || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
+		return label == "" || len(label) > 63 || label[0] == '-' ||
+			strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
 	})
 	// Some resolvers read a name such as 127.1 or 0x7f000001 as an address.
 	_, err := strconv.ParseUint(labels[len(labels)-1], 0, 64)

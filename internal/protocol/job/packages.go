@@ -2,9 +2,7 @@ package job
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"playpen/signing"
@@ -37,7 +35,9 @@ type Package interface {
 }
 
 // VerifyPackage checks that bundle is a trusted signer's statement for that name and pin.
-func VerifyPackage[T Package](bundle []byte, name share.Name, trusted ...signing.PublicKey) (signing.Verified[T], error) {
+func VerifyPackage[T Package](
+	bundle []byte, name share.Name, trusted ...signing.PublicKey,
+) (signing.Verified[T], error) {
 	v, err := signing.Verify[T](bundle, trusted...)
 	if err == nil {
 		err = name.Check(v.Predicate().Named().Name, v.Pin())
@@ -144,7 +144,7 @@ func (c Container) Validate() error {
 	if err := share.CheckName(c.Name); err != nil {
 		return err
 	}
-	return CheckWords(slices.Concat(slices.Collect(maps.Keys(c.Env)), slices.Collect(maps.Values(c.Env))))
+	return checkVariables(c.Env)
 }
 
 // Surroundings are what a Program has around it. The zero value is the machine's own

@@ -85,7 +85,11 @@ func (p Program) validate() error {
 			return err
 		}
 	}
-	return CheckWords(slices.Concat(p.Command, p.Collect, slices.Collect(maps.Keys(p.Env)), slices.Collect(maps.Values(p.Env))))
+	return cmp.Or(CheckWords(p.Command), CheckWords(p.Collect), checkVariables(p.Env))
+}
+
+func checkVariables(env map[string]string) error {
+	return CheckWords(slices.Concat(slices.Collect(maps.Keys(env)), slices.Collect(maps.Values(env))))
 }
 
 // NeedsSandbox says why p cannot run unconfined, if it cannot.
@@ -96,7 +100,8 @@ func (p Program) NeedsSandbox() error {
 	case p.Container != "":
 		return errors.New("an unconfined job has the machine's own root; leave out --container, or --unconfined")
 	case p.Limits.Disk != 0:
-		return errors.New("an unconfined job can write anywhere, so its disk cannot be limited; leave out --disk, or --unconfined")
+		return errors.New("an unconfined job can write anywhere, so its disk cannot be limited; " +
+			"leave out --disk, or --unconfined")
 	}
 	return nil
 }

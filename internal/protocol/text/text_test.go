@@ -30,14 +30,16 @@ func TestLineAndQuote(t *testing.T) {
 
 func TestUnits(t *testing.T) {
 	for in, want := range map[string]time.Duration{
-		"90": 90 * time.Second, "1.5": 1500 * time.Millisecond, "2M": 2 * time.Minute, "1h 30m": 90 * time.Minute, "7d": 168 * time.Hour,
+		"90": 90 * time.Second, "1.5": 1500 * time.Millisecond, "2M": 2 * time.Minute, "1h 30m": 90 * time.Minute,
+		"7d": 168 * time.Hour,
 		"-1": -1, "-1s": -1, "nan": -1, "inf": -1, "1e99": -1, "": -1, "1,5": -1, "5md": -1,
 	} {
 		if got, err := ParseDuration(in); (err != nil) != (want < 0) || err == nil && got != want {
 			t.Errorf("%q is %v, %v", in, got, err)
 		}
 	}
-	for in, want := range map[string]int64{"4096": 4096, "512M": 512 << 20, "2GiB": 2 << 30, "1.5 gb": 3 << 29, "1,5G": -1, "-1": -1, "lots": -1, "": -1, "99999999T": -1} {
+	for in, want := range map[string]int64{"4096": 4096, "512M": 512 << 20, "2GiB": 2 << 30, "1.5 gb": 3 << 29, "1,5G": -1,
+		"-1": -1, "lots": -1, "": -1, "99999999T": -1} {
 		if got, err := ParseSize(in); (err != nil) != (want < 0) || err == nil && got != want {
 			t.Errorf("%q is %v, %v", in, got, err)
 		}

@@ -39,14 +39,16 @@ func FuzzFrames(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if header := binary.BigEndian.Uint32(stream); len(m.Data) > MaxMessageSize || !bytes.HasPrefix(stream[8+header:], m.Data) {
+		header := binary.BigEndian.Uint32(stream)
+		if len(m.Data) > MaxMessageSize || !bytes.HasPrefix(stream[8+header:], m.Data) {
 			t.Errorf("the data is %q", m.Data)
 		}
 		conn := NewConn(buffer{Buffer: new(bytes.Buffer)})
 		if conn.Send(m) != nil { // Escaping can take it past the limit.
 			return
 		}
-		if again, err := conn.Receive(); err != nil || again.Op != m.Op || again.Seq != m.Seq || again.Run != m.Run || !bytes.Equal(again.Data, m.Data) {
+		again, err := conn.Receive()
+		if err != nil || again.Op != m.Op || again.Seq != m.Seq || again.Run != m.Run || !bytes.Equal(again.Data, m.Data) {
 			t.Errorf("%+v reads back as %+v, %v", m, again, err)
 		}
 	})

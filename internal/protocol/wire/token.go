@@ -47,7 +47,8 @@ func (t Token) Encode() (string, error) {
 func ParseToken(s string) (Token, error) {
 	s, ok := strings.CutPrefix(strings.Join(strings.Fields(s), ""), tokenPrefix)
 	if !ok {
-		return Token{}, errors.New("that is not an invitation, which starts with " + tokenPrefix + "; get one with `playpen invite --token NAME` on the host")
+		return Token{}, errors.New("that is not an invitation, which starts with " + tokenPrefix +
+			"; get one with `playpen invite --token NAME` on the host")
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(s)
 	end := len(raw) - crc32.Size

@@ -34,7 +34,8 @@ func TestFrames(t *testing.T) {
 		t.Errorf("received %+v, %v", got, err)
 	}
 	for _, lengths := range []string{"\x00\x10\x00\x01\x00\x00\x00\x00", "\x00\x00\x00\x02\xff\xff\xff\xff"} {
-		if _, err := NewConn(buffer{Buffer: bytes.NewBufferString(lengths)}).Receive(); !strings.Contains(err.Error(), "limit") {
+		_, err := NewConn(buffer{Buffer: bytes.NewBufferString(lengths)}).Receive()
+		if !strings.Contains(err.Error(), "limit") {
 			t.Errorf("%q: %v", lengths, err)
 		}
 	}
@@ -44,7 +45,8 @@ func TestLargestReportFits(t *testing.T) {
 	ref := storage.Ref{Size: math.MaxInt64}
 	report := Report{Outcome: job.Ended(job.Lost, strings.Repeat("<", 9999))}
 	for range PageLength {
-		report.Skipped = append(report.Skipped, File{Name: make([]byte, tree.MaxPathBytes), Content: ref, Reason: strings.Repeat("x", 200)})
+		report.Skipped = append(report.Skipped,
+			File{Name: make([]byte, tree.MaxPathBytes), Content: ref, Reason: strings.Repeat("x", 200)})
 	}
 	for range job.MaxPieces {
 		report.Pieces = append(report.Pieces, Piece{Ref: ref, MD5: make([]byte, 16)})
@@ -66,7 +68,8 @@ func TestToken(t *testing.T) {
 		}
 	}
 	newer := binary.BigEndian.AppendUint32([]byte{2}, crc32.ChecksumIEEE([]byte{2}))
-	if _, err := ParseToken(tokenPrefix + base64.RawURLEncoding.EncodeToString(newer)); !strings.Contains(err.Error(), "upgrade") {
+	_, err := ParseToken(tokenPrefix + base64.RawURLEncoding.EncodeToString(newer))
+	if !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer token: %v", err)
 	}
 }

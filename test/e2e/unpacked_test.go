@@ -21,7 +21,8 @@ import (
 func (r *rig) addBusybox(container, python string) {
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
-	for path, content := range map[string]string{"bin/busybox": r.read(must(exec.LookPath("busybox"))(r.t)), "bin/python3": "#!/bin/sh\n" + python} {
+	for path, content := range map[string]string{"bin/busybox": r.read(must(exec.LookPath("busybox"))(r.t)),
+		"bin/python3": "#!/bin/sh\n" + python} {
 		check(r.t, w.WriteHeader(&tar.Header{Name: path, Mode: 0o755, Size: int64(len(content))}))
 		fmt.Fprint(w, content)
 	}
@@ -30,8 +31,9 @@ func (r *rig) addBusybox(container, python string) {
 	}
 	check(r.t, w.Close())
 	r.write("image/layer.tar", buf.String())
-	r.write("image/config.json", fmt.Sprintf(`{"os": "linux", "architecture": %q, "config": {"Env": ["PATH=/bin"]}, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}`,
-		runtime.GOARCH, storage.RefOf(buf.Bytes()).Digest))
+	r.write("image/config.json",
+		fmt.Sprintf(`{"os": "linux", "architecture": %q, "config": {"Env": ["PATH=/bin"]}, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}`,
+			runtime.GOARCH, storage.RefOf(buf.Bytes()).Digest))
 	r.write("image/manifest.json", `[{"Config": "config.json", "Layers": ["layer.tar"]}]`)
 	r.start("tar", "cf", "image.tar", "-C", "image", "manifest.json", "config.json", "layer.tar").exits(0)
 	r.playpen("containers", "add", container, "image.tar").exits(0)
@@ -41,7 +43,8 @@ func TestCompilingAddsOnlyBytecodeToASet(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	r.addWheels("--platform", foreign, r.wheel("app", "1.0"), r.wheel("big", "1.0"), r.wheel("link", "1.0")).exits(0)
-	const out = "mkdir -p /work/playpen/wheels/site-packages; cd /work/playpen/wheels/site-packages; echo kept >app.cpython-39.pyc\n"
+	const out = "mkdir -p /work/playpen/wheels/site-packages; cd /work/playpen/wheels/site-packages; " +
+		"echo kept >app.cpython-39.pyc\n"
 	r.addBusybox("meddler", `for d in . /playpen/wheels; do echo changed >$d/site-packages/app.py; done
 		`+out+`echo new >new.py; echo new >new.cpython-39.pyc; ln -s app.cpython-39.pyc link.cpython-39.pyc; truncate -s 17M big.cpython-39.pyc`)
 	r.addBusybox("filler", out+"for f in 1 2 3 4 5; do head -c 20000000 /dev/zero >/tmp/$f; done")
@@ -73,7 +76,8 @@ func TestPackagesInUseStayUnpacked(t *testing.T) {
 		r.sh("true", "--container", "a").exits(0)
 	}
 	got := copies()
-	if others := slices.DeleteFunc(slices.Clone(got), func(c string) bool { return slices.Contains(wanted, c) }); len(got) != 6 || len(others) != 2 {
+	others := slices.DeleteFunc(slices.Clone(got), func(c string) bool { return slices.Contains(wanted, c) })
+	if len(got) != 6 || len(others) != 2 {
 		t.Errorf("the copies are %v; want %v and two more", got, wanted)
 	}
 }
