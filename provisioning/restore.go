@@ -22,16 +22,9 @@ type Target struct {
 	// Model is empty for a file, and for a device that gives none.
 	Model      string
 	Size       int64
-	Partitions []Partition
+	Partitions []layout.Partition
 	// LeftOut is what will be the report's BytesLeftOut.
 	LeftOut int64
-}
-
-// A Partition is one that a Target has now.
-type Partition struct {
-	// Label is like "partition 2 (root)".
-	Label string
-	Size  int64
 }
 
 // Restore makes a block device or a file equal to an image, fetching and writing
@@ -63,8 +56,9 @@ func Restore(
 		return Report{}, err
 	}
 	if o.Confirm != nil && undo == nil {
-		target := describe(path, d)
-		target.LeftOut = leftOut
+		// A wrecked table is no reason to refuse, and what could be read of it still helps.
+		table, _ := layout.ReadTable(d, d.Size, cmp.Or(d.SectorSize, layout.SectorSize(d, d.Size)))
+		target := Target{Path: path, Model: d.Model, Size: d.Size, Partitions: table.Partitions, LeftOut: leftOut}
 		if err := o.Confirm(target); err != nil {
 			return Report{}, err
 		}
@@ -76,16 +70,6 @@ func Restore(
 		d.Rescan()
 	}
 	return report, err
-}
-
-func describe(path string, d *disk.Disk) Target {
-	t := Target{Path: path, Model: d.Model, Size: d.Size}
-	// A wrecked table is no reason to refuse, and what could be read of it still helps.
-	table, _ := layout.ReadTable(d, d.Size, cmp.Or(d.SectorSize, layout.SectorSize(d, d.Size)))
-	for _, p := range table.Partitions {
-		t.Partitions = append(t.Partitions, Partition{Label: p.String(), Size: p.Length})
-	}
-	return t
 }
 
 func unfinished(err error) error { return fmt.Errorf("%w; %w", err, ErrUnfinished) }

@@ -67,7 +67,7 @@ func readSigned(ctx context.Context, verified signing.Verified[Image], src stora
 
 // withRecaptureHint adds the next step to an error about stored content.
 func withRecaptureHint(err error) error {
-	if errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError)) {
+	if storage.IsDamage(err) {
 		return fmt.Errorf("%w; capture the image again to repair the share", err)
 	}
 	return err

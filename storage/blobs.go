@@ -93,9 +93,10 @@ func (b *Batch) Add(ctx context.Context, src Source, ref Ref) error {
 	}
 	d.Replace = true
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.drafts = append(b.drafts, d)
-	if len(b.drafts) > maxOpenDrafts {
+	tooManyOpen := len(b.drafts) > maxOpenDrafts
+	b.mu.Unlock()
+	if tooManyOpen {
 		return d.setAside()
 	}
 	return nil

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -48,6 +49,11 @@ func (e *CorruptError) Error() string {
 	}
 	return fmt.Sprintf("content does not match its digest (want sha256:%.12s, got sha256:%.12s)",
 		e.Want.Digest, e.Got.Digest)
+}
+
+// IsDamage reports whether err says that content is missing or corrupt, and not that it was out of reach.
+func IsDamage(err error) bool {
+	return errors.As(err, new(*MissingError)) || errors.As(err, new(*CorruptError))
 }
 
 // Copy writes ref's content to w, never more than ref.Size bytes. A mismatch is

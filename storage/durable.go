@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -50,6 +51,14 @@ func NewDraft(path string, perm fs.FileMode, write func(io.Writer) error) (*Draf
 		return nil, err
 	}
 	return d, nil
+}
+
+// NewDraftFrom is NewDraft for the rest of r.
+func NewDraftFrom(path string, perm fs.FileMode, r io.Reader) (*Draft, error) {
+	return NewDraft(path, perm, func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
+	})
 }
 
 func draftName(path string) string { return filepath.Join(filepath.Dir(path), ".draft-"+rand.Text()) }
@@ -145,10 +154,7 @@ func CreateFile(path string, data []byte, perm fs.FileMode) error {
 }
 
 func commitBytes(path string, data []byte, perm fs.FileMode, replace bool) error {
-	d, err := NewDraft(path, perm, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	d, err := NewDraftFrom(path, perm, bytes.NewReader(data))
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,8 @@ func Split(ctx context.Context, src Source, pieces []Ref, n int, part func(i int
 			return err
 		}
 	}
-	switch _, err := io.ReadFull(r, make([]byte, 1)); {
+	_, err := io.ReadFull(r, make([]byte, 1))
+	switch {
 	case errors.Is(err, io.EOF):
 		return nil
 	case err != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -96,10 +95,7 @@ func copyToCache(from, to string) error {
 		return err
 	}
 	defer f.Close()
-	draft, err := storage.NewDraft(to, 0o600, func(w io.Writer) error {
-		_, err := io.Copy(w, f)
-		return err
-	})
+	draft, err := storage.NewDraftFrom(to, 0o600, f)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package bucket
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	mathrand "math/rand/v2"
@@ -45,14 +44,10 @@ func roundTrip(ctx context.Context, b Bucket, id string, o Object) error {
 	if err == nil {
 		err = storage.Copy(ctx, io.Discard, objects, o.Ref)
 	}
-	if isDamage(err) {
+	if storage.IsDamage(err) {
 		return fmt.Errorf("the bucket does not give back what it was given (%w); use another service", err)
 	}
 	return err
-}
-
-func isDamage(err error) bool {
-	return errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError))
 }
 
 // noise is content that no service can compress or already hold, and that takes no memory.

@@ -3,9 +3,9 @@
 package bucket
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 
 	"playpen/storage"
@@ -68,10 +68,7 @@ func (d Dir) Seal(ctx context.Context, id string, objects []Object, receipt []by
 			return err
 		}
 	}
-	draft, err := storage.NewDraft(filepath.Join(string(blobs), receiptName), 0o600, func(w io.Writer) error {
-		_, err := w.Write(receipt)
-		return err
-	})
+	draft, err := storage.NewDraftFrom(filepath.Join(string(blobs), receiptName), 0o600, bytes.NewReader(receipt))
 	if err != nil {
 		return err
 	}

@@ -169,7 +169,7 @@ func (p *prober) state(ref storage.Ref) (intact, spoilt bool) {
 	if err == nil {
 		err = storage.Copy(p.ctx, io.Discard, objects, ref)
 	}
-	if !isDamage(err) {
+	if !storage.IsDamage(err) {
 		return p.ok(err), false
 	}
 	return false, errors.As(err, new(*storage.CorruptError))

@@ -70,7 +70,7 @@ func warn(out console.Printer, image string, t provisioning.Target) {
 	}
 	out.Say("about to overwrite %s (%s) with the image %s", t.Path, about, image)
 	for _, p := range t.Partitions {
-		fmt.Fprintf(out.Stderr, "  %s: %s\n", text.Line(p.Label), text.Size(p.Size))
+		fmt.Fprintf(out.Stderr, "  %s: %s\n", text.Line(p.String()), text.Size(p.Length))
 	}
 	if t.LeftOut > 0 {
 		out.Note(leftOutLine(t.Path, t.LeftOut))

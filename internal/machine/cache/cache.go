@@ -54,7 +54,7 @@ func (c *Cache) Retry(fetch func() error) error {
 
 // Explain adds the next step to an error that says that the host's content is missing or wrong.
 func Explain(err error) error {
-	if errors.As(err, new(*storage.CorruptError)) || errors.As(err, new(*storage.MissingError)) {
+	if storage.IsDamage(err) {
 		return fmt.Errorf("%w; the host's share was changed or damaged, and signing the same files again repairs it", err)
 	}
 	return err

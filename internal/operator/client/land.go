@@ -90,7 +90,7 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 }
 
 func undelivered(id string, err error) error {
-	if errors.As(err, new(*storage.CorruptError)) || errors.As(err, new(*storage.MissingError)) {
+	if storage.IsDamage(err) {
 		return fmt.Errorf("the stored outputs are damaged: %w; see `playpen verify %s`", err, id)
 	}
 	return fmt.Errorf("%w; the outputs are safe, get them with `playpen get %s DIR`", err, id)

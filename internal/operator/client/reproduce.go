@@ -76,7 +76,7 @@ func (c *Client) repack(ctx context.Context, run job.Run) (*Pack, error) {
 	if p.Index, err = tree.Read(ctx, c.Share.Blobs(), j.Index); err == nil {
 		err = c.checkPresent(p)
 	}
-	if errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError)) {
+	if storage.IsDamage(err) {
 		err = fmt.Errorf("its input is no longer whole in the share: %w; run the files again with `playpen run`", err)
 	}
 	return p, err

@@ -89,7 +89,7 @@ func (r *resigner) resign(
 	bundle, err := load()
 	if err == nil {
 		bundle, err = r.rotation.New.Resign(bundle, pin, r.rotation.Old, r.rotation.New.Public())
-	} else if !errors.As(err, new(*storage.MissingError)) && !errors.As(err, new(*storage.CorruptError)) {
+	} else if !storage.IsDamage(err) {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if err == nil {
