@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/refusal"
 	"playpen/storage/share"
@@ -35,7 +36,7 @@ func publishCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			script, err := s.Client.Publish(c.Context, r, name)
+			script, err := client.Publish(c.Context, s.Client, r, name)
 			if refusal.Is(err, refusal.BadSetting) {
 				return console.Usage(c, "%v", err)
 			} else if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
 	"playpen/signing"
@@ -24,7 +25,9 @@ func scriptsCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) { return s.Client.Script(c.Context, name) })
+			return console.Scripts(c, names, func(name share.Name) (signing.Verified[job.Script], error) {
+				return client.Script(c.Context, s.Client, name)
+			})
 		}),
 	}
 }

@@ -17,9 +17,9 @@ import (
 
 const (
 	digestsMagic = "playpen-digests 1\n"
-	// An input is remembered if it has so many files or bytes, and so many inputs are.
+	// The digests of an input are kept if it has at least this many files or bytes, and only for the newest inputs.
 	leastRememberedFiles, leastRememberedBytes, mostRemembered = 64, 1 << 20, 32
-	// A file that changed this lately may change again within one tick of a coarse clock.
+	// A file that changed this recently may change again within one tick of a coarse clock.
 	settleTime = 2 * time.Second
 )
 
@@ -94,10 +94,12 @@ func (d *digests) recall(f *file) bool {
 	return ok
 }
 
-// expect is for just before a file is read, and decides whether its digest may be remembered.
-func (d *digests) expect(f *file) {
-	f.memorable = d != nil && f.stamp != (stamp{}) &&
-		max(f.stamp.Modified, f.stamp.Changed) <= d.began.Add(-settleTime).UnixNano() && trustStamp(f.from.name)
+// beforeRead decides whether a file's digest may be remembered. Call it just before the file is read.
+func (d *digests) beforeRead(f *file) {
+	if d != nil && f.stamp != (stamp{}) {
+		settled := max(f.stamp.Modified, f.stamp.Changed) <= d.began.Add(-settleTime).UnixNano()
+		f.memorable = settled && trustStamp(f.from.name)
+	}
 }
 
 // wholeIn returns the content whose copies have not been touched since they were known to be whole.
@@ -114,7 +116,7 @@ func (d *digests) wholeIn(blobs storage.Blobs) map[storage.Ref]stamp {
 	return whole
 }
 
-// stampOfCopy returns one that fits no file if the share has no such content.
+// stampOfCopy returns the stamp of the share's copy. If there is no copy, it returns a stamp that fits no file.
 func stampOfCopy(blobs storage.Blobs, ref storage.Ref) stamp {
 	if info, err := os.Lstat(blobs.Path(ref.Digest)); err == nil {
 		return stampOf(info)
@@ -128,7 +130,7 @@ func (d *digests) forget() {
 	}
 }
 
-// save notes the files, whose copies are now whole and durable. Whole is from wholeIn.
+// save records the digests once the files' copies are whole and durable. Whole is what wholeIn returned.
 func (d *digests) save(blobs storage.Blobs, whole map[storage.Ref]stamp) {
 	if d == nil {
 		return

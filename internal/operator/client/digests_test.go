@@ -22,7 +22,7 @@ func TestOnlyASettledFileIsRemembered(t *testing.T) {
 	}
 	// recalled packs the file as if it were so much later, and reports whether it went unread.
 	recalled := func(later time.Duration) bool {
-		g := newGatherer(Input{}, home.Host(dir))
+		g := newGatherer(Input{}, home.Host(dir), &Pack{})
 		g.began, g.Program.Entry.Path = g.began.Add(later), "data"
 		if err := g.addPath(data, "data", false); err != nil {
 			t.Fatal(err)
@@ -32,9 +32,9 @@ func TestOnlyASettledFileIsRemembered(t *testing.T) {
 			read = true
 			return disk.CopyTo(ctx, w, ref)
 		})
-		p, err := g.finish(t.Context())
+		err := g.finish(t.Context())
 		if err == nil {
-			err = p.store(t.Context(), share.Share(filepath.Join(dir, "share")))
+			err = g.store(t.Context(), share.Share(filepath.Join(dir, "share")))
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -38,21 +39,27 @@ func interpreterOf(name string) string {
 func (g *gatherer) chooseEntry() (string, error) {
 	if g.Entry != "" {
 		entry := path.Clean(g.Entry)
-		if inside, err := filepath.Rel(g.Target, g.Entry); g.files[entry] == nil && err == nil {
-			entry = inside // As the shell completes it.
+		inside, err := filepath.Rel(g.Target, g.Entry)
+		if g.files[entry] == nil && err == nil {
+			entry = inside // The shell completes it with the folder's name in front.
 		}
 		if f := g.files[entry]; f == nil || !f.IsFile() {
-			return "", fmt.Errorf("the entry %s is not among the files of %s; check its name, and that it is not excluded or a link", g.Entry, g.Target)
+			return "", fmt.Errorf("the entry %s is not among the files of %s; check its name, and that it is not excluded or a link",
+				g.Entry, g.Target)
 		}
 		return entry, nil
 	}
 	var scripts, usual []string
 	for _, name := range slices.Sorted(maps.Keys(g.files)) {
-		if f := g.files[name]; f.IsFile() && !strings.Contains(name, "/") && (interpreterOf(name) != "" || f.Kind == tree.Executable && path.Ext(name) == "") {
-			scripts = append(scripts, name)
-			if slices.Contains([]string{"main", "__main__", "run", "index"}, strings.ToLower(strings.TrimSuffix(name, path.Ext(name)))) {
-				usual = append(usual, name)
-			}
+		f, ext := g.files[name], path.Ext(name)
+		runnable := interpreterOf(name) != "" || f.Kind == tree.Executable && ext == ""
+		if !f.IsFile() || !runnable || strings.Contains(name, "/") {
+			continue
+		}
+		scripts = append(scripts, name)
+		switch strings.ToLower(strings.TrimSuffix(name, ext)) {
+		case "main", "__main__", "run", "index":
+			usual = append(usual, name)
 		}
 	}
 	if len(usual) > 0 {
@@ -64,7 +71,8 @@ func (g *gatherer) chooseEntry() (string, error) {
 	case 1:
 		return scripts[0], nil
 	}
-	return "", fmt.Errorf("%s has several scripts (%s); say which to start with --entry FILE", g.Target, text.Clip(strings.Join(scripts, ", "), 200))
+	return "", fmt.Errorf("%s has several scripts (%s); say which to start with --entry FILE",
+		g.Target, text.Clip(strings.Join(scripts, ", "), 200))
 }
 
 // normalise gives the entry script UTF-8 and LF line ends before it is signed, and returns how it
@@ -102,9 +110,7 @@ func commandFor(entry string, head []byte, lang string) ([]string, error) {
 	if strings.HasPrefix(entry, "-") || strings.HasPrefix(entry, "+") {
 		arg = "./" + entry
 	}
-	if known := interpreters[strings.ToLower(lang)]; known != "" {
-		lang = known
-	}
+	lang = cmp.Or(interpreters[strings.ToLower(lang)], lang)
 	line, _, _ := bytes.Cut(head, []byte("\n"))
 	shebang, hasShebang := strings.CutPrefix(string(line[:min(len(line), 1024)]), "#!")
 	switch {
@@ -117,7 +123,8 @@ func commandFor(entry string, head []byte, lang string) ([]string, error) {
 	case interpreterOf(entry) != "":
 		return append(strings.Fields(interpreterOf(entry)), arg), nil
 	}
-	return nil, fmt.Errorf("cannot tell how to run %s; give it a #! line, or say with --lang, such as --lang python", entry)
+	return nil, fmt.Errorf("cannot tell how to run %s; give it a #! line, or say with --lang, such as --lang python",
+		entry)
 }
 
 // shebangWords splits the line at spaces, as macOS does and authors expect. It drops
@@ -127,7 +134,7 @@ func shebangWords(line string) []string {
 	if path.Base(words[0]) != "env" || len(words) == 1 {
 		return words
 	}
-	if words[1] == "-S" { // Its quotes are env's to read.
+	if words[1] == "-S" { // The rest may hold quotes, which env itself has to read.
 		return []string{"env", "-S", strings.TrimSpace(line[strings.Index(line, "-S")+2:])}
 	}
 	if strings.HasPrefix(words[1], "-") || strings.Contains(words[1], "=") {

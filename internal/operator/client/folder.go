@@ -85,7 +85,7 @@ type omission struct {
 	why  ignore.Reason
 }
 
-// omissions returns the paths that were left out and that no --file has put back, and a line for the user, if one is due.
+// omissions returns the paths that were left out and that no --file has put back, and any note for the user.
 func (g *gatherer) omissions() (paths []string, note string) {
 	var surprising ignore.LeftOut
 	for _, o := range g.leftOut {

@@ -116,7 +116,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 			meter.Report(ctx, u.Progress)
 			return nil
 		}
-		_, err := logWriter{f, u.Stream}.Write(u.Data)
+		_, err := f.write(u.Stream, u.Data)
 		return err
 	})
 	meter.Report(ctx, meter.Progress{})
@@ -140,7 +140,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 func (f *Follower) finish(ctx context.Context, run job.Run, stream job.Stream) error {
 	stored := run.Logs[stream]
 	if f.at[stream] < stored.Size {
-		rest := &skipper{logWriter{f, stream}, f.at[stream]}
+		rest := &restWriter{f, stream, f.at[stream]}
 		if err := f.client.copyObject(ctx, rest, run.ID, stored); err != nil {
 			return fmt.Errorf("%s: %w", stream, err)
 		}
@@ -153,25 +153,19 @@ func (f *Follower) finish(ctx context.Context, run job.Run, stream job.Stream) e
 		return &LogChangedError{run.ID, stream}
 	}
 	// Nobody has seen an excerpt yet, so it can simply start again.
-	excerpt.Reset()
+	*excerpt = Excerpt{}
 	f.at[stream], f.copied[stream] = 0, nil
 	return f.finish(ctx, run, stream)
 }
 
-// A logWriter copies to one of a Follower's logs, and keeps count.
-type logWriter struct {
-	follower *Follower
-	stream   job.Stream
-}
-
-func (w logWriter) Write(p []byte) (int, error) {
-	f := w.follower
-	if f.copied[w.stream] == nil {
-		f.copied[w.stream] = storage.NewHasher()
+// write copies p to one of the logs, and keeps count.
+func (f *Follower) write(stream job.Stream, p []byte) (int, error) {
+	if f.copied[stream] == nil {
+		f.copied[stream] = storage.NewHasher()
 	}
-	n, err := f.Logs[w.stream].Write(p)
-	_, _ = f.copied[w.stream].Write(p[:n])
-	f.at[w.stream] += int64(n)
+	n, err := f.Logs[stream].Write(p)
+	_, _ = f.copied[stream].Write(p[:n])
+	f.at[stream] += int64(n)
 	return n, err
 }
 
@@ -183,18 +177,19 @@ func (c *Client) copyObject(ctx context.Context, w io.Writer, id string, ref sto
 	return storage.Copy(ctx, w, objects, ref)
 }
 
-// A skipper passes on all but the first skip bytes.
-type skipper struct {
-	w    io.Writer
-	skip int64
+// A restWriter is given a whole log, and passes all but its first skip bytes to the Follower.
+type restWriter struct {
+	follower *Follower
+	stream   job.Stream
+	skip     int64
 }
 
-func (s *skipper) Write(p []byte) (int, error) {
+func (s *restWriter) Write(p []byte) (int, error) {
 	n := min(int64(len(p)), s.skip)
 	s.skip -= n
 	if n == int64(len(p)) {
 		return len(p), nil
 	}
-	written, err := s.w.Write(p[n:])
+	written, err := s.follower.write(s.stream, p[n:])
 	return int(n) + written, err
 }

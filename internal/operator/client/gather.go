@@ -23,7 +23,7 @@ import (
 // folder over the limits is refused quickly.
 type gatherer struct {
 	Input
-	Pack
+	*Pack
 	// home is left out of any folder that holds it, and its private keys are never sent.
 	home  home.Host
 	files map[string]*file
@@ -38,15 +38,16 @@ type file struct {
 	tree.Entry
 	from origin
 	// stamp is zero unless it is sent as it is on disk.
-	stamp     stamp
+	stamp stamp
+	// memorable says that its digest may be remembered for the next run.
 	memorable bool
 	// extra says that it came from --file.
 	extra bool
 }
 
-func newGatherer(in Input, h home.Host) *gatherer {
-	empty := Pack{content: map[storage.Ref]origin{}}
-	return &gatherer{Input: in, Pack: empty, home: h, files: map[string]*file{}, began: time.Now()}
+func newGatherer(in Input, h home.Host, p *Pack) *gatherer {
+	p.content = map[storage.Ref]origin{}
+	return &gatherer{Input: in, Pack: p, home: h, files: map[string]*file{}, began: time.Now()}
 }
 
 func (g *gatherer) note(format string, args ...any) {
@@ -59,17 +60,24 @@ func (g *gatherer) add(f *file) error {
 		return fmt.Errorf("two files would be %s in the job; give one another name with --file PATH:DEST", f.Path)
 	}
 	g.files[f.Path] = f
-	switch g.bytes += f.Content.Size; {
+	g.bytes += f.Content.Size
+	const advice = "leave some out with --exclude or .playpenignore"
+	switch {
 	case len(g.files) > tree.MaxFiles:
-		return fmt.Errorf("the job has more than the limit of %d files; leave some out with --exclude or .playpenignore", tree.MaxFiles)
+		return fmt.Errorf("the job has more than the limit of %d files; %s", tree.MaxFiles, advice)
 	case g.bytes > tree.MaxBytes:
-		return fmt.Errorf("the job holds more than the limit of %s; leave some out with --exclude or .playpenignore", text.Size(tree.MaxBytes))
+		return fmt.Errorf("the job holds more than the limit of %s; %s", text.Size(tree.MaxBytes), advice)
 	}
 	return nil
 }
 
+func newFile(dest string, size int64, from origin) *file {
+	return &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: size}}, from: from}
+}
+
 func regular(source, dest string, info fs.FileInfo) *file {
-	f := &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: info.Size()}}, from: onDisk(source), stamp: stampOf(info)}
+	f := newFile(dest, info.Size(), onDisk(source))
+	f.stamp = stampOf(info)
 	if info.Mode()&0o100 != 0 {
 		f.Kind = tree.Executable
 	}
@@ -81,8 +89,8 @@ func (g *gatherer) addTarget() (string, error) {
 	name := filepath.Base(g.Target)
 	if g.Target == "-" {
 		name = "script"
-	} else if info, err := os.Stat(g.Target); err == nil && info.IsDir() {
-		if err := g.addPath(g.Target, ".", false); err != nil {
+	} else if isFolder(g.Target) {
+		if err := g.addFolder(g.Target, ".", false); err != nil {
 			return "", err
 		}
 		entry, err := g.chooseEntry()
@@ -102,14 +110,14 @@ func (g *gatherer) addFiles(entry string) error {
 	script := g.files[entry]
 	for _, spec := range g.Files {
 		source, dest := splitFileSpec(spec)
-		if dest == "" || dest == "." && !isFolder(source) || strings.HasSuffix(dest, "/") {
+		keepsName := dest == "" || dest == "." && !isFolder(source) || strings.HasSuffix(dest, "/")
+		if keepsName {
 			whole, _ := filepath.Abs(source)
 			dest = path.Join(dest, filepath.Base(whole))
 		}
-		if dest = path.Clean(dest); dest != "." {
-			if err := tree.CheckPath(dest); err != nil {
-				return fmt.Errorf("--file %s: %w; give a DEST inside the job's folder", spec, err)
-			}
+		dest = path.Clean(dest)
+		if err := tree.CheckPath(dest); err != nil && dest != "." {
+			return fmt.Errorf("--file %s: %w; give a DEST inside the job's folder", spec, err)
 		}
 		g.extraPaths = append(g.extraPaths, dest)
 		if err := g.addPath(source, dest, true); err != nil {
@@ -168,11 +176,11 @@ func (g *gatherer) addStdin(ctx context.Context) error {
 func (g *gatherer) open(source, dest string) (*file, error) {
 	g.ReadsStdin = g.ReadsStdin || source == "-" || same(source, "/dev/stdin")
 	if source == "-" {
-		stdin := g.Stdin
-		if g.Stdin = nil; stdin == nil {
+		if g.Stdin == nil {
 			return nil, errors.New(`stdin can be read only once; give a file in place of the second "-"`)
 		}
-		return g.spool("stdin", dest, stdin)
+		defer func() { g.Stdin = nil }()
+		return g.spool("stdin", dest, g.Stdin)
 	}
 	info, err := os.Stat(source)
 	switch {
@@ -195,7 +203,7 @@ func (g *gatherer) open(source, dest string) (*file, error) {
 	return g.spool(source, dest, pipe)
 }
 
-// spool keeps what can be read only once in a file with no name, which goes when the Pack is closed.
+// spool keeps what can be read only once in a file with no name, which goes when the Draft is closed.
 func (g *gatherer) spool(name, dest string, r io.Reader) (*file, error) {
 	temp, err := os.CreateTemp("", "playpen-")
 	if err != nil {
@@ -213,7 +221,7 @@ func (g *gatherer) spool(name, dest string, r io.Reader) (*file, error) {
 	from := origin{name, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
 		return storage.Stream(io.NewSectionReader(temp, 0, size)).CopyTo(ctx, w, ref)
 	})}
-	return &file{Entry: tree.Entry{Path: dest, Kind: tree.File, Content: storage.Ref{Size: size}}, from: from}, nil
+	return newFile(dest, size, from), nil
 }
 
 // isSecret reports whether path is the host's folder, that of its keys, or a private key.

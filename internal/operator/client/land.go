@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,23 +42,21 @@ type Landing struct {
 // get no execute bit, go through no link, and replace only files that an earlier
 // landing put there and that are still as it left them. If some are blocked, the
 // others land and the error says so.
-func (c *Client) Land(ctx context.Context, id string, results job.Results, to Destination) (landing Landing, err error) {
-	dir := to.Out
+func (c *Client) Land(ctx context.Context, id string, results job.Results, to Destination) (Landing, error) {
+	var landing Landing
 	if len(results.Outputs) == 0 {
 		return landing, nil
 	}
-	l := &lander{dir: dir, home: string(c.Home), made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
-	if dir == "" {
-		l.dir = to.DefaultDir(id)
-	}
-	if l.dir, err = filepath.Abs(l.dir); err == nil {
-		err = os.MkdirAll(l.dir, 0o777)
+	dir, err := filepath.Abs(cmp.Or(to.Out, to.DefaultDir(id)))
+	if err == nil {
+		err = os.MkdirAll(dir, 0o777)
 	}
 	if err != nil {
 		return landing, undelivered(id, err)
 	}
-	landing.Dir = l.dir
-	if dir != "" { // No other run lands in the default folder.
+	landing.Dir = dir
+	l := &lander{dir: dir, home: string(c.Home), made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
+	if to.Out != "" { // No other run lands in the default folder.
 		defer l.remember(c.Home.Landed())()
 	}
 	objects, err := c.Bucket.Objects(id)
@@ -66,10 +65,11 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 	}
 	m := meter.Start(ctx, "saving outputs", results.Size())
 	defer m.End()
-	err = storage.Split(ctx, m.Source(objects), results.Pieces, len(results.Outputs), func(i int, from storage.Source) error {
-		output := results.Outputs[i]
+	outputs := results.Outputs
+	err = storage.Split(ctx, m.Source(objects), results.Pieces, len(outputs), func(i int, from storage.Source) error {
+		output := outputs[i]
 		err := l.land(ctx, output, from)
-		if reason := blocked(""); errors.As(err, &reason) {
+		if reason, ok := errors.AsType[blocked](err); ok {
 			landing.Blocked = append(landing.Blocked, job.Skipped{Path: output.Path, Reason: reason.Error()})
 			return storage.Copy(ctx, io.Discard, from, output.Ref)
 		}
@@ -77,12 +77,13 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 	})
 	if err == nil && len(landing.Blocked) > 0 {
 		first := landing.Blocked[0]
-		err = fmt.Errorf("%s not written, as %s: %s", text.Count(len(landing.Blocked), "output"), filepath.Join(l.dir, first.Path), first.Reason)
+		err = fmt.Errorf("%s not written, as %s: %s",
+			text.Count(len(landing.Blocked), "output"), filepath.Join(l.dir, first.Path), first.Reason)
 	}
 	if err != nil {
 		return landing, undelivered(id, err)
 	}
-	if dir == "" {
+	if to.Out == "" {
 		to.ForgetLast()
 		_ = os.Symlink(id, to.DefaultDir("last"))
 	}
@@ -142,10 +143,11 @@ func (l *lander) land(ctx context.Context, output job.Output, from storage.Sourc
 		if info.Mode().IsRegular() && (info.Size() == output.Size || info.Size() == ours.Size) {
 			there, _ = storage.MeasureFile(path)
 		}
-		if there == output.Ref { // Already as it should be, and not made ours by that.
+		if there == output.Ref { // It is already as it should be. That does not make it ours to replace later.
 			return storage.Copy(ctx, io.Discard, from, output.Ref)
 		}
-		if replace = known && there == ours; !replace {
+		replace = known && there == ours
+		if !replace {
 			return blocked("a file that Playpen did not put there, or that was changed since, is in the way")
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
-	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
 	"playpen/storage/tree"
@@ -60,16 +59,6 @@ type Pack struct {
 	spools  []io.Closer
 }
 
-// Close frees what p holds of input that could be read only once. It may be called on nil.
-func (p *Pack) Close() {
-	if p == nil {
-		return
-	}
-	for _, spool := range p.spools {
-		spool.Close()
-	}
-}
-
 // An origin is where content comes from, and what to call that place.
 type origin struct {
 	name string
@@ -77,47 +66,56 @@ type origin struct {
 }
 
 // packTarget reads and hashes the input. The only thing that it writes is a temporary copy of a pipe.
-func (g *gatherer) packTarget(ctx context.Context) (*Pack, error) {
+func (g *gatherer) packTarget(ctx context.Context) error {
 	entry, err := g.addTarget()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := g.addFiles(entry); err != nil {
-		return nil, err
+		return err
 	}
 	head, err := g.normalise(entry)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	command, err := commandFor(entry, head, g.Lang)
-	if err != nil {
-		return nil, err
+	g.Program.Entry.Path = entry
+	g.Program.Limits.TimeoutMS = job.DefaultTimeout.Milliseconds()
+	if g.Program.Command, err = commandFor(entry, head, g.Lang); err != nil {
+		return err
 	}
-	g.Program = job.Program{Entry: job.Entry{Path: entry}, Command: command, Limits: job.Limits{TimeoutMS: job.DefaultTimeout.Milliseconds()}}
 	return g.finish(ctx)
 }
 
 // packScript is packTarget for a published script, whose content is in the share.
-func (g *gatherer) packScript(ctx context.Context, s share.Share, script signing.Verified[job.Script]) (*Pack, error) {
-	g.Program = script.Predicate().Program
-	g.script = share.Name{Base: script.Predicate().Name, Pin: script.Pin()}.String()
-	index, err := tree.Read(ctx, s.Blobs(), g.Program.Index)
+func (g *gatherer) packScript(ctx context.Context, c *Client) error {
+	name, err := share.ParseName(g.Target)
 	if err != nil {
-		return nil, fmt.Errorf("script %s: %w; publish it again", script.Predicate().Name, err)
+		return err
+	}
+	verified, err := Script(ctx, c, name)
+	if err != nil {
+		return err
+	}
+	script := verified.Predicate()
+	g.Program = script.Program
+	g.script = share.Name{Base: script.Name, Pin: verified.Pin()}.String()
+	index, err := tree.Read(ctx, c.Share.Blobs(), g.Program.Index)
+	if err != nil {
+		return fmt.Errorf("script %s: %w; publish it again", script.Name, err)
 	}
 	for _, e := range index.Entries() {
 		g.files[e.Path] = &file{Entry: e}
 	}
 	if err := g.addFiles(g.Program.Entry.Path); err != nil {
-		return nil, err
+		return err
 	}
 	return g.finish(ctx)
 }
 
 // finish hashes the files, and completes the Program from the Input.
-func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
+func (g *gatherer) finish(ctx context.Context) error {
 	if err := g.addStdin(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	var note string
 	if g.Excluded, note = g.omissions(); note != "" {
@@ -133,13 +131,13 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 			m.Add(f.Content.Size)
 		} else if f.from.Source != nil {
 			hashing.Go(func() error {
-				g.digests.expect(f)
+				g.digests.beforeRead(f)
 				return errors.Join(ctx.Err(), f.measure(ctx, m))
 			})
 		}
 	}
 	if err := hashing.Wait(); err != nil {
-		return nil, err
+		return err
 	}
 	var entries []tree.Entry
 	for _, f := range g.files {
@@ -150,18 +148,18 @@ func (g *gatherer) finish(ctx context.Context) (*Pack, error) {
 	}
 	var err error
 	if g.Index, err = tree.New(entries); err != nil {
-		return nil, fmt.Errorf("cannot send %w; rename it, or leave it out with --exclude", err)
+		return fmt.Errorf("cannot send %w; rename it, or leave it out with --exclude", err)
 	}
 	encoded, err := g.Index.Encode()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p := &g.Program
 	p.Index, p.Entry.Digest = storage.RefOf(encoded), g.files[p.Entry.Path].Content.Digest
 	g.content[p.Index] = inMemory("the index", encoded)
 	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
 	p.Merge = p.Merge || g.Merge
-	return &g.Pack, nil
+	return nil
 }
 
 func (f *file) measure(ctx context.Context, m *meter.Meter) error {
@@ -195,7 +193,7 @@ func unreadable(path string, err error) error {
 		dir, _ := filepath.Abs(filepath.Dir(path))
 		return fmt.Errorf("%s does not exist; check its name in %s", path, dir)
 	}
-	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("cannot read %s: %w; check its permissions, or leave it out with --exclude", path, err)

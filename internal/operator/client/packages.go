@@ -10,7 +10,6 @@ import (
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
-	"playpen/storage/tree"
 )
 
 // Package returns a wheel set or a container, verified. One that is not there matches share.ErrNotFound.
@@ -38,23 +37,8 @@ func Package[T job.Package](ctx context.Context, c *Client, spelling string) (v 
 		v, err = job.VerifyPackage[T](bundle, name, key)
 	}
 	if err != nil {
-		return v, fmt.Errorf("%s %s: %w; remove it with `playpen %[1]s remove %[2]s`, and add it again", kind, name.Base, err)
+		return v, fmt.Errorf("%s %s: %w; remove it with `playpen %[1]s remove %[2]s`, and add it again",
+			kind, name.Base, err)
 	}
 	return v, nil
-}
-
-// StoreIndex durably stores the index of entries, whose content is in the share.
-func (c *Client) StoreIndex(ctx context.Context, name string, entries []tree.Entry) (job.Files, error) {
-	index, err := tree.New(entries)
-	if err != nil {
-		return job.Files{}, err
-	}
-	encoded, err := index.Encode()
-	if err != nil {
-		return job.Files{}, err
-	}
-	ref := storage.RefOf(encoded)
-	p := Pack{content: map[storage.Ref]origin{ref: inMemory("the index", encoded)}}
-	distinct, _ := index.Distinct()
-	return job.Files{Name: name, Index: ref, Size: distinct.Size()}, p.store(ctx, c.Share)
 }

@@ -21,15 +21,12 @@ import (
 // DefaultWait is how long a run waits for a machine to connect.
 const DefaultWait = 30 * time.Second
 
-var errNotPositive = errors.New("it must be more than 0")
-
 func badSetting(name string, problem error) error {
 	return refusal.BadSetting.With(refusal.Fields{"setting": name, "problem": problem.Error()})
 }
 
-// Limits returns the policy's limits. What it leaves out stays as it is in defaults.
-func (p Policy) Limits(defaults job.Limits) (job.Limits, error) {
-	limits := defaults
+// Limits returns limits with those that the policy sets in their place.
+func (p Policy) Limits(limits job.Limits) (job.Limits, error) {
 	settings := []struct {
 		name, value string
 		parse       func(string) (int64, error)
@@ -47,7 +44,7 @@ func (p Policy) Limits(defaults job.Limits) (job.Limits, error) {
 		}
 		n, err := s.parse(s.value)
 		if err == nil && n <= 0 {
-			err = errNotPositive
+			err = errors.New("it must be more than 0")
 		}
 		if err != nil {
 			return limits, badSetting(s.name, err)
@@ -78,9 +75,8 @@ func countIn(parts float64) func(string) (int64, error) {
 	}
 }
 
-// network returns what a job may reach. A value of Net replaces the defaults, and Allow adds to them.
-func (p Policy) network(defaults job.Network) (job.Network, error) {
-	network := defaults
+// network returns what a job may reach. A value of Net replaces the given network, and Allow adds to it.
+func (p Policy) network(network job.Network) (job.Network, error) {
 	switch strings.ToLower(p.Net) {
 	case "":
 	case "none":
@@ -88,7 +84,8 @@ func (p Policy) network(defaults job.Network) (job.Network, error) {
 	case "internet":
 		network = job.Network{Internet: true}
 	default:
-		return network, badSetting("net", fmt.Errorf("it is none or internet, and not %q; name single hosts with allow", p.Net))
+		err := fmt.Errorf("it is none or internet, and not %q; name single hosts with allow", p.Net)
+		return network, badSetting("net", err)
 	}
 	for _, list := range p.Allow {
 		for host := range strings.SplitSeq(list, ",") {
@@ -118,9 +115,9 @@ func (p Policy) wait(detached bool) (time.Duration, error) {
 	return wait, nil
 }
 
-// applyPolicy puts the policy into a pack's program. What it leaves out stays as a published script has it.
-func (c *Client) applyPolicy(ctx context.Context, policy Policy, p *Pack, published bool) (err error) {
-	program := &p.Program
+// applyPolicy puts r's policy into the program. What it leaves out stays as a published script has it.
+func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error) {
+	program, policy := &p.Program, r.Policy
 	if program.Limits, err = policy.Limits(program.Limits); err != nil {
 		return err
 	}
@@ -136,13 +133,13 @@ func (c *Client) applyPolicy(ctx context.Context, policy Policy, p *Pack, publis
 	program.Wheels = cmp.Or(policy.Wheels, program.Wheels)
 	if program.Wheels == job.NoWheels {
 		program.Wheels = ""
-	} else if program.Wheels == "" && !published {
+	} else if program.Wheels == "" && !r.Published {
 		_, err := c.Share.Lookup(share.Wheels, share.Name{Base: job.DefaultWheels})
 		if !errors.Is(err, share.ErrNotFound) {
 			program.Wheels = job.DefaultWheels
 		}
 	}
-	if err := c.pinPackages(ctx, p); err != nil {
+	if err := p.pinPackages(ctx, c); err != nil {
 		return err
 	}
 	if policy.Unconfined {
@@ -152,7 +149,7 @@ func (c *Client) applyPolicy(ctx context.Context, policy Policy, p *Pack, publis
 }
 
 // pinPackages adds their pins to the names of the wheel set and the container that p uses.
-func (c *Client) pinPackages(ctx context.Context, p *Pack) error {
+func (p *Pack) pinPackages(ctx context.Context, c *Client) error {
 	if err := pin[job.Wheels](ctx, c, p, &p.Program.Wheels); err != nil {
 		return badSetting("wheels", err)
 	}

@@ -38,7 +38,8 @@ type Summary struct {
 func Summarise(run job.Run) Summary {
 	s := Summary{
 		ID: run.ID, State: run.State, Machine: run.Machine, Error: run.Outcome.Error,
-		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined, Reset: run.Reset, UnsignedArgs: run.UnsignedArgs,
+		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined,
+		Reset: run.Reset, UnsignedArgs: run.UnsignedArgs,
 		Submitted: run.Submitted, Started: run.Started, Finished: run.Finished,
 	}
 	if run.State.Final() {
@@ -151,6 +152,3 @@ func (e *Excerpt) String() string {
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }
-
-// Reset empties the excerpt.
-func (e *Excerpt) Reset() { *e = Excerpt{} }

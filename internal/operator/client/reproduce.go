@@ -11,7 +11,6 @@ import (
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
-	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/tree"
 )
@@ -24,71 +23,55 @@ type Repeat struct {
 	SignArgs bool
 }
 
-// prepareAgain is Prepare for the same bytes as an earlier run. The draft's notes say what will differ or surprise.
-func (c *Client) prepareAgain(ctx context.Context, run job.Run, how Repeat) (*Draft, error) {
+// submit queues the same bytes as an earlier run had. It tells note what will differ or surprise.
+func (how Repeat) submit(ctx context.Context, c *Client, run job.Run, note func(string)) (*Follower, error) {
 	// A hostile machine may have chosen them, and a signature would make them count on any other.
 	if len(run.UnsignedArgs) > 0 && !how.SignArgs {
 		return nil, fmt.Errorf("%s says that it added the unsigned arguments %s; if you trust them, add --sign-args",
 			run.Machine, text.Clip(text.Command(run.UnsignedArgs), 2000))
 	}
-	r := Request{Policy: Policy{Local: how.Local, On: cmp.Or(how.On, run.On), Wait: how.Wait, Unconfined: run.Unconfined}}
-	return c.draft(ctx, r, func() (*Pack, error) {
-		p, err := c.repack(ctx, run)
-		if err != nil {
-			return nil, err
-		}
-		if run.Workspace.IsSet() {
-			p.Notes = append(p.Notes, "it ran in the workspace "+run.Workspace.Name+
-				", whose files at that time were not recorded; it now runs without them")
-		}
-		if run.Unconfined {
-			p.Notes = append(p.Notes, "it ran with no sandbox, and does so again")
-		}
-		p.Program.Command = slices.Concat(p.Program.Command, run.UnsignedArgs)
-		return p, c.pinPackages(ctx, p)
-	})
+	policy := Policy{Local: how.Local, On: cmp.Or(how.On, run.On), Wait: how.Wait, Unconfined: run.Unconfined}
+	d, err := c.draft(ctx, Request{Policy: policy}, func(p *Pack) error { return p.repeat(ctx, c, run) })
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	if run.Workspace.IsSet() {
+		note("it ran in the workspace " + run.Workspace.Name +
+			", whose files at that time were not recorded; it now runs without them")
+	}
+	if run.Unconfined {
+		note("it ran with no sandbox, and does so again")
+	}
+	return c.Submit(ctx, d, note)
 }
 
-// repack returns what was signed for an earlier run.
-func (c *Client) repack(ctx context.Context, run job.Run) (*Pack, error) {
-	trusted, err := c.Home.Keys().SigningKeys()
+// repeat fills p with what was signed for an earlier run, and with the arguments that its machine added.
+func (p *Pack) repeat(ctx context.Context, c *Client, run job.Run) error {
+	j, _, err := signedJob(c, run)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("the signed job: %w", err)
 	}
-	bundle, err := c.checkStatement(run, trusted)
-	if err != nil {
-		return nil, fmt.Errorf("the signed job: %w", err)
-	}
-	var j job.Job
-	if run.Keyboard {
-		var v signing.Verified[job.Script]
-		v, err = signing.Verify[job.Script](bundle, trusted...)
-		j = job.Job{Script: run.Script, Program: v.Predicate().Program}
-	} else {
-		var v signing.Verified[job.Job]
-		v, err = signing.Verify[job.Job](bundle, trusted...)
-		j = v.Predicate()
-	}
-	if err != nil {
-		return nil, err
-	}
-	p := &Pack{Program: j.Program, script: j.Script, stdin: j.Stdin}
+	p.Program, p.script, p.stdin = j.Program, j.Script, j.Stdin
+	p.Program.Command = slices.Concat(j.Command, run.UnsignedArgs)
 	if p.Index, err = tree.Read(ctx, c.Share.Blobs(), j.Index); err == nil {
-		err = c.checkPresent(p)
+		err = p.checkPresent(c.Share.Blobs())
 	}
 	if storage.IsDamage(err) {
-		err = fmt.Errorf("its input is no longer whole in the share: %w; run the files again with `playpen run`", err)
+		return fmt.Errorf("its input is no longer whole in the share: %w; run the files again with `playpen run`", err)
+	} else if err != nil {
+		return err
 	}
-	return p, err
+	return p.pinPackages(ctx, c)
 }
 
-// checkPresent leaves the hashing to the machine, which does it anyway.
-func (c *Client) checkPresent(p *Pack) error {
+// checkPresent looks for all of p's content. It leaves the hashing to the machine, which does that anyway.
+func (p *Pack) checkPresent(blobs storage.Blobs) error {
 	for _, e := range append([]tree.Entry{{Path: "stdin", Content: p.stdin}}, p.Index.Entries()...) {
 		if e.Content.Size == 0 {
 			continue
 		}
-		if _, err := os.Lstat(c.Share.Blobs().Path(e.Content.Digest)); errors.Is(err, os.ErrNotExist) {
+		if _, err := os.Lstat(blobs.Path(e.Content.Digest)); errors.Is(err, os.ErrNotExist) {
 			return fmt.Errorf("%s: %w", e.Path, &storage.MissingError{Ref: e.Content})
 		} else if err != nil {
 			return err
@@ -113,8 +96,8 @@ type Reproduction struct {
 	Compared, Skipped int         `json:"-"`
 }
 
-// Reproduce runs the same bytes as before did, and fills in r as far as it gets. Note is told what the user should know.
-func (c *Client) Reproduce(ctx context.Context, before job.Run, how Repeat, r *Reproduction, note func(string)) error {
+// Run runs the same bytes as before did, and fills in r as far as it gets. Note is told what the user should know.
+func (r *Reproduction) Run(ctx context.Context, c *Client, before job.Run, how Repeat, note func(string)) error {
 	r.Original = before.ID
 	if err := CheckEnded(before); err != nil {
 		return err
@@ -127,12 +110,11 @@ func (c *Client) Reproduce(ctx context.Context, before job.Run, how Repeat, r *R
 	if err != nil {
 		return err
 	}
-	f, err := c.submitAgain(ctx, before, how, note)
+	f, err := how.submit(ctx, c, before, note)
 	if err != nil {
 		return fmt.Errorf("cannot reproduce run %s: %w", before.ID, err)
 	}
 	r.ID = f.ID
-	f.OnHoldUp(note)
 	result := f.Attend(ctx)
 	if err := cmp.Or(result.Err, result.Interrupted); err != nil {
 		return err
@@ -140,7 +122,8 @@ func (c *Client) Reproduce(ctx context.Context, before job.Run, how Repeat, r *R
 	after := result.Run
 	r.State, r.ExitCode, r.Machine = after.State, &after.Outcome.ExitCode, after.Machine
 	if after.Results.Size == 0 || after.State == job.Lost || after.State == job.Cancelled {
-		return fmt.Errorf("the new run %s was %s, so there is nothing to compare: %s", r.ID, after.State, after.Outcome.Error)
+		return fmt.Errorf("the new run %s was %s, so there is nothing to compare: %s",
+			r.ID, after.State, after.Outcome.Error)
 	}
 	now, err := c.Results(ctx, after)
 	if err != nil {
@@ -151,18 +134,6 @@ func (c *Client) Reproduce(ctx context.Context, before job.Run, how Repeat, r *R
 	r.Before, r.After = before.Reported, after.Reported
 	r.Compared, r.Skipped = len(now.Outputs), max(len(old.Skipped), len(now.Skipped))
 	return nil
-}
-
-func (c *Client) submitAgain(ctx context.Context, run job.Run, how Repeat, note func(string)) (*Follower, error) {
-	d, err := c.prepareAgain(ctx, run, how)
-	if err != nil {
-		return nil, err
-	}
-	defer d.Close()
-	for _, line := range d.Notes {
-		note(line)
-	}
-	return c.Submit(ctx, d, note)
 }
 
 // CheckEnded returns an error for a run that is still under way.

@@ -148,9 +148,10 @@ func (r *Result) Report() Report {
 func (c *Client) CancelNamed(ctx context.Context, name string) (job.Run, error) {
 	run, err := c.Find(name)
 	if err == nil && strings.EqualFold(name, "last") {
-		err = c.checkLastIsClear()
+		err = checkLastIsClear(c)
 	}
-	if err != nil || run.State.Final() && !run.Open() {
+	over := run.State.Final() && !run.Open()
+	if err != nil || over {
 		return run, err
 	}
 	f := c.Follow(run.ID)
@@ -158,7 +159,7 @@ func (c *Client) CancelNamed(ctx context.Context, name string) (job.Run, error) 
 	return f.Cancel(ctx)
 }
 
-func (c *Client) checkLastIsClear() error {
+func checkLastIsClear(c *Client) error {
 	l, err := c.Ledger()
 	if err != nil {
 		return err
@@ -175,5 +176,6 @@ func (c *Client) checkLastIsClear() error {
 	if len(runs) > most {
 		named = append(named, "and those that `playpen runs` lists")
 	}
-	return fmt.Errorf("%d runs are unfinished, so last may not be yours; give the ID of one: %s", len(runs), strings.Join(named, ", "))
+	return fmt.Errorf("%d runs are unfinished, so last may not be yours; give the ID of one: %s",
+		len(runs), strings.Join(named, ", "))
 }

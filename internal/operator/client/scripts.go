@@ -21,7 +21,7 @@ type Publication struct {
 }
 
 // Publish signs what r describes, and serves it under that name.
-func (c *Client) Publish(ctx context.Context, r Request, name string) (Publication, error) {
+func Publish(ctx context.Context, c *Client, r Request, name string) (Publication, error) {
 	if err := c.Share.CheckNew(share.Scripts, name); err != nil {
 		return Publication{}, err
 	}
@@ -46,7 +46,7 @@ func (c *Client) Publish(ctx context.Context, r Request, name string) (Publicati
 }
 
 // Script returns a published script, verified.
-func (c *Client) Script(ctx context.Context, name share.Name) (v signing.Verified[job.Script], _ error) {
+func Script(ctx context.Context, c *Client, name share.Name) (v signing.Verified[job.Script], _ error) {
 	if err := c.Home.CheckSetUp(); err != nil {
 		return v, err
 	}

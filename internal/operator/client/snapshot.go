@@ -21,20 +21,21 @@ func (in Input) Snapshot(h home.Host, own ...fs.FileInfo) Snapshot {
 	s := Snapshot{}
 	for _, source := range in.sources() {
 		source = realPath(source)
-		if info, err := os.Stat(source); err != nil {
-			continue
-		} else if !info.IsDir() {
-			s[source] = stampOf(info)
+		if !isFolder(source) {
+			if info, err := os.Stat(source); err == nil {
+				s[source] = stampOf(info)
+			}
 			continue
 		}
-		g := newGatherer(in, h)
+		g := newGatherer(in, h, &Pack{})
 		if err := g.addFolder(source, ".", false); err != nil {
 			s[source] = stamp{Size: -1} // Correcting the mistake then counts as a change.
 		}
 		for name := range g.files {
 			path := filepath.Join(source, name)
 			info, err := os.Lstat(path)
-			if err == nil && !info.IsDir() && !isScratch(info.Name()) && !slices.ContainsFunc(own, func(o fs.FileInfo) bool { return os.SameFile(o, info) }) {
+			isOwn := slices.ContainsFunc(own, func(o fs.FileInfo) bool { return os.SameFile(o, info) })
+			if err == nil && !info.IsDir() && !isScratch(info.Name()) && !isOwn {
 				s[path] = stampOf(info)
 			}
 		}
@@ -42,14 +43,15 @@ func (in Input) Snapshot(h home.Host, own ...fs.FileInfo) Snapshot {
 	return s
 }
 
-// Accept takes in what became of one file between two other snapshots, so that it is no change.
+// Accept copies into s how one file changed between two other snapshots, so that it does not count as a change.
 func (s Snapshot) Accept(path string, before, after Snapshot) {
-	if path = realPath(path); before[path] != after[path] {
+	path = realPath(path)
+	if before[path] != after[path] {
 		s[path] = after[path]
 	}
 }
 
-// Changed returns, in order, the paths that stand otherwise in now.
+// Changed returns, in order, the paths that differ in now.
 func (s Snapshot) Changed(now Snapshot) (paths []string) {
 	for path := range now {
 		if s[path] != now[path] {
@@ -68,9 +70,11 @@ func (s Snapshot) Changed(now Snapshot) (paths []string) {
 // CheckRepeatable refuses an Input that can be read only once.
 func (in Input) CheckRepeatable() error {
 	for _, source := range in.sources() {
-		if info, err := os.Stat(source); source == "-" {
+		if source == "-" {
 			return errors.New("stdin can be read only once; give a file or a folder")
-		} else if err == nil && !info.IsDir() && !info.Mode().IsRegular() && source != os.DevNull {
+		}
+		info, err := os.Stat(source)
+		if err == nil && !info.IsDir() && !info.Mode().IsRegular() && source != os.DevNull {
 			return fmt.Errorf("%s can be read only once; give a file or a folder", source)
 		}
 	}
@@ -98,7 +102,8 @@ func realPath(path string) string {
 
 // isScratch reports whether an editor or a file manager writes such a file without being told to save.
 func isScratch(name string) bool {
-	return slices.ContainsFunc([]string{".*.sw?", "*~", ".#*", "#*#", "4913", "*.kate-swp", "*___jb_*___", ".DS_Store"}, func(pattern string) bool {
+	patterns := []string{".*.sw?", "*~", ".#*", "#*#", "4913", "*.kate-swp", "*___jb_*___", ".DS_Store"}
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		matched, _ := filepath.Match(pattern, name)
 		return matched
 	})

@@ -25,47 +25,38 @@ type Draft struct {
 	release func()
 }
 
-// Close lets go of the share and of the input.
+// Close lets go of the share, and frees the copies of input that could be read only once.
 func (d *Draft) Close() {
-	d.Pack.Close()
+	for _, spool := range d.spools {
+		spool.Close()
+	}
 	d.release()
 }
 
 // Prepare reads, hashes and checks what r describes. It changes nothing and needs no server.
 func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
-	return c.draft(ctx, r, func() (*Pack, error) {
-		p, err := c.pack(ctx, r)
-		if err != nil {
-			return nil, err
+	return c.draft(ctx, r, func(p *Pack) (err error) {
+		g := newGatherer(r.Input, c.Home, p)
+		if r.Published {
+			err = g.packScript(ctx, c)
+		} else {
+			err = g.packTarget(ctx)
 		}
-		return p, c.applyPolicy(ctx, r.Policy, p, r.Published)
+		if err != nil {
+			return err
+		}
+		return p.applyPolicy(ctx, c, r)
 	})
 }
 
-func (c *Client) pack(ctx context.Context, r Request) (*Pack, error) {
-	g := newGatherer(r.Input, c.Home)
-	if !r.Published {
-		return g.packTarget(ctx)
-	}
-	name, err := share.ParseName(r.Target)
-	if err != nil {
-		return nil, err
-	}
-	script, err := c.Script(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return g.packScript(ctx, c.Share, script)
-}
-
-// draft holds the share while pack makes the program, and aims that at the place that r asks for.
-func (c *Client) draft(ctx context.Context, r Request, pack func() (*Pack, error)) (_ *Draft, err error) {
-	d := &Draft{}
+// draft holds the share while fill makes the program, and makes a job of that for the place that r asks for.
+func (c *Client) draft(ctx context.Context, r Request, fill func(*Pack) error) (_ *Draft, err error) {
+	d := &Draft{Pack: &Pack{}}
 	if d.release, err = c.HoldShare(ctx); err != nil {
 		return nil, err
 	}
-	if d.Pack, err = pack(); err == nil {
-		err = c.aim(d, r)
+	if err = fill(d.Pack); err == nil {
+		err = d.makeJob(c, r)
 	}
 	if err != nil {
 		d.Close()
@@ -74,7 +65,7 @@ func (c *Client) draft(ctx context.Context, r Request, pack func() (*Pack, error
 	return d, nil
 }
 
-func (c *Client) aim(d *Draft, r Request) (err error) {
+func (d *Draft) makeJob(c *Client, r Request) (err error) {
 	if d.wait, err = r.wait(r.Detach); err != nil {
 		return err
 	}
@@ -105,10 +96,11 @@ func (c *Client) aim(d *Draft, r Request) (err error) {
 	return nil
 }
 
-// Submit stores a draft's content, signs its job and queues it. Note, which may be nil, is told why that has to wait.
-// Call Release on the result once the outputs have landed, unless the process is about to end.
+// Submit stores a draft's content, signs its job and queues it. Note, which may be nil, is told why that, or later
+// the run, has to wait. Call Release on the result once the outputs have landed, unless the process is about to end.
 func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Follower, error) {
 	f := c.Follow(d.Job.ID)
+	f.tell = note
 	f.local = d.need.On == job.LocalMachine
 	if f.local {
 		d.wait = job.NoWait
@@ -116,7 +108,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 			return nil, err
 		}
 	}
-	if err := cmp.Or(c.Home.CheckSetUp(), c.checkSpace()); err != nil {
+	if err := cmp.Or(c.Home.CheckSetUp(), checkSpace(c.Home)); err != nil {
 		return nil, err
 	}
 	signer, err := c.Home.Keys().Signer(home.SigningKey)
@@ -146,9 +138,9 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 }
 
 // checkSpace refuses as playpen-serve would, but before the input is copied to the share.
-func (c *Client) checkSpace() error {
-	if config, err := c.Home.Config(); err == nil {
-		return c.Home.CheckSpace(config.MinFree.Bytes)
+func checkSpace(h home.Host) error {
+	if config, err := h.Config(); err == nil {
+		return h.CheckSpace(config.MinFree.Bytes)
 	}
 	return nil // A running playpen-serve goes by the settings that it started with.
 }

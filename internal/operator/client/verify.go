@@ -21,17 +21,16 @@ type Proof struct {
 	Results job.Results
 	// HasVariables says that the signed job holds values of --env, which may be secrets.
 	HasVariables bool
+
+	client *Client
 	// receipt and statement are the two signed bundles.
 	receipt, statement []byte
 }
 
 // Verify checks the receipt's signature, that it is the one of this run and of the
 // job that was signed, and every stored byte of the logs and outputs.
-func (c *Client) Verify(ctx context.Context, run job.Run) (p Proof, err error) {
-	signingKeys, err := c.Home.Keys().SigningKeys()
-	if err != nil {
-		return p, err
-	}
+func Verify(ctx context.Context, c *Client, run job.Run) (p Proof, err error) {
+	p.client = c
 	receiptKey, err := c.Home.Keys().PublicKey(home.ReceiptKey)
 	if err != nil {
 		return p, err
@@ -53,13 +52,11 @@ func (c *Client) Verify(ctx context.Context, run job.Run) (p Proof, err error) {
 	if !reflect.DeepEqual(p.Receipt, run.Receipt()) {
 		return p, errors.New("the receipt is signed, but does not say what the ledger says of this run")
 	}
-	if p.statement, err = c.checkStatement(run, signingKeys); err != nil {
+	var signed job.Job
+	if signed, p.statement, err = signedJob(c, run); err != nil {
 		return p, fmt.Errorf("the signed job: %w", err)
 	}
-	if !run.Keyboard {
-		j, _ := signing.Verify[job.Job](p.statement, signingKeys...)
-		p.HasVariables = len(j.Predicate().Env) > 0
-	}
+	p.HasVariables = !run.Keyboard && len(signed.Env) > 0
 	for stream, ref := range run.Logs {
 		if err := c.copyObject(ctx, io.Discard, run.ID, ref); err != nil {
 			return p, fmt.Errorf("%s: %w", job.Stream(stream), err)
@@ -83,34 +80,39 @@ func (c *Client) Verify(ctx context.Context, run job.Run) (p Proof, err error) {
 	return p, nil
 }
 
-func (c *Client) checkStatement(run job.Run, keys []signing.PublicKey) ([]byte, error) {
+// signedJob returns what was signed for a run, verified, and its bundle. For a run that was started at a machine's
+// keyboard, that is a published script.
+func signedJob(c *Client, run job.Run) (j job.Job, bundle []byte, _ error) {
+	keys, err := c.Home.Keys().SigningKeys()
+	if err != nil {
+		return j, nil, err
+	}
 	l, err := c.Ledger()
 	if err != nil {
-		return nil, err
+		return j, nil, err
 	}
-	bundle, err := l.Runs.Bundle(run.ID)
-	if err != nil {
-		return nil, err
+	if bundle, err = l.Runs.Bundle(run.ID); err != nil {
+		return j, nil, err
 	}
-	verify := pinOf[job.Job]
 	if run.Keyboard {
-		verify = pinOf[job.Script]
+		script, err := verifyPinned[job.Script](bundle, keys, run.Statement)
+		return job.Job{Script: run.Script, Program: script.Program}, bundle, err
 	}
-	pin, err := verify(bundle, keys)
-	if err == nil && pin != run.Statement {
-		err = errors.New("it is not the statement that the receipt names")
-	}
-	return bundle, err
+	j, err = verifyPinned[job.Job](bundle, keys, run.Statement)
+	return j, bundle, err
 }
 
-func pinOf[T signing.Predicate](bundle []byte, keys []signing.PublicKey) (storage.Digest, error) {
+func verifyPinned[T signing.Predicate](bundle []byte, keys []signing.PublicKey, pin storage.Digest) (T, error) {
 	v, err := signing.Verify[T](bundle, keys...)
-	return v.Pin(), err
+	if err == nil && v.Pin() != pin {
+		err = errors.New("it is not the statement that the receipt names")
+	}
+	return v.Predicate(), err
 }
 
 // Export writes the receipt, its subjects and the signed job to dir, for other people to check. It replaces no
 // file. A job that has variables is written only withVariables, because it cannot be checked without their values.
-func (c *Client) Export(ctx context.Context, p Proof, dir string, withVariables bool) error {
+func (p Proof) Export(ctx context.Context, dir string, withVariables bool) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
@@ -123,11 +125,13 @@ func (c *Client) Export(ctx context.Context, p Proof, dir string, withVariables 
 			return err
 		}
 	}
-	for name, ref := range map[string]storage.Ref{"stdout": p.Receipt.Stdout, "stderr": p.Receipt.Stderr, "results.json": p.Receipt.Results} {
+	r := p.Receipt
+	for name, ref := range map[string]storage.Ref{"stdout": r.Stdout, "stderr": r.Stderr, "results.json": r.Results} {
 		if ref == (storage.Ref{}) {
 			continue
 		}
-		draft, err := storage.NewDraft(filepath.Join(dir, name), 0o666, func(w io.Writer) error { return c.copyObject(ctx, w, p.Receipt.Run, ref) })
+		write := func(w io.Writer) error { return p.client.copyObject(ctx, w, r.Run, ref) }
+		draft, err := storage.NewDraft(filepath.Join(dir, name), 0o666, write)
 		if err == nil {
 			err = draft.Publish()
 		}

@@ -21,7 +21,7 @@ func TestRotationSignsAgainAndEndorsesUnlessTheKeyIsLost(t *testing.T) {
 	for _, lost := range []bool{false, true} {
 		c := hosttest.New(t)
 		script := client.Input{Target: "-", Stdin: strings.NewReader("true"), Lang: "sh"}
-		published, err := c.Publish(t.Context(), client.Request{Input: script}, "script")
+		published, err := client.Publish(t.Context(), c, client.Request{Input: script}, "script")
 		check(t, err)
 		before, err := List(c.Home)
 		check(t, err)
@@ -31,7 +31,7 @@ func TestRotationSignsAgainAndEndorsesUnlessTheKeyIsLost(t *testing.T) {
 		if old := before[0].Fingerprint; len(after) != 3 || after[0].Fingerprint == old || after[2].Fingerprint != old {
 			t.Errorf("the keys were %v, and are %v", before, after)
 		}
-		_, err = c.Script(t.Context(), published.Pinned)
+		_, err = client.Script(t.Context(), c, published.Pinned)
 		check(t, err)
 		if endorsements, _ := c.Share.Names(share.Rotations); (len(endorsements) == 0) != lost {
 			t.Errorf("lost is %t, and the endorsements are %v", lost, endorsements)

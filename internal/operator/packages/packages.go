@@ -14,6 +14,7 @@ import (
 	"playpen/internal/protocol/text"
 	"playpen/storage"
 	"playpen/storage/share"
+	"playpen/storage/tree"
 )
 
 // A Store is the packages of one host. Say is given lines for the user.
@@ -66,6 +67,29 @@ func (s Store) Remove(ctx context.Context, kind share.Kind, name string) error {
 		return fmt.Errorf("%w; `playpen %s list` shows what is", err, kind)
 	}
 	return err
+}
+
+// storeIndex durably stores the index of entries, whose content is in the share.
+func (s Store) storeIndex(ctx context.Context, name string, entries []tree.Entry) (none job.Files, _ error) {
+	index, err := tree.New(entries)
+	if err != nil {
+		return none, err
+	}
+	encoded, err := index.Encode()
+	if err != nil {
+		return none, err
+	}
+	batch, err := s.Client.Share.Blobs().Begin()
+	if err != nil {
+		return none, err
+	}
+	defer batch.Discard()
+	ref, err := batch.AddBytes(ctx, encoded)
+	if err != nil {
+		return none, err
+	}
+	distinct, _ := index.Distinct()
+	return job.Files{Name: name, Index: ref, Size: distinct.Size()}, batch.Commit()
 }
 
 // publish signs p, whose index is stored, and returns its pin.
@@ -122,7 +146,7 @@ func (s Store) AddContainer(ctx context.Context, name, source string, choice con
 	if err != nil {
 		return Container{}, err
 	}
-	if image.Files, err = s.Client.StoreIndex(ctx, name, entries); err != nil {
+	if image.Files, err = s.storeIndex(ctx, name, entries); err != nil {
 		return Container{}, err
 	}
 	pin, err := s.publish(ctx, image)

@@ -50,7 +50,6 @@ func (s Store) askPlatform(ctx context.Context, target Target) (none job.Platfor
 			return none, err
 		}
 	}
-	note := func(line string) { s.Say("%s", line) }
 	r := client.Request{
 		Input:  client.Input{Target: "-", Stdin: strings.NewReader(wheels.Probe), Lang: "python"},
 		Policy: client.Policy{On: machine, Timeout: "1m", Wheels: job.NoWheels, Container: target.Container},
@@ -60,11 +59,10 @@ func (s Store) askPlatform(ctx context.Context, target Target) (none job.Platfor
 		return none, err
 	}
 	defer d.Close()
-	f, err := s.Client.Submit(ctx, d, note)
+	f, err := s.Client.Submit(ctx, d, func(line string) { s.Say("%s", line) })
 	if err != nil {
 		return none, err
 	}
-	f.OnHoldUp(note)
 	result := f.Attend(ctx)
 	if result.Err != nil {
 		return none, result.Err

@@ -65,7 +65,7 @@ func (s Store) AddWheels(ctx context.Context, name string, request wheels.Reques
 	for _, note := range notes {
 		s.Say("%s", note)
 	}
-	files, err := s.Client.StoreIndex(ctx, name, entries)
+	files, err := s.storeIndex(ctx, name, entries)
 	if err == nil {
 		_, err = s.publish(ctx, job.Wheels{Files: files, Platform: request.Platform})
 	}

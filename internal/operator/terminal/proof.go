@@ -27,7 +27,7 @@ func (s Session) Reproduce(ctx context.Context, name string, how client.Repeat) 
 		before, err = s.Client.Find(name)
 	}
 	if err == nil {
-		err = s.Client.Reproduce(ctx, before, how, &r, s.Note)
+		err = r.Run(ctx, s.Client, before, how, s.Note)
 	}
 	if r.Skipped > 0 {
 		s.Say("%s skipped, and so not compared; see `playpen show %s`", text.Count(r.Skipped, "file"), r.ID)
@@ -73,7 +73,7 @@ func (s Session) Verify(ctx context.Context, run job.Run, exportDir string, with
 		Error    string      `json:"error"`
 		Receipt  job.Receipt `json:"receipt,omitzero"`
 	}{ID: run.ID}
-	proof, err := s.Client.Verify(ctx, run)
+	proof, err := client.Verify(ctx, s.Client, run)
 	if err != nil {
 		verdict.Error = err.Error()
 		err = fmt.Errorf("run %s does not verify: %w", run.ID, err)
@@ -83,7 +83,7 @@ func (s Session) Verify(ctx context.Context, run job.Run, exportDir string, with
 		return err
 	}
 	if exportDir != "" {
-		if err := s.Client.Export(ctx, proof, exportDir, withVariables); err != nil {
+		if err := proof.Export(ctx, exportDir, withVariables); err != nil {
 			return fmt.Errorf("%w; export to a new folder", err)
 		}
 		if proof.HasVariables && !withVariables {
