@@ -10,10 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/host"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
+	"playpen/provisioning/driver"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/bucket"
@@ -33,8 +34,8 @@ func Check(t testing.TB, err error) {
 
 // A Host has the machines one and two.
 type Host struct {
-	*host.Host
-	Options host.Options
+	*scheduler.Scheduler
+	Options scheduler.Options
 	// Jobs is the operator's key, which is not the one for receipts.
 	Jobs *signing.Signer
 }
@@ -48,7 +49,7 @@ func newSigner(t testing.TB) *signing.Signer {
 }
 
 // New starts a host, with the changes made to its options.
-func New(t testing.TB, changes ...func(*host.Options)) *Host {
+func New(t testing.TB, changes ...func(*scheduler.Options)) *Host {
 	dir := t.TempDir()
 	book, err := ledger.Open(filepath.Join(dir, "ledger"))
 	Check(t, err)
@@ -59,12 +60,12 @@ func New(t testing.TB, changes ...func(*host.Options)) *Host {
 	results, err := bucket.NewServer(bucket.Dir(dir))
 	Check(t, err)
 	h := &Host{Jobs: newSigner(t)}
-	h.Options = host.Options{
+	h.Options = scheduler.Options{
 		Ledger: book, Share: share.Share(dir), Bucket: results, Embedded: results, Spool: filepath.Join(dir, "spool"),
 		Trusted: h.Jobs.Public(), Receipts: newSigner(t),
 		LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
-		Logf: func(string, ...any) {}, Disconnect: func(string) {},
-		Drive: func(context.Context, ledger.Plan) (host.Fresh, error) { return host.Fresh{To: "golden"}, nil },
+		Logf: func(string, ...any) {}, Disconnect: func(string) {}, CheckSpace: func() error { return nil },
+		Drive: func(context.Context, ledger.Plan) (driver.Fresh, error) { return driver.Fresh{To: "golden"}, nil },
 	}
 	for _, change := range changes {
 		change(&h.Options)
@@ -76,9 +77,9 @@ func New(t testing.TB, changes ...func(*host.Options)) *Host {
 // Start starts the host. A test may call it again after Close.
 func (h *Host) Start(t testing.TB) {
 	var err error
-	h.Host, err = host.New(h.Options)
+	h.Scheduler, err = scheduler.New(h.Options)
 	Check(t, err)
-	t.Cleanup(h.Host.Close)
+	t.Cleanup(h.Scheduler.Close)
 }
 
 // Queue submits a job for that machine, or for any, and returns its ID.

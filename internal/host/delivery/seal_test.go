@@ -6,8 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"playpen/internal/host"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
@@ -45,7 +45,7 @@ func TestRevocationDuringSealingIsKept(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			paused := pausedBucket{resume: make(chan struct{})}
-			h := hostrig.New(t, func(o *host.Options) {
+			h := hostrig.New(t, func(o *scheduler.Options) {
 				paused.Bucket = o.Bucket
 				o.Bucket, o.Embedded = paused, paused
 			})
@@ -90,7 +90,7 @@ func TestLogsFlowWhileTheSchedulerIsBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := make(chan error, 1)
 		disk <- nil
-		h := hostrig.New(t, func(o *host.Options) { o.CheckSpace = func() error { return <-disk } })
+		h := hostrig.New(t, func(o *scheduler.Options) { o.CheckSpace = func() error { return <-disk } })
 		id, c := h.Queue(t, ""), h.Connect(t, "one")
 		c.Start(t)
 		go h.Queue(t, "two") // This holds the scheduler up until the disk answers.

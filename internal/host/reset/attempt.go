@@ -9,19 +9,8 @@ import (
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
+	"playpen/provisioning/driver"
 )
-
-// Fresh is a machine whose old state a driver has erased.
-type Fresh struct {
-	// To names the image or snapshot, for receipts.
-	To string
-
-	// The rest is for a machine that the host owns. Admit lets it join, Stop ends
-	// it and waits, and Gone is closed once it has ended for any reason.
-	Admit func() error
-	Stop  func()
-	Gone  <-chan struct{}
-}
 
 // An attempt is one try at resetting a machine. It has its own goroutine, which changes state only on the loop.
 type attempt struct {
@@ -90,7 +79,7 @@ func (a *attempt) carryOut(ctx context.Context) (to string, err error) {
 }
 
 // erase has the driver put the machine back, and disowns all of its connections up to then.
-func (a *attempt) erase(ctx context.Context) (Fresh, error) {
+func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 	ms, m, name := a.all, a.machine, a.plan.Machine
 	var stopOld func()
 	err := ms.Loop.Do(func() error {
@@ -106,7 +95,7 @@ func (a *attempt) erase(ctx context.Context) (Fresh, error) {
 		stopOld()
 	}
 	if err != nil {
-		return Fresh{}, err
+		return driver.Fresh{}, err
 	}
 
 	tooSlow := fmt.Errorf("the driver did not finish within %s", text.Duration(a.plan.Timeout))
@@ -135,7 +124,7 @@ func (a *attempt) erase(ctx context.Context) (Fresh, error) {
 }
 
 // awaitRunner waits for the runner of the erased machine, and checks that it remembers nothing from before.
-func (a *attempt) awaitRunner(ctx context.Context, fresh Fresh) error {
+func (a *attempt) awaitRunner(ctx context.Context, fresh driver.Fresh) error {
 	ms, m := a.all, a.machine
 	ctx, cancel := context.WithTimeoutCause(ctx, a.plan.Timeout, fmt.Errorf("the driver succeeded, but no runner "+
 		"connected within %s; see that it starts at boot and has joined", text.Duration(a.plan.Timeout)))
@@ -160,7 +149,7 @@ func (a *attempt) awaitRunner(ctx context.Context, fresh Fresh) error {
 	if !connected {
 		return errors.New("its virtual machine stopped before its runner connected")
 	}
-	return ms.Golden.check(ctx, plan, lastRun)
+	return ms.checkWasReset(ctx, plan, lastRun)
 }
 
 // end puts the machine back in service, or in quarantine.
@@ -185,7 +174,7 @@ func (a *attempt) end(to string, failure error) {
 }
 
 // supervise sees that a virtual machine ends with the host, and is replaced if it ends by itself.
-func (ms *Machines) supervise(m *Machine, fresh Fresh) {
+func (ms *Machines) supervise(m *Machine, fresh driver.Fresh) {
 	m.stopVM = fresh.Stop
 	erased := m.erased
 	ms.Loop.Go(func() {

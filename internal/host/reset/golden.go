@@ -15,26 +15,18 @@ import (
 	"playpen/storage/share"
 )
 
-// Golden knows when the machines' golden states were made.
-type Golden struct {
-	Ledger  *ledger.Ledger
-	Share   share.Share
-	Trusted signing.PublicKey
-	Logf    func(format string, args ...any)
-}
-
-// check returns an error if the last run that a returning runner remembers began after
+// checkWasReset returns an error if the last run that a returning runner remembers began after
 // its golden state was made. This catches a mistake, such as the wrong VM or a restore that was
 // left out. A hostile runner would simply lie.
-func (g Golden) check(ctx context.Context, plan ledger.Plan, lastRun string) error {
+func (ms *Machines) checkWasReset(ctx context.Context, plan ledger.Plan, lastRun string) error {
 	const unknown = "the host cannot tell whether it was reset (%w); fix that"
-	started, err := g.Ledger.Runs.StartOf(lastRun)
+	started, err := ms.Ledger.Runs.StartOf(lastRun)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf(unknown, err)
 	}
-	golden, err := g.newest(ctx, plan)
+	golden, err := ms.newestGolden(ctx, plan)
 	if err != nil {
 		return fmt.Errorf(unknown, err)
 	}
@@ -49,26 +41,26 @@ func (g Golden) check(ctx context.Context, plan ledger.Plan, lastRun string) err
 		"is newer than that run, say so with `playpen-reimage setup --new-baseline %s`", lastRun, next, plan.Machine)
 }
 
-// newest returns when the newest state that a reset may bring the machine to was
+// newestGolden returns when the newest state that a reset may bring the machine to was
 // made. It is zero if no such state is known that could remember a run.
-func (g Golden) newest(ctx context.Context, plan ledger.Plan) (time.Time, error) {
+func (ms *Machines) newestGolden(ctx context.Context, plan ledger.Plan) (time.Time, error) {
 	newest := plan.Baseline
 	if plan.Driver == ledger.ManualDriver {
 		// Setting this driver up takes no snapshot, so only the owner's word counts.
 		newest = plan.Accepted
 	}
-	versions, err := g.Share.VersionsOf(share.Images)
+	versions, err := ms.Share.VersionsOf(share.Images)
 	if err != nil {
 		return newest, err
 	}
 	for _, item := range versions {
-		machine, captured, err := g.describe(ctx, item)
+		machine, captured, err := ms.describeImage(ctx, item)
 		if err != nil {
 			// It cannot be restored, and must not hold up the resets of other machines.
-			g.Logf("cannot read the image %s: %v", item.Pinned, err)
+			ms.Logf("cannot read the image %s: %v", item.Pinned, err)
 			continue
 		}
-		built, err := g.Ledger.IsBuilt(item.Index.Digest)
+		built, err := ms.Ledger.IsBuilt(item.Index.Digest)
 		if err != nil {
 			return newest, err
 		}
@@ -79,14 +71,14 @@ func (g Golden) newest(ctx context.Context, plan ledger.Plan) (time.Time, error)
 	return newest, nil
 }
 
-// describe returns the machine that an image is for, if any, and when it was made.
-func (g Golden) describe(ctx context.Context, item share.Item) (machine string, made time.Time, _ error) {
-	blobs := g.Share.Blobs()
+// describeImage returns the machine that an image is for, if any, and when it was made.
+func (ms *Machines) describeImage(ctx context.Context, item share.Item) (string, time.Time, error) {
+	blobs := ms.Share.Blobs()
 	bundle, err := storage.ReadAll(ctx, blobs, item.Bundle, signing.MaxBundleSize)
 	if err != nil {
 		return "", time.Time{}, err
 	}
-	image, err := signing.Verify[provisioning.Image](bundle, g.Trusted)
+	image, err := signing.Verify[provisioning.Image](bundle, ms.Trusted)
 	if err != nil {
 		return "", time.Time{}, err
 	}

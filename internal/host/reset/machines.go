@@ -13,6 +13,9 @@ import (
 	"playpen/internal/host/ledger"
 	"playpen/internal/host/loop"
 	"playpen/internal/protocol/job"
+	"playpen/provisioning/driver"
+	"playpen/signing"
+	"playpen/storage/share"
 )
 
 // Work is what resets need of the scheduler. Its methods are called on the loop.
@@ -43,9 +46,11 @@ type Work interface {
 type Machines struct {
 	Loop   *loop.Loop
 	Ledger *ledger.Ledger
-	Golden Golden
+	// Share holds the golden images, and Trusted signs them.
+	Share   share.Share
+	Trusted signing.PublicKey
 	// Drive carries out a plan, and returns once the machine's old state is erased.
-	Drive func(context.Context, ledger.Plan) (Fresh, error)
+	Drive func(context.Context, ledger.Plan) (driver.Fresh, error)
 	// Disconnect cuts all of a machine's connections, whatever they are used for. It must not wait.
 	Disconnect func(machine string)
 	// Disabled is for a host that leaves other machines alone. It loads no plan and resets nothing.

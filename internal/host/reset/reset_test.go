@@ -9,11 +9,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/host"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
+	"playpen/provisioning/driver"
 	"playpen/storage"
 	"playpen/storage/bucket"
 	"playpen/test/hostrig"
@@ -37,7 +38,7 @@ func (s slow) Objects(string) (storage.Source, error) {
 
 func TestRepeatedFinishEarnsNoTime(t *testing.T) {
 	var rounds atomic.Int32
-	h := hostrig.New(t, func(o *host.Options) { o.Bucket = slow{o.Bucket, &rounds} })
+	h := hostrig.New(t, func(o *scheduler.Options) { o.Bucket = slow{o.Bucket, &rounds} })
 	plan := ledger.DefaultPlan("one")
 	plan.Drain, plan.Made = time.Nanosecond, time.Now()
 	h.SetPlan(t, plan)
@@ -71,8 +72,8 @@ func TestRepeatedFinishEarnsNoTime(t *testing.T) {
 func TestFailedResetQuarantinesUntilOneSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		failure := errors.New("no such snapshot")
-		h := hostrig.New(t, func(o *host.Options) {
-			o.Drive = func(context.Context, ledger.Plan) (host.Fresh, error) { return host.Fresh{}, failure }
+		h := hostrig.New(t, func(o *scheduler.Options) {
+			o.Drive = func(context.Context, ledger.Plan) (driver.Fresh, error) { return driver.Fresh{}, failure }
 		})
 		setUp(t, h, "command")
 		if err := resetTo(t, h, ""); !refusal.Is(err, refusal.Quarantined) {

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/host"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/storage/bucket"
@@ -35,7 +35,7 @@ func TestFullBucketStopsTheClockOfAnUpload(t *testing.T) {
 	for _, outage := range []time.Duration{0, 4*time.Minute + 59*time.Second, time.Hour + time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			outside := &cramped{}
-			h := hostrig.New(t, func(o *host.Options) { outside.Bucket, o.Bucket = o.Bucket, outside })
+			h := hostrig.New(t, func(o *scheduler.Options) { outside.Bucket, o.Bucket = o.Bucket, outside })
 			id, c := h.Queue(t, ""), h.Connect(t, "one")
 			check(t, c.Call(wire.New(wire.OpReport, c.Start(t), hostrig.EmptyReport)))
 			stall := func(d time.Duration) job.State { // The machine stays connected, and uploads nothing.
@@ -61,7 +61,7 @@ func TestFullBucketStopsTheClockOfAnUpload(t *testing.T) {
 
 func TestLocalVMUploadsToTheHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := hostrig.New(t, func(o *host.Options) { o.Bucket = &cramped{} })
+		h := hostrig.New(t, func(o *scheduler.Options) { o.Bucket = &cramped{} })
 		plan := ledger.DefaultPlan("one")
 		plan.Pool, plan.Driver, plan.Made = "vms", "qemu", time.Now()
 		h.SetPlan(t, plan)

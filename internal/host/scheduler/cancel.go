@@ -12,7 +12,7 @@ import (
 // Cancel ends a queued run, or tells a started one's machine to kill it. It takes
 // effect even if the host's disk is full, and is then recorded when there is room.
 func (s *Scheduler) Cancel(id string) error {
-	return s.Loop.Do(func() error {
+	return s.loop.Do(func() error {
 		r := s.runs[id]
 		if r == nil {
 			return s.cancelLost(id)
@@ -38,7 +38,7 @@ func (s *Scheduler) cancelLost(id string) error {
 	if err == nil {
 		err = s.commit(record, cancelled, time.Now(), s.Ledger.Runs.Update)
 	}
-	if err != nil && s.Deliveries.MarkCancelled(id) != nil {
+	if err != nil && s.deliveries.MarkCancelled(id) != nil {
 		return refusal.HostFailed.Because(err)
 	}
 	return nil
@@ -52,8 +52,8 @@ func (r *run) cancel() error {
 	}
 	r.tellToStop()
 	if err != nil {
-		r.s.Control.LogFor(r.Machine, "run %s is cancelled, which cannot be recorded yet: %v", r.ID, err)
-		_ = r.s.Deliveries.MarkCancelled(r.ID) // Without the mark, the cancellation holds only while this host runs.
+		r.s.control.LogFor(r.Machine, "run %s is cancelled, which cannot be recorded yet: %v", r.ID, err)
+		_ = r.s.deliveries.MarkCancelled(r.ID) // Without the mark, the cancellation holds only while this host runs.
 		r.cancelInMemory()
 		r.cannotStore()
 		r.s.dispatch()

@@ -80,7 +80,7 @@ func (c *clock) next() *deadline {
 	if own == nil || r.Machine == "" {
 		return own
 	}
-	m := r.s.Machines.Get(r.Machine)
+	m := r.s.machines.Get(r.Machine)
 	if m.Phase() != reset.Resetting {
 		return own
 	}
@@ -140,15 +140,15 @@ func (c *clock) probeBucket() {
 	size, ifPassed := min(r.StoredBytes, job.MaxPieceSize), c.probe+1
 	c.probe = probing
 	c.arm()
-	s.Loop.Go(func() {
-		err := bucket.Check(s.Loop.Context(), s.Deliveries.Bucket, size)
-		s.Loop.Run(func() {
-			if r.phase == untracked || s.Loop.Stopping() {
+	s.loop.Go(func() {
+		err := bucket.Check(s.loop.Context(), s.Bucket, size)
+		s.loop.Run(func() {
+			if r.phase == untracked || s.loop.Stopping() {
 				return
 			}
 			c.probe = ifPassed
 			if err != nil {
-				s.Control.LogFor(r.Machine, "run %s waits for the bucket: %v", r.ID, err)
+				s.control.LogFor(r.Machine, "run %s waits for the bucket: %v", r.ID, err)
 				c.probe, c.stepEnd = probeHalfway, time.Now().Add(c.stepTime())
 			}
 			r.blameBucket(err)
@@ -163,7 +163,7 @@ func (c *clock) arm() {
 	switch {
 	case d == nil:
 	case c.timer == nil:
-		c.timer = c.run.s.Loop.After(time.Until(d.at), c.check)
+		c.timer = c.run.s.loop.After(time.Until(d.at), c.check)
 	default:
 		c.timer.Reset(time.Until(d.at))
 	}

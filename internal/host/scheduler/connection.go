@@ -40,7 +40,7 @@ func (c *connection) Handle(m wire.Message) {
 	case wire.OpProgress:
 		var p meter.Progress
 		if p, err = control.Decode[meter.Progress](m); err == nil {
-			c.s.Deliveries.Progress(c.Session, m.Run, p)
+			c.s.deliveries.Progress(c.Session, m.Run, p)
 		}
 	case wire.OpStart, wire.OpAttach:
 		err = decide(c, m, func(b wire.Start) (any, error) { return c.start(m.Run, b, m.Op == wire.OpStart) })
@@ -56,7 +56,7 @@ func (c *connection) Handle(m wire.Message) {
 	switch {
 	case errors.Is(err, errAnswered):
 	case control.IsHostFailure(err):
-		c.s.Loop.Run(func() { c.reply(m, nil, err) })
+		c.s.loop.Run(func() { c.reply(m, nil, err) })
 	default:
 		c.Reply(m, reply, err)
 	}
@@ -80,8 +80,8 @@ func decide[T any](c *connection, m wire.Message, answer func(T) (any, error)) e
 // connection is from before its machine was last erased: a message may have been on its way then.
 func (c *connection) onLoop(f func() error) error {
 	ran := false
-	err := c.s.Loop.Do(func() error {
-		if c.s.Machines.Get(c.Machine).ErasedSince(c.Opened) {
+	err := c.s.loop.Do(func() error {
+		if c.s.machines.Get(c.Machine).ErasedSince(c.Opened) {
 			return nil
 		}
 		ran = true
@@ -114,9 +114,9 @@ func (c *connection) Join(hello wire.Hello) {
 	}
 	s, name := c.s, c.Machine
 	_ = c.onLoop(func() error {
-		s.Machines.Add(name) // From now on it is among those that may be chosen.
+		s.machines.Add(name) // From now on it is among those that may be chosen.
 		s.fleet.dropRunner(name)
-		s.Control.LogFor(name, "%s connected", name)
+		s.control.LogFor(name, "%s connected", name)
 		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Sanitized()
 		s.fleet.runners[name] = c
 		s.workspaces.announce(name)
@@ -146,7 +146,7 @@ func (c *connection) Join(hello wire.Hello) {
 
 // Leave is called when the session has ended.
 func (c *connection) Leave() {
-	c.s.Loop.Run(func() {
+	c.s.loop.Run(func() {
 		c.release()
 		c.s.dispatch()
 	})
@@ -181,13 +181,13 @@ func (c *connection) release() {
 		return
 	}
 	delete(s.fleet.runners, name)
-	s.Control.LogFor(name, "%s disconnected", name)
+	s.control.LogFor(name, "%s disconnected", name)
 	alone := s.queue[name]
 	if job.MayRunOn("", name) && !s.fleet.anyoneFor(&job.Run{}) {
 		alone = slices.Concat(alone, s.queue[""])
 	}
 	for _, r := range alone {
-		if !barred(s.Machines.Get(name), &r.Run) {
+		if !barred(s.machines.Get(name), &r.Run) {
 			r.clock.aloneSince = time.Now()
 		}
 		r.publish()

@@ -32,14 +32,14 @@ func (l *localRunner) joined(machine string) {
 
 func (l *localRunner) startIfNeeded() {
 	s := l.s
-	if l.phase != localStopped || s.RunLocal == nil || s.Loop.Stopping() || len(l.runs()) == 0 {
+	if l.phase != localStopped || s.RunLocal == nil || s.loop.Stopping() || len(l.runs()) == 0 {
 		return
 	}
 	l.phase = localStarting
-	s.Loop.Go(func() {
-		err := s.RunLocal(s.Loop.Context())
-		s.Loop.Run(func() {
-			if !s.Loop.Stopping() {
+	s.loop.Go(func() {
+		err := s.RunLocal(s.loop.Context())
+		s.loop.Run(func() {
+			if !s.loop.Stopping() {
 				l.exited(err)
 			}
 		})
@@ -73,9 +73,9 @@ func (l *localRunner) runs() []*run {
 // StopWhenIdle waits until no run has been under way for linger, and then takes no
 // more, in one step. It also returns when ctx ends.
 func (s *Scheduler) StopWhenIdle(ctx context.Context, linger time.Duration) {
-	timer := s.Loop.After(linger, s.Loop.Notify)
+	timer := s.loop.After(linger, s.loop.Notify)
 	defer timer.Stop()
-	_ = s.Loop.Await(ctx, func() bool {
+	_ = s.loop.Await(ctx, func() bool {
 		if len(s.runs) > 0 || ctx.Err() != nil {
 			return false
 		}
@@ -83,7 +83,7 @@ func (s *Scheduler) StopWhenIdle(ctx context.Context, linger time.Duration) {
 			timer.Reset(left)
 			return false
 		}
-		s.Loop.Stop()
+		s.loop.Stop()
 		return true
 	})
 }

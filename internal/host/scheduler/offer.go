@@ -18,7 +18,7 @@ func (c *connection) CompleteOffer(m wire.Message) (_ wire.Message, err error) {
 	var offer wire.Offer
 	record, assigned := c.s.Assigned(c.Machine, m.Run)
 	if assigned && m.Decode(&offer) == nil {
-		offer.Content = enclose(c.s.Loop.Context(), c.s.Share.Blobs(), record.Index, record.Stdin)
+		offer.Content = enclose(c.s.loop.Context(), c.s.Share.Blobs(), record.Index, record.Stdin)
 		m = wire.New(m.Op, m.Run, offer)
 	}
 	m.Data, err = c.s.Ledger.Runs.Bundle(m.Run)

@@ -36,7 +36,7 @@ func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) 
 		}
 		return err != nil || place.Machine != "" || passedOver != "" && passedOver != said && need.Wait > 0
 	}
-	for s.Loop.Await(limited, placedOrNews) == nil {
+	for s.loop.Await(limited, placedOrNews) == nil {
 		if err != nil || place.Machine != "" {
 			return place, err
 		}
@@ -45,7 +45,7 @@ func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) 
 		}
 		said = passedOver
 	}
-	return place, s.Loop.Do(func() error {
+	return place, s.loop.Do(func() error {
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -71,7 +71,7 @@ func (ws *workspaces) place(need job.Need) (place job.Place, _ error) {
 	if exists {
 		fits := s.fleet.answersTo(w.Machine, need.On)
 		empty := w.Runs == 0 && !anyIn(s.runs, w.Workspace)
-		distrusted := need.On == "" && s.Machines.Get(w.Machine).StaysDistrusted(w.Workspace)
+		distrusted := need.On == "" && s.machines.Get(w.Machine).StaysDistrusted(w.Workspace)
 		away := need.On == "" && !s.fleet.expected(w.Machine)
 		switch {
 		case empty && (!fits || distrusted || away || w.Destroyed != ""):

@@ -11,18 +11,18 @@ import (
 
 // Prune catches up with the operator's changes to the ledger: machines that have been
 // revoked, whose runs it ends, and plans that are new.
-func (s *Scheduler) Prune() error { return s.Loop.Do(s.prune) }
+func (s *Scheduler) Prune() error { return s.loop.Do(s.prune) }
 
 func (s *Scheduler) prune() error {
 	s.refresh() // The runs that lose their machine here start their wait for another only now.
-	if err := s.Machines.Load(); err != nil {
+	if err := s.machines.Load(); err != nil {
 		return err
 	}
 	revoked := map[string]bool{}
 	for _, r := range s.runs {
 		name := cmp.Or(r.Machine, r.On)
 		if _, known := revoked[name]; !known {
-			revoked[name] = isRevoked(s.Ledger, name)
+			revoked[name] = s.isRevoked(name)
 		}
 		switch {
 		case !revoked[name]:
@@ -33,7 +33,7 @@ func (s *Scheduler) prune() error {
 		}
 	}
 	for _, w := range s.workspaces.byName {
-		if w.Destroyed == "" && isRevoked(s.Ledger, w.Machine) {
+		if w.Destroyed == "" && s.isRevoked(w.Machine) {
 			_ = s.workspaces.destroy(w, w.Machine+" was revoked")
 		}
 	}
@@ -42,10 +42,10 @@ func (s *Scheduler) prune() error {
 	return nil
 }
 
-func isRevoked(book *ledger.Ledger, machine string) bool {
+func (s *Scheduler) isRevoked(machine string) bool {
 	if machine == "" || machine == job.LocalMachine {
 		return false
 	}
-	_, err := book.PlansFor(machine)
+	_, err := s.Ledger.PlansFor(machine)
 	return errors.Is(err, ledger.ErrNotFound)
 }

@@ -50,8 +50,8 @@ func (q queue) publish(machine string) {
 
 // dispatch begins the resets that are due, and offers each machine that has room the oldest runs that it may take.
 func (s *Scheduler) dispatch() {
-	s.Machines.ApplyPolicies()
-	s.Loop.Notify()
+	s.machines.ApplyPolicies()
+	s.loop.Notify()
 	for _, c := range s.fleet.runners {
 		for len(s.queue) > 0 && len(c.runs) < c.slots {
 			r := c.nextRun()
@@ -69,7 +69,7 @@ func (s *Scheduler) dispatch() {
 
 // refresh works out every run's deadline and note again, after a machine has changed.
 func (s *Scheduler) refresh() {
-	s.Loop.Notify()
+	s.loop.Notify()
 	for _, r := range s.runs {
 		if r.State == job.Queued && s.fleet.anyoneFor(&r.Run) {
 			r.clock.aloneSince = time.Now()
@@ -81,7 +81,7 @@ func (s *Scheduler) refresh() {
 
 // nextRun returns the oldest waiting run that c may be offered, if any.
 func (c *connection) nextRun() (oldest *run) {
-	s, m := c.s, c.s.Machines.Get(c.Machine)
+	s, m := c.s, c.s.machines.Get(c.Machine)
 	if !m.Takes(m.Holder()) {
 		return nil
 	}

@@ -1,10 +1,18 @@
 package scheduler
 
 import (
+	"context"
 	"errors"
 
 	"playpen/internal/protocol/job"
 )
+
+// Reset is reset.Machines.Reset.
+func (s *Scheduler) Reset(
+	ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetStage) error,
+) error {
+	return s.machines.Reset(ctx, name, order, emit)
+}
 
 // resetWork implements reset.Work.
 type resetWork struct{ s *Scheduler }

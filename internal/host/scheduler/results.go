@@ -21,13 +21,13 @@ const forGood, mayReturn = true, false
 // collect handles, off the loop, the messages that bring in a started run's results. A final answer ends the run.
 func (c *connection) collect(m wire.Message) (reply any, err error) {
 	if m.Op == wire.OpLog {
-		err = c.s.Deliveries.AppendLog(c.Session, m)
+		err = c.s.deliveries.AppendLog(c.Session, m)
 	} else {
 		reply, err = c.receiveOutputs(m)
 	}
 	rejected, detached := wire.IsFinal(err), errors.Is(err, delivery.ErrTooMuchDeclared)
 	if rejected || detached {
-		c.s.Loop.Run(func() {
+		c.s.loop.Run(func() {
 			r := c.s.runs[m.Run]
 			switch {
 			case r == nil || r.Machine != c.Machine:
@@ -84,13 +84,13 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 		if err := d.Report(report, to, commit); err != nil {
 			return nil, err
 		}
-		return d.Grant(c.s.Loop.Context(), to, 0)
+		return d.Grant(c.s.loop.Context(), to, 0)
 	}
 	request, err := control.Decode[wire.GrantRequest](m)
 	if err != nil {
 		return nil, err
 	}
-	return d.Grant(c.s.Loop.Context(), to, request.From)
+	return d.Grant(c.s.loop.Context(), to, request.From)
 }
 
 func (r *run) report(e job.Report) error {
@@ -109,14 +109,14 @@ func (r *run) report(e job.Report) error {
 // bucket returns where the run's machine uploads. A local VM reaches nothing but the host,
 // and a machine that is to be reset has no time to wait for a bucket that is failing it.
 func (r *run) bucket() bucket.Bucket {
-	m := r.s.Machines.Get(r.Machine)
+	m := r.s.machines.Get(r.Machine)
 	if m.Phase() == reset.Resetting && (r.machineTrouble != "" || r.bucketFault != "") {
 		r.detour = true
 	}
 	if r.detour || m.Pool() != "" {
-		return r.s.Deliveries.Embedded
+		return r.s.Embedded
 	}
-	return r.s.Deliveries.Bucket
+	return r.s.Bucket
 }
 
 // blameBucket tells the run's followers of a failure on the host's side, or with nil of its end.
@@ -134,12 +134,12 @@ func (r *run) reject(err error) {
 
 // finish has the run's results checked and sealed, and later calls done on the loop.
 func (r *run) finish(done func(error)) {
-	to := r.s.Deliveries.Bucket
+	to := r.s.Bucket
 	if r.detour {
-		to = r.s.Deliveries.Embedded
+		to = r.s.Embedded
 	}
 	givenUp := func() (lost bool) {
-		r.s.Loop.Run(func() { lost = r.deferredLoss != nil && r.deferredLoss.ForGood })
+		r.s.loop.Run(func() { lost = r.deferredLoss != nil && r.deferredLoss.ForGood })
 		return lost
 	}
 	r.seal(func(ctx context.Context, record job.Run) (delivery.End, error) {
@@ -167,7 +167,7 @@ func (r *run) lose(final bool, format string, args ...any) {
 	r.tellToStop()
 	if r.State == job.Lost { // It came back late. Its receipt and the logs in it stand.
 		if err := r.advance(job.Lose{Logs: r.Logs, ForGood: final}, time.Now()); err != nil {
-			r.s.Control.LogFor(r.Machine, "run %s: %v", r.ID, err)
+			r.s.control.LogFor(r.Machine, "run %s: %v", r.ID, err)
 		}
 		r.drop()
 		return
@@ -184,7 +184,7 @@ func (r *run) lose(final bool, format string, args ...any) {
 // seal has store put the run's logs and receipt in a bucket, off the loop, and only then records the run's end.
 // It returns at once, and later calls done on the loop.
 func (r *run) seal(store func(context.Context, job.Run) (delivery.End, error), done func(error)) {
-	l, record := r.s.Loop, r.Run
+	l, record := r.s.loop, r.Run
 	if l.Stopping() {
 		return
 	}

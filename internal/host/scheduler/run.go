@@ -54,7 +54,7 @@ type run struct {
 
 // track starts to work on a run that is in the ledger.
 func (s *Scheduler) track(record job.Run) *run {
-	r := &run{Run: record, s: s, delivery: s.Deliveries.Open(record)}
+	r := &run{Run: record, s: s, delivery: s.deliveries.Open(record)}
 	r.clock = clock{run: r, aloneSince: time.Now()}
 	if record.State == job.Queued {
 		r.enter(waiting, nil)
@@ -68,7 +68,7 @@ func (s *Scheduler) track(record job.Run) *run {
 // resume tracks a run that this host or an earlier one has worked on before, and may have been unable to cancel.
 func (s *Scheduler) resume(record job.Run) *run {
 	r := s.track(record)
-	if s.Deliveries.IsMarkedCancelled(r.ID) {
+	if s.deliveries.IsMarkedCancelled(r.ID) {
 		r.cancelInMemory()
 	}
 	return r
@@ -141,13 +141,13 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 	switch {
 	case after.Machine == "" || after.Machine == job.LocalMachine:
 	case starts:
-		history := s.Machines.Get(after.Machine).AfterStart(after)
+		history := s.machines.Get(after.Machine).AfterStart(after)
 		if c := s.fleet.runners[after.Machine]; c != nil {
 			history.Unconfined = c.about.Unconfined
 		}
 		records = append(records, history)
-	case after.State == job.Lost && before.State != job.Lost && !isRevoked(s.Ledger, after.Machine):
-		records = append(records, s.Machines.Get(after.Machine).AfterLoss())
+	case after.State == job.Lost && before.State != job.Lost && !s.isRevoked(after.Machine):
+		records = append(records, s.machines.Get(after.Machine).AfterLoss())
 	}
 	if err := write(after, records...); err != nil {
 		return err
@@ -157,7 +157,7 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 		case ledger.Workspace:
 			s.workspaces.remember(record)
 		case ledger.History:
-			s.Machines.Remember(record)
+			s.machines.Remember(record)
 		}
 	}
 	return nil
@@ -223,7 +223,7 @@ func (r *run) cannotStore() {
 
 // retryEnd has end try again to record the end of the run, unless a machine takes the run up first.
 func (r *run) retryEnd(err error, end func()) {
-	r.s.Control.LogFor(r.Machine, "run %s: %v; trying again", r.ID, err)
+	r.s.control.LogFor(r.Machine, "run %s: %v; trying again", r.ID, err)
 	r.cannotStore()
 	r.clock.retryLater(end)
 }

@@ -18,32 +18,54 @@ import (
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
+	"playpen/provisioning/driver"
 	"playpen/signing"
+	"playpen/storage/bucket"
 	"playpen/storage/share"
 )
 
-// Options are the parts and settings of a Scheduler. host.Options describes the settings.
+// Options are the parts and settings of a Scheduler.
 type Options struct {
-	Loop       *loop.Loop
-	Machines   *reset.Machines
-	Deliveries *delivery.Deliveries
-	Control    *control.Server
-	Ledger     *ledger.Ledger
-	Share      share.Share
-	Trusted    signing.PublicKey
+	Ledger *ledger.Ledger
+	Share  share.Share
+	Bucket bucket.Bucket
+	// Embedded is the bucket on the host's own disk, which may be Bucket itself. It takes
+	// what cannot reach Bucket or wait for it, and Bucket must find that there.
+	Embedded bucket.Bucket
+	// BucketRoute tells machines how to reach the two.
+	BucketRoute wire.Bucket
+	// Spool is a folder for the logs of unfinished runs.
+	Spool string
+
+	Trusted  signing.PublicKey
+	Receipts *signing.Signer
 
 	LostAfter     time.Duration
 	MachineBudget int64
 	WorkspaceIdle time.Duration
-	CheckSpace    func() error
-	RunLocal      func(ctx context.Context) error
-	LocalOnly     bool
-	Logf          func(format string, args ...any)
+	// CheckSpace says why the disk is too full for a new run. Those that were accepted go on regardless.
+	CheckSpace func() error
+
+	// Drive carries out a plan, and returns once the machine's old state is erased.
+	Drive func(context.Context, ledger.Plan) (driver.Fresh, error)
+	// Disconnect cuts all of a machine's connections, whatever they are used for. It must not wait.
+	Disconnect func(machine string)
+	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.
+	RunLocal func(ctx context.Context) error
+	// LocalOnly leaves alone all runs but those of job.LocalMachine.
+	LocalOnly bool
+
+	Logf func(format string, args ...any)
 }
 
 // A Scheduler is safe for concurrent use.
 type Scheduler struct {
 	Options
+
+	loop       *loop.Loop
+	machines   *reset.Machines
+	deliveries *delivery.Deliveries
+	control    *control.Server
 
 	runs  map[string]*run
 	queue queue
@@ -59,31 +81,47 @@ type Scheduler struct {
 
 var errLocalOnly = refusal.LocalOnly.With(nil)
 
-// New takes up the unfinished runs of the ledger. Their deadlines start afresh,
+// New takes up the unfinished runs and resets of the ledger. The deadlines of the runs start afresh,
 // because their machines could not be heard while the host was down.
 func New(o Options) (*Scheduler, error) {
 	s := &Scheduler{
 		Options: o, runs: map[string]*run{}, queue: queue{}, active: map[string]*run{}, idleSince: time.Now(),
-		fleet: fleet{machines: o.Machines, runners: map[string]*connection{}, chosen: map[string]time.Time{}},
+		loop:       loop.New(),
+		control:    &control.Server{BucketRoute: o.BucketRoute, LostAfter: o.LostAfter, Logf: o.Logf},
+		deliveries: &delivery.Deliveries{Bucket: o.Bucket, Embedded: o.Embedded, Spool: o.Spool, Receipts: o.Receipts},
 	}
+	s.machines = &reset.Machines{
+		Loop: s.loop, Ledger: o.Ledger, Share: o.Share, Trusted: o.Trusted,
+		Drive: o.Drive, Disconnect: o.Disconnect, Disabled: o.LocalOnly, Logf: o.Logf,
+	}
+	s.machines.Start(resetWork{s})
+	s.fleet = fleet{machines: s.machines, runners: map[string]*connection{}, chosen: map[string]time.Time{}}
 	s.workspaces.s, s.local.s = s, s
-	o.Machines.Start(resetWork{s})
-	return s, o.Loop.Do(func() error {
-		unfinished, err := o.Ledger.Runs.Unfinished()
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(o.Deliveries.Recover(unfinished), s.workspaces.load()); err != nil {
-			return err
-		}
-		for _, record := range unfinished {
-			if s.handles(record.On) {
-				s.resume(record)
-			}
-		}
-		return s.prune()
-	})
+	if err := s.loop.Do(s.load); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
+
+func (s *Scheduler) load() error {
+	unfinished, err := s.Ledger.Runs.Unfinished()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.deliveries.Recover(unfinished), s.workspaces.load()); err != nil {
+		return err
+	}
+	for _, record := range unfinished {
+		if s.handles(record.On) {
+			s.resume(record)
+		}
+	}
+	return s.prune()
+}
+
+// Close stops all work. Unfinished runs stay in the ledger for the next Scheduler.
+func (s *Scheduler) Close() { s.loop.Close() }
 
 // handles reports whether this host works on the runs that have that value of job.Run.On.
 func (s *Scheduler) handles(on string) bool { return !s.LocalOnly || on == job.LocalMachine }
@@ -91,20 +129,12 @@ func (s *Scheduler) handles(on string) bool { return !s.LocalOnly || on == job.L
 // checkOpenFor says why the host takes no new job with that value of job.Run.On.
 func (s *Scheduler) checkOpenFor(on string) error {
 	switch {
-	case s.Loop.Stopping():
+	case s.loop.Stopping():
 		return loop.ErrStopping
 	case !s.handles(on):
 		return errLocalOnly
 	}
 	return nil
-}
-
-// checkSpace says why the disk is too full for a new run. Those that were accepted go on regardless.
-func (o *Options) checkSpace() error {
-	if o.CheckSpace == nil {
-		return nil
-	}
-	return o.CheckSpace()
 }
 
 // Submit durably queues a signed job, whose content must be in the share. Wait,
@@ -121,7 +151,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		Workspace: j.Workspace, Unconfined: j.Unconfined, Picked: picked,
 		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
 	}
-	return s.Loop.Do(func() error {
+	return s.loop.Do(func() error {
 		if err := s.checkOpenFor(record.On); err != nil {
 			return err
 		}
@@ -141,7 +171,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		if err := s.Ledger.CheckPresent(); err != nil {
 			return refusal.HostFailed.Because(err)
 		}
-		if err := s.checkSpace(); err != nil {
+		if err := s.CheckSpace(); err != nil {
 			return refusal.HostDiskFull.Because(err)
 		}
 		if err := s.Ledger.Runs.Add(record, bundle); err != nil {
@@ -159,13 +189,13 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 func (s *Scheduler) Follow(
 	ctx context.Context, id string, at job.Offsets, wait bool, emit func(job.Update) error,
 ) (job.Run, error) {
-	d, _ := s.Deliveries.Find(id)
+	d, _ := s.deliveries.Find(id)
 	if d == nil {
 		if record, err := s.ended(id); err == nil {
 			return record, nil
 		}
 		// The run may be on its way into the ledger just now.
-		s.Loop.Run(func() { d, _ = s.Deliveries.Find(id) })
+		s.loop.Run(func() { d, _ = s.deliveries.Find(id) })
 	}
 	if d != nil {
 		record, err := d.Follow(ctx, at, wait, emit)
@@ -190,7 +220,7 @@ func (s *Scheduler) ended(id string) (job.Run, error) {
 
 // Assigned returns the run with that ID if machine has been given it and may still need its files.
 func (s *Scheduler) Assigned(machine, id string) (job.Run, bool) {
-	_, status := s.Deliveries.Find(id)
+	_, status := s.deliveries.Find(id)
 	if status.Holder == nil || status.Holder.Machine != machine {
 		return job.Run{}, false
 	}
@@ -200,7 +230,7 @@ func (s *Scheduler) Assigned(machine, id string) (job.Run, bool) {
 // Serve speaks the control protocol with machine until stream ends. Closing stream
 // must not wait, and must end its reads and writes.
 func (s *Scheduler) Serve(machine string, stream io.ReadWriteCloser) {
-	s.Control.Serve(machine, stream, func(session *control.Session) control.Handler {
+	s.control.Serve(machine, stream, func(session *control.Session) control.Handler {
 		return &connection{Session: session, s: s, runs: map[string]*run{}}
 	})
 }
@@ -208,11 +238,11 @@ func (s *Scheduler) Serve(machine string, stream io.ReadWriteCloser) {
 // Connected returns the state of each machine that is not offline.
 func (s *Scheduler) Connected() map[string]job.MachineState {
 	states := map[string]job.MachineState{}
-	s.Loop.Run(func() {
+	s.loop.Run(func() {
 		for name := range s.fleet.runners {
 			states[name] = job.Idle
 		}
-		for name, m := range s.Machines.All() {
+		for name, m := range s.machines.All() {
 			switch m.Phase() {
 			case reset.Quarantined:
 				states[name] = job.Quarantined
@@ -232,7 +262,7 @@ func (s *Scheduler) Connected() map[string]job.MachineState {
 // Runners returns what each runner that takes work has said of itself, by machine.
 func (s *Scheduler) Runners() map[string]wire.About {
 	runners := map[string]wire.About{}
-	s.Loop.Run(func() {
+	s.loop.Run(func() {
 		for name, c := range s.fleet.runners {
 			runners[name] = c.about
 		}

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/host"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/test/hostrig"
@@ -106,7 +106,7 @@ func FuzzControl(f *testing.F) {
 		`{"op":"refuse","run":"MINE","body":{"reason":"\u001b","workspace_gone":true}}`)
 	f.Add(`{"op":"own","body":{"claim":"c","script":"../s@sha256:0","args":[""]}}` + "\n" +
 		`{"op":"attach","run":"THEIRS","body":{"claim":"mine"}}`)
-	h := hostrig.New(f, func(o *host.Options) { o.LostAfter = time.Hour })
+	h := hostrig.New(f, func(o *scheduler.Options) { o.LostAfter = time.Hour })
 	theirs := h.Queue(f, "two")
 	h.Connect(f, "two").Start(f)
 	before := h.Record(f, theirs)

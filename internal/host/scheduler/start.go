@@ -65,7 +65,7 @@ func (c *connection) start(id string, asked wire.Start, mayBegin bool) (any, err
 	}
 	trouble := text.Clip(asked.Trouble, 300)
 	if trouble != "" && trouble != r.machineTrouble {
-		s.Control.LogFor(c.Machine, "run %s: %s cannot deliver: %s", id, c.Machine, trouble)
+		s.control.LogFor(c.Machine, "run %s: %s cannot deliver: %s", id, c.Machine, trouble)
 	}
 	r.machineTrouble = trouble
 	return c.attach(r)
@@ -73,7 +73,7 @@ func (c *connection) start(id string, asked wire.Start, mayBegin bool) (any, err
 
 // begin commits the one start that a run gets.
 func (c *connection) begin(r *run, claim string) error {
-	s, m := c.s, c.s.Machines.Get(c.Machine)
+	s, m := c.s, c.s.machines.Get(c.Machine)
 	if err := c.checkBudget(); err != nil {
 		if wire.IsFinal(err) {
 			_ = c.passOn(r, err.Error())
@@ -87,7 +87,7 @@ func (c *connection) begin(r *run, claim string) error {
 		return err
 	}
 	if r.Unconfined {
-		c.withdraw(func(other *run) bool { return barred(s.Machines.Get(c.Machine), &other.Run) })
+		c.withdraw(func(other *run) bool { return barred(s.machines.Get(c.Machine), &other.Run) })
 		s.refresh()
 	} else if m.UsedUp() {
 		s.queue.publish(c.Machine)
@@ -104,7 +104,7 @@ func (c *connection) attach(r *run) (any, error) {
 	r.room = max(r.room, room)
 	return wire.Resume{
 		Run: r.ID, Offsets: r.delivery.Attach(), Cancel: r.CancelAsked, Room: room,
-		NoMD5: r.bucket() == s.Deliveries.Embedded,
+		NoMD5: r.bucket() == s.Embedded,
 	}, err
 }
 
@@ -124,7 +124,7 @@ func overBudget(machine string, budget int64) error {
 // checkRoom says why the machine may not bring up one more run by itself.
 func (c *connection) checkRoom() error {
 	switch {
-	case c.s.Machines.Get(c.Machine).Phase() == reset.Resetting:
+	case c.s.machines.Get(c.Machine).Phase() == reset.Resetting:
 		return control.Retry(c.Machine + " is being reset")
 	case len(startedOn(c.s.active, c.Machine)) >= maxActive:
 		return control.Retry("this machine has too many runs under way; let some finish")
@@ -161,7 +161,7 @@ func quoting(code refusal.Code, reason string) error {
 
 // startOwn records a run of a published script that a machine begins from its keyboard.
 func (c *connection) startOwn(own wire.Own) (any, error) {
-	s, m := c.s, c.s.Machines.Get(c.Machine)
+	s, m := c.s, c.s.machines.Get(c.Machine)
 	size := 0
 	for _, arg := range own.Args {
 		size += len(arg) + 1
@@ -169,7 +169,7 @@ func (c *connection) startOwn(own wire.Own) (any, error) {
 	if size > control.MaxUnsigned || len(own.Claim) > maxClaim || job.CheckWords(own.Args) != nil {
 		return nil, wire.Final("the arguments must be UTF-8 text of at most %s", text.Size(control.MaxUnsigned))
 	}
-	full := s.checkSpace()
+	full := s.CheckSpace()
 	if full != nil {
 		full = wire.Final("%v", full)
 	}
@@ -199,22 +199,22 @@ func (c *connection) startOwn(own wire.Own) (any, error) {
 }
 
 // readScript verifies a published script, and returns a new run of it.
-func (o *Options) readScript(script string) (_ job.Run, bundle []byte, _ error) {
+func (s *Scheduler) readScript(script string) (_ job.Run, bundle []byte, _ error) {
 	name, err := share.ParseName(script)
 	if err != nil {
 		return job.Run{}, nil, wire.Final("%v", err)
 	}
-	item, err := o.Share.Lookup(share.Scripts, name)
+	item, err := s.Share.Lookup(share.Scripts, name)
 	if errors.Is(err, share.ErrNotFound) {
 		return job.Run{}, nil, wire.Final("%v", err)
 	} else if err != nil {
 		return job.Run{}, nil, err
 	}
-	bundle, err = storage.ReadAll(o.Loop.Context(), o.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
+	bundle, err = storage.ReadAll(s.loop.Context(), s.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
 	if err != nil {
 		return job.Run{}, nil, err
 	}
-	verified, err := job.VerifyScript(bundle, item.Pinned, o.Trusted)
+	verified, err := job.VerifyScript(bundle, item.Pinned, s.Trusted)
 	if err != nil {
 		return job.Run{}, nil, wire.Final("%v", err)
 	}

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"playpen/internal/host"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
@@ -64,7 +64,7 @@ func TestRunStartsOnlyOnceAndOnlyWhenRecorded(t *testing.T) {
 }
 
 func TestOperatorGetsCodes(t *testing.T) {
-	h := hostrig.New(t, func(o *host.Options) { o.CheckSpace = func() error { return errors.New("it is full") } })
+	h := hostrig.New(t, func(o *scheduler.Options) { o.CheckSpace = func() error { return errors.New("it is full") } })
 	j := job.Job{ID: job.NewID(), Program: job.Program{
 		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 1},
 	}}

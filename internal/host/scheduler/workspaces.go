@@ -28,7 +28,7 @@ func (ws *workspaces) load() error {
 	for _, w := range all {
 		ws.remember(w)
 	}
-	ws.expiry = ws.s.Loop.After(0, ws.expire)
+	ws.expiry = ws.s.loop.After(0, ws.expire)
 	return err
 }
 
@@ -94,7 +94,7 @@ func (ws *workspaces) announce(machine string) {
 
 // RemoveWorkspace destroys a workspace and frees its name. Its runs are stopped.
 func (s *Scheduler) RemoveWorkspace(name string) error {
-	return s.Loop.Do(func() error {
+	return s.loop.Do(func() error {
 		w := s.workspaces.byName[strings.ToLower(name)]
 		err := s.workspaces.forget(name)
 		if errors.Is(err, ledger.ErrNotFound) {

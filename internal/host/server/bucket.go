@@ -4,21 +4,22 @@ import (
 	"net"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host"
+	"playpen/internal/host/capture"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/wire"
 	"playpen/storage/bucket"
 )
 
 // openBuckets puts the buckets into options, and returns the embedded one, which is to
 // be served at port. That one also takes captures, since they end up on this disk anyway.
-func (s Server) openBuckets(config home.HostConfig, port net.Listener, options *host.Options) (*bucket.Server, error) {
+func (s Server) openBuckets(config home.HostConfig, port net.Listener, options *scheduler.Options) (*bucket.Server, error) {
 	embedded, err := bucket.NewServer(bucket.Dir(s.Home.Bucket()))
 	if err != nil {
 		return nil, err
 	}
 	options.Bucket, options.Embedded = embedded, embedded
 	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: ownAddress(port).Port, Certificate: embedded.Certificate()}
-	if err := embedded.DropAll(host.CapturePrefix); err != nil {
+	if err := embedded.DropAll(capture.Prefix); err != nil {
 		return nil, err
 	}
 	settings, err := s.Home.OutsideBucket(config)

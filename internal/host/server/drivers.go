@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
@@ -31,22 +30,21 @@ type resetter struct {
 	logf  func(format string, args ...any)
 }
 
-func (r resetter) drive(ctx context.Context, plan ledger.Plan) (host.Fresh, error) {
+func (r resetter) drive(ctx context.Context, plan ledger.Plan) (driver.Fresh, error) {
 	d := drivers.Find(plan.Driver)
 	if d == nil {
-		return host.Fresh{}, fmt.Errorf("there is no driver %q; upgrade playpen-serve", plan.Driver)
+		return driver.Fresh{}, fmt.Errorf("there is no driver %q; upgrade playpen-serve", plan.Driver)
 	}
 	m := driver.Machine{Name: plan.Machine, Settings: plan.Settings, Timeout: plan.Timeout, Logf: r.logf}
 	if _, isPool := d.(driver.Pool); isPool {
 		// The old key goes first, whether or not a new machine comes of this.
 		if err := r.ledger.Apply(ledger.Change{Revoke: []string{plan.Machine}}); err != nil {
-			return host.Fresh{}, err
+			return driver.Fresh{}, err
 		}
 		r.prune()
 		r.describePool(ctx, plan, &m)
 	}
-	fresh, err := d.Reset(ctx, m)
-	return host.Fresh(fresh), err
+	return d.Reset(ctx, m)
 }
 
 // describePool fills in what a driver needs to create a machine and let it join.

@@ -1,4 +1,5 @@
 // Package server is playpen-serve: it wires the parts of the host together, and opens their ports.
+// All of those parts treat everything that a machine sends as hostile.
 package server
 
 import (
@@ -7,10 +8,11 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/host"
 	"playpen/internal/host/api"
+	"playpen/internal/host/capture"
 	"playpen/internal/host/gateway"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
@@ -49,7 +51,7 @@ func (s Server) Run(ctx context.Context) error {
 	}
 	defer l.close()
 
-	options := host.Options{
+	options := scheduler.Options{
 		Share: s.Home.Share(), Spool: s.Home.Spool(), LocalOnly: s.OnDemand, Logf: s.Logf,
 		LostAfter: config.LostAfter.Duration, MachineBudget: config.MachineBudget.Bytes,
 		WorkspaceIdle: config.WorkspaceIdle.Duration,
@@ -73,7 +75,7 @@ func (s Server) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	captures := &host.Captures{
+	captures := &capture.Captures{
 		Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.Logf,
 	}
 	endpoint := ownAddress(l.share).String()
@@ -90,7 +92,7 @@ func (s Server) Run(ctx context.Context) error {
 	}
 	resets.sweepPools()
 	options.Drive, options.Disconnect = resets.drive, share.Disconnect
-	runs, err := host.New(options)
+	runs, err := scheduler.New(options)
 	if err != nil {
 		return err
 	}
