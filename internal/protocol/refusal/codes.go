@@ -1,61 +1,105 @@
 package refusal
 
+// commandLine has a sentence for every code. Other front ends replace those that name a flag.
+var commandLine = Wording{}
+
+func define(code Code, sentence string) Code {
+	commandLine[code] = sentence
+	return code
+}
+
 // The codes. Their fields are those that their sentences use.
-const (
-	BadSetting Code = "bad_setting"
-	ServerDown Code = "server_down"
-	LocalOnly  Code = "local_only"
-	GaveUp     Code = "gave_up"
+var (
+	OtherVersion = define("other_version", "the running playpen-serve is of another version; restart it")
+	NotStored    = define("not_stored", "playpen-serve cannot change its ledger: {problem}")
+	NotInForce   = define("not_in_force",
+		"the change is stored, but not yet in force: {problem}; restart `playpen-serve`")
 
-	MachineOffline Code = "machine_offline"
-	NoMachine      Code = "no_machine"
+	BadSetting = define("bad_setting", "--{setting}: {problem}")
+	ServerDown = define("server_down",
+		"playpen-serve is not running; start it with `playpen-serve`, or add --local to run on this computer")
+	LocalOnly = define("local_only",
+		"playpen-serve is not running for other machines; start it with `playpen-serve`, "+
+			"or add --local to run on this computer")
+	GaveUp = define("gave_up", "gave up on the run after {limit}; see `playpen machines`")
 
-	NoSuchWorkspace    Code = "no_such_workspace"
-	NothingToResume    Code = "nothing_to_resume"
-	WorkspaceDestroyed Code = "workspace_destroyed"
-	WorkspaceRemoved   Code = "workspace_removed"
-	WorkspaceIsLocal   Code = "workspace_is_local"
-	WorkspaceElsewhere Code = "workspace_elsewhere"
+	MachineOffline = define("machine_offline",
+		"{machine} is not connected (waited {waited}); start `playpen-runner` on it, or give a longer --wait")
+	NoMachine = define("no_machine",
+		"no machine is connected (waited {waited}); start `playpen-runner` on one, "+
+			"add one with `playpen invite NAME`, or use --local")
 
-	HostFailed     Code = "host_failed"
-	HostDiskFull   Code = "host_disk_full"
-	JobNotVerified Code = "job_not_verified"
-	RunIDTaken     Code = "run_id_taken"
-	QueueFull      Code = "queue_full"
-	RunNotRecorded Code = "run_not_recorded"
-	RunNotRead     Code = "run_not_read"
-	PastCancelling Code = "past_cancelling"
+	NoSuchWorkspace = define("no_such_workspace",
+		"there is no workspace named \"{workspace}\"; `playpen workspaces` lists them")
+	NothingToResume = define("nothing_to_resume",
+		"the workspace {workspace} was removed, or has never been used; leave out --resume to start it afresh")
+	WorkspaceDestroyed = define("workspace_destroyed",
+		"the workspace {workspace} is gone, with its files and packages: {reason}; "+
+			"start it afresh with `playpen workspaces remove {workspace}`")
+	WorkspaceRemoved = define("workspace_removed", "the workspace {workspace} was removed")
+	WorkspaceIsLocal = define("workspace_is_local",
+		"the workspace {workspace} is on this computer; add --local, or choose another name")
+	WorkspaceElsewhere = define("workspace_elsewhere",
+		"the workspace {workspace} is on {machine}; use --on {machine}, or choose another name")
+
+	HostFailed     = define("host_failed", "{problem}")
+	HostDiskFull   = define("host_disk_full", "{problem}")
+	JobNotVerified = define("job_not_verified",
+		"playpen-serve cannot verify the job: {problem}; if the keys were changed, restart it")
+	RunIDTaken     = define("run_id_taken", "another job has the ID {run}")
+	QueueFull      = define("queue_full", "the limit of {limit} queued runs is reached; wait, or cancel some")
+	RunNotRecorded = define("run_not_recorded", "cannot record the run: {problem}")
+	RunNotRead     = define("run_not_read", "run {run}: {problem}")
+	PastCancelling = define("past_cancelling", "{problem}")
 	// CancelUnrecorded comes with the note of a run. Whoever cancelled that run has no more to wait for.
-	CancelUnrecorded Code = "cancel_unrecorded"
+	CancelUnrecorded = define("cancel_unrecorded",
+		"the job is stopped, but the host cannot store its end yet, and keeps trying; "+
+			"if its disk is full, make room, as with `playpen gc`")
 
-	MachineRevoked      Code = "machine_revoked"
-	MachineDeclined     Code = "machine_declined"
-	LocalRunnerFailed   Code = "local_runner_failed"
-	FetchTooSlow        Code = "fetch_too_slow"
-	OffersCut           Code = "offers_cut"
-	NoUnconfinedMachine Code = "no_unconfined_machine"
-	TakenOver           Code = "taken_over"
-	OnlyTakenOver       Code = "only_taken_over"
+	MachineRevoked    = define("machine_revoked", "{machine} was revoked")
+	MachineDeclined   = define("machine_declined", "{problem}")
+	LocalRunnerFailed = define("local_runner_failed", "{problem}")
+	FetchTooSlow      = define("fetch_too_slow",
+		"{machine} took too long to fetch the job; check its network and its log")
+	OffersCut = define("offers_cut",
+		"{machine} lost its connection {times} times before it could start the job; check its network")
+	NoUnconfinedMachine = define("no_unconfined_machine",
+		"no machine that permits unconfined jobs is connected (waited {waited}); "+
+			"start one with `playpen-runner --allow-unconfined`")
+	TakenOver     = define("taken_over", takenOver)
+	OnlyTakenOver = define("only_taken_over", "no machine could take the job (waited {waited}); "+takenOver)
 
-	BadWorkspaceName     Code = "bad_workspace_name"
-	WorkspaceNotRecorded Code = "workspace_not_recorded"
-	WorkspaceTakenOver   Code = "workspace_taken_over"
-	TooManyWorkspaces    Code = "too_many_workspaces"
+	BadWorkspaceName     = define("bad_workspace_name", "{problem}")
+	WorkspaceNotRecorded = define("workspace_not_recorded", "cannot record the workspace: {problem}")
+	WorkspaceTakenOver   = define("workspace_taken_over",
+		"the workspace {workspace} is on {machine}, but "+takenOver)
+	TooManyWorkspaces = define("too_many_workspaces",
+		"{machine} has reached the limit of {limit} workspaces; remove some with `playpen workspaces remove NAME`")
 
-	Quarantined             Code = "quarantined"
-	NotResetting            Code = "not_resetting"
-	ResetCalledOff          Code = "reset_called_off"
-	ResetNotByHand          Code = "reset_not_by_hand"
-	ResetDestroysWorkspaces Code = "reset_destroys_workspaces"
-	ResetTooFar             Code = "reset_too_far"
-	ResetByPolicy           Code = "reset_by_policy"
+	Quarantined = define("quarantined",
+		"{machine} is quarantined, as its reset failed: {reason}; then run `playpen-reimage reset {machine}`")
+	NotResetting   = define("not_resetting", "{machine} is not being reset; see `playpen machines`")
+	ResetCalledOff = define("reset_called_off", "the reset of {machine} was called off")
+	ResetNotByHand = define("reset_not_by_hand",
+		"{machine} is reset by the {driver} driver, not by hand; leave out --done")
+	ResetDestroysWorkspaces = define("reset_destroys_workspaces",
+		"a reset of {machine} would destroy the open workspaces {names}; remove them, or add --force")
+	ResetTooFar = define("reset_too_far",
+		"it is too late to call off the reset of {machine}; wait for it with `playpen-reimage reset {machine}`")
+	ResetByPolicy = define("reset_by_policy",
+		"the policy of {machine} ({policy}) calls for this reset; change it first with `playpen-reimage setup`")
 
-	CaptureAwaited  Code = "capture_awaited"
-	CaptureBadChunk Code = "capture_bad_chunk"
-	CaptureNoGrant  Code = "capture_no_grant"
-	CaptureGivenUp  Code = "capture_given_up"
-	CaptureCut      Code = "capture_cut"
-	CaptureTooLarge Code = "capture_too_large"
+	CaptureAwaited = define("capture_awaited",
+		"another command is waiting for the disk of {machine}; stop that one first")
+	CaptureBadChunk = define("capture_bad_chunk",
+		"{machine} declared a chunk without a size or a digest; make the stick again")
+	CaptureNoGrant = define("capture_no_grant", "the bucket gave no grant: {problem}")
+	CaptureGivenUp = define("capture_given_up", "{machine} gave up the capture: {reason}")
+	CaptureCut     = define("capture_cut",
+		"the connection to {machine} was cut during the capture; run this again, and then capture on the stick")
+	CaptureTooLarge = define("capture_too_large",
+		"the disk of {machine} needs more than the limit of {limit}; "+
+			"raise machine_budget in the host's config.toml")
 )
 
 // IsWorkspaceGone reports whether err says that a run's workspace no longer exists.
@@ -66,74 +110,3 @@ func IsWorkspaceGone(err error) bool {
 const takenOver = "{machine} has run an unconfined job, and takes only jobs that name it; add --on {machine}, " +
 	"reset it with `playpen-reimage reset {machine}`, " +
 	"or accept it as it is with `playpen-reimage setup --new-baseline {machine}`"
-
-// commandLine has a sentence for every code. Other front ends replace those that name a flag.
-var commandLine = Wording{
-	BadSetting: "--{setting}: {problem}",
-	GaveUp:     "gave up on the run after {limit}; see `playpen machines`",
-	ServerDown: "playpen-serve is not running; start it with `playpen-serve`, or add --local to run on this computer",
-	LocalOnly: "playpen-serve is not running for other machines; start it with `playpen-serve`, " +
-		"or add --local to run on this computer",
-
-	MachineOffline: "{machine} is not connected (waited {waited}); start `playpen-runner` on it, or give a longer --wait",
-	NoMachine: "no machine is connected (waited {waited}); start `playpen-runner` on one, " +
-		"add one with `playpen invite NAME`, or use --local",
-
-	NoSuchWorkspace: "there is no workspace named \"{workspace}\"; `playpen workspaces` lists them",
-	NothingToResume: "the workspace {workspace} was removed, or has never been used; " +
-		"leave out --resume to start it afresh",
-	WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +
-		"start it afresh with `playpen workspaces remove {workspace}`",
-	WorkspaceRemoved:   "the workspace {workspace} was removed",
-	WorkspaceIsLocal:   "the workspace {workspace} is on this computer; add --local, or choose another name",
-	WorkspaceElsewhere: "the workspace {workspace} is on {machine}; use --on {machine}, or choose another name",
-
-	HostFailed:     "{problem}",
-	HostDiskFull:   "{problem}",
-	JobNotVerified: "playpen-serve cannot verify the job: {problem}; if the keys were changed, restart it",
-	RunIDTaken:     "another job has the ID {run}",
-	QueueFull:      "the limit of {limit} queued runs is reached; wait, or cancel some",
-	RunNotRecorded: "cannot record the run: {problem}",
-	RunNotRead:     "run {run}: {problem}",
-	PastCancelling: "{problem}",
-	CancelUnrecorded: "the job is stopped, but the host cannot store its end yet, and keeps trying; " +
-		"if its disk is full, make room, as with `playpen gc`",
-
-	MachineRevoked:    "{machine} was revoked",
-	MachineDeclined:   "{problem}",
-	LocalRunnerFailed: "{problem}",
-	FetchTooSlow:      "{machine} took too long to fetch the job; check its network and its log",
-	OffersCut: "{machine} lost its connection {times} times before it could start the job; " +
-		"check its network",
-	NoUnconfinedMachine: "no machine that permits unconfined jobs is connected (waited {waited}); " +
-		"start one with `playpen-runner --allow-unconfined`",
-	TakenOver:     takenOver,
-	OnlyTakenOver: "no machine could take the job (waited {waited}); " + takenOver,
-
-	BadWorkspaceName:     "{problem}",
-	WorkspaceNotRecorded: "cannot record the workspace: {problem}",
-	WorkspaceTakenOver:   "the workspace {workspace} is on {machine}, but " + takenOver,
-	TooManyWorkspaces: "{machine} has reached the limit of {limit} workspaces; " +
-		"remove some with `playpen workspaces remove NAME`",
-
-	Quarantined: "{machine} is quarantined, as its reset failed: {reason}; " +
-		"then run `playpen-reimage reset {machine}`",
-	NotResetting:   "{machine} is not being reset; see `playpen machines`",
-	ResetCalledOff: "the reset of {machine} was called off",
-	ResetNotByHand: "{machine} is reset by the {driver} driver, not by hand; leave out --done",
-	ResetDestroysWorkspaces: "a reset of {machine} would destroy the open workspaces {names}; " +
-		"remove them, or add --force",
-	ResetTooFar: "it is too late to call off the reset of {machine}; " +
-		"wait for it with `playpen-reimage reset {machine}`",
-	ResetByPolicy: "the policy of {machine} ({policy}) calls for this reset; " +
-		"change it first with `playpen-reimage setup`",
-
-	CaptureAwaited:  "another command is waiting for the disk of {machine}; stop that one first",
-	CaptureBadChunk: "{machine} declared a chunk without a size or a digest; make the stick again",
-	CaptureNoGrant:  "the bucket gave no grant: {problem}",
-	CaptureGivenUp:  "{machine} gave up the capture: {reason}",
-	CaptureCut: "the connection to {machine} was cut during the capture; " +
-		"run this again, and then capture on the stick",
-	CaptureTooLarge: "the disk of {machine} needs more than the limit of {limit}; " +
-		"raise machine_budget in the host's config.toml",
-}
