@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
 )
@@ -26,31 +28,21 @@ type limiter struct {
 	// turn is taken for each message, so that a machine has at most one being decoded or waiting for the host.
 	// Only that machine's own sessions ever wait for it.
 	turn sync.Mutex
-
-	mu sync.Mutex
-	// paidUntil is when the machine will have earned the lines that it has caused.
-	paidUntil time.Time
+	// lines limits what it adds to the log.
+	lines *rate.Limiter
 }
 
 func (srv *Server) limiter(machine string) *limiter {
-	l, _ := srv.limiters.LoadOrStore(machine, new(limiter))
+	l, _ := srv.limiters.LoadOrStore(machine, &limiter{lines: NewLogLimiter()})
 	return l.(*limiter)
 }
 
-func (l *limiter) allowLine() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	debt := max(0, time.Until(l.paidUntil))
-	if debt >= logBurst*time.Second {
-		return false
-	}
-	l.paidUntil = time.Now().Add(debt + time.Second)
-	return true
-}
+// NewLogLimiter returns the limit on the lines of the log that a peer can cause at will.
+func NewLogLimiter() *rate.Limiter { return rate.NewLimiter(rate.Every(time.Second), logBurst) }
 
 // LogFor logs something that a machine can cause at will, unless it does so too often.
 func (srv *Server) LogFor(machine, format string, args ...any) {
-	if srv.limiter(machine).allowLine() {
+	if srv.limiter(machine).lines.Allow() {
 		srv.Logf("%s", text.Clip(fmt.Sprintf(format, args...), maxText))
 	}
 }

@@ -32,11 +32,12 @@ func (v fileView) resolve(name string) (node, error) {
 }
 
 func (v fileView) node(e tree.Entry) node {
+	name := path.Base(e.Path)
 	if e.Kind == tree.Folder {
-		return v.folder(path.Base(e.Path), e.Path)
+		return v.folder(name, e.Path)
 	}
 	modes := map[tree.Kind]fs.FileMode{tree.File: 0o444, tree.Executable: 0o555, tree.Link: fs.ModeSymlink | 0o777}
-	return node{name: path.Base(e.Path), mode: modes[e.Kind], modified: v.modified, content: e.Content, target: e.Target}
+	return node{name: name, mode: modes[e.Kind], modified: v.modified, content: e.Content, target: e.Target}
 }
 
 func (v fileView) folder(name, dir string) node {

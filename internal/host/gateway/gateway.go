@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/time/rate"
 
+	"playpen/internal/host/control"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
 	"playpen/provisioning"
@@ -22,11 +22,7 @@ import (
 	"playpen/storage/tree"
 )
 
-const (
-	handshakeTimeout = 15 * time.Second
-	// logBurst is how many lines the gateway may log in a burst. After that it logs one a second.
-	logBurst = 100
-)
+const handshakeTimeout = 15 * time.Second
 
 // Runs is the part of the host that machines talk to.
 type Runs interface {
@@ -71,12 +67,18 @@ type Gateway struct {
 func New(o Options) *Gateway {
 	g := &Gateway{Options: o, quotas: map[string]*quota{}}
 	g.indexes.capacity, g.images.capacity, g.chunks.capacity = tree.MaxFiles*3/2, 256, 8
-	g.Logf = rateLimited(o.Logf)
+	lines := control.NewLogLimiter() // A peer can repeat a request that fails as often as it likes.
+	g.Logf = func(format string, args ...any) {
+		if lines.Allow() {
+			o.Logf(format, args...)
+		}
+	}
 	secure := ssh.SupportedAlgorithms() // The defaults include SHA-1.
+	algorithms := ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs}
 	// Before 1.11, libssh2 signs with an RSA key only as ssh-rsa, which uses SHA-1. Many builds of curl use it.
 	signatures := append(secure.PublicKeyAuths, ssh.KeyAlgoRSA)
 	g.config = &ssh.ServerConfig{
-		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
+		Config:                  algorithms,
 		PublicKeyAuthAlgorithms: signatures,
 		ServerVersion:           "SSH-2.0-Playpen",
 		MaxAuthTries:            20, // An ssh-agent offers each of its keys in turn.
@@ -87,17 +89,6 @@ func New(o Options) *Gateway {
 	}
 	g.config.AddHostKey(o.HostKey)
 	return g
-}
-
-// rateLimited returns a logf that drops lines when they come too fast. A peer can repeat
-// a request that fails as often as it likes.
-func rateLimited(logf func(string, ...any)) func(string, ...any) {
-	lines := rate.NewLimiter(rate.Every(time.Second), logBurst)
-	return func(format string, args ...any) {
-		if lines.Allow() {
-			logf(format, args...)
-		}
-	}
 }
 
 // Serve accepts connections until ctx ends, then closes them all and returns.
@@ -138,40 +129,38 @@ func (g *Gateway) handle(conn *throttledConn) {
 
 	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
 	defer g.register(p)()
-	// A revocation may have come between the handshake and now.
-	if !g.admitted(p.Key) {
-		conn.Close()
-	}
+	p.cutIfRevoked() // A revocation may have come between the handshake and now.
 	p.serve(channels)
 }
 
-func (g *Gateway) admitted(key []byte) bool {
-	_, err := g.Ledger.Members.ByKey(key)
-	return err == nil
+func (p *peer) cutIfRevoked() {
+	if _, err := p.gateway.Ledger.Members.ByKey(p.Key); err != nil {
+		p.conn.Close()
+	}
+}
+
+// peers returns the connections that are open now.
+func (g *Gateway) peers() (all []*peer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, q := range g.quotas {
+		all = append(all, q.peers...)
+	}
+	return all
 }
 
 // Disconnect cuts every connection of a machine, but not those of its rescue stick. It does not wait.
 func (g *Gateway) Disconnect(machine string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, q := range g.quotas {
-		for _, p := range q.peers {
-			if p.isMachine() && strings.EqualFold(p.Name, machine) {
-				p.conn.Close()
-			}
+	for _, p := range g.peers() {
+		if p.isMachine() && strings.EqualFold(p.Name, machine) {
+			p.conn.Close()
 		}
 	}
 }
 
 // Prune cuts the connections of keys that have been revoked.
 func (g *Gateway) Prune() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for key, q := range g.quotas {
-		if !g.admitted([]byte(key)) {
-			for _, p := range q.peers {
-				p.conn.Close()
-			}
-		}
+	for _, p := range g.peers() {
+		p.cutIfRevoked()
 	}
 }

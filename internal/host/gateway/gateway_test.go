@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"crypto/ed25519"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -27,17 +28,18 @@ import (
 // A rig is a gateway on loopback. Its share has one script, whose files are also those of a run on the machine "one".
 type rig struct {
 	*Gateway
-	t       *testing.T
-	address string
-	index   storage.Ref
+	t          *testing.T
+	address    string
+	index      storage.Ref
+	ledgerPath string
 }
 
 const content = "echo hello"
 
 func newRig(t *testing.T) *rig {
-	l, err := ledger.Open(filepath.Join(t.TempDir(), "ledger"))
+	r := &rig{t: t, ledgerPath: filepath.Join(t.TempDir(), "ledger")}
+	l, err := ledger.Open(r.ledgerPath)
 	check(t, err)
-	r := &rig{t: t}
 	r.Gateway = New(Options{
 		HostKey: newKey(t), Ledger: l, Share: share.Share(t.TempDir()),
 		Runs: r, Sticks: greeter("sticks"), Logf: t.Logf,
@@ -100,7 +102,8 @@ func newKey(t *testing.T) ssh.Signer {
 
 func (r *rig) dial(user string, key ssh.Signer) (*ssh.Client, error) {
 	return ssh.Dial("tcp", r.address, &ssh.ClientConfig{
-		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(r.HostKey.PublicKey()),
+		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)},
+		HostKeyCallback: ssh.FixedHostKey(r.HostKey.PublicKey()),
 	})
 }
 
@@ -173,7 +176,8 @@ func TestEachKeyGetsWhatItsRoleAllows(t *testing.T) {
 
 func TestInvitationAdmitsOneKey(t *testing.T) {
 	r := newRig(t)
-	invitation := ledger.Invitation{Name: "new", Secret: wire.SecretDigest("secret"), Expires: time.Now().Add(time.Hour)}
+	expires := time.Now().Add(time.Hour)
+	invitation := ledger.Invitation{Name: "new", Secret: wire.SecretDigest("secret"), Expires: expires}
 	check(t, r.Ledger.Apply(ledger.Change{Invite: []ledger.Invitation{invitation}}))
 	first, second := newKey(t), newKey(t)
 	for i, c := range []struct {
@@ -251,4 +255,29 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestDisconnectDoesNotWaitForTheLedger(t *testing.T) {
+	r := newRig(t)
+	conn := r.connect(ledger.Member{Name: "one"})
+	greeting(conn) // By now the gateway has registered the connection.
+
+	// A write that waits for another process's lock holds up all other use of the ledger.
+	db, err := sql.Open("sqlite", r.ledgerPath+"?_txlock=immediate")
+	check(t, err)
+	defer db.Close()
+	lock, err := db.Begin()
+	check(t, err)
+	var blocked sync.WaitGroup
+	for _, use := range []func(){func() { _ = r.Ledger.Save() }, r.Prune} {
+		blocked.Go(use)
+		time.Sleep(50 * time.Millisecond)
+	}
+	began := time.Now()
+	r.Disconnect("one")
+	if took := time.Since(began); took > 5*time.Second {
+		t.Errorf("it took %s", took)
+	}
+	check(t, lock.Rollback())
+	blocked.Wait()
 }

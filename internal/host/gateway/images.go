@@ -17,17 +17,20 @@ import (
 //	NAME[@sha256:HEX]/{bundle.json, index.json, sha256/HEX}
 //
 // An image may hold its machine's key, so for all others it does not exist.
-func (p *peer) resolveImage(text, rest string) (node, error) {
-	if text == "" {
+func (p *peer) resolveImage(name, rest string) (node, error) {
+	if name == "" {
 		return p.gateway.folderOf(share.Images, p.resolveImage), nil
 	}
 	g := p.gateway
-	name, err := share.ParseName(text)
-	if err != nil {
-		return node{}, fs.ErrNotExist
+	item, err := g.lookup(share.Images, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return node{}, err
 	}
-	item, image, err := g.lookupImage(name)
-	if err != nil && !errors.Is(err, share.ErrNotFound) {
+	var image provisioning.Image
+	if err == nil {
+		image, err = g.verifyImage(item.Bundle)
+	}
+	if err != nil {
 		g.Logf("cannot serve the image %s: %v", name, err)
 	}
 	if err != nil || !strings.EqualFold(image.For, p.Name) {
@@ -40,7 +43,7 @@ func (p *peer) resolveImage(text, rest string) (node, error) {
 	index := node{name: "index.json", mode: 0o444, modified: bundle.modified, content: image.Index}
 	switch rest {
 	case "":
-		return fixedFolder(text, bundle.modified, bundle, index), nil
+		return fixedFolder(name, bundle.modified, bundle, index), nil
 	case bundle.name:
 		return bundle, nil
 	case index.name:
@@ -49,21 +52,16 @@ func (p *peer) resolveImage(text, rest string) (node, error) {
 	return g.resolveChunk(rest, image.Index)
 }
 
-// lookupImage verifies the signed statement, since nothing else can be trusted to say which machine an image is for.
-func (g *Gateway) lookupImage(name share.Name) (share.Item, provisioning.Image, error) {
-	item, err := g.Share.Lookup(share.Images, name)
-	if err != nil {
-		return item, provisioning.Image{}, err
-	}
-	image, err := g.images.get(item.Bundle, func() (provisioning.Image, int, error) {
-		bundle, err := storage.ReadAll(context.Background(), g.Share.Blobs(), item.Bundle, signing.MaxBundleSize)
+// verifyImage returns the signed statement, since nothing else can be trusted to say which machine an image is for.
+func (g *Gateway) verifyImage(ref storage.Ref) (provisioning.Image, error) {
+	return g.images.get(ref, func() (provisioning.Image, int, error) {
+		bundle, err := storage.ReadAll(context.Background(), g.Share.Blobs(), ref, signing.MaxBundleSize)
 		if err != nil {
 			return provisioning.Image{}, 0, err
 		}
 		v, err := signing.Verify[provisioning.Image](bundle, g.Trusted)
 		return v.Predicate(), 1, err
 	})
-	return item, image, err
 }
 
 // resolveChunk finds sha256/HEX if that is the index or a chunk that it names.

@@ -44,7 +44,7 @@ func (g *Gateway) measureScripts() (size, files uint64, _ error) {
 		return 0, 0, err
 	}
 	for _, name := range names {
-		item, err := g.Share.Lookup(share.Scripts, share.Name{Base: name})
+		item, err := g.lookup(share.Scripts, name)
 		if err != nil {
 			continue
 		}

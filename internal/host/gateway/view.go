@@ -91,8 +91,13 @@ func (g *Gateway) folderOf(kind share.Kind, resolve func(name, rest string) (nod
 	})
 }
 
-// lookup is Share.Lookup with fs.ErrNotExist for a name that is not there.
-func (g *Gateway) lookup(kind share.Kind, name share.Name) (share.Item, error) {
+// lookup finds NAME[@sha256:HEX] in the share. If that is malformed or is not there, the error is fs.ErrNotExist.
+func (g *Gateway) lookup(kind share.Kind, text string) (share.Item, error) {
+	name, err := share.ParseName(text)
+	needsPin := kind == share.Wheels || kind == share.Containers // A machine learns a pin from a job that needs it.
+	if err != nil || needsPin && !name.IsPinned() {
+		return share.Item{}, fs.ErrNotExist
+	}
 	item, err := g.Share.Lookup(kind, name)
 	if errors.Is(err, share.ErrNotFound) {
 		err = fs.ErrNotExist
@@ -101,11 +106,7 @@ func (g *Gateway) lookup(kind share.Kind, name share.Name) (share.Item, error) {
 }
 
 // resolvePackage finds bundle.json or sha256/HEX of a wheel set or a container.
-func (g *Gateway) resolvePackage(kind share.Kind, text, rest string) (node, error) {
-	name, err := share.ParseName(text)
-	if err != nil || !name.IsPinned() { // A machine learns a pin from a job that needs it.
-		return node{}, fs.ErrNotExist
-	}
+func (g *Gateway) resolvePackage(kind share.Kind, name, rest string) (node, error) {
 	item, err := g.lookup(kind, name)
 	if err != nil {
 		return node{}, err
@@ -121,18 +122,10 @@ func (g *Gateway) resolveRotation(id, rest string) (node, error) {
 	if rest != "bundle.json" || share.CheckName(id) != nil {
 		return node{}, fs.ErrNotExist
 	}
-	item, err := g.lookup(share.Rotations, share.Name{Base: id})
-	if err != nil {
-		return node{}, err
-	}
-	return g.stored(rest, item.Bundle)
+	return g.resolvePackage(share.Rotations, id, rest)
 }
 
-func (g *Gateway) resolveScript(text, rest string) (node, error) {
-	name, err := share.ParseName(text)
-	if err != nil {
-		return node{}, fs.ErrNotExist
-	}
+func (g *Gateway) resolveScript(name, rest string) (node, error) {
 	item, err := g.lookup(share.Scripts, name)
 	if err != nil {
 		return node{}, err
@@ -147,7 +140,7 @@ func (g *Gateway) resolveScript(text, rest string) (node, error) {
 	first, below, _ := strings.Cut(rest, "/")
 	switch {
 	case rest == "":
-		return fixedFolder(text, bundle.modified, bundle, files.folder("files", "."), index), nil
+		return fixedFolder(name, bundle.modified, bundle, files.folder("files", "."), index), nil
 	case rest == bundle.name:
 		return bundle, nil
 	case rest == index.name:
