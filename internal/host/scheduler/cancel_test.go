@@ -17,7 +17,7 @@ func TestCancelHoldsWhileTheLedgerTakesNothing(t *testing.T) {
 			running, c := h.Queue(t, "one"), h.Connect(t, "one")
 			c.Start(t)
 			queued := h.Queue(t, "two")
-			h.AlterLedger(t, "CREATE TRIGGER no_room BEFORE UPDATE ON runs BEGIN SELECT raise(FAIL, 'disk is full'); END")
+			h.AlterLedger(t, "CREATE TRIGGER no_room BEFORE UPDATE ON runs BEGIN SELECT raise(FAIL, 'full'); END")
 			for _, id := range []string{running, queued} {
 				check(t, h.Cancel(id))
 				if note := h.Note(t, id); note.Code != refusal.CancelUnrecorded || note.Note == "" {

@@ -47,7 +47,7 @@ func (c *connection) Handle(m wire.Message) {
 	case wire.OpRefuse:
 		err = decide(c, m, func(b wire.Refusal) (any, error) { return nil, c.declined(m.Run, b) })
 	case wire.OpOwn:
-		err = decide(c, m, c.startOwn)
+		err = c.startOwn(m)
 	case wire.OpLog, wire.OpDeclare, wire.OpReport, wire.OpGrant, wire.OpFinish:
 		reply, err = c.collect(m)
 	default:
@@ -62,15 +62,20 @@ func (c *connection) Handle(m wire.Message) {
 	}
 }
 
-// decide decodes m, and has answer deal with it on the loop. The reply is sent there too,
-// so that the machine hears of no later decision, such as a cancellation, before it.
+// decide decodes m, and has answer deal with it on the loop.
 func decide[T any](c *connection, m wire.Message, answer func(T) (any, error)) error {
 	body, err := control.Decode[T](m)
 	if err != nil {
 		return err
 	}
+	return c.answer(m, func() (any, error) { return answer(body) })
+}
+
+// answer replies to m with what f returns. Both happen on the loop,
+// so that the machine hears of no later decision, such as a cancellation, before the reply.
+func (c *connection) answer(m wire.Message, f func() (any, error)) error {
 	return c.onLoop(func() error {
-		reply, err := answer(body)
+		reply, err := f()
 		c.reply(m, reply, err)
 		return errAnswered
 	})

@@ -123,8 +123,8 @@ func (f *fleet) whyQueued(r *job.Run) (why string) {
 		if m.Phase() == reset.Resetting {
 			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.Stage())
 		} else if why == "" {
-			why = fmt.Sprintf("queued until %s is reset; the workspace %s has it until `playpen workspaces remove %[2]s`",
-				name, m.Holder().Name)
+			why = fmt.Sprintf("queued until %s is reset; "+
+				"the workspace %s has it until `playpen workspaces remove %[2]s`", name, m.Holder().Name)
 		}
 	}
 	return why

@@ -21,20 +21,23 @@ import (
 // workspace. It waits up to need.Wait for a machine that will do, and tells
 // note if it has to pass one over.
 func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) error) (place job.Place, err error) {
-	if err := share.CheckName(need.Workspace); need.Workspace != "" && err != nil {
-		return place, refusal.BadWorkspaceName.Because(err)
+	if need.Workspace != "" {
+		if err := share.CheckName(need.Workspace); err != nil {
+			return place, refusal.BadWorkspaceName.Because(err)
+		}
 	}
 	limited, cancel := context.WithTimeout(ctx, need.Wait)
 	defer cancel()
-	wish := &job.Run{On: need.On, Wait: need.Wait}
+	wanted := &job.Run{On: need.On, Wait: need.Wait}
 	var passedOver, said string
 	placedOrNews := func() bool {
 		place, err = s.workspaces.place(need)
 		passedOver = ""
-		if err == nil && place.Machine == "" && s.fleet.takenOver(wish) != "" {
-			passedOver = s.fleet.whyAlone(wish)
+		if err == nil && place.Machine == "" && s.fleet.takenOver(wanted) != "" {
+			passedOver = s.fleet.whyAlone(wanted)
 		}
-		return err != nil || place.Machine != "" || passedOver != "" && passedOver != said && need.Wait > 0
+		hasNews := passedOver != "" && passedOver != said && need.Wait > 0
+		return err != nil || place.Machine != "" || hasNews
 	}
 	for s.loop.Await(limited, placedOrNews) == nil {
 		if err != nil || place.Machine != "" {
@@ -52,7 +55,7 @@ func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) 
 		case need.Unconfined && need.On == "" && passedOver == "":
 			return refusal.NoUnconfinedMachine.With(refusal.Fields{"waited": text.Duration(need.Wait)})
 		}
-		return s.fleet.whyNobodyCame(wish)
+		return s.fleet.whyNobodyCame(wanted)
 	})
 }
 

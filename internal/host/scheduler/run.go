@@ -131,7 +131,8 @@ func (r *run) advance(e job.Event, now time.Time) error {
 func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.Run, ...ledger.Record) error) error {
 	var records []ledger.Record
 	starts := before.Machine == "" && after.Machine != ""
-	if w, open := s.workspaces.find(after.Workspace); open && (starts || after.State.Final()) {
+	w, open := s.workspaces.find(after.Workspace)
+	if open && (starts || after.State.Final()) {
 		w.LastUsed = now
 		if starts {
 			w.Runs++

@@ -62,7 +62,8 @@ func TestLossThatCouldNotBeStoredIsStoredSoon(t *testing.T) {
 		before := h.Record(t, id).State
 		check(t, os.Remove(obstacle))
 		time.Sleep(2 * retryDelay)
-		if run := h.Record(t, id); before != job.Running || !strings.Contains(run.Outcome.Error, "restarted during the run") {
+		run := h.Record(t, id)
+		if before != job.Running || !strings.Contains(run.Outcome.Error, "restarted during the run") {
 			t.Errorf("it was %s, and is %s: %s", before, run.State, run.Outcome.Error)
 		}
 	})

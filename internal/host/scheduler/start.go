@@ -159,16 +159,31 @@ func quoting(code refusal.Code, reason string) error {
 	return code.With(refusal.Fields{"problem": job.Ended(job.Refused, reason).Error})
 }
 
-// startOwn records a run of a published script that a machine begins from its keyboard.
-func (c *connection) startOwn(own wire.Own) (any, error) {
-	s, m := c.s, c.s.machines.Get(c.Machine)
+// startOwn answers a machine that begins a published script from its keyboard. It is called off the loop,
+// which must not wait while the script is read from the share and verified.
+func (c *connection) startOwn(m wire.Message) error {
+	own, err := control.Decode[wire.Own](m)
+	if err != nil {
+		return err
+	}
 	size := 0
 	for _, arg := range own.Args {
 		size += len(arg) + 1
 	}
 	if size > control.MaxUnsigned || len(own.Claim) > maxClaim || job.CheckWords(own.Args) != nil {
-		return nil, wire.Final("the arguments must be UTF-8 text of at most %s", text.Size(control.MaxUnsigned))
+		return wire.Final("the arguments must be UTF-8 text of at most %s", text.Size(control.MaxUnsigned))
 	}
+	record, bundle, err := c.s.readScript(own.Script)
+	if err != nil {
+		return err
+	}
+	record.On, record.Keyboard, record.UnsignedArgs, record.StoredBytes = c.Machine, true, own.Args, ownRunCost
+	return c.answer(m, func() (any, error) { return c.beginOwn(record, bundle, own.Claim) })
+}
+
+// beginOwn commits the start of a run that the machine began.
+func (c *connection) beginOwn(record job.Run, bundle []byte, claim string) (any, error) {
+	s, m := c.s, c.s.machines.Get(c.Machine)
 	full := s.CheckSpace()
 	if full != nil {
 		full = wire.Final("%v", full)
@@ -179,14 +194,9 @@ func (c *connection) startOwn(own wire.Own) (any, error) {
 	if !m.Takes(job.Workspace{}) {
 		return nil, wire.Final("%s takes no more work until it has been reset", c.Machine)
 	}
-	record, bundle, err := s.readScript(own.Script)
-	if err != nil {
-		return nil, err
-	}
 	now := time.Now()
-	record.On, record.Submitted = c.Machine, now
-	record.Keyboard, record.UnsignedArgs, record.StoredBytes = true, own.Args, ownRunCost
-	record, err = job.Advance(record, job.Start{Machine: c.Machine, Claim: own.Claim, Reset: m.LastReset()}, now)
+	record.Submitted = now
+	record, err := job.Advance(record, job.Start{Machine: c.Machine, Claim: claim, Reset: m.LastReset()}, now)
 	if err != nil {
 		return nil, wire.Final("%v", err)
 	}

@@ -85,3 +85,19 @@ func TestOperatorGetsCodes(t *testing.T) {
 		}
 	}
 }
+
+func TestScriptIsLookedUpWhileTheSchedulerIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := make(chan error)
+		h := hostrig.New(t, func(o *scheduler.Options) { o.CheckSpace = func() error { return <-disk } })
+		c := h.Connect(t, "one")
+		synctest.Wait()
+		go h.Queue(t, "two") // This holds the scheduler up until the disk answers.
+		synctest.Wait()
+		if err := c.Call(wire.New(wire.OpOwn, "", wire.Own{Script: "missing", Claim: "mine"})); !wire.IsFinal(err) {
+			t.Errorf("a script that is not in the share got %v", err)
+		}
+		close(disk)
+		synctest.Wait()
+	})
+}

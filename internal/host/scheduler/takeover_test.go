@@ -102,7 +102,8 @@ func TestHostPicksNoMachineThatWasTakenOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := hostrig.New(t)
 		c := h.Permissive(t, "one")
-		for _, need := range []job.Need{{Workspace: "empty"}, {Workspace: "used"}, {Workspace: "taker", Unconfined: true}} {
+		needs := []job.Need{{Workspace: "empty"}, {Workspace: "used"}, {Workspace: "taker", Unconfined: true}}
+		for _, need := range needs {
 			place, err := choose(t, h, need)
 			check(t, err)
 			if need.Workspace != "empty" {
