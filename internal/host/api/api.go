@@ -122,7 +122,8 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	case hostapi.OpRemoveWorkspace:
 		return nil, s.Places.RemoveWorkspace(r.Name)
 	case hostapi.OpReset:
-		return nil, s.Places.Reset(ctx, r.Name, r.Order, func(stage job.ResetStage) error { return note(string(stage)) })
+		noteStage := func(stage job.ResetStage) error { return note(string(stage)) }
+		return nil, s.Places.Reset(ctx, r.Name, r.Order, noteStage)
 	case hostapi.OpCapture:
 		return nil, s.Captures.Await(ctx, m.Run, func(state wire.CaptureState) error {
 			data, err := json.Marshal(state)

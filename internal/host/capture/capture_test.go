@@ -39,7 +39,8 @@ func begin(ctx context.Context, t *testing.T, b Bucket) (ask func() error, await
 		t.Fatal(err)
 	}
 	return func() error {
-		_, err := s.handle(wire.New(wire.OpChunk, "", wire.Piece{Ref: storage.RefOf([]byte("x")), MD5: make([]byte, 16)}))
+		piece := wire.Piece{Ref: storage.RefOf([]byte("x")), MD5: make([]byte, 16)}
+		_, err := s.handle(wire.New(wire.OpChunk, "", piece))
 		return err
 	}, awaited
 }

@@ -142,7 +142,8 @@ func (s *stick) finish(m wire.Message) error {
 	}
 	c := s.sending
 	if report.Error != "" || report.Index.Size <= 0 {
-		c.fail(refusal.CaptureGivenUp.With(refusal.Fields{"machine": s.machine, "reason": text.Clip(report.Error, 400)}))
+		reason := text.Clip(report.Error, 400)
+		c.fail(refusal.CaptureGivenUp.With(refusal.Fields{"machine": s.machine, "reason": reason}))
 	} else {
 		c.update(func() { c.state.Index, c.over = report.Index, true })
 	}

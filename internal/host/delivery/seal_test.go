@@ -53,7 +53,7 @@ func TestRevocationDuringSealingIsKept(t *testing.T) {
 			c.Start(t)
 			beginSealing(t, h, c, id)
 			synctest.Wait()
-			check(t, h.Ledger.Save(ledger.Retirement("one")))
+			check(t, h.Ledger.Apply(ledger.Change{Retire: []string{"one"}}))
 			check(t, h.Prune())
 			close(paused.resume)
 			synctest.Wait()

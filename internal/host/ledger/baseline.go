@@ -43,7 +43,8 @@ func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	histories, err := l.Histories()
 	plan.Baseline = now
 	// What an unconfined job did is a part of the golden state only once the owner has accepted it.
-	if takenOver := histories[plan.Machine].Under(plan).TakenOver; !takenOver.IsZero() && !now.Before(takenOver) {
+	takenOver := histories[plan.Machine].Under(plan).TakenOver
+	if !takenOver.IsZero() && !now.Before(takenOver) {
 		plan.Baseline = takenOver.Add(-time.Nanosecond)
 	}
 	return plan, err

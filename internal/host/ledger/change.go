@@ -45,7 +45,9 @@ func (l *Ledger) Apply(c Change) error {
 	}
 	return l.write(func(tx *transaction) {
 		for _, name := range c.Retire {
-			Retirement(name).save(tx)
+			revoke(tx, name)
+			tx.exec("DELETE FROM plans WHERE name = ?", name)
+			tx.exec("DELETE FROM wear WHERE name = ?", name)
 		}
 		for _, name := range c.Revoke {
 			revoke(tx, name)
@@ -59,7 +61,7 @@ func (l *Ledger) Apply(c Change) error {
 		saveAll(tx, c.Admit)
 		saveAll(tx, c.Plans)
 		for _, index := range c.Built {
-			BuiltImage(index).save(tx)
+			tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", index[:])
 		}
 		forget(tx, c.Forget)
 	})

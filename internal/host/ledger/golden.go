@@ -13,15 +13,8 @@ CREATE TABLE built_images (index_digest BLOB PRIMARY KEY) STRICT;
 CREATE TABLE forgotten_runs (id TEXT PRIMARY KEY, machine TEXT NOT NULL, started TEXT NOT NULL) STRICT;
 `
 
-// A BuiltImage is a Record that says that the image with this index was built, and
-// not captured. So the runner in it remembers no run.
-type BuiltImage storage.Digest
-
-func (b BuiltImage) save(tx *transaction) {
-	tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", b[:])
-}
-
-// IsBuilt reports whether the image with that index was recorded as a BuiltImage.
+// IsBuilt reports whether the image with that index was built, and not captured.
+// If so, the runner in it remembers no run.
 func (l *Ledger) IsBuilt(index storage.Digest) (bool, error) {
 	return first(all(l, column[bool], "SELECT count(*) > 0 FROM built_images WHERE index_digest = ?", index[:]))
 }

@@ -17,7 +17,8 @@ func (m Member) save(tx *transaction) {
 	var isMember, hasKey bool
 	tx.scan([]any{&isMember, &hasKey}, `SELECT
 		EXISTS (SELECT 1 FROM members WHERE name = ?1),
-		EXISTS (SELECT 1 FROM members WHERE name = ?1 AND key = ?2 UNION SELECT 1 FROM keys WHERE name = ?1 AND key = ?2)`,
+		EXISTS (SELECT 1 FROM members WHERE name = ?1 AND key = ?2
+			UNION SELECT 1 FROM keys WHERE name = ?1 AND key = ?2)`,
 		m.Name, m.Key)
 	switch {
 	case hasKey:

@@ -89,7 +89,8 @@ func (l *Ledger) Close() error { return l.db.Close() }
 
 func (l *Ledger) migrate() error {
 	var version int
-	if err := l.db.QueryRow("PRAGMA user_version").Scan(&version); err != nil || version == len(migrations) {
+	err := l.db.QueryRow("PRAGMA user_version").Scan(&version)
+	if err != nil || version == len(migrations) {
 		return err
 	}
 	return l.write(func(tx *transaction) {

@@ -77,15 +77,6 @@ func (l *Ledger) PlansFor(name string) (plans []Plan, _ error) {
 	return []Plan{DefaultPlan(member.Name)}, nil
 }
 
-// A Retirement is a Record that forgets a machine: its keys, its plan and its history.
-type Retirement string
-
-func (r Retirement) save(tx *transaction) {
-	revoke(tx, string(r))
-	tx.exec("DELETE FROM plans WHERE name = ?", string(r))
-	tx.exec("DELETE FROM wear WHERE name = ?", string(r))
-}
-
 // History is what a machine has been through since its last reset. Only the host writes it.
 type History struct {
 	Machine string `json:"machine"`

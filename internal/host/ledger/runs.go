@@ -41,7 +41,8 @@ func (r Runs) Update(run job.Run, also ...Record) error {
 // charge adds to a machine's usage.
 func charge(tx *transaction, machine string, bytes int64) {
 	if bytes != 0 {
-		tx.exec("INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes", machine, bytes)
+		tx.exec("INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes",
+			machine, bytes)
 	}
 }
 

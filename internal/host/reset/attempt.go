@@ -163,7 +163,8 @@ func (a *attempt) end(to string, failure error) {
 		ms.Logf("%s was reset to %s in %s", name, to, time.Since(a.drained).Round(time.Millisecond))
 	} else {
 		history := m.history
-		history.Resetting, history.Failure, history.Failed = false, text.Clip(failure.Error(), 1500), m.nowSinceAccepted()
+		history.Resetting = false
+		history.Failure, history.Failed = text.Clip(failure.Error(), 1500), m.nowSinceAccepted()
 		m.enter(noReset, history)
 		ms.Logf("%v", m.WhyQuarantined())
 		if err := ms.Ledger.Save(history); err != nil { // Then the next host tries the reset again.

@@ -99,7 +99,8 @@ func TestResetIsJudgedByTheRunThatTheRunnerRemembers(t *testing.T) {
 					case "capture-any":
 						storeImage(t, h, "")
 					case "build":
-						check(t, h.Ledger.Save(ledger.BuiltImage(storeImage(t, h, "one"))))
+						built := []storage.Digest{storeImage(t, h, "one")}
+						check(t, h.Ledger.Apply(ledger.Change{Built: built}))
 					case "accept":
 						h.Accept(t, "one")
 					case "gc":

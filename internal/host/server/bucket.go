@@ -10,15 +10,15 @@ import (
 	"playpen/storage/bucket"
 )
 
-// openBuckets puts the buckets into options, and returns the embedded one, which is to
+// openBuckets puts the buckets into o, and returns the embedded one, which is to
 // be served at port. That one also takes captures, since they end up on this disk anyway.
-func (s Server) openBuckets(config home.HostConfig, port net.Listener, options *scheduler.Options) (*bucket.Server, error) {
+func (s Server) openBuckets(config home.HostConfig, port net.Listener, o *scheduler.Options) (*bucket.Server, error) {
 	embedded, err := bucket.NewServer(bucket.Dir(s.Home.Bucket()))
 	if err != nil {
 		return nil, err
 	}
-	options.Bucket, options.Embedded = embedded, embedded
-	options.BucketRoute = wire.Bucket{Host: bucket.Host, Port: ownAddress(port).Port, Certificate: embedded.Certificate()}
+	o.Bucket, o.Embedded = embedded, embedded
+	o.BucketRoute = wire.Bucket{Host: bucket.Host, Port: ownAddress(port).Port, Certificate: embedded.Certificate()}
 	if err := embedded.DropAll(capture.Prefix); err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (s Server) openBuckets(config home.HostConfig, port net.Listener, options *
 		return embedded, err
 	}
 	s.Logf("results go to the bucket %s", outside)
-	options.BucketRoute.Authority = settings.Authority
-	options.Bucket, err = bucket.NewForwarder(embedded, outside, s.Logf)
+	o.BucketRoute.Authority = settings.Authority
+	o.Bucket, err = bucket.NewForwarder(embedded, outside, s.Logf)
 	return embedded, err
 }

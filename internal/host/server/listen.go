@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
-	"playpen/internal/cli/unixsocket"
 	"playpen/internal/protocol/hostapi"
 	"playpen/storage"
 )
@@ -55,44 +54,34 @@ func (s Server) lock(ctx context.Context) (io.Closer, error) {
 	return nil, ctx.Err()
 }
 
-type listeners struct{ share, bucket, socket net.Listener }
-
-func (s Server) listen(config home.HostConfig) (l listeners, err error) {
+// listen opens the ports of the share and of the embedded bucket.
+func (s Server) listen(config home.HostConfig) (share, bucket net.Listener, err error) {
 	ip, ports := config.Listen, [2]int{config.Port, config.Port + 1}
 	if s.OnDemand { // Nobody asked for the network to be let in.
 		ip, ports = "127.0.0.1", [2]int{}
 	}
-	if l.share, err = s.listenTCP(ip, ports[0], "share"); err == nil {
-		if l.bucket, err = s.listenTCP(ip, ports[1], "bucket"); err == nil {
-			l.socket, err = unixsocket.Listen(s.Home.Socket())
-		}
+	if share, err = listenTCP(ip, ports[0], "share"); err != nil {
+		return nil, nil, err
 	}
-	if err != nil {
-		l.close()
+	if bucket, err = listenTCP(ip, ports[1], "bucket"); err != nil {
+		share.Close()
 	}
-	return l, err
+	return share, bucket, err
 }
 
-func (s Server) listenTCP(ip string, port int, what string) (net.Listener, error) {
+func listenTCP(ip string, port int, what string) (net.Listener, error) {
 	l, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		err = fmt.Errorf("port %d, for the %s, is already in use; "+
 			"stop what holds it, or choose another with `playpen init --port N`", port, what)
 	case errors.Is(err, syscall.EACCES):
-		err = fmt.Errorf("port %d, for the %s, needs root; choose one above 1023 with `playpen init --port N`", port, what)
+		err = fmt.Errorf("port %d, for the %s, needs root; "+
+			"choose one above 1023 with `playpen init --port N`", port, what)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		err = fmt.Errorf("%s is not an address of this computer; correct it with `playpen init --listen IP`", ip)
 	}
 	return l, err
-}
-
-func (l listeners) close() {
-	for _, listener := range []net.Listener{l.share, l.bucket, l.socket} {
-		if listener != nil {
-			listener.Close()
-		}
-	}
 }
 
 // ownAddress is where a process on this computer finds l.

@@ -50,11 +50,12 @@ func (s Server) runLocal(ctx context.Context, l *ledger.Ledger, card wire.Card) 
 			cause = errors.New(words)
 		}
 	}
-	if err := runner.Wait(); cause == nil {
-		cause = fmt.Errorf("the local runner ended (%v); try again", runner.ProcessState)
-		if err == nil {
-			cause = errors.New("the local runner was stopped; try again")
-		}
+	err = runner.Wait()
+	switch {
+	case cause != nil:
+		return cause
+	case err == nil:
+		return errors.New("the local runner was stopped; try again")
 	}
-	return cause
+	return fmt.Errorf("the local runner ended (%v); try again", runner.ProcessState)
 }

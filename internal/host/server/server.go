@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/cli/unixsocket"
 	"playpen/internal/host/api"
 	"playpen/internal/host/capture"
 	"playpen/internal/host/gateway"
@@ -45,11 +46,17 @@ func (s Server) Run(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	l, err := s.listen(config)
+	sharePort, bucketPort, err := s.listen(config)
 	if err != nil {
 		return err
 	}
-	defer l.close()
+	defer sharePort.Close()
+	defer bucketPort.Close()
+	commands, err := unixsocket.Listen(s.Home.Socket())
+	if err != nil {
+		return err
+	}
+	defer commands.Close()
 
 	options := scheduler.Options{
 		Share: s.Home.Share(), Spool: s.Home.Spool(), LocalOnly: s.OnDemand, Logf: s.Logf,
@@ -71,14 +78,14 @@ func (s Server) Run(ctx context.Context) error {
 		return err
 	}
 	defer options.Ledger.Close()
-	results, err := s.openBuckets(config, l.bucket, &options)
+	results, err := s.openBuckets(config, bucketPort, &options)
 	if err != nil {
 		return err
 	}
 	captures := &capture.Captures{
 		Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.Logf,
 	}
-	endpoint := ownAddress(l.share).String()
+	endpoint := ownAddress(sharePort).String()
 	card := wire.Card{Endpoints: []string{endpoint}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, options.Ledger, card) }
 	// The gateway needs the host, and the host's drivers the gateway.
@@ -88,7 +95,7 @@ func (s Server) Run(ctx context.Context) error {
 	})
 	resets := resetter{
 		home: s.Home, ledger: options.Ledger, card: card, logf: s.Logf,
-		share: ownAddress(l.share), bucket: ownAddress(l.bucket), prune: share.Prune,
+		share: ownAddress(sharePort), bucket: ownAddress(bucketPort), prune: share.Prune,
 	}
 	resets.sweepPools()
 	options.Drive, options.Disconnect = resets.drive, share.Disconnect
@@ -116,7 +123,7 @@ func (s Server) Run(ctx context.Context) error {
 	socket.About = func() hostapi.About {
 		return hostapi.About{
 			Release: version.String(), Settings: settings,
-			Ports: [2]string{l.share.Addr().String(), l.bucket.Addr().String()}, Runners: runs.Runners(),
+			Ports: [2]string{sharePort.Addr().String(), bucketPort.Addr().String()}, Runners: runs.Runners(),
 		}
 	}
 	if s.OnDemand {
@@ -128,10 +135,10 @@ func (s Server) Run(ctx context.Context) error {
 		go stopAfter(idleTimeout)
 	}
 	failed := make(chan error, 1)
-	wg.Go(func() { share.Serve(serving, l.share) })
-	wg.Go(func() { failed <- results.Serve(serving, l.bucket) })
-	wg.Go(func() { socket.Serve(ctx, l.socket) })
-	s.Logf("serving the share on %s (SSH) and the bucket on %s (HTTPS)", l.share.Addr(), l.bucket.Addr())
+	wg.Go(func() { share.Serve(serving, sharePort) })
+	wg.Go(func() { failed <- results.Serve(serving, bucketPort) })
+	wg.Go(func() { socket.Serve(ctx, commands) })
+	s.Logf("serving the share on %s (SSH) and the bucket on %s (HTTPS)", sharePort.Addr(), bucketPort.Addr())
 	s.Ready()
 	select {
 	case <-ctx.Done():
