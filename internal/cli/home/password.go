@@ -9,9 +9,7 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/term"
-
-	"playpen/internal/protocol/text"
+	"playpen/internal/cli/console"
 	"playpen/signing"
 )
 
@@ -63,7 +61,7 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 	}
 	// A program that captures our stderr, such as an agent's, has nobody waiting to type.
 	var tty *os.File
-	if term.IsTerminal(int(os.Stderr.Fd())) {
+	if console.IsTerminal(os.Stderr) {
 		tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	}
 	if tty == nil {
@@ -73,8 +71,10 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		}
 	}
 	defer tty.Close()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	for range 3 {
-		password, err := ask(tty, "Password of "+text.Line(path)+": ")
+		password, err := console.AskPassword(ctx, tty, tty, "Password of "+path+": ")
 		if err != nil {
 			return nil, passwordError{err}
 		}
@@ -85,33 +85,6 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 	}
 	return nil, passwordError{
 		fmt.Errorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path),
-	}
-}
-
-// ask reads a line with the echo off, and puts the echo back even after an interrupt.
-func ask(tty *os.File, prompt string) ([]byte, error) {
-	fd := int(tty.Fd())
-	state, err := term.GetState(fd)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = term.Restore(fd, state) }()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	fmt.Fprint(tty, prompt)
-	defer fmt.Fprintln(tty)
-	var password []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		password, err = term.ReadPassword(fd)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return password, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 }
 
