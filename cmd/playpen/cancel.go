@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
@@ -16,7 +15,7 @@ func cancelCommand() *cli.Command {
 		Usage:       "stop a run; its output so far is kept",
 		ArgsUsage:   "ID",
 		Description: "  playpen cancel last",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			run, err := s.Client.CancelNamed(c.Context, args[0])
 			switch {

@@ -11,7 +11,8 @@ import (
 	"playpen/storage/share"
 )
 
-// completions read the host's folder and never ask a server. What cannot be read is not offered.
+// completions returns the values that the shell may offer. They come from the host's folder, never from a server,
+// and errors are ignored.
 func completions() map[string]func() []console.Candidate {
 	scripts, sets, containers := sharedNames(share.Scripts), sharedNames(share.Wheels), sharedNames(share.Containers)
 	machines, workspaces := fromHost(machineNames), fromHost(workspaceNames)

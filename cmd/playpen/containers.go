@@ -24,18 +24,17 @@ func containersCommand() *cli.Command {
 			Usage:       "sign what `docker save` or `podman save` wrote",
 			ArgsUsage:   "NAME (FILE.tar | FOLDER | -)",
 			Description: "  playpen containers add sci sci.tar\n  playpen containers add --image sci:2 sci all.tar",
-			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "image", Usage: "of several images, take the one with this `TAG` or ID"},
+			Flags: withJSON(
+				option("image", "of several images, take the one with this `TAG` or ID", ""),
 				option("platform", "of several platforms, take `P`, such as linux/arm64", "this computer's architecture"),
-				console.JSONFlag(),
-			},
+			),
 			Before: console.ShowTransfers,
 			Action: withSession(2, 2, addContainer),
 		}, {
 			Name:        "list",
 			Usage:       "list the containers",
 			Description: "  playpen containers list --json",
-			Flags:       []cli.Flag{console.JSONFlag()},
+			Flags:       withJSON(),
 			Action:      withSetUpHost(0, 0, listContainers),
 		}, removePackageCommand(share.Containers)},
 	}

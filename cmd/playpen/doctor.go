@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/cli/console"
 	"playpen/internal/operator/doctor"
 	"playpen/internal/operator/terminal"
 )
@@ -14,7 +13,7 @@ func doctorCommand() *cli.Command {
 		Usage: "check this host, its bucket and its machines, and say what to do about each fault",
 		Description: "It exits with 1 if it finds a fault; a warning does not count. " +
 			"To test the bucket it stores a few small objects, and removes them.\n\n  playpen doctor --json",
-		Flags: []cli.Flag{console.JSONFlag()},
+		Flags: withJSON(),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			return doctor.Run(c.Context, s.Client, s.Printer)
 		}),

@@ -19,13 +19,10 @@ func gcCommand() *cli.Command {
 		Usage: "reclaim space: unused content, and results only when told an age",
 		Description: "It is safe beside any other command. All that is published stays, and so do the\n" +
 			"inputs of every run that is kept.\n\n  playpen gc --older-than 30d --dry-run",
-		Flags: []cli.Flag{
-			&cli.StringFlag{
-				Name: "older-than", Usage: "also remove the runs that ended more than `D` ago, such as 30d", DefaultText: "none",
-			},
-			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be removed, and remove nothing"},
-			console.JSONFlag(),
-		},
+		Flags: withJSON(
+			option("older-than", "also remove the runs that ended more than `D` ago, such as 30d", "none"),
+			toggle("dry-run", "say what would be removed, and remove nothing"),
+		),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			options := gc.Options{DryRun: c.Bool("dry-run")}
 			if c.IsSet("older-than") {

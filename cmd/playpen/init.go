@@ -17,13 +17,12 @@ func initCommand() *cli.Command {
 		Usage: "make this computer a host: keys and settings",
 		Description: "It listens on loopback alone unless an address is given. Running it again changes\n" +
 			"only the settings that you name, and never replaces a key.\n\n  playpen init --address 192.168.1.20",
-		Flags: []cli.Flag{
+		Flags: withJSON(
 			repeated("address", "a name or IP address of this `HOST` that machines can reach"),
-			&cli.StringFlag{Name: "listen", Usage: "the `IP` address to listen on", DefaultText: "all, if an address is given"},
+			option("listen", "the `IP` address to listen on", "all, if an address is given"),
 			&cli.IntFlag{Name: "port", Usage: "the share's port `N`; the bucket takes N+1", DefaultText: "7022"},
-			&cli.BoolFlag{Name: "new-ledger", Usage: "start an empty ledger in the place of one that is lost"},
-			console.JSONFlag(),
-		},
+			toggle("new-ledger", "start an empty ledger in the place of one that is lost"),
+		),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			if c.IsSet("port") && c.Int("port") == 0 {
 				return console.Usage(c, "--port must be from 1 to 65534")

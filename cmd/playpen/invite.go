@@ -21,12 +21,11 @@ func inviteCommand() *cli.Command {
 		Description: "Prints a line to paste on the machine, and waits until that is ready. The line fetches the runner\n" +
 			"from here, checks it, joins, and installs the service. An invitation works once.\n\n" +
 			"  playpen invite laptop\n  playpen invite --key ~/.ssh/id_ed25519.pub me",
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "token", Usage: "print only the token, for playpen-runner join, and do not wait"},
-			&cli.StringFlag{Name: "expires", Usage: "the invitation lasts for `D`", DefaultText: "1h"},
-			&cli.StringFlag{Name: "key", Usage: "admit the key in `FILE.pub` as a reader of /scripts"},
-			console.JSONFlag(),
-		},
+		Flags: withJSON(
+			toggle("token", "print only the token, for playpen-runner join, and do not wait"),
+			option("expires", "the invitation lasts for `D`", "1h"),
+			option("key", "admit the key in `FILE.pub` as a reader of /scripts", ""),
+		),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if c.IsSet("key") {
 				return admitReader(c, s, args[0])

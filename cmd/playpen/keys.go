@@ -14,7 +14,7 @@ func keysCommand() *cli.Command {
 		Name:        "keys",
 		Usage:       "list the signing keys, or replace the current one",
 		Description: "  playpen keys\n  playpen keys rotate --key cosign.key",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action:      withSetUpHost(0, 0, listKeys),
 		Subcommands: []*cli.Command{{
 			Name:  "rotate",
@@ -22,13 +22,10 @@ func keysCommand() *cli.Command {
 			Description: "Stop playpen-serve first. The old key names the new one, so machines follow by themselves.\n" +
 				"A key's password is asked for, or read from $" + home.PasswordVariable + ", and for the new key\n" +
 				"from $" + home.NewPasswordVariable + " first.\n\n  playpen keys rotate --key cosign.key",
-			Flags: []cli.Flag{
-				&cli.StringFlag{
-					Name: "key", Usage: "use the private key in `FILE`, which may have a password", DefaultText: "a new one",
-				},
-				&cli.BoolFlag{Name: "lost", Usage: "the old key or its password is lost; every machine must then join again"},
-				console.JSONFlag(),
-			},
+			Flags: withJSON(
+				option("key", "use the private key in `FILE`, which may have a password", "a new one"),
+				toggle("lost", "the old key or its password is lost; every machine must then join again"),
+			),
 			Action: withSetUpHost(0, 0, rotateKey),
 		}},
 	}

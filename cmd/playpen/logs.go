@@ -14,8 +14,10 @@ func logsCommand() *cli.Command {
 		Usage:       "print a run's stdout and stderr on ours",
 		ArgsUsage:   "ID",
 		Description: "  playpen logs -f last",
-		Flags:       []cli.Flag{&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends"}, console.JSONFlag()},
-		Before:      console.ShowTransfers,
+		Flags: withJSON(
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends"},
+		),
+		Before: console.ShowTransfers,
 		Action: withRun(1, func(c *cli.Context, s terminal.Session, run job.Run) error {
 			return s.Logs(c.Context, run, c.Bool("follow"))
 		}),

@@ -19,7 +19,8 @@ func main() {
 			Description: "State is kept in $PLAYPEN_HOME.\n\n" +
 				"  playpen run --local script.py\n  playpen invite laptop\n  playpen run --on laptop script.py",
 			Commands: []*cli.Command{
-				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(), verifyCommand(), reproduceCommand(), workspacesCommand(),
+				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(),
+				verifyCommand(), reproduceCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
 				gcCommand(), keysCommand(), mcpCommand(), stdioCommand(), doctorCommand(), console.CompletionCommand(),
@@ -28,9 +29,11 @@ func main() {
 		Failure:     map[string]int{"run": job.ExitPlaypen, "reproduce": terminal.ExitCannotTell},
 		PassThrough: []string{"run"},
 		Instead: map[string]string{
-			"serve": "playpen-serve", "runner": "playpen-runner", "join": "playpen-runner join", "reimage": "playpen-reimage", "reset": "playpen-reimage reset",
+			"serve": "playpen-serve", "runner": "playpen-runner", "join": "playpen-runner join",
+			"reimage": "playpen-reimage", "reset": "playpen-reimage reset",
 			"install": "playpen-serve install", "uninstall": "playpen-serve uninstall", "start": "playpen-serve",
-			"list": "playpen runs", "ls": "playpen runs", "ps": "playpen runs", "status": "playpen machines", "kill": "playpen cancel", "stop": "playpen cancel",
+			"list": "playpen runs", "ls": "playpen runs", "ps": "playpen runs", "status": "playpen machines",
+			"kill": "playpen cancel", "stop": "playpen cancel",
 		},
 		Complete: completions(),
 	}.Run(os.Args))

@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/cli/console"
 	"playpen/internal/operator/packages"
 	"playpen/internal/operator/terminal"
 	"playpen/storage/share"
@@ -19,7 +18,7 @@ func removePackageCommand(kind share.Kind) *cli.Command {
 		Usage:       "withdraw every version of one",
 		ArgsUsage:   "NAME",
 		Description: "  playpen " + string(kind) + " remove sci",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if err := packagesOf(s).Remove(c.Context, kind, args[0]); err != nil {
 				return err

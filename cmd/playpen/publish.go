@@ -15,14 +15,13 @@ import (
 
 func publishCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "publish",
-		Usage:       "sign a file or folder, and serve it read-only to every machine and reader",
-		ArgsUsage:   "PATH",
-		Description: "Prints NAME@sha256:HEX, which pins this version.\n\n  playpen publish --name report --timeout 1h report/",
-		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "name", Usage: "the `NAME` to publish under", DefaultText: "that of PATH"},
-			console.JSONFlag(),
-		}, slices.Concat(inputFlags(), sandboxFlags())...),
+		Name:      "publish",
+		Usage:     "sign a file or folder, and serve it read-only to every machine and reader",
+		ArgsUsage: "PATH",
+		Description: "Prints NAME@sha256:HEX, which pins this version.\n\n" +
+			"  playpen publish --name report --timeout 1h report/",
+		Flags: slices.Concat(
+			withJSON(option("name", "the `NAME` to publish under", "that of PATH")), inputFlags(), sandboxFlags()),
 		Before: console.ShowTransfers,
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			name := c.String("name")

@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/terminal"
 )
@@ -14,14 +13,14 @@ func reproduceCommand() *cli.Command {
 		Usage:     "run the same bytes again, and say which outputs differ",
 		ArgsUsage: "ID",
 		Description: "The exit status is 0 if all is identical, 1 if something differs, and 2 if there is no\n" +
-			"telling. Nothing lands; `playpen get` fetches the outputs of either run.\n\n  playpen reproduce last --on other-laptop",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "on", Usage: "which `MACHINE`", DefaultText: "as the first run was asked for"},
-			&cli.BoolFlag{Name: "local", Usage: "use a sandbox on this computer"},
-			&cli.BoolFlag{Name: "sign-args", Usage: "sign the arguments that were typed at the machine's keyboard"},
-			&cli.StringFlag{Name: "wait", Usage: "give up after `D` with no machine connected", DefaultText: "30s"},
-			console.JSONFlag(),
-		},
+			"telling. Nothing lands; `playpen get` fetches the outputs of either run.\n\n" +
+			"  playpen reproduce last --on other-laptop",
+		Flags: withJSON(
+			option("on", "which `MACHINE`", "as the first run was asked for"),
+			toggle("local", "use a sandbox on this computer"),
+			toggle("sign-args", "sign the arguments that were typed at the machine's keyboard"),
+			option("wait", "give up after `D` with no machine connected", "30s"),
+		),
 		Action: withSession(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			policy, err := readPolicy(c)
 			if err != nil {

@@ -17,7 +17,7 @@ import (
 // placeFlags say where a job runs.
 func placeFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.BoolFlag{Name: "local", Usage: "use a sandbox on this computer, starting what is not running"},
+		toggle("local", "use a sandbox on this computer, starting what is not running"),
 		option("on", "which `MACHINE`", "any free one"),
 		option("wait", "give up after `D` with no machine connected", "30s; never with --detach"),
 	}
@@ -52,6 +52,11 @@ func option(name, usage, byDefault string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault}
 }
 
+func toggle(name, usage string) cli.Flag { return &cli.BoolFlag{Name: name, Usage: usage} }
+
+// withJSON returns the flags followed by --json.
+func withJSON(flags ...cli.Flag) []cli.Flag { return append(flags, console.JSONFlag()) }
+
 func repeated(name, usage string, aliases ...string) cli.Flag {
 	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
 }
@@ -71,8 +76,8 @@ func readPolicy(c *cli.Context) (client.Policy, error) {
 		p.Env[name] = value
 	}
 	return p, cmp.Or(
-		console.NotEmpty(c, "on", "wait", "timeout", "memory", "cpus", "pids", "disk", "net", "wheels", "container"),
-		console.NotEmpty(c, "workspace"),
+		console.NotEmpty(c, "on", "wait", "timeout", "memory", "cpus", "pids", "disk", "net", "wheels", "container",
+			"workspace"),
 		console.Exclusive(c, "local", "on"),
 	)
 }

@@ -17,7 +17,7 @@ func revokeCommand() *cli.Command {
 		Usage:       "shut out a machine, a reader or an invitation, at once",
 		ArgsUsage:   "NAME",
 		Description: "Its finished runs stay; those under way are lost.\n\n  playpen revoke laptop",
-		Flags:       []cli.Flag{console.YesFlag(), console.JSONFlag()},
+		Flags:       withJSON(console.YesFlag()),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			r, err := fleet.PlanRevocation(s.Client, args[0])
 			if err != nil {

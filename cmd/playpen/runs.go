@@ -13,7 +13,7 @@ func runsCommand() *cli.Command {
 		Name:        "runs",
 		Usage:       "list runs, newest first",
 		Description: "  playpen runs --limit 5",
-		Flags:       []cli.Flag{&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"}, console.JSONFlag()},
+		Flags:       withJSON(&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"}),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			l, err := s.Client.Ledger()
 			if err != nil {
@@ -28,9 +28,10 @@ func runsCommand() *cli.Command {
 				summaries[i] = client.Summarise(run)
 			}
 			if len(runs) == int(c.Uint("limit")) && !c.IsSet("limit") {
-				defer console.Say(c, "these are the newest %d; --limit 0 shows all", len(runs))
+				defer s.Say("these are the newest %d; --limit 0 shows all", len(runs))
 			}
-			return console.List(c, summaries, "no runs yet; try `playpen run --local FILE`", terminal.RunColumns, terminal.RunRow)
+			const none = "no runs yet; try `playpen run --local FILE`"
+			return console.List(c, summaries, none, terminal.RunColumns, terminal.RunRow)
 		}),
 	}
 }

@@ -19,7 +19,7 @@ func scriptsCommand() *cli.Command {
 		Name:        "scripts",
 		Usage:       "list the published scripts",
 		Description: "  playpen scripts --json",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			names, err := s.Client.Share.Names(share.Scripts)
 			if err != nil {
@@ -38,7 +38,7 @@ func unpublishCommand() *cli.Command {
 		Usage:       "withdraw every version of a published script",
 		ArgsUsage:   "NAME",
 		Description: "  playpen unpublish report",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			name, err := share.ParseName(args[0])
 			if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"playpen/internal/cli/console"
 	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/job"
 )
@@ -14,7 +13,7 @@ func showCommand() *cli.Command {
 		Usage:       "show how a run went, and what it produced",
 		ArgsUsage:   "ID",
 		Description: "The start of an ID will do, or last.\n\n  playpen show last --json",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withRun(1, func(c *cli.Context, s terminal.Session, run job.Run) error {
 			return s.Show(c.Context, run)
 		}),

@@ -27,14 +27,13 @@ func wheelsCommand() *cli.Command {
 			Usage:       "fetch wheels for a machine's Python, and sign them into a set",
 			ArgsUsage:   "(-r FILE | PACKAGE | FILE.whl)…",
 			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
-			Flags: append([]cli.Flag{
+			Flags: append(withJSON(
 				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
 				repeated("requirement", "add what the requirements `FILE` lists", "r"),
 				option("for", "the `MACHINE` whose Python to ask", "any; this computer if none has joined"),
 				option("container", "ask the Python of the container `NAME`", ""),
 				option("platform", "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36", ""),
-				console.JSONFlag(),
-			}, pipFlags()...),
+			), pipFlags()...),
 			Before: console.ShowTransfers,
 			Action: withSession(0, math.MaxInt, addWheels),
 		}, {
@@ -42,7 +41,7 @@ func wheelsCommand() *cli.Command {
 			Usage:       "list the packages of every set, or of one",
 			ArgsUsage:   "[SET]",
 			Description: "  playpen wheels list --sbom default",
-			Flags:       []cli.Flag{&cli.BoolFlag{Name: "sbom", Usage: "print a CycloneDX document"}, console.JSONFlag()},
+			Flags:       withJSON(toggle("sbom", "print a CycloneDX document")),
 			Action:      withSetUpHost(0, 1, listWheels),
 		}, removePackageCommand(share.Wheels)},
 	}
@@ -56,8 +55,8 @@ func pipFlags() []cli.Flag {
 		repeated("extra-index-url", "also use the package index at `URL`"),
 		repeated("find-links", "also look for wheels in the folder or page `PLACE`", "f"),
 		repeated("only-binary", "go back to older versions of `PACKAGES`, or of :all:, to find wheels"),
-		&cli.BoolFlag{Name: "no-index", Usage: "use no package index"},
-		&cli.BoolFlag{Name: "pre", Usage: "also consider pre-releases"},
+		toggle("no-index", "use no package index"),
+		toggle("pre", "also consider pre-releases"),
 	}
 }
 
@@ -88,7 +87,7 @@ func listWheels(c *cli.Context, s terminal.Session, names []string) error {
 		return err
 	case c.Bool("sbom"):
 		return wheels.WriteSBOM(c.App.Writer, sets)
-	case c.Bool("json") || len(sets) == 0:
+	case s.AsJSON || len(sets) == 0:
 		return console.List(c, sets, "there are none; start one with `playpen wheels add PACKAGE`", "", nil)
 	}
 	rows := [][]string{{"SET", "PLATFORM", "PACKAGE", "VERSION", "SIZE"}}
@@ -97,7 +96,7 @@ func listWheels(c *cli.Context, s terminal.Session, names []string) error {
 			rows = append(rows, []string{set.Name, set.Platform.String(), p.Name, p.Version, text.Size(p.Size)})
 		}
 	}
-	return console.Table(c, rows)
+	return s.Table(rows)
 }
 
 func addWheels(c *cli.Context, s terminal.Session, _ []string) error {
@@ -109,8 +108,9 @@ func addWheels(c *cli.Context, s terminal.Session, _ []string) error {
 	case strings.EqualFold(name, job.NoWheels):
 		return console.Usage(c, "`--wheels none` means no set, so choose another --name")
 	}
-	flags := []string{"platform", "for", "container"}
-	if err := cmp.Or(console.Exclusive(c, flags[0], flags[1:]...), console.NotEmpty(c, flags...)); err != nil {
+	err := cmp.Or(console.Exclusive(c, "platform", "for", "container"),
+		console.NotEmpty(c, "platform", "for", "container"))
+	if err != nil {
 		return err
 	}
 	target := packages.Target{Platform: c.String("platform"), Machine: c.String("for"), Container: c.String("container")}

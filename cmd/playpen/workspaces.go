@@ -16,7 +16,7 @@ func workspacesCommand() *cli.Command {
 		Name:        "workspaces",
 		Usage:       "list the workspaces that `run --workspace` made, or remove one",
 		Description: "  playpen workspaces\n  playpen workspaces remove chat",
-		Flags:       []cli.Flag{console.JSONFlag()},
+		Flags:       withJSON(),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			workspaces, err := fleet.Workspaces(s.Client)
 			if err != nil {
@@ -33,7 +33,7 @@ func workspacesCommand() *cli.Command {
 			Usage:       "destroy a workspace with its files and packages, and stop its runs",
 			ArgsUsage:   "NAME",
 			Description: "  playpen workspaces remove chat",
-			Flags:       []cli.Flag{console.JSONFlag()},
+			Flags:       withJSON(),
 			Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 				if err := s.Client.RemoveWorkspace(c.Context, args[0]); err != nil {
 					return err

@@ -27,7 +27,7 @@ func doctorCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			findings, err := runner.Diagnose(runner.Options{Dir: string(dir), Logf: console.Sayer(c)})
+			findings, err := runner.Diagnose(runner.Options{Dir: string(dir), Logf: console.For(c).Say})
 			if err != nil {
 				return err
 			}

@@ -67,7 +67,7 @@ func planService(c *cli.Context, dir home.Runner) (service.Runner, error) {
 			args = append(args, fmt.Sprint("--jobs=", jobs))
 		}
 	}
-	r, err := runner.PlanService(c.Context, dir, console.Sayer(c))
+	r, err := runner.PlanService(c.Context, dir, console.For(c).Say)
 	r.Args = args
 	return r, err
 }

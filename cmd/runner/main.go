@@ -66,7 +66,7 @@ func hostAddress(c *cli.Context) string {
 }
 
 func dial(c *cli.Context) (*uplink.Link, error) {
-	o, err := runner.LoadOptions(hostAddress(c), console.Sayer(c))
+	o, err := runner.LoadOptions(hostAddress(c), console.For(c).Say)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func runCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			o, err := runner.LoadOptions(hostAddress(c), console.Sayer(c))
+			o, err := runner.LoadOptions(hostAddress(c), console.For(c).Say)
 			if err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ func runCommand() *cli.Command {
 				result.Outcome.Error = cmp.Or(result.Outcome.Error, dropped.Error())
 			}
 			if c.Bool("json") {
-				err = console.JSON(c, map[string]any{
+				err = console.For(c).JSON(map[string]any{
 					"id": result.ID, "state": result.Outcome.State, "exit_code": result.Outcome.ExitCode,
 					"machine": o.Identity.Name, "error": result.Outcome.Error,
 					"denied": append([]job.Denial{}, result.Denied...), "limits": result.Outcome.Limits,

@@ -108,7 +108,8 @@ func (p Program) Run(args []string) int {
 	status := exitFailed
 	var exit *exitError
 	succeeded := err == nil || errors.As(err, &exit) && exit.status == 0
-	if failure := stdout.failure.Load(); succeeded && failure != nil {
+	failure := stdout.failure.Load()
+	if succeeded && failure != nil {
 		err = fmt.Errorf("%w; send the output somewhere with room for it", *failure)
 	}
 	switch {

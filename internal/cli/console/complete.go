@@ -93,7 +93,7 @@ func (p Program) candidates(before []string, typed string) (found []Candidate) {
 	switch {
 	case args > 0 && slices.Contains(p.PassThrough, name):
 	case strings.HasPrefix(typed, "-"):
-		for _, f := range slices.DeleteFunc(verb.VisibleFlags(), func(f cli.Flag) bool { return f == cli.HelpFlag }) {
+		for _, f := range ownFlags(verb) {
 			_, usage := describeFlag(f)
 			found = append(found, Candidate{dashed(f.Names()[0]), usage})
 		}

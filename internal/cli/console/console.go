@@ -22,12 +22,7 @@ func JSONFlag() cli.Flag {
 // Say is Printer.Say for a command.
 func Say(c *cli.Context, format string, args ...any) { For(c).Say(format, args...) }
 
-// Sayer returns Say for packages that take a function to speak through.
-func Sayer(c *cli.Context) func(format string, args ...any) {
-	return func(format string, args ...any) { Say(c, format, args...) }
-}
-
-// Logger returns a Sayer for a program that keeps running, with the time on each line.
+// Logger returns a function like Printer.Say for a program that keeps running, with the time on each line.
 func Logger(c *cli.Context) func(format string, args ...any) {
 	l := log.New(c.App.ErrWriter, "", log.LstdFlags)
 	return func(format string, args ...any) { l.Print(text.Line(fmt.Sprintf(format, args...))) }
@@ -40,9 +35,6 @@ func Print(c *cli.Context, format string, args ...any) error { return For(c).Pri
 func Report(c *cli.Context, v any, format string, args ...any) error {
 	return For(c).Report(v, format, args...)
 }
-
-// JSON is Printer.JSON for a command.
-func JSON(c *cli.Context, v any) error { return For(c).JSON(v) }
 
 // IsTerminal reports whether w is a terminal.
 func IsTerminal(w io.Writer) bool {

@@ -21,7 +21,7 @@ func printHelp(w io.Writer, _ string, subject any) {
 	for line := range strings.SplitSeq(verb.Description, "\n") {
 		if strings.HasPrefix(line, "  ") {
 			examples = append(examples, line)
-		} else if line != "Example:" && line != "Examples:" {
+		} else if line != "Example:" {
 			prose = append(prose, line)
 		}
 	}
@@ -29,11 +29,9 @@ func printHelp(w io.Writer, _ string, subject any) {
 	for _, sub := range verb.VisibleCommands() {
 		verbs = append(verbs, []string{"  " + sub.Name, sub.Usage})
 	}
-	for _, f := range verb.VisibleFlags() {
-		if f != cli.HelpFlag {
-			spelling, usage := describeFlag(f)
-			flags = append(flags, []string{"  " + spelling, usage})
-		}
+	for _, f := range ownFlags(verb) {
+		spelling, usage := describeFlag(f)
+		flags = append(flags, []string{"  " + spelling, usage})
 	}
 	form := []string{verb.HelpName, "[flags]", verb.ArgsUsage}
 	if len(verbs) > 0 && verb.ArgsUsage == "" {
@@ -41,7 +39,8 @@ func printHelp(w io.Writer, _ string, subject any) {
 	}
 	fmt.Fprintf(w, "%s: %s\n", verb.HelpName, verb.Usage)
 	section := func(title string, lines ...string) {
-		if body := strings.Trim(strings.Join(lines, "\n"), "\n"); body != "" && title != "" {
+		body := strings.Trim(strings.Join(lines, "\n"), "\n")
+		if body != "" && title != "" {
 			fmt.Fprintf(w, "\n%s\n%s\n", paint(colourful(w), bold, title), body)
 		} else if body != "" {
 			fmt.Fprintf(w, "\n%s\n", body)
@@ -55,6 +54,11 @@ func printHelp(w io.Writer, _ string, subject any) {
 	if len(verbs) > 0 {
 		section("", "Each command has its own --help.")
 	}
+}
+
+// ownFlags returns the visible flags of a verb, without --help.
+func ownFlags(verb *cli.Command) []cli.Flag {
+	return slices.DeleteFunc(verb.VisibleFlags(), func(f cli.Flag) bool { return f == cli.HelpFlag })
 }
 
 // describeFlag returns how a flag is typed, such as "-r, --requirement FILE", and what it does.

@@ -35,12 +35,12 @@ func (p Program) verbMistake(c *cli.Context) error {
 	return usageError{fmt.Errorf("unknown command %q; did you mean `%s`?", typed, meant)}
 }
 
-// flagMistake puts the parser's complaint in our words.
+// flagMistake puts the parser's complaint in our words. It reads the text, since package flag has no error types.
 func flagMistake(c *cli.Context, err error, _ bool) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
-		return Usage(c, "%s", strings.NewReplacer("argument: -", "argument: --", "flag -", "flag --", ": parse error", "").
-			Replace(err.Error()))
+		reword := strings.NewReplacer("argument: -", "argument: --", "flag -", "flag --", ": parse error", "")
+		return Usage(c, "%s", reword.Replace(err.Error()))
 	}
 	for _, verb := range c.Command.VisibleCommands() {
 		if FindFlag(verb, dashed(name)) != nil {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -46,8 +47,5 @@ func Scripts(c *cli.Context, names []string, verify func(share.Name) (signing.Ve
 			}
 			return []string{s.Name, text.Clip(text.Command(s.Command), 40), s.Pin}
 		})
-	if err != nil {
-		return err
-	}
-	return failed
+	return cmp.Or(err, failed)
 }

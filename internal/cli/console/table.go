@@ -17,7 +17,7 @@ import (
 func List[T any](c *cli.Context, items []T, empty, header string, row func(T) []string) error {
 	switch {
 	case c.Bool("json"):
-		return JSON(c, append([]T{}, items...))
+		return For(c).JSON(append([]T{}, items...))
 	case len(items) == 0:
 		Say(c, "%s", empty)
 		return nil
@@ -26,11 +26,8 @@ func List[T any](c *cli.Context, items []T, empty, header string, row func(T) []
 	for _, item := range items {
 		rows = append(rows, row(item))
 	}
-	return Table(c, rows)
+	return For(c).Table(rows)
 }
-
-// Table is Printer.Table for a command.
-func Table(c *cli.Context, rows [][]string) error { return For(c).Table(rows) }
 
 // Table prints rows on stdout in aligned columns. A first row in capitals is a header.
 func (p Printer) Table(rows [][]string) error {

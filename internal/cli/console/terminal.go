@@ -77,15 +77,16 @@ func sequence(b []byte) (n int, colour bool) {
 	if len(b) < 2 {
 		return 0, false
 	}
+	kind := b[1]
+	if kind < ' ' || kind > '~' {
+		return 1, false
+	}
+	if strings.IndexByte("[]P_^X(", kind) < 0 { // Sequences of any other kind are two bytes long.
+		return 2, false
+	}
 	colour = true
 	for i := 2; i < maxSequence; i++ {
-		kind := b[1]
 		switch {
-		case kind != '[' && kind != ']' && kind != 'P' && kind != '_' && kind != '^' && kind != 'X' && kind != '(':
-			if kind < ' ' || kind > '~' {
-				return 1, false
-			}
-			return 2, false
 		case i == len(b):
 			return 0, false
 		case b[i] == '\n':

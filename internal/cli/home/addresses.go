@@ -20,20 +20,25 @@ const maxFallbacks = 3
 // that listens on one address has none, and neither has one that is known only by loopback.
 func (c HostConfig) WithFallbacks() HostConfig {
 	ip, _ := netip.ParseAddr(c.Listen)
-	if !ip.IsUnspecified() || !slices.ContainsFunc(c.Addresses, func(a string) bool { return !isLoopback(a) }) {
+	if !ip.IsUnspecified() || !anyRemote(c.Addresses) {
 		return c
 	}
 	c.Addresses = slices.Clone(c.Addresses)
 	for _, fallback := range append(privateAddresses(), localName(hostname())) {
-		if isHost(fallback) && !slices.ContainsFunc(c.Addresses, func(a string) bool { return strings.EqualFold(a, fallback) }) {
+		known := slices.ContainsFunc(c.Addresses, func(a string) bool { return strings.EqualFold(a, fallback) })
+		if isHost(fallback) && !known {
 			c.Addresses = append(c.Addresses, fallback)
 		}
 	}
 	return c
 }
 
-// inward holds the prefixes of the names of interfaces that lead only to this computer's containers and VMs.
-var inward = []string{
+func anyRemote(addresses []string) bool {
+	return slices.ContainsFunc(addresses, func(a string) bool { return !isLoopback(a) })
+}
+
+// virtual holds the prefixes of the names of interfaces that lead only to this computer's containers and VMs.
+var virtual = []string{
 	"docker", "br-", "veth", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr", "vmnet", "vboxnet", "bridge",
 }
 
@@ -41,8 +46,8 @@ func privateAddresses() (found []string) {
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
 		const lan = net.FlagUp | net.FlagBroadcast // This leaves out VPNs, which cannot broadcast.
-		isInward := slices.ContainsFunc(inward, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) })
-		if i.Flags&lan != lan || isInward {
+		isVirtual := slices.ContainsFunc(virtual, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) })
+		if i.Flags&lan != lan || isVirtual {
 			continue
 		}
 		assigned, _ := i.Addrs()

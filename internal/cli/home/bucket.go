@@ -61,8 +61,8 @@ func (b BucketConfig) endpoint() (*url.URL, error) {
 		address = "https://" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !isHost(u.Hostname()) ||
-		!strings.EqualFold(address, u.Scheme+"://"+u.Host) {
+	isHTTP := err == nil && (u.Scheme == "https" || u.Scheme == "http")
+	if !isHTTP || !isHost(u.Hostname()) || !strings.EqualFold(address, u.Scheme+"://"+u.Host) {
 		return nil, errors.New(`the bucket's endpoint is not an address such as "https://s3.example.org:9000"; ` +
 			"leave out the bucket's name, any path and any password")
 	}

@@ -77,7 +77,7 @@ func (h Host) Init(n Network) (HostConfig, error) {
 // apply makes the same changes to the settings and to the text that they came from.
 func (n Network) apply(c HostConfig, file string) (HostConfig, string) {
 	if n.Listen == "" && len(n.Addresses) > 0 {
-		remote := slices.ContainsFunc(n.Addresses, func(a string) bool { return !isLoopback(a) })
+		remote := anyRemote(n.Addresses)
 		switch {
 		case remote && c.LoopbackOnly():
 			n.Listen = "0.0.0.0"

@@ -29,11 +29,9 @@ type KeyPair struct {
 
 // Pairs opens each of the host's keys and compares it with its public half. It asks for no password.
 func (k Keys) Pairs() (pairs []KeyPair) {
-	for _, name := range []KeyName{SigningKey, ReceiptKey, sshKey} {
+	for _, name := range allKeys {
 		pair := KeyPair{Name: name, Private: k.privateKeyFile(name), Public: k.PublicKeyFile(name)}
-		pair.Locked, pair.Err = readKey(pair.Private, func(pem []byte) (bool, error) {
-			return bytes.Contains(pem, []byte("BEGIN ENCRYPTED ")), nil
-		})
+		pair.Locked, pair.Err = readKey(pair.Private, isEncrypted)
 		if pair.Err == nil {
 			pair.Err = k.matchHalves(pair)
 		}
@@ -43,33 +41,23 @@ func (k Keys) Pairs() (pairs []KeyPair) {
 }
 
 func (k Keys) matchHalves(pair KeyPair) error {
-	var derived, stored []byte
-	if pair.Name == sshKey {
-		private, err := k.SSHKey()
-		if err != nil {
-			return err
+	if pair.Name != sshKey {
+		_, err := k.PublicKey(pair.Name)
+		if err == nil && !pair.Locked {
+			_, err = k.Signer(pair.Name) // Signer compares the halves.
 		}
-		public, err := readKey(pair.Public, func(line []byte) (ssh.PublicKey, error) {
-			key, _, _, _, err := ssh.ParseAuthorizedKey(line)
-			return key, err
-		})
-		if err != nil {
-			return err
-		}
-		derived, stored = private.PublicKey().Marshal(), public.Marshal()
-	} else {
-		public, err := k.PublicKey(pair.Name)
-		if err != nil || pair.Locked {
-			return err
-		}
-		private, err := k.Signer(pair.Name)
-		if err != nil {
-			return err
-		}
-		derived, stored = private.Public().PEM(), public.PEM()
+		return err
 	}
-	if !bytes.Equal(derived, stored) {
+	private, err := k.SSHKey()
+	if err != nil {
+		return err
+	}
+	public, err := readKey(pair.Public, func(line []byte) (ssh.PublicKey, error) {
+		key, _, _, _, err := ssh.ParseAuthorizedKey(line)
+		return key, err
+	})
+	if err == nil && !bytes.Equal(private.PublicKey().Marshal(), public.Marshal()) {
 		return fmt.Errorf("%s is not the private half of %s; put the right one back from a backup", pair.Private, pair.Public)
 	}
-	return nil
+	return err
 }

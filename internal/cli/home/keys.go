@@ -31,6 +31,8 @@ const (
 	sshKey KeyName = "ssh"
 )
 
+var allKeys = []KeyName{SigningKey, ReceiptKey, sshKey}
+
 const maxKeySize = 64 << 10
 
 // PublicKeyFile is the path of a key's public half.
@@ -44,7 +46,7 @@ func (k Keys) privateKeyFile(name KeyName) string {
 
 // Signer opens a private key. If it has a password, that is in $COSIGN_PASSWORD or is asked for.
 func (k Keys) Signer(name KeyName) (*signing.Signer, error) {
-	if err := k.checkSettled(name); err != nil {
+	if err := k.checkNotRotating(name); err != nil {
 		return nil, err
 	}
 	return k.openSigner(name)
@@ -66,7 +68,7 @@ func (k Keys) openSigner(name KeyName) (*signing.Signer, error) {
 
 // PublicKey opens a public key.
 func (k Keys) PublicKey(name KeyName) (signing.PublicKey, error) {
-	if err := k.checkSettled(name); err != nil {
+	if err := k.checkNotRotating(name); err != nil {
 		return signing.PublicKey{}, err
 	}
 	return readKey(k.PublicKeyFile(name), signing.ParsePublicKey)
@@ -85,56 +87,60 @@ func readKey[K any](path string, parse func([]byte) (K, error)) (key K, err erro
 		return key, err
 	}
 	data, _ = text.Normalize(data)
-	if key, err = parse(data); errors.As(err, new(passwordError)) {
-		return key, err
-	} else if err != nil {
-		return key, fmt.Errorf("%s: %w; put it back from a backup", path, err)
+	key, err = parse(data)
+	if err != nil && !errors.As(err, new(passwordError)) {
+		err = fmt.Errorf("%s: %w; put it back from a backup", path, err)
 	}
-	return key, nil
+	return key, err
 }
 
-// makeMissing makes the keys that are missing. It is safe beside another call.
+// makeMissing makes the keys that are missing. Several processes may call it at once.
 func (k Keys) makeMissing() error {
 	if err := storage.MakeDir(string(k)); err != nil {
 		return err
 	}
-	for _, name := range []KeyName{SigningKey, ReceiptKey} {
-		err := k.makeKey(name, signing.GenerateKey, func() ([]byte, error) {
-			signer, err := k.Signer(name)
-			if err != nil {
-				return nil, err
-			}
-			return signer.Public().PEM(), nil
-		})
-		if err != nil {
+	for _, name := range allKeys {
+		if err := k.makeKey(name); err != nil {
 			return err
 		}
 	}
-	return k.makeKey(sshKey, generateSSHKey, func() ([]byte, error) {
+	return nil
+}
+
+func (k Keys) makeKey(name KeyName) error {
+	private, public := k.privateKeyFile(name), k.PublicKeyFile(name)
+	if _, err := os.Lstat(public); err == nil {
+		if _, err := os.Lstat(private); err != nil {
+			return fmt.Errorf("the key %s is missing; put it back, or delete %s to get a new key and invite every machine again",
+				private, public)
+		}
+		return nil
+	}
+	if err := createOnce(private, 0o600, name, generateKey); err != nil {
+		return err
+	}
+	return createOnce(public, 0o644, name, k.derivePublicKey)
+}
+
+// derivePublicKey opens a private key, and returns its public half as that is stored.
+func (k Keys) derivePublicKey(name KeyName) ([]byte, error) {
+	if name == sshKey {
 		key, err := k.SSHKey()
 		if err != nil {
 			return nil, err
 		}
 		return ssh.MarshalAuthorizedKey(key.PublicKey()), nil
-	})
+	}
+	signer, err := k.Signer(name)
+	if err != nil {
+		return nil, err
+	}
+	return signer.Public().PEM(), nil
 }
 
-func (k Keys) makeKey(name KeyName, private, public func() ([]byte, error)) error {
-	if _, err := os.Lstat(k.PublicKeyFile(name)); err == nil {
-		if _, err := os.Lstat(k.privateKeyFile(name)); err != nil {
-			return fmt.Errorf("the key %s is missing; put it back, or delete %s to get a new key and invite every machine again",
-				k.privateKeyFile(name), k.PublicKeyFile(name))
-		}
-		return nil
-	}
-	if err := createOnce(k.privateKeyFile(name), 0o600, private); err != nil {
-		return err
-	}
-	return createOnce(k.PublicKeyFile(name), 0o644, public)
-}
-
-func createOnce(path string, perm fs.FileMode, content func() ([]byte, error)) error {
-	data, err := content()
+// createOnce writes one half of a key, unless another process has just done so.
+func createOnce(path string, perm fs.FileMode, name KeyName, content func(KeyName) ([]byte, error)) error {
+	data, err := content(name)
 	if err != nil {
 		return err
 	}
@@ -144,7 +150,10 @@ func createOnce(path string, perm fs.FileMode, content func() ([]byte, error)) e
 	return nil
 }
 
-func generateSSHKey() ([]byte, error) {
+func generateKey(name KeyName) ([]byte, error) {
+	if name != sshKey {
+		return signing.GenerateKey()
+	}
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ const (
 	NewPasswordVariable = "PLAYPEN_NEW_PASSWORD"
 )
 
-// unlocked has the encrypted keys that this process has opened, by their PEM, so that it asks once.
+// unlocked maps the PEM of each encrypted key that this process has opened to its signer, so that it asks only once.
 var unlocked sync.Map
 
 // unlock opens the private key that was read from path. If it is encrypted, its password is
@@ -43,14 +43,16 @@ type passwordError struct{ error }
 
 func (e passwordError) Unwrap() error { return e.error }
 
+func passwordErrorf(format string, args ...any) error {
+	return passwordError{fmt.Errorf(format, args...)}
+}
+
 func decrypt(path string, pem []byte, variables []string) (*signing.Signer, error) {
 	for _, variable := range variables {
 		if password, ok := os.LookupEnv(variable); ok {
 			signer, err := signing.NewEncryptedSigner(pem, []byte(password))
 			if errors.Is(err, signing.ErrPassword) {
-				err = passwordError{
-					fmt.Errorf("$%s does not open the key %s; set $%s to its password", variable, path, variables[0]),
-				}
+				err = passwordErrorf("$%s does not open the key %s; set $%s to its password", variable, path, variables[0])
 			}
 			return signer, err
 		}
@@ -65,10 +67,8 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		tty, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	}
 	if tty == nil {
-		return nil, passwordError{
-			fmt.Errorf("the key %s needs a password, and there is no terminal to ask on; "+
-				"set $%s for the program that starts playpen", path, variables[0]),
-		}
+		return nil, passwordErrorf("the key %s needs a password, and there is no terminal to ask on; "+
+			"set $%s for the program that starts playpen", path, variables[0])
 	}
 	defer tty.Close()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -83,18 +83,16 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		}
 		fmt.Fprintln(tty, "That is not its password.")
 	}
-	return nil, passwordError{
-		fmt.Errorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path),
-	}
+	return nil, passwordErrorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path)
 }
 
 // IsEncrypted reports whether a private key is there, and needs a password.
 func (k Keys) IsEncrypted(name KeyName) bool {
-	encrypted, _ := readKey(k.privateKeyFile(name), func(pem []byte) (bool, error) {
-		return signing.IsEncrypted(pem), nil
-	})
+	encrypted, _ := readKey(k.privateKeyFile(name), isEncrypted)
 	return encrypted
 }
+
+func isEncrypted(pem []byte) (bool, error) { return signing.IsEncrypted(pem), nil }
 
 // CheckUnattended says why a program with no terminal could not sign, if it could not.
 func (k Keys) CheckUnattended() error {

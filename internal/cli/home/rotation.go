@@ -17,7 +17,7 @@ import (
 // nextKey exists only during a rotation. Until that is finished, nothing signs or serves.
 const nextKey KeyName = "signing.next"
 
-func (k Keys) checkSettled(name KeyName) error {
+func (k Keys) checkNotRotating(name KeyName) error {
 	if name == SigningKey && k.rotating() {
 		return errors.New("the signing key is being replaced; if that was interrupted, finish it with `playpen keys rotate`")
 	}
@@ -138,7 +138,8 @@ func (r *Rotation) openNew(file string, resumed bool) (err error) {
 
 // Begin durably stores the new key beside the old one.
 func (r Rotation) Begin() error {
-	if err := storage.WriteFile(r.keys.privateKeyFile(nextKey), r.pem, 0o600); err != nil || r.Signed {
+	err := storage.WriteFile(r.keys.privateKeyFile(nextKey), r.pem, 0o600)
+	if err != nil || r.Signed {
 		return err
 	}
 	if err := storage.MakeDir(r.keys.retiredDir()); err != nil {
@@ -149,12 +150,11 @@ func (r Rotation) Begin() error {
 
 // Finish durably puts the new key in the place of the old, whose private half is then gone.
 func (r Rotation) Finish() error {
-	k := r.keys
-	if err := storage.WriteFile(k.PublicKeyFile(SigningKey), r.New.Public().PEM(), 0o644); err != nil {
+	if err := storage.WriteFile(r.keys.PublicKeyFile(SigningKey), r.New.Public().PEM(), 0o644); err != nil {
 		return err
 	}
-	if err := storage.WriteFile(k.privateKeyFile(SigningKey), r.pem, 0o600); err != nil {
+	if err := storage.WriteFile(r.keys.privateKeyFile(SigningKey), r.pem, 0o600); err != nil {
 		return err
 	}
-	return storage.Remove(k.privateKeyFile(nextKey))
+	return storage.Remove(r.keys.privateKeyFile(nextKey))
 }

@@ -47,11 +47,12 @@ func decodeSettings(path string, data []byte, v any) error {
 			cause = "the value is of the wrong type (text goes in quotes, numbers do not, lists go in brackets)"
 		}
 		lines := strings.Split(string(data), "\n")
-		if strings.ContainsAny(lines[min(line, len(lines))-1], "\u00a0\u202f\u200b“”‘’") {
+		content := lines[min(line, len(lines))-1]
+		if strings.ContainsAny(content, "\u00a0\u202f\u200b“”‘’") {
 			cause = "it has a no-break space or a curly quote, as word processors make them"
 		}
 		return fmt.Errorf("%s, line %d (%s): %s; correct that line",
-			path, line, text.Clip(strings.TrimSpace(lines[min(line, len(lines))-1]), 60), cause)
+			path, line, text.Clip(strings.TrimSpace(content), 60), cause)
 	}
 	return fmt.Errorf("%s: %s; correct the file", path, strings.TrimPrefix(err.Error(), "toml: "))
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 )
 
 // A Host is how playpen-serve is started for its user.
@@ -73,46 +72,42 @@ type systemd struct {
 	file string
 }
 
-func (h Host) env() []string { return []string{"PLAYPEN_HOME=" + h.Dir, "PATH=" + h.Path} }
-
 func (h Host) unit() ([]byte, error) {
-	lines, err := execLines([]string{h.Program}, h.env())
+	lines, err := execLines([]string{h.Program}, []string{"PLAYPEN_HOME=" + h.Dir, "PATH=" + h.Path})
 	return fmt.Appendf(nil, hostUnit, lines), err
 }
-
-func userctl(words string) []string { return strings.Fields("systemctl --user " + words) }
 
 func (m systemd) Install(ctx context.Context, h Host) (string, error) {
 	unit, err := h.unit()
 	if err != nil {
 		return "", err
 	}
-	if err := m.run(ctx, userctl("show --property=Version")...); err != nil {
+	if err := m.systemctl(ctx, "--user show --property=Version"); err != nil {
 		return "", fmt.Errorf("%w; log in as this user, not through su or sudo, or run `playpen-serve` in a terminal", err)
 	}
 	if err := m.write(m.file, unit, 0o644); err != nil {
 		return "", err
 	}
-	return m.file,
-		m.runAll(ctx, userctl("daemon-reload"), userctl("enable --no-reload "+hostName), userctl("restart "+hostName))
+	return m.file, m.systemctl(ctx, "--user daemon-reload", "--user enable --no-reload "+hostName,
+		"--user restart "+hostName)
 }
 
 func (m systemd) Uninstall(ctx context.Context) ([]string, error) {
 	if !m.has(m.file) {
 		return nil, nil
 	}
-	if err := m.run(ctx, userctl("disable --now "+hostName)...); err != nil {
+	if err := m.systemctl(ctx, "--user disable --now "+hostName); err != nil {
 		return nil, err
 	}
 	removed, err := m.remove(m.file)
 	if err != nil {
 		return nil, err
 	}
-	return removed, m.run(ctx, userctl("daemon-reload")...)
+	return removed, m.systemctl(ctx, "--user daemon-reload")
 }
 
 func (m systemd) Running(ctx context.Context) bool {
-	return m.run(ctx, userctl("is-active "+hostName)...) == nil
+	return m.systemctl(ctx, "--user is-active "+hostName) == nil
 }
 
 func (systemd) Log(Host) string { return "journalctl --user -u playpen-serve" }

@@ -59,8 +59,10 @@ func (m launchd) Install(ctx context.Context, h Host) (string, error) {
 	if err := m.write(m.file, plist, 0o644); err != nil {
 		return "", err
 	}
-	return m.file,
-		m.runAll(ctx, []string{"launchctl", "enable", m.target()}, []string{"launchctl", "bootstrap", m.domain, m.file})
+	if err := m.run(ctx, "launchctl", "enable", m.target()); err != nil {
+		return "", err
+	}
+	return m.file, m.run(ctx, "launchctl", "bootstrap", m.domain, m.file)
 }
 
 func (m launchd) Uninstall(ctx context.Context) ([]string, error) {

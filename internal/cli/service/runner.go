@@ -77,7 +77,7 @@ func (s System) CheckSystemd() error {
 
 // RunsRunner reports whether the runner's service is active.
 func (s System) RunsRunner(ctx context.Context) bool {
-	return s.run(ctx, "systemctl", "is-active", runnerName) == nil
+	return s.systemctl(ctx, "is-active "+runnerName) == nil
 }
 
 // InstallRunner starts the runner now and at every boot, in place of one that it installed
@@ -114,12 +114,10 @@ func (s System) InstallRunner(ctx context.Context, r Runner) (written []string, 
 		}
 	}
 	s.reloadLogind(ctx)
-	return written, s.runAll(ctx,
-		[]string{"systemctl", "daemon-reload"}, []string{"systemctl", "enable", "--no-reload", runnerName},
-		[]string{"systemctl", "restart", runnerName})
+	return written, s.systemctl(ctx, "daemon-reload", "enable --no-reload "+runnerName, "restart "+runnerName)
 }
 
-// copyRunner also puts the copy on $PATH, unless a runner is there.
+// copyRunner copies the program to copyFile, and links that onto $PATH unless a runner is there already.
 func (s System) copyRunner(source string) ([]string, error) {
 	program, err := os.ReadFile(s.path(source))
 	if err == nil {
@@ -142,21 +140,21 @@ func (s System) copies() []string {
 	return []string{copyFile}
 }
 
-// A container sees that AppArmor is on, but may load no profile.
+// enforcesAppArmor reports whether a profile can be loaded. A container sees that AppArmor is on, but may load none.
 func (s System) enforcesAppArmor() bool {
 	return s.has("/sys/kernel/security/apparmor/.replace") && !s.has("/run/systemd/container")
 }
 
-// reloadLogind does not restart it, which would end a desktop session. If it is not
+// reloadLogind signals logind, because a restart would end a desktop session. If logind is not
 // running, it reads its settings when it starts.
 func (s System) reloadLogind(ctx context.Context) {
-	_ = s.run(ctx, "systemctl", "kill", "--signal=HUP", "systemd-logind.service")
+	_ = s.systemctl(ctx, "kill --signal=HUP systemd-logind.service")
 }
 
 // UninstallRunner undoes InstallRunner, and returns the files that it removed. The runner's folder stays.
 func (s System) UninstallRunner(ctx context.Context) ([]string, error) {
 	if s.has(RunnerUnitFile) {
-		if err := s.run(ctx, "systemctl", "disable", "--now", runnerName); err != nil {
+		if err := s.systemctl(ctx, "disable --now "+runnerName); err != nil {
 			return nil, err
 		}
 	}
@@ -168,5 +166,5 @@ func (s System) UninstallRunner(ctx context.Context) ([]string, error) {
 		return removed, err
 	}
 	s.reloadLogind(ctx)
-	return removed, s.run(ctx, "systemctl", "daemon-reload")
+	return removed, s.systemctl(ctx, "daemon-reload")
 }

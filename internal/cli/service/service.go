@@ -46,10 +46,10 @@ func run(ctx context.Context, words ...string) error {
 	return nil
 }
 
-// runAll stops at the first command that fails.
-func (s System) runAll(ctx context.Context, commands ...[]string) error {
-	for _, words := range commands {
-		if err := s.run(ctx, words...); err != nil {
+// systemctl runs systemctl once for each line of arguments, and stops at the first failure.
+func (s System) systemctl(ctx context.Context, lines ...string) error {
+	for _, line := range lines {
+		if err := s.run(ctx, strings.Fields("systemctl "+line)...); err != nil {
 			return err
 		}
 	}

@@ -90,7 +90,8 @@ func TestTheRunnersInstallCanBeRepeatedAndUndone(t *testing.T) {
 					t.Fatalf("it wrote %q, but there are %q: %v", written, f.files(), err)
 				}
 			}
-			if !strings.Contains(f.read(RunnerUnitFile), `ExecStart=:"`+c.starts+`"`) || f.read(c.starts) != "was "+c.files[0] {
+			starts := strings.Contains(f.read(RunnerUnitFile), `ExecStart=:"`+c.starts+`"`)
+			if !starts || f.read(c.starts) != "was "+c.files[0] {
 				t.Errorf("%s\nstarts %q", f.read(RunnerUnitFile), f.read(c.starts))
 			}
 			if strings.Contains(f.read(profileFile), c.starts+" flags=(unconfined)") != c.profile {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -12,7 +13,7 @@ func quote(s string) string {
 
 // execLines returns the lines of a unit that start command with the variables in env, each NAME=VALUE.
 func execLines(command, env []string) (string, error) {
-	if err := checkText(append(env[:len(env):len(env)], command...)...); err != nil {
+	if err := checkText(slices.Concat(env, command)...); err != nil {
 		return "", err
 	}
 	if strings.ContainsAny(command[0], `"'\`) {

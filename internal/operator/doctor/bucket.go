@@ -26,7 +26,7 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 	defer cancel()
 	if outside == nil {
 		if excess, ok := d.probeEmbeddedBucket(ctx); ok {
-			d.add(healthy, "bucket", "", "the embedded bucket stores, gives back and removes")
+			d.ok("bucket", "the embedded bucket stores, gives back and removes")
 			d.judgeGrants(excess, settings)
 		}
 		return
@@ -38,7 +38,7 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 	if !onlyGrantsFail && !d.passes("bucket", err, fix) {
 		return
 	}
-	d.add(healthy, "bucket", "", "%s stores, gives back and removes", outside)
+	d.ok("bucket", "%s stores, gives back and removes", outside)
 	if config.Bucket.Exposed() {
 		d.add(warning, "bucket", "give the service a certificate, and start its endpoint with https://",
 			"results cross the network unencrypted on their way to %s", outside)
@@ -64,21 +64,20 @@ func (d *doctor) probeEmbeddedBucket(ctx context.Context) (excess []string, ok b
 
 func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
 	const relay = "set via_host = true under [bucket], so that no machine gets one of its grants"
+	const tooMuch = "a grant can do more than write its own bytes: it can %s"
 	can := strings.Join(excess, ", ")
 	switch {
 	case len(excess) == 0 && settings.ViaHost:
-		d.add(healthy, "grants", "",
-			"machines upload to the host, whose grant can write its own bytes and nothing else that was tried")
+		d.ok("grants", "machines upload to the host, whose grant can write its own bytes and nothing else that was tried")
 	case len(excess) == 0:
-		d.add(healthy, "grants", "", "a grant can write its own bytes, and nothing else that was tried")
+		d.ok("grants", "a grant can write its own bytes, and nothing else that was tried")
 	case slices.ContainsFunc(excess, bucket.NeedsNoGrant):
 		d.add(faulty, "grants", "turn off anonymous access to the bucket", "the bucket is open: a machine can %s", can)
 	case settings.GrantKey.ID == "":
 		d.add(faulty, "grants",
 			"add a key that can only put to the credentials_file, under [grant] (docs/buckets.md has the policy), or "+relay,
-			"a grant can do more than write its own bytes: it can %s", can)
+			tooMuch, can)
 	default:
-		d.add(faulty, "grants", "take all rights but to put from the key under [grant], or "+
-			relay, "a grant can do more than write its own bytes: it can %s", can)
+		d.add(faulty, "grants", "take all rights but to put from the key under [grant], or "+relay, tooMuch, can)
 	}
 }

@@ -53,10 +53,11 @@ func (d *doctor) examine(ctx context.Context) {
 	}
 	config, configErr := d.Home.Config()
 	if d.passes("config", configErr, "correct the file") {
-		d.add(healthy, "config", "", "%s", d.Home.ConfigFile())
+		d.ok("config", "%s", d.Home.ConfigFile())
 	}
-	d.checkKeys()
-	d.checkPermissions(config)
+	keys := d.Home.Keys().Pairs()
+	d.checkKeys(keys)
+	d.checkPermissions(config, keys)
 	server := d.askServer(ctx)
 	machines, ledgerErr := d.machines(server)
 	d.checkServer(server, len(machines) > 0)
@@ -77,13 +78,18 @@ func (d *doctor) add(status verdict, check, fix, format string, args ...any) {
 	d.findings = append(d.findings, finding{Check: check, Status: status, Detail: fmt.Sprintf(format, args...), Fix: fix})
 }
 
-// passes records err, if there is one, as a fault. Errors end in their next step; fix serves those that do not.
+func (d *doctor) ok(check, format string, args ...any) { d.add(healthy, check, "", format, args...) }
+
+// passes reports whether err is nil, and otherwise records it as a fault. Most errors end with a next step after a
+// semicolon, which becomes the finding's fix. The others get the given fix.
 func (d *doctor) passes(check string, err error, fix string) bool {
 	if err == nil {
 		return true
 	}
 	cause, step := err.Error(), ""
-	if at := strings.LastIndex(cause, "; "); at >= 0 && strings.Count(cause[at:], ")") <= strings.Count(cause[at:], "(") {
+	at := strings.LastIndex(cause, "; ")
+	inBrackets := strings.Count(cause[at+1:], ")") > strings.Count(cause[at+1:], "(")
+	if at >= 0 && !inBrackets {
 		cause, step = cause[:at], cause[at+2:]
 	}
 	d.add(faulty, check, cmp.Or(step, fix), "%s", cause)

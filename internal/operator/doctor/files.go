@@ -9,21 +9,21 @@ import (
 	"playpen/storage"
 )
 
-func (d *doctor) checkKeys() {
+func (d *doctor) checkKeys(keys []home.KeyPair) {
 	whole, note := true, ""
-	for _, pair := range d.Home.Keys().Pairs() {
+	for _, pair := range keys {
 		whole = d.passes("keys", pair.Err, "make it readable by you, or put it back from a backup") && whole
 		if pair.Locked {
 			note += "; the " + string(pair.Name) + " key has a password, and was not opened"
 		}
 	}
 	if whole {
-		d.add(healthy, "keys", "", "the signing, receipt and SSH keys are in order%s", note)
+		d.ok("keys", "the signing, receipt and SSH keys are in order%s", note)
 	}
 }
 
-// checkPermissions leaves a file that is missing to the check that needs it.
-func (d *doctor) checkPermissions(config home.HostConfig) {
+// checkPermissions skips missing files, which other checks report.
+func (d *doctor) checkPermissions(config home.HostConfig, keys []home.KeyPair) {
 	before := len(d.findings)
 	forbid := func(bits fs.FileMode, can, change string, paths ...string) {
 		for _, path := range paths {
@@ -34,7 +34,7 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 		}
 	}
 	forbid(0o022, "change", "go-w", string(d.Home), string(d.Home.Keys()), d.Home.ConfigFile(), d.Home.Ledger())
-	for _, pair := range d.Home.Keys().Pairs() {
+	for _, pair := range keys {
 		forbid(0o022, "change", "go-w", pair.Public)
 		forbid(0o066, "open", "600", pair.Private)
 	}
@@ -42,7 +42,7 @@ func (d *doctor) checkPermissions(config home.HostConfig) {
 		forbid(0o066, "open", "600", d.Home.Resolve(file))
 	}
 	if len(d.findings) == before {
-		d.add(healthy, "permissions", "", "no other user can read a secret or change a setting")
+		d.ok("permissions", "no other user can read a secret or change a setting")
 	}
 }
 
@@ -58,6 +58,6 @@ func (d *doctor) checkSpace(config home.HostConfig) {
 	case free/2 < floor:
 		d.add(warning, "space", fix, "%s is free, and the host takes no new work below %s", text.Size(free), text.Size(floor))
 	default:
-		d.add(healthy, "space", "", "%s is free", text.Size(free))
+		d.ok("space", "%s is free", text.Size(free))
 	}
 }

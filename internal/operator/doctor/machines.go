@@ -10,7 +10,7 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
-// machines leaves out the one that serves --local, which is made afresh each time.
+// machines lists the machines, except the one that serves --local, which is made afresh each time.
 func (d *doctor) machines(s serverState) ([]fleet.Machine, error) {
 	machines, err := fleet.Machines(d.Client, s.Status)
 	return slices.DeleteFunc(machines, func(m fleet.Machine) bool { return m.Name == job.LocalMachine }), err
@@ -30,12 +30,12 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 		about, connected := s.Runners[m.Name]
 		switch {
 		case m.State == job.Quarantined:
-			d.add(faulty, check, "fix the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+
-				"`", "in quarantine, as its reset failed: %s", m.Error)
+			d.add(faulty, check, "fix the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+"`",
+				"in quarantine, as its reset failed: %s", m.Error)
 		case connected:
 			d.checkRunner(check, about)
 		case m.State == job.Resetting:
-			d.add(healthy, check, "", "being reset")
+			d.ok(check, "being reset")
 		case !s.serving():
 			d.add(warning, check, "run this again once playpen-serve is running", "not checked")
 		default:
@@ -45,7 +45,7 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 	}
 }
 
-// checkRunner has only the machine's own word to go by.
+// checkRunner judges what a runner says about itself, which the host cannot verify.
 func (d *doctor) checkRunner(check string, a wire.About) {
 	const upgrade = "to upgrade it, `playpen revoke` it and `playpen invite` it again; " +
 		"then make its golden image anew, if it has one"
@@ -53,7 +53,7 @@ func (d *doctor) checkRunner(check string, a wire.About) {
 	case "":
 		d.add(warning, check, upgrade, "its runner does not tell its version")
 	case version.String():
-		d.add(healthy, check, "", "runner %s on %s", a.Release, a.Platform)
+		d.ok(check, "runner %s on %s", a.Release, a.Platform)
 	default:
 		d.add(warning, check, upgrade, "runner %s on %s, while the host is %s", a.Release, a.Platform, version.String())
 	}
@@ -68,6 +68,6 @@ func (d *doctor) checkRunner(check string, a wire.About) {
 		d.add(warning, check, "run `playpen-runner install` there as root, which gives it a cgroup",
 			"its sandbox works, but a job can pass a watched limit for a moment (%s)%s", a.Limits, unconfined)
 	default:
-		d.add(healthy, check, "", "its sandbox works (%s)%s", a.Limits, unconfined)
+		d.ok(check, "its sandbox works (%s)%s", a.Limits, unconfined)
 	}
 }

@@ -41,7 +41,7 @@ func (d *doctor) askServer(ctx context.Context) (s serverState) {
 	return s
 }
 
-// checkServer takes a host with no machines to be one that --local serves well enough.
+// checkServer counts a stopped server as a fault only if machines need it, because --local starts its own.
 func (d *doctor) checkServer(s serverState, needed bool) {
 	down := map[bool]verdict{false: warning, true: faulty}[needed]
 	switch {
@@ -52,7 +52,7 @@ func (d *doctor) checkServer(s serverState, needed bool) {
 	case s.Release != version.String():
 		d.add(warning, "server", restartServer, "playpen-serve is version %s, and playpen %s", s.Release, version.String())
 	default:
-		d.add(healthy, "server", "", "playpen-serve %s is running", s.Release)
+		d.ok("server", "playpen-serve %s is running", s.Release)
 	}
 }
 
@@ -63,7 +63,7 @@ func (d *doctor) checkSettings(config home.HostConfig, s serverState) {
 	}
 }
 
-// checkPorts connects to the ports of a running server, and otherwise sees whether they could be had.
+// checkPorts connects to the ports of a running server, and otherwise checks that they are free.
 func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serverState) {
 	if s.err != nil && !errors.Is(s.err, socket.ErrDown) {
 		return // It may well hold them itself.
@@ -73,7 +73,7 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 			c, err := (&net.Dialer{Timeout: serverTimeout}).DialContext(ctx, "tcp", s.Ports[i])
 			if d.passes("ports", err, "let the port through this computer's firewall, or "+restartServer) {
 				c.Close()
-				d.add(healthy, "ports", "", "%s answers on %s", what, s.Ports[i])
+				d.ok("ports", "%s answers on %s", what, s.Ports[i])
 			}
 			continue
 		}
@@ -82,7 +82,7 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 		switch {
 		case err == nil:
 			l.Close()
-			d.add(healthy, "ports", "", "%s is free for %s", address, what)
+			d.ok("ports", "%s is free for %s", address, what)
 		case errors.Is(err, syscall.EADDRNOTAVAIL):
 			d.add(faulty, "ports", "correct it with `playpen init --listen IP`",
 				"listen is %s, which is not an address of this computer", config.Listen)
@@ -97,7 +97,7 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 	}
 }
 
-// checkAddresses looks up no name, as the answer here need not be a machine's.
+// checkAddresses checks IP addresses only, because a name may resolve differently on a machine.
 func (d *doctor) checkAddresses(config home.HostConfig) {
 	own, err := net.InterfaceAddrs()
 	for _, address := range config.Addresses {

@@ -1,5 +1,4 @@
-// Package fleet is the operator's say in who may connect to the host. It invites and lists machines, admits keys,
-// and revokes both.
+// Package fleet decides who may connect to the host. It invites and lists machines, admits keys, and revokes both.
 package fleet
 
 import (

@@ -80,13 +80,14 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 	}
 	for _, name := range slices.Sorted(maps.Keys(plans)) {
 		plan := plans[name]
-		w := histories[name].Under(plan)
+		history := histories[name].Under(plan)
 		m := Machine{
 			Member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
-			Runs: w.Runs, Dirty: w.Dirty, NamedOnly: !w.TakenOver.IsZero(), ResetTo: w.ResetTo, Error: w.Failure,
+			Runs: history.Runs, Dirty: history.Dirty, NamedOnly: !history.TakenOver.IsZero(),
+			ResetTo: history.ResetTo, Error: history.Failure,
 		}
 		m.Name = name
-		if w.Failure != "" && m.State == job.Offline {
+		if history.Failure != "" && m.State == job.Offline {
 			m.State = job.Quarantined
 		}
 		machines = append(machines, m)

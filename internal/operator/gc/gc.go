@@ -1,4 +1,4 @@
-// Package gc reclaims the space in a host's folder, beside whatever else is using it.
+// Package gc reclaims the space in a host's folder, while other commands go on using it.
 package gc
 
 import (
@@ -74,7 +74,8 @@ func Collect(ctx context.Context, host *client.Client, out console.Printer, o Op
 	err = errors.Join(c.sweepLeftovers(), c.expire(ctx), c.sweepShare(ctx))
 	c.Bytes = c.Runs.Bytes + c.Content.Bytes + c.Leftovers.Bytes
 	reportErr := out.Report(c, "%s", c.summary())
-	if earlier := host.Bucket.Earlier(); c.Runs.Count > 0 && len(earlier) > 0 {
+	earlier := host.Bucket.Earlier()
+	if c.Runs.Count > 0 && len(earlier) > 0 {
 		out.Say("results in %s stay there, though their runs are counted; gc deletes only in the bucket that is set",
 			strings.Join(earlier, " and "))
 	}
@@ -157,11 +158,13 @@ func (c *collector) expire(ctx context.Context) error {
 	return errors.Join(err, forget())
 }
 
-// inUse reports whether a run is yet to be landed, or was lost and its machine may be delivering it now.
+// inUse reports whether a command is still waiting for a run, or the run was lost and its machine may be
+// delivering it now.
 func (c *collector) inUse(ctx context.Context, run job.Run) (bool, error) {
 	if run.Open() {
 		status, err := c.client.Socket.Status(ctx)
-		if err != nil && !errors.Is(err, socket.ErrDown) || status.Machines[run.Machine] == job.Busy {
+		unknown := err != nil && !errors.Is(err, socket.ErrDown)
+		if unknown || status.Machines[run.Machine] == job.Busy {
 			return true, err
 		}
 	}

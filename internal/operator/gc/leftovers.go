@@ -16,7 +16,7 @@ import (
 	"playpen/storage"
 )
 
-// maxDraftAge is how long a draft that no lock covers may go unwritten.
+// maxDraftAge is how long a half-written file may go unchanged before it counts as abandoned.
 const maxDraftAge = time.Hour
 
 func (c *collector) sweepLeftovers() error {
@@ -60,7 +60,8 @@ func isOldDraft(path string) bool {
 func (c *collector) isStaleLog(path string) bool {
 	id, _, _ := strings.Cut(filepath.Base(path), ".")
 	run, err := c.ledger.Runs.Get(id)
-	return job.IsID(id) && errors.Is(err, ledger.ErrNotFound) || err == nil && run.State.Final() && !run.Open()
+	forgotten := job.IsID(id) && errors.Is(err, ledger.ErrNotFound)
+	return forgotten || err == nil && run.State.Final() && !run.Open()
 }
 
 // isStaleRecord reports whether path tells of outputs that landed in a folder that is gone.
@@ -74,7 +75,8 @@ func isStaleRecord(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// sweepBuilds needs the share seized, since a build holds it from making its folder until it has locked that.
+// sweepBuilds removes the folders of builds that were killed. The caller must have seized the share, because a build
+// holds the share between making its folder and locking it.
 func (c *collector) sweepBuilds() error {
 	return c.sweep(string(c.client.Home), func(path string) bool {
 		number, ok := strings.CutPrefix(filepath.Base(path), "build-")
@@ -105,7 +107,7 @@ func (c *collector) remove(total *tally, paths ...string) (first error) {
 	return first
 }
 
-// sizeOf refuses a folder that has a mount in it, as a build that was killed may leave.
+// sizeOf returns the size of a file or folder. It fails if something is mounted inside, as after a killed build.
 func sizeOf(top string) (size int64, _ error) {
 	var first *syscall.Stat_t
 	err := filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {

@@ -22,7 +22,7 @@ type marker struct {
 	position int64
 }
 
-// mark adds what has come since it was last called.
+// mark marks what every published version needs, and what the runs need that are new since its last call.
 func (m *marker) mark(ctx context.Context) error {
 	versions, err := m.client.Share.Versions()
 	if err != nil {
@@ -30,13 +30,10 @@ func (m *marker) mark(ctx context.Context) error {
 	}
 	for _, v := range versions {
 		m.needed[v.Bundle.Digest] = true
-		switch v.Kind {
-		case share.Rotations:
-		case share.Images:
-			err = m.markChunks(ctx, v.Index)
-		default:
-			err = m.markFiles(ctx, v.Index)
+		if v.Kind == share.Rotations {
+			continue
 		}
+		err := m.markIndex(ctx, v.Index, v.Kind == share.Images)
 		if isDamage(err) {
 			err = fmt.Errorf("%w; add it again, or remove it", err)
 		}
@@ -51,7 +48,8 @@ func (m *marker) mark(ctx context.Context) error {
 		m.Kept.add(run.StoredBytes)
 		m.needed[run.Stdin.Digest] = true
 		// A run whose index is damaged cannot start. Adding its input again restores the index and the files alike.
-		if err := m.markFiles(ctx, run.Index); err != nil && !isDamage(err) {
+		err := m.markIndex(ctx, run.Index, false)
+		if err != nil && !isDamage(err) {
 			return fmt.Errorf("no content was removed, as there is no telling what run %s needs: %w", run.ID, err)
 		}
 		return ctx.Err()
@@ -63,31 +61,27 @@ func isDamage(err error) bool {
 	return errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError))
 }
 
-func (m *marker) markFiles(ctx context.Context, ref storage.Ref) error {
+// markIndex marks an index and all that it lists: the chunks of an image, or else the files of a tree.
+func (m *marker) markIndex(ctx context.Context, ref storage.Ref, isImage bool) error {
 	if m.read[ref] {
 		return nil
 	}
-	index, err := tree.Read(ctx, m.client.Share.Blobs(), ref)
-	if err != nil {
-		return err
-	}
-	for _, e := range index.Entries() {
-		m.needed[e.Content.Digest] = true
-	}
-	m.needed[ref.Digest], m.read[ref] = true, true
-	return nil
-}
-
-func (m *marker) markChunks(ctx context.Context, ref storage.Ref) error {
-	if m.read[ref] {
-		return nil
-	}
-	index, err := provisioning.ReadIndex(ctx, m.client.Share.Blobs(), ref)
-	if err != nil {
-		return err
-	}
-	for chunk := range index.Chunks() {
-		m.needed[chunk.Digest] = true
+	if isImage {
+		index, err := provisioning.ReadIndex(ctx, m.client.Share.Blobs(), ref)
+		if err != nil {
+			return err
+		}
+		for chunk := range index.Chunks() {
+			m.needed[chunk.Digest] = true
+		}
+	} else {
+		index, err := tree.Read(ctx, m.client.Share.Blobs(), ref)
+		if err != nil {
+			return err
+		}
+		for _, e := range index.Entries() {
+			m.needed[e.Content.Digest] = true
+		}
 	}
 	m.needed[ref.Digest], m.read[ref] = true, true
 	return nil

@@ -52,13 +52,13 @@ func Rotate(ctx context.Context, c *client.Client, out console.Printer, file str
 		return err
 	}
 	if status, err := c.Socket.Status(ctx); err == nil && !status.OnDemand {
-		return errServing // Said before any wait, or any question about a password.
+		return errServing // Say this before waiting for a lock or asking for a password.
 	}
-	turn, err := gc.Lock(ctx, c, out)
+	lock, err := gc.Lock(ctx, c, out)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
+	defer lock.Close()
 	rotation, err := c.Home.Keys().PlanRotation(file, lost)
 	if err != nil {
 		return err

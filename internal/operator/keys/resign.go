@@ -27,7 +27,8 @@ type resigner struct {
 	ledger   *ledger.Ledger
 }
 
-// carryOut may be cut short at any point, and repeated. The caller holds the host's lock and has seized the share.
+// carryOut performs a rotation. It may be cut short at any point, and repeated.
+// The caller holds the host's lock and has seized the share.
 func carryOut(ctx context.Context, c *client.Client, rotation home.Rotation) (*resigner, error) {
 	// What would stop the rotation halfway is found while the old key still works.
 	versions, shareErr := c.Share.Versions()

@@ -89,7 +89,7 @@ func (c Client) Reset(ctx context.Context, machine string, order job.ResetOrder,
 func (c Client) Capture(
 	ctx context.Context, machine string, watch func(wire.CaptureState), use func(wire.CaptureState) error,
 ) error {
-	used := errors.New("used")
+	used := errors.New("used") // It ends the exchange, and is not a failure.
 	err := c.exchange(ctx, message(hostapi.OpCapture, machine, hostapi.Request{}), nil, func(u job.Update) error {
 		var state wire.CaptureState
 		if err := json.Unmarshal(u.Data, &state); err != nil {

@@ -33,7 +33,7 @@ func (s Session) Logs(ctx context.Context, run job.Run, wait bool) error {
 	return s.JSON(client.NewReport(run, results, f.Logs))
 }
 
-// Get lands the outputs of a run that has ended.
+// Get copies the outputs of a run that has ended into a folder.
 func (s Session) Get(ctx context.Context, run job.Run, to client.Destination) error {
 	if err := client.CheckEnded(run); err != nil {
 		return err
@@ -92,45 +92,48 @@ func Command(s client.Summary) string { return text.Command(slices.Concat(s.Comm
 // Clock returns a time as tables show it.
 func Clock(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func describe(run job.Run, r client.Report) [][]string {
-	rows := [][]string{
+// A table is a list of rows of cells.
+type table [][]string
+
+func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+func describe(run job.Run, r client.Report) table {
+	rows := table{
 		{"id", r.ID}, {"state", string(r.State)}, {"exit code", exitCode(r.Summary)}, {"error", r.Error},
 		{"machine", r.Machine}, {"workspace", r.Workspace}, {"script", r.Script}, {"command", text.Command(r.Command)},
 		{"unsigned arguments", text.Command(r.UnsignedArgs)}, {"submitted", Clock(r.Submitted)},
 	}
 	if !r.Started.IsZero() && !r.Finished.IsZero() {
-		rows = append(rows, []string{"took", r.Finished.Sub(r.Started).Round(time.Millisecond).String()},
-			[]string{
-				"logs", text.Size(run.Logs[job.Stdout].Size) + " of stdout, " + text.Size(run.Logs[job.Stderr].Size) + " of stderr",
-			})
+		rows.add("took", r.Finished.Sub(r.Started).Round(time.Millisecond).String())
+		stdout, stderr := run.Logs[job.Stdout], run.Logs[job.Stderr]
+		rows.add("logs", text.Size(stdout.Size)+" of stdout, "+text.Size(stderr.Size)+" of stderr")
 	}
 	if r.Reset.To != "" {
-		rows = append(rows, []string{
-			"last reset", "to " + r.Reset.To + ", " + text.Count(r.Reset.RunsSince, "run") + " before this one",
-		})
+		rows.add("last reset", "to "+r.Reset.To+", "+text.Count(r.Reset.RunsSince, "run")+" before this one")
 	}
 	if r.Unconfined {
-		rows = append(rows, []string{"sandbox", "none"})
+		rows.add("sandbox", "none")
 	}
 	if late := run.Receipt().Late; late.State != "" {
-		rows = append(rows, []string{"arrived late", "the machine came back and reported: " + string(late.State)})
+		rows.add("arrived late", "the machine came back and reported: "+string(late.State))
 	}
-	rows = append(rows, []string{"limits", r.Limits.String()})
+	rows.add("limits", r.Limits.String())
 	for _, denial := range r.Denied {
-		rows = append(rows, []string{"denied", denial.Message})
+		rows.add("denied", denial.Message)
 	}
 	for _, output := range r.Outputs {
 		detail := text.Size(output.Size)
 		if output.EscapedFrom != "" {
 			detail += ", renamed from " + output.EscapedFrom
 		}
-		rows = append(rows, []string{"output", output.Path + " (" + detail + ")"})
+		rows.add("output", output.Path+" ("+detail+")")
 	}
 	for _, skipped := range r.Skipped {
-		rows = append(rows, []string{"skipped", skipped.Path + " (" + skipped.Reason + ")"})
+		rows.add("skipped", skipped.Path+" ("+skipped.Reason+")")
 	}
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }
+
 func exitCode(s client.Summary) string {
 	if s.ExitCode == nil {
 		return "-"
@@ -138,7 +141,7 @@ func exitCode(s client.Summary) string {
 	return strconv.Itoa(*s.ExitCode)
 }
 
-// recentClock leaves out the date if it is today's, and otherwise the time.
+// recentClock returns the time of day if t is today, and otherwise the date.
 func recentClock(t time.Time) string {
 	if day := t.Local().Format(time.DateOnly); day != time.Now().Format(time.DateOnly) {
 		return day

@@ -29,55 +29,56 @@ func (s Session) DryRun(ctx context.Context, r client.Request) error {
 			Notes    []string     `json:"notes"`
 		}{d.Job, d.Index.Entries(), neverNull(d.Excluded), neverNull(d.Notes)})
 	}
-	return s.Table(describeDraft(d.Pack, d.Job))
+	return s.Table(describeDraft(d))
 }
 
-func describeDraft(p *client.Pack, j job.Job) [][]string {
-	rows := [][]string{
+func describeDraft(d *client.Draft) table {
+	j := d.Job
+	rows := table{
 		{"command", text.Command(j.Command)},
 		{"machine", cmp.Or(j.Machine, "any")},
 		{"timeout", text.Duration(j.Limits.Timeout())},
 	}
 	rows = append(rows, describeSandbox(j.Program)...)
 	if j.Workspace.IsSet() {
-		rows = append(rows, []string{"workspace", j.Workspace.Name})
+		rows.add("workspace", j.Workspace.Name)
 	}
 	if j.Merge {
-		rows = append(rows, []string{"stderr", "merged into stdout"})
+		rows.add("stderr", "merged into stdout")
 	}
 	if j.Unconfined {
-		rows = append(rows, []string{"sandbox", "none"})
+		rows.add("sandbox", "none")
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		rows = append(rows, []string{"env", text.Quote(name + "=" + j.Env[name])})
+		rows.add("env", text.Quote(name+"="+j.Env[name]))
 	}
 	for _, glob := range j.Collect {
-		rows = append(rows, []string{"collect", glob})
+		rows.add("collect", glob)
 	}
 	if j.Stdin.Size > 0 {
-		rows = append(rows, []string{"stdin", text.Size(j.Stdin.Size) + ", sha256:" + j.Stdin.Digest.String()})
+		rows.add("stdin", text.Size(j.Stdin.Size)+", sha256:"+j.Stdin.Digest.String())
 	}
-	for _, e := range p.Index.Entries() {
+	for _, e := range d.Index.Entries() {
 		switch {
 		case e.IsFile():
-			rows = append(rows, []string{"file", e.Path, text.Size(e.Content.Size), "sha256:" + e.Content.Digest.String()})
+			rows.add("file", e.Path, text.Size(e.Content.Size), "sha256:"+e.Content.Digest.String())
 		case e.Kind == tree.Link:
-			rows = append(rows, []string{"link", e.Path, "-> " + e.Target})
+			rows.add("link", e.Path, "-> "+e.Target)
 		default:
-			rows = append(rows, []string{"folder", e.Path})
+			rows.add("folder", e.Path)
 		}
 	}
-	for _, name := range p.Excluded {
-		rows = append(rows, []string{"excluded", name})
+	for _, name := range d.Excluded {
+		rows.add("excluded", name)
 	}
 	return rows
 }
 
 // describeSandbox returns a row for each limit, network rule and package that is not at its default.
-func describeSandbox(p job.Program) (rows [][]string) {
+func describeSandbox(p job.Program) (rows table) {
 	add := func(set bool, name, value string) {
 		if set {
-			rows = append(rows, []string{name, value})
+			rows.add(name, value)
 		}
 	}
 	add(p.Limits.Memory > 0, "memory", text.Size(p.Limits.Memory))
@@ -86,7 +87,7 @@ func describeSandbox(p job.Program) (rows [][]string) {
 	add(p.Limits.Disk > 0, "disk", text.Size(p.Limits.Disk))
 	add(p.Network.Internet, "net", "internet")
 	for _, rule := range p.Network.Allow {
-		add(true, "allow", rule)
+		rows.add("allow", rule)
 	}
 	add(p.Wheels != "", "wheels", p.Wheels)
 	add(p.Container != "", "container", p.Container)

@@ -14,7 +14,7 @@ import (
 
 // The exit statuses of reproduce, which are those of diff.
 const (
-	ExitDiffers    = 1
+	exitDiffers    = 1
 	ExitCannotTell = 2
 )
 
@@ -46,12 +46,12 @@ func (s Session) Reproduce(ctx context.Context, name string, how client.Repeat) 
 		s.Say("run %s on %s differs from %s; see `playpen logs ID` and `playpen get ID` of each", r.ID, r.Machine, r.Original)
 	}
 	if err == nil && !r.Identical {
-		return console.Exit(ExitDiffers, nil)
+		return console.Exit(exitDiffers, nil)
 	}
 	return err
 }
 
-func describeDifferences(r client.Reproduction) (rows [][]string) {
+func describeDifferences(r client.Reproduction) (rows table) {
 	for _, d := range r.Differences {
 		detail := text.Size(d.Before.Size) + ", now " + text.Size(d.After.Size)
 		switch {
@@ -60,7 +60,7 @@ func describeDifferences(r client.Reproduction) (rows [][]string) {
 		case d.Change != "changed":
 			detail = text.Size(d.Before.Size + d.After.Size)
 		}
-		rows = append(rows, []string{d.Change, strings.TrimSuffix(d.What+" "+d.Path, " "), detail})
+		rows.add(d.Change, strings.TrimSuffix(d.What+" "+d.Path, " "), detail)
 	}
 	return rows
 }

@@ -54,7 +54,7 @@ func (s Session) submit(ctx context.Context, r client.Request) (*client.Follower
 	return f, d, err
 }
 
-// SayNotes prints what packing has to say, without burying the job's output.
+// SayNotes prints the first few notes about the files that are sent, so that they do not bury the job's output.
 func (s Session) SayNotes(notes []string) { s.SayFew(notes, "`--dry-run` shows what is sent") }
 
 // Refuse returns err. If JSON is wanted, it also reports err as a run that was refused.
@@ -93,7 +93,7 @@ func (s Session) showLogs(f *client.Follower) (done func()) {
 	}
 }
 
-// deliver lands the outputs and says how the run ended.
+// deliver saves the outputs, and says how the run ended.
 func (s Session) deliver(ctx context.Context, result *client.Result, r client.Request) (status int, _ error) {
 	s.Client.Deliver(ctx, result, r.Destination)
 	run := result.Run

@@ -14,8 +14,8 @@ import (
 	"playpen/internal/protocol/text"
 )
 
-// A watcher looks at the input again and again, so it sees exactly what a run would send,
-// on any file system. It rests for longer when there is more to look at.
+// A watcher polls the input, so it sees exactly what a run would send, on any file system.
+// The longer a scan takes, the longer it waits before the next.
 type watcher struct {
 	session Session
 	request client.Request
@@ -26,7 +26,8 @@ type watcher struct {
 
 const watchInterval = 100 * time.Millisecond
 
-// Watch runs the job at each save until it is interrupted. Only the first run's mistakes end it.
+// Watch runs the job at each save until it is interrupted. A run that cannot be submitted ends it only if
+// that is the first.
 func (s Session) Watch(ctx context.Context, r client.Request) error {
 	if err := r.CheckRepeatable(); err != nil {
 		return s.Refuse(ctx, fmt.Errorf("--watch: %w", err))
@@ -38,7 +39,7 @@ func (s Session) Watch(ctx context.Context, r client.Request) error {
 		}
 	}
 	ctx = console.WhileRead(ctx, os.Stdout)
-	w.seen = w.look()
+	w.seen = w.scan()
 	for first := true; ; first = false {
 		status, err := w.runOnce(ctx)
 		switch {
@@ -58,7 +59,7 @@ func (s Session) Watch(ctx context.Context, r client.Request) error {
 	}
 }
 
-// runOnce follows one run, and cancels it at a save. What a run that was cancelled so has written does not land.
+// runOnce follows one run, and cancels it at a save. The outputs of a run that a save cancelled are not saved.
 // It returns a status to exit with if we were interrupted or nobody reads, and an error if nothing was submitted.
 func (w *watcher) runOnce(ctx context.Context) (exit int, _ error) {
 	s := w.session
@@ -77,19 +78,20 @@ func (w *watcher) runOnce(ctx context.Context) (exit int, _ error) {
 	}()
 	result := s.attend(untilSave, f, d)
 	stop()
-	if <-saved && errors.Is(result.Interrupted, context.Canceled) {
+	wasSaved := <-saved
+	if wasSaved && errors.Is(result.Interrupted, context.Canceled) {
 		if result.Err != nil {
 			s.Say("%v", result.Err)
 		}
 		return 0, nil
 	}
 
-	before := w.look()
+	before := w.scan()
 	status, err := s.deliver(ctx, result, w.request)
 	if err != nil {
 		s.Say("%v", err)
 	}
-	after := w.look()
+	after := w.scan()
 	for _, output := range result.Outputs.Outputs {
 		w.seen.Accept(filepath.Join(result.Landing.Dir, output.Path), before, after)
 	}
@@ -100,22 +102,23 @@ func (w *watcher) runOnce(ctx context.Context) (exit int, _ error) {
 	return 0, nil
 }
 
-func (w *watcher) look() client.Snapshot { return w.request.Snapshot(w.session.Client.Home, w.own...) }
+func (w *watcher) scan() client.Snapshot { return w.request.Snapshot(w.session.Client.Home, w.own...) }
 
-// awaitSave returns the input once it has changed and is still again, or nil if ctx ends first.
+// awaitSave returns the input once it has changed and then stopped changing, or nil if ctx ends first.
 func (w *watcher) awaitSave(ctx context.Context) client.Snapshot {
-	for last, rest := w.seen, watchInterval; ; {
+	last, pause := w.seen, watchInterval
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(rest):
+		case <-time.After(pause):
 		}
 		began := time.Now()
-		now := w.look()
+		now := w.scan()
 		if len(w.seen.Changed(now)) > 0 && len(last.Changed(now)) == 0 {
 			return now
 		}
-		last, rest = now, min(max(watchInterval, 10*time.Since(began)), 3*time.Second)
+		last, pause = now, min(max(watchInterval, 10*time.Since(began)), 3*time.Second)
 	}
 }
 

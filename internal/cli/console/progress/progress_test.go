@@ -46,7 +46,8 @@ func TestABarFitsWhateverItIsTold(t *testing.T) {
 		for _, done := range figures {
 			for _, total := range figures {
 				b := &Bar{stage: "to 机器\x1b[2J", columns: func() int { return columns }}
-				if line := b.line(done, total, time.Hour); text.Width(line) >= columns || strings.ContainsFunc(line, text.Active) {
+				line := b.line(done, total, time.Hour)
+				if text.Width(line) >= columns || strings.ContainsFunc(line, text.Active) {
 					t.Errorf("%d of %d in %d columns: %q", done, total, columns, line)
 				}
 			}
