@@ -17,9 +17,7 @@ func machinesCommand() *cli.Command {
 		Name:        "machines",
 		Usage:       "list the machines, and how each is reset",
 		Description: "  playpen machines --json",
-		Flags: withJSON(
-			toggle("readers", "list the keys admitted with invite --key instead"),
-		),
+		Flags:       withJSON(toggle("readers", "list the keys admitted with invite --key instead")),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			if c.Bool("readers") {
 				return listReaders(c, s)

@@ -2,7 +2,6 @@ package gc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"playpen/internal/protocol/job"
@@ -34,7 +33,7 @@ func (m *marker) mark(ctx context.Context) error {
 			continue
 		}
 		err := m.markIndex(ctx, v.Index, v.Kind == share.Images)
-		if isDamage(err) {
+		if storage.IsDamage(err) {
 			err = fmt.Errorf("%w; add it again, or remove it", err)
 		}
 		if err != nil {
@@ -49,16 +48,12 @@ func (m *marker) mark(ctx context.Context) error {
 		m.needed[run.Stdin.Digest] = true
 		// A run whose index is damaged cannot start. Adding its input again restores the index and the files alike.
 		err := m.markIndex(ctx, run.Index, false)
-		if err != nil && !isDamage(err) {
+		if err != nil && !storage.IsDamage(err) {
 			return fmt.Errorf("no content was removed, as there is no telling what run %s needs: %w", run.ID, err)
 		}
 		return ctx.Err()
 	})
 	return err
-}
-
-func isDamage(err error) bool {
-	return errors.As(err, new(*storage.MissingError)) || errors.As(err, new(*storage.CorruptError))
 }
 
 // markIndex marks an index and all that it lists: the chunks of an image, or else the files of a tree.

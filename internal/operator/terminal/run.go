@@ -28,8 +28,7 @@ type Session struct {
 func (s Session) Run(ctx context.Context, r client.Request) error {
 	f, d, err := s.submit(ctx, r)
 	if err != nil {
-		r.ForgetLast()
-		return s.Refuse(ctx, err)
+		return err
 	}
 	// The hint comes at the end, because the program before us in a pipeline may be slow to start.
 	defer s.hintAtStdin(r, d)
@@ -43,15 +42,19 @@ func (s Session) Run(ctx context.Context, r client.Request) error {
 	return console.Exit(s.deliver(ctx, s.attend(attended, f, d), r))
 }
 
-func (s Session) submit(ctx context.Context, r client.Request) (*client.Follower, *client.Draft, error) {
+// submit prepares and submits a run. If that fails, it reports the run as refused.
+func (s Session) submit(ctx context.Context, r client.Request) (f *client.Follower, _ *client.Draft, _ error) {
 	d, err := s.Client.Prepare(ctx, r)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		defer d.Close()
+		s.SayNotes(d.Notes)
+		f, err = s.Client.Submit(ctx, d, s.Note)
 	}
-	defer d.Close()
-	s.SayNotes(d.Notes)
-	f, err := s.Client.Submit(ctx, d, s.Note)
-	return f, d, err
+	if err != nil {
+		r.ForgetLast()
+		return nil, nil, s.Refuse(ctx, err)
+	}
+	return f, d, nil
 }
 
 // SayNotes prints the first few notes about the files that are sent, so that they do not bury the job's output.

@@ -65,8 +65,7 @@ func (w *watcher) runOnce(ctx context.Context) (exit int, _ error) {
 	s := w.session
 	f, d, err := s.submit(ctx, w.request)
 	if err != nil {
-		w.request.ForgetLast()
-		return 0, s.Refuse(ctx, err)
+		return 0, err
 	}
 	defer f.Release()
 	untilSave, stop := context.WithCancel(ctx)
