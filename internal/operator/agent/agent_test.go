@@ -77,6 +77,30 @@ func TestWorkDirSendsEachChangeOnce(t *testing.T) {
 	}
 }
 
+func TestWorkDirFollowsPlaypenignoreAndNotGitignore(t *testing.T) {
+	dir, dest := openRoot(t), openRoot(t)
+	for name, content := range map[string]string{
+		".playpenignore": "*.log\n!.npmrc\n!id_rsa\n", ".gitignore": "data\n",
+		"a.log": "", ".npmrc": "", "id_rsa": "", "id_dsa": "", "data": "",
+	} {
+		check(t, dir.WriteFile(name, []byte(content), 0o600))
+	}
+	w := workDir{path: dir.Name()}
+	check(t, w.copyChanges(&Copier{dest: dest, home: home.Host(t.TempDir())}))
+	if sent, _ := fs.Glob(dest.FS(), "*"); !slices.Equal(sent, []string{".npmrc", "data", "id_rsa"}) {
+		t.Errorf("sent %q", sent)
+	}
+}
+
+func TestARefusedWorkDirIsNotCreated(t *testing.T) {
+	host := t.TempDir()
+	w := workDir{path: filepath.Join(host, "work")}
+	err := w.copyChanges(&Copier{dest: openRoot(t), home: home.Host(host)})
+	if _, statErr := os.Stat(w.path); err == nil || statErr == nil {
+		t.Errorf("copying gives %v, and looking for the folder gives %v", err, statErr)
+	}
+}
+
 func TestAFileThatHasBecomeALinkIsNotCopied(t *testing.T) {
 	dir := openRoot(t)
 	check(t, dir.WriteFile(".secret", nil, 0o600))

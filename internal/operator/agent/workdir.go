@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -29,7 +28,10 @@ func CheckWorkDir(dir string, h home.Host) error {
 }
 
 func (w *workDir) copyChanges(c *Copier) error {
-	if err := cmp.Or(CheckWorkDir(w.path, c.home), os.MkdirAll(w.path, 0o777)); err != nil {
+	if err := CheckWorkDir(w.path, c.home); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(w.path, 0o777); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(w.path)
