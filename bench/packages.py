@@ -1,4 +1,5 @@
 """Prints what a wheel set and a container add to a trivial job. The argument is the number of rounds."""
+
 import os
 import random
 import statistics
@@ -34,10 +35,11 @@ def measure():
     medians = {key: statistics.median(taken[1:]) for key, taken in times.items()}
     print(f"| Median of {ROUNDS} | " + " | ".join(f"`{script}`" for script in SCRIPTS) + " |\n|---|---|---|")
     for case in CASES:
-        cells = [
-            f"{medians[case, s]:.1f} ms" + (f" ({medians[case, s] / medians['Neither', s] - 1:+.1%})" if CASES[case] else "")
-            for s in SCRIPTS
-        ]
+        cells = []
+        for script in SCRIPTS:
+            median, neither = medians[case, script], medians["Neither", script]
+            added = f" ({median / neither - 1:+.1%})" if CASES[case] else ""
+            cells.append(f"{median:.1f} ms{added}")
         print(f"| {case} | " + " | ".join(cells) + " |")
 
 

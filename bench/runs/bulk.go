@@ -37,6 +37,12 @@ func (b *bench) fetch() {
 	)
 }
 
+// runMaker runs make.py, which must return that many files and bytes.
+func (b *bench) runMaker(files int, size int64) racer {
+	run := func() { b.do("playpen", "run", "make.py") }
+	return racer{before: emptied("playpen-out"), do: run, after: holds("playpen-out/last", files, size)}
+}
+
 // giveBack has each side make the file first, since a job cannot return one that it was given.
 func (b *bench) giveBack() {
 	defer emptied("far", "near", "playpen-out")()
@@ -45,11 +51,7 @@ func (b *bench) giveBack() {
 	emptied("far")()
 	b.do("sh", "-c", "cd far && python3 ../make.py")
 	compare("A job that makes and returns "+text.Size(b.size), b.rounds, rest,
-		racer{
-			before: emptied("playpen-out"), after: holds("playpen-out/last", 1, b.size), do: func() {
-				b.do("playpen", "run", "make.py")
-			},
-		},
+		b.runMaker(1, b.size),
 		racer{
 			name: "`sftp` put of a file already made", target: 1.5, before: emptied("near"), after: holds("near", 1, b.size),
 			do: b.sftp("put far/data " + b.path("near")),
@@ -71,9 +73,8 @@ func (b *bench) same(data []byte) {
 func (b *bench) runFolder(before func()) racer {
 	write("folder/main.sh", "#!/bin/sh\ncat "+b.changing(".")+"\n")
 	var printed string
-	return racer{
-		before: before, do: func() { printed = b.do("playpen", "run", "folder") }, after: func() { b.same([]byte(printed)) },
-	}
+	run := func() { printed = b.do("playpen", "run", "folder") }
+	return racer{before: before, do: run, after: func() { b.same([]byte(printed)) }}
 }
 
 func (b *bench) filesIn() {
@@ -97,12 +98,9 @@ func (b *bench) filesOut() {
 	writeSmall("far", files)
 	size := int64(files) * smallSize
 	compare(fmt.Sprintf("A job that makes and returns %d such files", files), b.rounds, rest,
-		racer{
-			before: emptied("playpen-out"), after: holds("playpen-out/last", files, size), do: func() {
-				b.do("playpen", "run", "make.py")
-			},
-		},
-		racer{name: "`scp -r` of files already made", target: 0.5, before: emptied("near"), after: holds("near", files, size),
+		b.runMaker(files, size),
+		racer{name: "`scp -r` of files already made", target: 0.5,
+			before: emptied("near"), after: holds("near", files, size),
 			do: func() { b.ssh("scp", "-r", "fresh:"+b.path("far"), "near") }},
 	)
 }
@@ -116,7 +114,7 @@ func (b *bench) oneChanged() {
 		return racer{name: name, target: target, after: func() { b.same(must(os.ReadFile(b.changing(to)))) },
 			before: func() {
 				change()
-				// Or rsync may take it for the one that it copied within the same second.
+				// With its real time, rsync may take it for the one that it copied within the same second.
 				check(os.Chtimes(b.changing("folder"), time.Time{}, time.Unix(time.Now().UnixMilli()%1e9, 0)))
 			},
 			do: func() { b.do("rsync", "-a", "-e", "ssh -F ssh_config", "folder/", host+":"+b.path(to)) }}

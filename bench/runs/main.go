@@ -55,9 +55,10 @@ func (b *bench) run(only string) (err error) {
 		b.close()
 		if cause := recover(); cause != nil {
 			f, ok := cause.(failure)
-			if err = f.error; !ok {
+			if !ok {
 				panic(cause)
 			}
+			err = f.error
 		}
 	}()
 	names := []string{"script", "delay", "fetch", "return", "in", "out", "changed", "idle"}

@@ -12,8 +12,8 @@ import (
 
 const (
 	script = "print('hello')\nopen('out.txt', 'w').write('done')\n"
-	// breath lets a quick command's leftovers end before the next is timed.
-	breath = 50 * time.Millisecond
+	// quickRest lets a quick command's leftovers end before the next is timed.
+	quickRest = 50 * time.Millisecond
 )
 
 // edit gives the script content that no cache has, as an agent's next attempt would.
@@ -52,7 +52,7 @@ func (b *bench) script() {
 			return b.ssh("ssh", host, "cd "+far+" && python3 script.py")
 		}
 	}
-	compare("A Python script that prints and writes a file", 10*b.rounds, breath, b.runScript(),
+	compare("A Python script that prints and writes a file", 10*b.rounds, quickRest, b.runScript(),
 		scripted("`scp`, `ssh`, `scp` on a shared connection", 0.8, "near", trio("shared")),
 		scripted("The same on new connections", 0, "near", trio("fresh")),
 		scripted("`podman run --rm`", 0.25, "far", func() string {
@@ -65,7 +65,7 @@ func (b *bench) script() {
 		scripted("Bare `python3`", 0, ".", func() string { return b.do("python3", "script.py") }),
 	)
 	pids := 100 // Another limit each time, so that no prebuilt sandbox fits.
-	cold := race(10*b.rounds, breath, scripted("", 0, "playpen-out/last", func() string {
+	cold := race(10*b.rounds, quickRest, scripted("", 0, "playpen-out/last", func() string {
 		pids++
 		return b.do("playpen", "run", "--pids", fmt.Sprint(pids), "script.py")
 	}))
@@ -85,7 +85,7 @@ func (b *bench) delayed() {
 		}
 		return r
 	}
-	times := race(4*b.rounds, breath, with(trip), with(0))
+	times := race(4*b.rounds, quickRest, with(trip), with(0))
 	trips := float64(times[0]-times[1]) / float64(trip)
 	fmt.Printf("| That script, with 20 ms of round-trip delay | %s | The same with none | %s | %.1f trips more | %s |\n",
 		show(times[0]), show(times[1]), trips, judge(trips, 5))

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"net"
 	"sync/atomic"
 	"time"
@@ -71,6 +72,6 @@ func (l *relay) pass(to, from net.Conn, count *atomic.Int64) {
 			return
 		}
 		count.Add(int64(n))
-		line <- packet{append([]byte(nil), buf[:n]...), time.Now().Add(time.Duration(l.delay.Load()))}
+		line <- packet{bytes.Clone(buf[:n]), time.Now().Add(time.Duration(l.delay.Load()))}
 	}
 }

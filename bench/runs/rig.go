@@ -6,10 +6,10 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -45,8 +45,8 @@ func (r *rig) open() {
 }
 
 func (r *rig) close() {
-	for i := len(r.cleanups) - 1; i >= 0; i-- {
-		r.cleanups[i]()
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
 	}
 }
 
@@ -135,6 +135,4 @@ func isFree(port int) bool {
 	return true
 }
 
-func loopback(last byte, port int) string {
-	return (&net.TCPAddr{IP: net.IPv4(127, 0, 0, last), Port: port}).String()
-}
+func loopback(last byte, port int) string { return fmt.Sprintf("127.0.0.%d:%d", last, port) }
