@@ -61,9 +61,11 @@ func ParseBlock(code, language string) (Block, error) {
 	return b, nil
 }
 
+// AddFiles copies the files that go with a block.
+type AddFiles func(*Copier) error
+
 // Run runs the block as r says, together with the files that addFiles copies. That may be nil.
-func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles func(*Copier) error) (*client.Result,
-	error) {
+func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles AddFiles) (*client.Result, error) {
 	// The files are copied first, so that one that changes meanwhile cannot fail the run.
 	dir, err := os.MkdirTemp("", "playpen-")
 	if err != nil {

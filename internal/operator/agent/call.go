@@ -14,7 +14,7 @@ import (
 // DefaultPatience is how much longer than its timeout a run may take, for queueing and transfers.
 const DefaultPatience = 15 * time.Minute
 
-// A Call is how a program, and not a person, waits for runs: no wait is without an end.
+// A Call waits for runs on behalf of a program. Nobody is there to interrupt it, so every wait has a deadline.
 type Call struct {
 	Client   *client.Client
 	Patience time.Duration

@@ -24,7 +24,8 @@ func CheckApart(flag, dir string, h home.Host) error {
 			return fmt.Errorf("%s: %w", flag, err)
 		}
 		if inside || around {
-			return fmt.Errorf("%s %s overlaps %s, which holds the host's keys; name a folder apart from it", flag, dir, secret)
+			return fmt.Errorf("%s %s overlaps %s, which holds the host's keys; name a folder apart from it",
+				flag, dir, secret)
 		}
 	}
 	return nil

@@ -27,10 +27,9 @@ type Memory struct {
 }
 
 // RunBlock is Block.Run in the session's workspace. If that has gone, the next block starts in a new one.
-func (s *Session) RunBlock(ctx context.Context, b Block, to client.Destination,
-	addFiles func(*Copier) error) (*client.Result, error) {
+func (s *Session) RunBlock(ctx context.Context, b Block, to client.Destination, add AddFiles) (*client.Result, error) {
 	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Resume: s.Begun, Destination: to}
-	result, err := b.Run(ctx, s.Call, r, addFiles)
+	result, err := b.Run(ctx, s.Call, r, add)
 	if result != nil && result.Run.Machine != "" {
 		s.Begun = true
 	}
@@ -95,9 +94,9 @@ func (s *Session) step(ctx context.Context, t Turn, raw RawBlock, answer *Answer
 		return 1
 	}
 	dir := workDir{path: t.Out, seen: s.Seen}
-	addFiles := dir.copyChanges
-	if !t.SendOut {
-		addFiles = nil
+	var addFiles AddFiles
+	if t.SendOut {
+		addFiles = dir.copyChanges
 	}
 	result, err := s.RunBlock(ctx, b, client.Destination{Out: t.Out}, addFiles)
 	if err != nil {

@@ -9,11 +9,11 @@ import (
 	"syscall"
 )
 
-// A process that waits for a run locks one byte of this file, at the offset that the ID spells.
+// A process that waits for a run locks one byte of this file, at an offset that is derived from the run's ID.
 const attendedName = "attended.lock"
 
-// attendedFiles holds the one descriptor that this process has of each such file. It is never closed, and so it is
-// no os.File: closing any descriptor of a file ends all of our locks on it.
+// attendedFiles holds the one descriptor that this process has of each such file. Closing any descriptor of a file
+// ends all of our locks on it, so it is never closed. It is not an os.File, which the garbage collector would close.
 var attendedFiles = struct {
 	sync.Mutex
 	open map[string]int

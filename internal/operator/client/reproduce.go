@@ -171,11 +171,9 @@ func compare(before, after job.Run, old, now job.Results) []Difference {
 		outputs[o.Path] = Difference{What: "output", Path: o.Path, Change: "missing", Before: o.Ref}
 	}
 	for _, o := range now.Outputs {
-		d, known := outputs[o.Path]
-		d.What, d.Path, d.After = "output", o.Path, o.Ref
-		d.Change = "added"
-		if known {
-			d.Change = "changed"
+		d := Difference{What: "output", Path: o.Path, Change: "added", After: o.Ref}
+		if earlier, known := outputs[o.Path]; known {
+			d.Change, d.Before = "changed", earlier.Before
 		}
 		outputs[o.Path] = d
 	}

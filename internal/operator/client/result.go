@@ -38,13 +38,12 @@ type Result struct {
 // Run submits r, waits for its end and lands its outputs. The error says that nothing ran.
 // Submitted, which may be nil, is told the run's ID as soon as there is one.
 func (c *Client) Run(ctx context.Context, r Request, submitted func(id string)) (*Result, error) {
+	var f *Follower
 	d, err := c.Prepare(ctx, r)
-	if err != nil {
-		r.ForgetLast()
-		return nil, err
+	if err == nil {
+		f, err = c.Submit(ctx, d, nil)
+		d.Close()
 	}
-	f, err := c.Submit(ctx, d, nil)
-	d.Close()
 	if err != nil {
 		r.ForgetLast()
 		return nil, err

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/text"
 )
@@ -34,7 +32,7 @@ func (s *server) ownRun(name string) (string, error) {
 	return "", fmt.Errorf("this session has no run %.40q; list_runs shows those that it has", cmp.Or(name, "last"))
 }
 
-func (s *server) listRuns(context.Context, *sdk.CallToolRequest, struct{}) (*sdk.CallToolResult, any, error) {
+func (s *server) listRuns(context.Context, *request, struct{}) (*reply, any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var lines []string

@@ -40,8 +40,7 @@ type readInput struct {
 	Offset int64  `json:"offset,omitempty" jsonschema:"the byte to start at"`
 }
 
-func (s *server) readOutput(ctx context.Context, _ *sdk.CallToolRequest, in readInput) (*sdk.CallToolResult, any,
-	error) {
+func (s *server) readOutput(ctx context.Context, _ *request, in readInput) (*reply, any, error) {
 	id, err := s.ownRun(in.Run)
 	switch {
 	case err != nil:
@@ -81,14 +80,14 @@ func (s *server) openOutput(id, name string) (*os.File, fs.FileInfo, error) {
 	return agent.OpenRegular(root, name)
 }
 
-func (s *server) readFile(id, name string, offset int64) (*sdk.CallToolResult, error) {
+func (s *server) readFile(id, name string, offset int64) (*reply, error) {
 	f, info, err := s.openOutput(id, name)
 	if err != nil {
 		return nil, fmt.Errorf("run %s brought back no file %.200q; leave path out to list its files", id, name)
 	}
 	defer f.Close()
 	if picture := asImage(f, info.Size()); picture != nil {
-		return &sdk.CallToolResult{Content: []sdk.Content{picture}}, nil
+		return &reply{Content: []sdk.Content{picture}}, nil
 	}
 	head := make([]byte, 1024)
 	if n, _ := f.ReadAt(head, 0); bytes.IndexByte(head[:n], 0) >= 0 {
@@ -99,7 +98,7 @@ func (s *server) readFile(id, name string, offset int64) (*sdk.CallToolResult, e
 }
 
 // page returns the text from offset on, and ends between two characters.
-func page(r io.ReaderAt, size, offset int64) (*sdk.CallToolResult, error) {
+func page(r io.ReaderAt, size, offset int64) (*reply, error) {
 	if offset < 0 || offset > size {
 		return nil, fmt.Errorf("the offset must be between 0 and %d", size)
 	}
@@ -109,7 +108,7 @@ func page(r io.ReaderAt, size, offset int64) (*sdk.CallToolResult, error) {
 	}
 	var words string
 	n := min(len(data), pageSize)
-	for ; ; n /= 2 { // Making a byte harmless can make it longer.
+	for ; ; n /= 2 { // The text may grow as control codes are replaced.
 		for i := 1; i < utf8.UTFMax && n < len(data) && !utf8.RuneStart(data[n]); i++ {
 			n--
 		}
@@ -146,7 +145,8 @@ func asImage(r io.ReaderAt, size int64) *sdk.ImageContent {
 func (s *server) images(r *client.Result, answer *agent.Answer) (images []sdk.Content) {
 	notShown := 0
 	for _, output := range r.Outputs.Outputs {
-		if ext := strings.ToLower(filepath.Ext(output.Path)); ext != ".png" && ext != ".jpg" && ext != ".jpeg" {
+		ext := strings.ToLower(filepath.Ext(output.Path))
+		if ext != ".png" && ext != ".jpg" && ext != ".jpeg" {
 			continue
 		}
 		if len(images) == maxImages {

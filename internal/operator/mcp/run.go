@@ -22,7 +22,7 @@ type runInput struct {
 	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each arrives at its path within the folder that it may come from"`
 }
 
-func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runInput) (*sdk.CallToolResult, any, error) {
+func (s *server) runCode(ctx context.Context, req *request, in runInput) (*reply, any, error) {
 	var answer agent.Answer
 	result, err := s.run(ctx, req, in, &answer)
 	if err != nil {
@@ -33,25 +33,23 @@ func (s *server) runCode(ctx context.Context, req *sdk.CallToolRequest, in runIn
 	}
 	exitCode := answer.AddRun(result, s.Policy)
 	images := s.images(result, &answer)
-	reply := say(answer.Text(headline(client.Summarise(result.Run))+"\n", "read_output has more"))
-	reply.Content = append(reply.Content, images...)
-	reply.IsError = exitCode != 0
-	return reply, nil, nil
+	ended := say(answer.Text(headline(client.Summarise(result.Run))+"\n", "read_output has more"))
+	ended.Content = append(ended.Content, images...)
+	ended.IsError = exitCode != 0
+	return ended, nil, nil
 }
 
 // run returns a run that has ended, with its outputs in Out.
-func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput, answer *agent.Answer) (*client.Result,
-	error) {
+func (s *server) run(ctx context.Context, req *request, in runInput, answer *agent.Answer) (*client.Result, error) {
 	b, err := agent.ParseBlock(in.Code, cmp.Or(strings.TrimSpace(in.Language), "python"))
 	if err != nil {
 		return nil, err
 	}
 	defer reportProgress(ctx, req)()
-	release, err := s.take(ctx)
-	if err != nil {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer release()
+	defer s.turn.Release(1)
 	temp, err := os.MkdirTemp(s.Out, ".run-")
 	if err != nil {
 		return nil, err
@@ -75,7 +73,7 @@ func (s *server) run(ctx context.Context, req *sdk.CallToolRequest, in runInput,
 }
 
 // reportProgress keeps a client that asked for it from timing out. Nothing is sent once stop has returned.
-func reportProgress(ctx context.Context, req *sdk.CallToolRequest) (stop func()) {
+func reportProgress(ctx context.Context, req *request) (stop func()) {
 	token := req.Params.GetProgressToken()
 	if token == nil {
 		return func() {}

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/semaphore"
 
 	"playpen/internal/cli/home"
 	"playpen/internal/operator/agent"
@@ -36,13 +37,19 @@ type Options struct {
 	transport sdk.Transport
 }
 
+// These are the SDK's types for a call of a tool and for its answer.
+type (
+	request = sdk.CallToolRequest
+	reply   = sdk.CallToolResult
+)
+
 // A server serves one client, in one workspace.
 type server struct {
 	Options
 	folders agent.Folders
 
 	// turn is held by whoever uses the session.
-	turn    chan struct{}
+	turn    *semaphore.Weighted
 	session agent.Session
 	// used says that the workspace may exist.
 	used bool
@@ -58,7 +65,7 @@ func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	if err := checkPolicy(ctx, c, o.Policy); err != nil {
 		return err
 	}
-	s := &server{Options: o, turn: make(chan struct{}, 1)}
+	s := &server{Options: o, turn: semaphore.NewWeighted(1)}
 	s.session = agent.Session{
 		Call: agent.Call{Client: c, Patience: agent.DefaultPatience}, Policy: o.Policy, Workspace: "mcp-" + job.NewID(),
 	}
@@ -79,9 +86,10 @@ func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	if ctx.Err() != nil {
 		err = nil
 	}
-	s.turn <- struct{}{} // A run that was cancelled lets go within seconds.
+	ctx = context.WithoutCancel(ctx)
+	_ = s.turn.Acquire(ctx, 1) // A run that was cancelled lets go within seconds.
 	if s.used {
-		err = errors.Join(err, s.session.Reset(context.WithoutCancel(ctx)))
+		err = errors.Join(err, s.session.Reset(ctx))
 	}
 	return err
 }
@@ -166,29 +174,17 @@ func describePolicy(p client.Policy) string {
 	return strings.Join(words, " ")
 }
 
-// take waits for the workspace.
-func (s *server) take(ctx context.Context) (release func(), _ error) {
-	select {
-	case s.turn <- struct{}{}:
-		return func() { <-s.turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (s *server) resetWorkspace(ctx context.Context, _ *sdk.CallToolRequest, _ struct{}) (*sdk.CallToolResult, any,
-	error) {
-	release, err := s.take(ctx)
-	if err != nil {
+func (s *server) resetWorkspace(ctx context.Context, _ *request, _ struct{}) (*reply, any, error) {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return nil, nil, err
 	}
-	defer release()
+	defer s.turn.Release(1)
 	if err := s.session.Reset(ctx); err != nil {
 		return nil, nil, err
 	}
 	return say("The workspace is empty."), nil, nil
 }
 
-func say(words string) *sdk.CallToolResult {
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: words}}}
+func say(words string) *reply {
+	return &reply{Content: []sdk.Content{&sdk.TextContent{Text: words}}}
 }

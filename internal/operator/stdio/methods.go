@@ -30,7 +30,7 @@ type params struct {
 
 func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 	var p params
-	if r.Version != version || storage.DecodeStrict(c.params, &p) != nil {
+	if r.Version != version || storage.DecodeStrict(r.Params, &p) != nil {
 		return nil, errors.New("the Python package and the playpen program do not fit; install both from the same source")
 	}
 	waiting := agent.Call{
@@ -90,11 +90,12 @@ func (c *call) execute(ctx context.Context, session *agent.Session, p params) ma
 	return map[string]any{"exit_code": exitCode, "output": output}
 }
 
-// python has the sentences in which the command line's would name a flag or a command.
+// python words the refusals whose usual sentences name a flag or a command, for a user of Python.
 var python = refusal.Wording{
 	refusal.BadSetting: "{setting}=: {problem}",
 	refusal.GaveUp:     "gave up on the run after {limit}; see `playpen machines`, or raise patience=",
-	refusal.ServerDown: "playpen-serve is not running; start it with `playpen-serve`, or pass local=True to run on this computer",
+	refusal.ServerDown: "playpen-serve is not running; start it with `playpen-serve`, " +
+		"or pass local=True to run on this computer",
 	refusal.LocalOnly: "playpen-serve is not running for other machines; start it with `playpen-serve`, " +
 		"or pass local=True to run on this computer",
 	refusal.MachineOffline: "{machine} is not connected (waited {waited}); start `playpen-runner` on it, or raise wait=",

@@ -40,7 +40,6 @@ type request struct {
 // A call is one method that is being carried out.
 type call struct {
 	client   *client.Client
-	params   json.RawMessage
 	send     func(kind string, value any)
 	cancel   context.CancelFunc
 	verdicts chan bool
@@ -104,7 +103,7 @@ func (s *server) handle(ctx context.Context, r request) {
 }
 
 func (s *server) start(ctx context.Context, r request) {
-	c := &call{client: client.New(s.home), params: r.Params, verdicts: make(chan bool, 1)}
+	c := &call{client: client.New(s.home), verdicts: make(chan bool, 1)}
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.send = func(kind string, value any) {
 		s.sending.Lock()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,19 +81,12 @@ class Result:
 def from_report(report: dict[str, Any]) -> Result:
     skipped = tuple(Skipped(s["path"], s["reason"]) for s in report["skipped"])
     missing = {s.path for s in skipped}
-    return Result(
-        id=report["id"],
-        state=report["state"],
-        exit_code=report["exit_code"],
-        machine=report["machine"],
-        error=report["error"],
-        stdout=report["stdout"],
-        stderr=report["stderr"],
-        truncated=report["truncated"],
+    as_reported = Result(**{f.name: report[f.name] for f in fields(Result) if f.name in report})
+    return replace(
+        as_reported,
         out_dir=Path(report["out_dir"]) if report["out_dir"] else None,
         outputs=tuple(Output(o["path"], o["size"], o["sha256"]) for o in report["outputs"] if o["path"] not in missing),
         skipped=skipped,
-        denied=tuple(Denial(d["target"], d["message"]) for d in report.get("denied") or ()),
-        dropped=report.get("dropped", False),
-        notes=tuple(report.get("notes", ())),
+        denied=tuple(Denial(d["target"], d["message"]) for d in report["denied"]),
+        notes=tuple(as_reported.notes),
     )

@@ -57,9 +57,9 @@ class Session:
         self._sends_work_dir = work_dir is not None
         if mock is None:
             _child.find()
-        if work_dir is not None:
-            if mock is None:
+            if work_dir is not None:
                 _check_work_dir(self.work_dir)
+        if work_dir is not None:
             self.work_dir.mkdir(parents=True, exist_ok=True)
         # The program keeps no state between calls. It hands over what it has learned after each block.
         self._memory: object = {}
@@ -107,7 +107,7 @@ class Session:
         """Cancels what is running and removes the workspace. A later block starts in a new one."""
         for cancel in self._unfinished.copy():
             cancel.set()
-        # A batch that holds out is waiting in `approve`, and will sign nothing now.
+        # A batch that still holds the lock after this time is waiting in `approve`, and will sign nothing now.
         locked = self._lock.acquire(timeout=_child.STOP_TIMEOUT + 2)
         try:
             self.workspace.close()
@@ -144,7 +144,7 @@ class Session:
         except Error as e:
             if approving:
                 raise
-            # The program cannot put its own absence into words.
+            # The program words every other failure, but here it is missing or has died.
             note = f"Playpen could not run this block: {e}. Changing the code will not help; tell the user."
             return Answer(EXIT_PLAYPEN, f"[playpen] {note}\n")
 

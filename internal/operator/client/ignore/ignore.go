@@ -36,7 +36,7 @@ type Options struct {
 	Exclude []string
 	// Named holds paths in the folder that the user asked for. No .gitignore leaves them out.
 	Named []string
-	// WithoutGit pays no heed to .gitignore files, or to what git tracks.
+	// WithoutGit disregards .gitignore files and what git tracks.
 	WithoutGit bool
 	// All sends everything. It is for a folder whose files have been chosen already.
 	All bool
@@ -57,14 +57,14 @@ type Folder struct {
 
 // Open reads the rules at the top of a folder that is to be sent.
 func Open(dir string, o Options) (*Folder, error) {
+	if o.All {
+		return &Folder{all: true}, nil
+	}
 	top, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	f := &Folder{top: top, withoutGit: o.WithoutGit, named: map[string]bool{}, tracked: trackedBy(top, "")}
-	if o.All {
-		return &Folder{all: true}, nil
-	}
 	if IsCredential(top) {
 		f.waived = Credentials
 	}
@@ -109,6 +109,7 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 		return Excluded
 	}
 	name = norm.NFC.String(name)
+	isTemplate := f.inherited != Credentials && IsEnvTemplate(name)
 	switch {
 	case reason == None || reason == Excluded:
 		return reason
@@ -116,7 +117,7 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 		return None
 	case reason == GitIgnored && (f.named[name] || f.tracked()[name]):
 		return None
-	case reason == Credentials && f.inherited != Credentials && IsEnvTemplate(name) && !f.withoutGit && f.tracked()[name]:
+	case reason == Credentials && isTemplate && !f.withoutGit && f.tracked()[name]:
 		return None
 	}
 	return reason
@@ -144,7 +145,8 @@ func (f *Folder) defaultReason(name string, isFolder bool) Reason {
 			return Credentials
 		}
 	}
-	if r, ok := lastMatch(f.git, composed, isFolder); ok && !r.bringsBack && f.waived != GitIgnored {
+	r, ok := lastMatch(f.git, composed, isFolder)
+	if ok && !r.bringsBack && f.waived != GitIgnored {
 		return GitIgnored
 	}
 	return f.inherited

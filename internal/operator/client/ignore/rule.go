@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -63,9 +64,9 @@ func (r rule) isExplicit() bool {
 
 // lastMatch returns the rule that decides about a path, if there is one.
 func lastMatch(rules []rule, name string, isFolder bool) (rule, bool) {
-	for i := len(rules) - 1; i >= 0; i-- {
-		if rules[i].matches(name, isFolder) {
-			return rules[i], true
+	for _, r := range slices.Backward(rules) {
+		if r.matches(name, isFolder) {
+			return r, true
 		}
 	}
 	return rule{}, false

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -40,9 +41,7 @@ func (c Choice) pick(all []*image) (*image, error) {
 	if c.Platform == "" && !areOneImage(named) {
 		return nil, undecided(named, fmt.Sprintf("it holds %d images", len(named)))
 	}
-	if c.Platform == "" {
-		c.Platform = "linux/" + runtime.GOARCH
-	}
+	c.Platform = cmp.Or(c.Platform, "linux/"+runtime.GOARCH)
 	fitting := filter(named, func(i *image) bool { return i.isFor(c.Platform) })
 	if len(fitting) == 0 {
 		return nil, undecided(named, fmt.Sprintf("it has no image for %.40s", c.Platform))

@@ -20,7 +20,7 @@ import (
 const maxSpool = 2 * tree.MaxBytes
 
 // Import durably stores the files of an image that is saved in f, which is a file, a pipe or a folder. It
-// returns them, and the statement but for its Files. It needs room for a second copy of them while it works.
+// returns them, and the statement without its Files. It needs room for a second copy of them while it works.
 func Import(ctx context.Context, f *os.File, choice Choice, blobs storage.Blobs) (job.Container, []tree.Entry, error) {
 	var none job.Container
 	batch, err := blobs.Begin()

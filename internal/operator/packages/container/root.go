@@ -26,7 +26,7 @@ const (
 type node struct {
 	tree.Entry
 	children map[string]*node
-	// layer is the last to write it, or something below it.
+	// layer is the last layer that wrote this node or one below it.
 	layer int
 }
 
@@ -72,8 +72,9 @@ func (r *root) apply(ctx context.Context, layer io.Reader) error {
 	return ctx.Err()
 }
 
+// inside returns a member's path in the image, and refuses one that leads out of it.
 func inside(name string) (string, error) {
-	name = path.Clean(strings.TrimLeft(name, "/"))
+	name = memberName(name)
 	if name == "." {
 		return name, nil
 	} else if name == ".." || strings.HasPrefix(name, "../") {
@@ -160,7 +161,8 @@ func (r *root) folder(name string) (*node, error) {
 			if n == nil || n.Kind != tree.Folder {
 				n = r.newNode(tree.Entry{Kind: tree.Folder})
 			}
-			n.layer, here.children[part], trail = r.layer, n, append(trail, n)
+			n.layer, here.children[part] = r.layer, n
+			trail = append(trail, n)
 		}
 	}
 	return trail[len(trail)-1], nil

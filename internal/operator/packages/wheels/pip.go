@@ -80,8 +80,8 @@ func platformTags(p job.Platform) (tags []string) {
 	family := map[string]string{"glibc-2": "manylinux_2", "musl-1": "musllinux_1"}[libc]
 	for minor := newest; minor >= 0; minor-- {
 		tags = append(tags, fmt.Sprintf("%s_%d_%s", family, minor, p.Arch))
-		if alias := map[int]string{17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}[minor]; alias != "" &&
-			libc == "glibc-2" {
+		alias := map[int]string{17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}[minor]
+		if alias != "" && libc == "glibc-2" {
 			tags = append(tags, alias+"_"+p.Arch)
 		}
 	}

@@ -63,10 +63,13 @@ func TestOnlyWheelsThatTheUserNamesAreFetchedByURL(t *testing.T) {
 			defer server.Close()
 			source, built := "dep @ "+server.URL+"/dep-1.0.tar.gz", "dep[x] @ "+server.URL+"/dep-1.0-py3-none-any.whl"
 			needing := func(dep string) string {
-				return write(t, filepath.Join(t.TempDir(), "lure-1.0-py3-none-any.whl"), wheel("lure", "Requires-Dist: "+dep+"\n"))
+				lure := wheel("lure", "Requires-Dist: "+dep+"\n")
+				return write(t, filepath.Join(t.TempDir(), "lure-1.0-py3-none-any.whl"), lure)
 			}
 			for arg, want := range map[string]string{
-				source: "is source code", needing(source): "lure asks for dep by URL", needing(built): "lure asks for dep by URL",
+				source:          "is source code",
+				needing(source): "lure asks for dep by URL",
+				needing(built):  "lure asks for dep by URL",
 			} {
 				_, err := download(t.Context(), platform, t.TempDir(), "--no-index", arg)
 				if n := requests.Swap(0); !strings.Contains(fmt.Sprint(err), want) || n > 0 {

@@ -24,6 +24,7 @@ type Set struct {
 func WriteSBOM(w io.Writer, sets []Set) error {
 	components, at := []cdx.Component{}, map[string]int{}
 	for _, set := range sets {
+		inSet := cdx.Property{Name: "playpen:set", Value: set.Name + "@sha256:" + set.Pin.String()}
 		for _, f := range set.Packages {
 			ref := f.File + "@sha256:" + f.Digest.String()
 			if _, listed := at[ref]; !listed {
@@ -36,7 +37,7 @@ func WriteSBOM(w io.Writer, sets []Set) error {
 				})
 			}
 			properties := components[at[ref]].Properties
-			*properties = append(*properties, cdx.Property{Name: "playpen:set", Value: set.Name + "@sha256:" + set.Pin.String()})
+			*properties = append(*properties, inSet)
 		}
 	}
 	bom := cdx.NewBOM()

@@ -61,7 +61,7 @@ func Gather(ctx context.Context, r Request, blobs storage.Blobs) (_ []tree.Entry
 		return nil, nil, nameCopies(err, temp)
 	}
 	files, replaced, err := merge(had, fresh)
-	if err == nil && replaced { // Those that stay may have needed the versions that went.
+	if err == nil && replaced { // The wheels that stay may need the versions that were replaced.
 		offline := []string{"--no-index", "--find-links", had, "--find-links", fresh}
 		_, err = download(ctx, r.Platform, filepath.Join(temp, "check"), slices.Concat(offline, files)...)
 	}
@@ -104,7 +104,8 @@ func merge(had, fresh string) (files []string, replaced bool, _ error) {
 			if version, there := versions[w.Name]; there {
 				replaced = replaced || version != w.Version
 			} else {
-				versions[w.Name], files = w.Version, append(files, filepath.Join(dir, e.Name()))
+				versions[w.Name] = w.Version
+				files = append(files, filepath.Join(dir, e.Name()))
 			}
 		}
 	}
