@@ -83,7 +83,8 @@ func decrypt(path string, pem []byte, variables []string) (*signing.Signer, erro
 		}
 		fmt.Fprintln(tty, "That is not its password.")
 	}
-	return nil, passwordErrorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`", path)
+	return nil, passwordErrorf("the key %s was not opened; if its password is lost, see `playpen keys rotate --help`",
+		path)
 }
 
 // IsEncrypted reports whether a private key is there, and needs a password.
