@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -30,10 +31,7 @@ func newProbeID() string { return "probe-" + rand.Text() }
 func Check(ctx context.Context, b Bucket, size int64) error {
 	id := newProbeID()
 	err := roundTrip(ctx, b, id, noise(size))
-	if dropErr := b.Drop(id); err == nil {
-		err = dropErr
-	}
-	return err
+	return cmp.Or(err, b.Drop(id))
 }
 
 func roundTrip(ctx context.Context, b Bucket, id string, o Object) error {
@@ -50,7 +48,7 @@ func roundTrip(ctx context.Context, b Bucket, id string, o Object) error {
 	return err
 }
 
-// noise is content that no service can compress or already hold, and that takes no memory.
+// noise returns content that no service can compress or already hold, and that takes no memory.
 func noise(size int64) Object {
 	var seed [32]byte
 	rand.Read(seed[:])

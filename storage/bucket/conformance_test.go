@@ -31,7 +31,6 @@ type subject struct {
 type whole interface {
 	Bucket
 	Receipt(ctx context.Context, id string, limit int64) ([]byte, error)
-	DropAll(prefix string) error
 }
 
 func check(t *testing.T, err error) {
@@ -56,6 +55,25 @@ func serveEmbedded(t *testing.T) subject {
 }
 
 func TestEmbeddedBucketConforms(t *testing.T) { serveEmbedded(t).conforms(t) }
+
+func TestDropAllTakesThePrefixAndNoMore(t *testing.T) {
+	s := serveEmbedded(t)
+	server, data := s.whole.(*Server), []byte("data")
+	for _, id := range []string{"a", "ab", "abc", "b"} {
+		check(t, s.Seal(t.Context(), id, []Object{objectOf(data)}, []byte("receipt")))
+	}
+	check(t, server.DropAll("ab"))
+	for _, prefix := range []string{"", ".", "..", "../runs", "b/"} {
+		if server.DropAll(prefix) == nil {
+			t.Errorf("the prefix %q was accepted", prefix)
+		}
+	}
+	for id, want := range map[string]bool{"a": true, "ab": false, "abc": false, "b": true} {
+		if holds(t, s, id, data) != want {
+			t.Errorf("holding %s should be %t", id, want)
+		}
+	}
+}
 
 // Conforms runs the suite on an outside bucket.
 func Conforms(t *testing.T, b *Service) {
@@ -152,22 +170,20 @@ func (s subject) conforms(t *testing.T) {
 		}
 	})
 	t.Run("dropping takes what is named and no more", func(t *testing.T) {
-		for _, id := range []string{"a", "ab", "abc", "b"} {
+		for _, id := range []string{"a", "ab", "b"} {
 			check(t, s.Seal(t.Context(), id, []Object{objectOf(small)}, []byte("receipt")))
 		}
 		check(t, errors.Join(s.Drop("a"), s.Drop("a"), s.Drop("never")))
 		if _, err := s.Receipt(t.Context(), "a", 100); err == nil || holds(t, s, "a", small) || !holds(t, s, "ab", small) {
 			t.Error("Drop")
 		}
-		check(t, s.DropAll("ab"))
 		for _, id := range []string{"", ".", "..", "../runs", "b/"} {
-			if _, err := s.Objects(id); err == nil || s.Drop(id) == nil || s.DropAll(id) == nil ||
-				s.Seal(t.Context(), id, nil, small) == nil {
+			if _, err := s.Objects(id); err == nil || s.Drop(id) == nil || s.Seal(t.Context(), id, nil, small) == nil {
 				t.Errorf("the ID %q was accepted", id)
 			}
 		}
-		if holds(t, s, "ab", small) || holds(t, s, "abc", small) || !holds(t, s, "b", small) {
-			t.Error("DropAll")
+		if !holds(t, s, "b", small) {
+			t.Error("a refused ID took another run with it")
 		}
 	})
 }

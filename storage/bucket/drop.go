@@ -2,10 +2,11 @@ package bucket
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"playpen/storage"
 )
 
 var errDropped = errors.New("the grant was withdrawn")
@@ -19,9 +20,6 @@ func (d Dir) Drop(id string) error {
 	return os.RemoveAll(string(blobs))
 }
 
-// DropAll is Drop for every ID with that prefix, which cannot be empty.
-func (d Dir) DropAll(prefix string) error { return d.each(prefix, d.Drop) }
-
 // Drop removes the objects under id, and refuses the grants for it that are still out.
 func (s *Server) Drop(id string) error {
 	s.dropped.Store(id, true)
@@ -29,19 +27,14 @@ func (s *Server) Drop(id string) error {
 }
 
 // DropAll is Drop for every ID with that prefix, which cannot be empty.
-func (s *Server) DropAll(prefix string) error { return s.each(prefix, s.Drop) }
-
-func (d Dir) each(prefix string, do func(id string) error) error {
+func (s *Server) DropAll(prefix string) error {
 	if _, err := folderOf(prefix); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(filepath.Join(string(d), "runs"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
+	entries, err := storage.ReadDir(filepath.Join(string(s.Dir), "runs"))
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), prefix) {
-			err = errors.Join(err, do(e.Name()))
+			err = errors.Join(err, s.Drop(e.Name()))
 		}
 	}
 	return err

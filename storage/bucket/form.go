@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,8 +89,7 @@ func (b *Service) learnForm(ctx context.Context) error {
 			describe(lastRefusal))
 		return &GrantError{cause, useViaHost}
 	}
-	p.ok(p.refusal())
-	return p.err
+	return cmp.Or(p.err, p.refusal())
 }
 
 // refusesRequest reports whether a status is about the request, and not about the state of the service.

@@ -2,10 +2,7 @@ package bucket
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
@@ -70,14 +67,14 @@ func (f *Forwarder) Seal(ctx context.Context, id string, objects []Object, recei
 	if err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(string(near))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := storage.ReadDir(string(near))
+	if err != nil {
 		return err
 	}
 	for _, e := range entries {
-		digest, notObject := storage.ParseDigest(e.Name())
-		if notObject != nil {
-			continue
+		digest, err := storage.ParseDigest(e.Name())
+		if err != nil {
+			continue // It is a draft or a receipt.
 		}
 		info, err := e.Info()
 		if err != nil {

@@ -45,8 +45,9 @@ func presign(ctx context.Context, signer *minio.Client, bucket, id string, ref s
 	if err != nil {
 		return "", nil, err
 	}
-	// Only the embedded bucket is sure to check SHA-256.
-	if len(md5sum) != md5.Size && (md5sum != nil || signer.EndpointURL().Host != Host) || ref.Size <= 0 {
+	// Only the embedded bucket is sure to check SHA-256, so only its grants may do without an MD5.
+	withoutMD5 := md5sum == nil && signer.EndpointURL().Host == Host
+	if len(md5sum) != md5.Size && !withoutMD5 || ref.Size <= 0 {
 		return "", nil, errors.New("a grant needs a size and an MD5 digest")
 	}
 	header := http.Header{}

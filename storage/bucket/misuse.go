@@ -10,7 +10,8 @@ import (
 	"playpen/storage"
 )
 
-// A misuse is judged by its effect, since services answer a refusal in many ways.
+// A misuse is a request that a bucket should refuse. It is judged by its effect,
+// since services answer a refusal in many ways.
 type misuse struct {
 	what  string
 	works func(*prober, trial) bool
@@ -50,11 +51,9 @@ var grantMisuses = []misuse{
 
 // anonymousMisuses take only the address from their grant, so they work on a service that takes no grants.
 var anonymousMisuses = []misuse{
-	{
-		"read" + noGrant, func(p *prober, t trial) bool {
-			return p.reads(t.at(storage.RefOf(p.secret)).unsigned(), p.secret)
-		},
-	},
+	{"read" + noGrant, func(p *prober, t trial) bool {
+		return p.reads(t.at(storage.RefOf(p.secret)).unsigned(), p.secret)
+	}},
 	{"write" + noGrant, func(p *prober, t trial) bool { return p.stored(t.unsigned()) }},
 	{"list" + noGrant, func(p *prober, t trial) bool { return p.reads(t.atRoot().unsigned(), []byte("<Contents>")) }},
 	{"delete" + noGrant, func(p *prober, t trial) bool {

@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5"
 	"crypto/rand"
@@ -28,9 +29,9 @@ import (
 func (b *Service) Probe(ctx context.Context) (excess []string, _ error) {
 	defer b.transport.CloseIdleConnections()
 	if b.settings.ViaHost {
-		return probe(ctx, b.withForm(fullForm), b.transport, (*prober).tryWithoutGrants)
+		return probe(ctx, b.withForm(fullForm), b.transport, false)
 	}
-	return probe(ctx, b, b.transport, (*prober).tryAll)
+	return probe(ctx, b, b.transport, true)
 }
 
 // Probe is as for a Service. It serves d on a loopback port of its own meanwhile.
@@ -52,39 +53,31 @@ func (d Dir) Probe(ctx context.Context) (excess []string, _ error) {
 	go s.Serve(ctx, l) //nolint:errcheck // The requests would fail.
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AddCert(certificate)
-	return probe(ctx, s, &http.Transport{TLSClientConfig: trust,
-		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
-		}}, (*prober).tryAll)
+	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
+	}
+	return probe(ctx, s, &http.Transport{TLSClientConfig: trust, DialContext: dial}, true)
 }
 
-func probe(ctx context.Context, b Bucket, transport http.RoundTripper, try func(*prober) []string) (_ []string,
-	err error) {
+// probe tries the misuses that need no grant, and with grants the others too.
+func probe(ctx context.Context, b Bucket, transport http.RoundTripper, grants bool) (excess []string, err error) {
 	p := newProber(ctx, b, transport)
-	defer func() {
-		if dropErr := b.Drop(p.id); err == nil {
-			err = dropErr
-		}
-	}()
+	defer func() { err = cmp.Or(err, b.Drop(p.id)) }()
 	if err := roundTrip(ctx, b, p.id, objectOf(p.secret)); err != nil {
 		return nil, err
 	}
-	excess := try(p)
+	if grants {
+		if !p.stored(p.grant()) {
+			return nil, cmp.Or(p.err, p.refusal())
+		}
+		excess = p.try(grantMisuses)
+	}
+	excess = append(excess, p.try(anonymousMisuses)...)
 	if p.err != nil {
 		return nil, p.err
 	}
 	return excess, nil
 }
-
-func (p *prober) tryAll() []string {
-	if !p.stored(p.grant()) {
-		p.ok(p.refusal())
-		return nil
-	}
-	return append(p.try(grantMisuses), p.tryWithoutGrants()...)
-}
-
-func (p *prober) tryWithoutGrants() []string { return p.try(anonymousMisuses) }
 
 // try returns the names of the misuses that work.
 func (p *prober) try(misuses []misuse) (excess []string) {
@@ -96,7 +89,7 @@ func (p *prober) try(misuses []misuse) (excess []string) {
 	return excess
 }
 
-// A prober keeps its first error, after which no verdict counts.
+// A prober sends trial requests to a bucket. It keeps its first error, after which its findings mean nothing.
 type prober struct {
 	ctx       context.Context
 	bucket    Bucket
@@ -104,7 +97,7 @@ type prober struct {
 	id        string
 	// secret is the content of an object that no grant is for.
 	secret []byte
-	// answer is the last one, and version is the ID of the object's version that it named, if any.
+	// answer is the bucket's last answer, and version is the ID of the object's version that it named, if any.
 	answer  minio.ErrorResponse
 	version string
 	err     error
@@ -128,16 +121,16 @@ func (p *prober) grant() trial {
 	t.ref = storage.RefOf(t.body)
 	sum := md5.Sum(t.body)
 	address, header, err := p.bucket.Grant(p.ctx, p.id, t.ref, sum[:])
-	if u, parseErr := url.Parse(address); p.ok(errors.Join(err, parseErr)) {
+	u, parseErr := url.Parse(address)
+	if p.ok(errors.Join(err, parseErr)) {
 		t.url, t.header = *u, header
 	}
 	return t
 }
 
+// ok keeps err if it is the first, and reports whether there has been none.
 func (p *prober) ok(err error) bool {
-	if p.err == nil {
-		p.err = err
-	}
+	p.err = cmp.Or(p.err, err)
 	return p.err == nil
 }
 

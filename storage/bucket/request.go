@@ -16,26 +16,30 @@ import (
 	"playpen/storage"
 )
 
-var errNoObject = errors.New("there is no such object")
-
-func (b *Service) get(ctx context.Context, key string, read func(io.Reader) error) error {
+// get opens an object. If there is none under that key, its error is missing.
+func (b *Service) get(ctx context.Context, key string, missing error) (io.ReadCloser, error) {
 	body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.settings.Name, key, minio.GetObjectOptions{})
 	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
-		return errNoObject
-	} else if err != nil {
-		return b.explain(err)
+		return nil, missing
 	}
-	defer body.Close()
-	return read(readerFunc(func(p []byte) (int, error) {
-		n, err := body.Read(p)
-		if err != nil && !errors.Is(err, io.EOF) {
-			err = b.explain(err)
-		}
-		return n, err
-	}))
+	return explainedBody{body, b}, b.explain(err)
 }
 
-// put sends the last byte only once all have matched, since not every service checks the digest.
+// An explainedBody names the bucket in the error of a read that breaks off.
+type explainedBody struct {
+	io.ReadCloser
+	from *Service
+}
+
+func (e explainedBody) Read(p []byte) (int, error) {
+	n, err := e.ReadCloser.Read(p)
+	if !errors.Is(err, io.EOF) {
+		err = e.from.explain(err)
+	}
+	return n, err
+}
+
+// put holds the last byte back until the content has matched its digest, since not every service checks that.
 func (b *Service) put(ctx context.Context, key string, o Object) error {
 	r, w := io.Pipe()
 	var source errgroup.Group
@@ -57,6 +61,7 @@ func (b *Service) put(ctx context.Context, key string, o Object) error {
 	return b.explain(err)
 }
 
+// allButLast passes on all of the next left bytes but the last one, which it keeps.
 type allButLast struct {
 	w    io.Writer
 	left int64
@@ -73,29 +78,13 @@ func (a *allButLast) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// remove deletes one by one, since services disagree on what a bulk request must carry.
-func (b *Service) remove(ctx context.Context, prefix string) error {
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(8)
-	for o := range b.client.ListObjectsIter(ctx, b.settings.Name,
-		minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
-		g.Go(func() error {
-			if o.Err != nil {
-				return o.Err
-			}
-			return b.client.RemoveObject(ctx, b.settings.Name, o.Key, minio.RemoveObjectOptions{})
-		})
-	}
-	return b.explain(g.Wait())
-}
-
 // explain names the bucket, the cause and the next step. A service's own words are cut short.
 func (b *Service) explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
 	answer := minio.ToErrorResponse(err)
-	if urlErr := (*url.Error)(nil); errors.As(err, &urlErr) {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
 	switch {
@@ -132,7 +121,3 @@ func remedy(answer minio.ErrorResponse) string {
 	}
 	return "check that the service is healthy and has room"
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

@@ -1,11 +1,8 @@
 package bucket
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -83,32 +80,28 @@ func (b *Service) Grant(ctx context.Context, id string, ref storage.Ref, md5sum 
 func (b *Service) Objects(id string) (storage.Source, error) {
 	folder, err := folderOf(id)
 	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
-		err := b.get(ctx, folder+ref.Digest.String(), func(r io.Reader) error {
-			return storage.Stream(r).CopyTo(ctx, w, ref)
-		})
-		if errors.Is(err, errNoObject) {
-			return &storage.MissingError{Ref: ref}
+		body, err := b.get(ctx, folder+ref.Digest.String(), &storage.MissingError{Ref: ref})
+		if err != nil {
+			return err
 		}
-		return err
+		defer body.Close()
+		return storage.Stream(body).CopyTo(ctx, w, ref)
 	}), err
 }
 
 // Receipt returns a run's receipt, unchecked, reading at most limit bytes.
-func (b *Service) Receipt(ctx context.Context, id string, limit int64) (receipt []byte, _ error) {
+func (b *Service) Receipt(ctx context.Context, id string, limit int64) ([]byte, error) {
 	folder, err := folderOf(id)
 	if err != nil {
 		return nil, err
 	}
-	err = b.get(ctx, folder+receiptName, func(r io.Reader) (err error) {
-		if receipt, err = io.ReadAll(io.LimitReader(r, limit+1)); int64(len(receipt)) > limit {
-			return fmt.Errorf("%s/%s is larger than the limit of %d bytes", b, folder+receiptName, limit)
-		}
-		return err
-	})
-	if errors.Is(err, errNoObject) {
-		err = &fs.PathError{Op: "read", Path: b.String() + "/" + folder + receiptName, Err: fs.ErrNotExist}
+	address := b.String() + "/" + folder + receiptName
+	body, err := b.get(ctx, folder+receiptName, &fs.PathError{Op: "read", Path: address, Err: fs.ErrNotExist})
+	if err != nil {
+		return nil, err
 	}
-	return receipt, err
+	defer body.Close()
+	return storage.ReadLimited(body, address, limit)
 }
 
 // Seal stores objects and then the receipt, in place of any earlier one.
@@ -138,21 +131,25 @@ func (b *Service) Drop(id string) error {
 	if err != nil {
 		return err
 	}
-	return b.remove(context.Background(), folder)
-}
-
-// DropAll is Drop for every ID with that prefix, which cannot be empty.
-func (b *Service) DropAll(prefix string) error {
-	if _, err := folderOf(prefix); err != nil {
-		return err
+	// Objects are deleted one by one, since services disagree on what a bulk request must carry.
+	g, ctx := errgroup.WithContext(context.Background())
+	g.SetLimit(8)
+	listing := minio.ListObjectsOptions{Prefix: folder, Recursive: true}
+	for o := range b.client.ListObjectsIter(ctx, b.settings.Name, listing) {
+		g.Go(func() error {
+			if o.Err != nil {
+				return o.Err
+			}
+			return b.client.RemoveObject(ctx, b.settings.Name, o.Key, minio.RemoveObjectOptions{})
+		})
 	}
-	return b.remove(context.Background(), "runs/"+prefix)
+	return b.explain(g.Wait())
 }
 
 func objectOf(data []byte) Object {
-	return Object{Ref: storage.RefOf(data),
-		From: storage.SourceFunc(func(_ context.Context, w io.Writer, _ storage.Ref) error {
-			_, err := io.Copy(w, bytes.NewReader(data))
-			return err
-		})}
+	from := func(_ context.Context, w io.Writer, _ storage.Ref) error {
+		_, err := w.Write(data)
+		return err
+	}
+	return Object{Ref: storage.RefOf(data), From: storage.SourceFunc(from)}
 }

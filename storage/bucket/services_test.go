@@ -58,22 +58,20 @@ func TestStoreDropsInBothPlacesOrSaysWhyNot(t *testing.T) {
 	server := s3test.Garage(t)
 	outside := open(t, server.Settings)
 	store := bucket.Store{Dir: bucket.Dir(t.TempDir()), Outside: func() (*bucket.Service, error) { return outside, nil }}
-	for _, drop := range []func(string) error{store.Drop, store.DropAll} {
-		if store.Dir.Seal(t.Context(), "run", nil, []byte("near")) != nil ||
-			outside.Seal(t.Context(), "run", nil, []byte("far")) != nil {
-			t.Fatal("cannot seal")
-		}
-		server.Stop()
-		if drop("run") == nil {
-			t.Error("a drop that did nothing succeeded")
-		}
-		server.Start()
-		if err := drop("run"); err != nil {
-			t.Error(err)
-		}
-		if receipt, err := store.Receipt(t.Context(), "run", 100); err == nil {
-			t.Errorf("%q is left", receipt)
-		}
+	if store.Dir.Seal(t.Context(), "run", nil, []byte("near")) != nil ||
+		outside.Seal(t.Context(), "run", nil, []byte("far")) != nil {
+		t.Fatal("cannot seal")
+	}
+	server.Stop()
+	if store.Drop("run") == nil {
+		t.Error("a drop that did nothing succeeded")
+	}
+	server.Start()
+	if err := store.Drop("run"); err != nil {
+		t.Error(err)
+	}
+	if receipt, err := store.Receipt(t.Context(), "run", 100); err == nil {
+		t.Errorf("%q is left", receipt)
 	}
 }
 

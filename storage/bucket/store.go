@@ -22,17 +22,18 @@ type Store struct {
 // Objects returns the objects of a run.
 func (s Store) Objects(id string) (storage.Source, error) {
 	near, err := s.Dir.Objects(id)
+	far := storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
+		outside, err := s.Outside()
+		if err != nil {
+			return err
+		} else if outside == nil {
+			return &storage.MissingError{Ref: ref}
+		}
+		objects, _ := outside.Objects(id) // The ID has been checked above.
+		return objects.CopyTo(ctx, w, ref)
+	})
 	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
-		err := either(near, storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
-			outside, err := s.Outside()
-			if err != nil {
-				return err
-			} else if outside == nil {
-				return &storage.MissingError{Ref: ref}
-			}
-			far, _ := outside.Objects(id)
-			return far.CopyTo(ctx, w, ref)
-		})).CopyTo(ctx, w, ref)
+		err := either(near, far).CopyTo(ctx, w, ref)
 		if errors.As(err, new(*storage.MissingError)) {
 			// If the receipt is here, the run is damaged. It is not in another bucket.
 			if _, why := s.Receipt(ctx, id, maxReceipt); errors.As(why, new(elsewhereError)) {
@@ -59,9 +60,11 @@ func (s Store) Receipt(ctx context.Context, id string, limit int64) ([]byte, err
 	if !errors.Is(err, fs.ErrNotExist) {
 		return receipt, err
 	}
-	if outside, openErr := s.Outside(); openErr != nil {
+	outside, openErr := s.Outside()
+	if openErr != nil {
 		return nil, openErr
-	} else if outside != nil {
+	}
+	if outside != nil {
 		receipt, err = outside.Receipt(ctx, id, limit)
 	}
 	if others := s.Earlier(); errors.Is(err, fs.ErrNotExist) && len(others) > 0 {
@@ -81,26 +84,12 @@ func (s Store) Earlier() []string {
 
 // Drop removes a run's objects from both places.
 func (s Store) Drop(id string) error {
-	return s.both(func(b dropper) error { return b.Drop(id) })
-}
-
-// DropAll is Drop for every ID with that prefix, which cannot be empty.
-func (s Store) DropAll(prefix string) error {
-	return s.both(func(b dropper) error { return b.DropAll(prefix) })
-}
-
-type dropper interface {
-	Drop(id string) error
-	DropAll(prefix string) error
-}
-
-func (s Store) both(drop func(dropper) error) error {
 	outside, err := s.Outside()
 	if err == nil && outside != nil {
-		err = drop(outside)
+		err = outside.Drop(id)
 	}
 	if err != nil {
 		return err
 	}
-	return drop(s.Dir)
+	return s.Dir.Drop(id)
 }

@@ -39,7 +39,7 @@ const (
 // A Share is the path of a share's folder, which need not exist yet.
 type Share string
 
-// An Item is one version of a name. It is a pointer and no proof: verify its bundle.
+// An Item is one version of a name. Nothing in it can be trusted until its bundle has been verified.
 type Item struct {
 	// Pinned is the name, with the digest of the signed statement as its pin.
 	Pinned Name        `json:"-"`
@@ -70,8 +70,9 @@ func (s Share) Publish(ctx context.Context, kind Kind, pinned Name, bundle []byt
 	return s.record(ctx, kind, pinned, bundle, index, true)
 }
 
-func (s Share) record(ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref,
-	isCurrent bool) error {
+func (s Share) record(
+	ctx context.Context, kind Kind, pinned Name, bundle []byte, index storage.Ref, isCurrent bool,
+) error {
 	batch, err := s.Blobs().Begin()
 	if err != nil {
 		return err
@@ -139,13 +140,14 @@ func (s Share) Lookup(kind Kind, name Name) (Item, error) {
 
 // Names returns the published names of a kind, sorted.
 func (s Share) Names(kind Kind) ([]string, error) {
-	entries, err := os.ReadDir(s.dir(kind, ""))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := storage.ReadDir(s.dir(kind, ""))
+	if err != nil {
 		return nil, err
 	}
 	var names []string
 	for _, e := range entries {
-		if _, err := os.Lstat(filepath.Join(s.dir(kind, e.Name()), current)); err == nil && CheckName(e.Name()) == nil {
+		_, err := os.Lstat(filepath.Join(s.dir(kind, e.Name()), current))
+		if err == nil && CheckName(e.Name()) == nil {
 			names = append(names, e.Name())
 		}
 	}

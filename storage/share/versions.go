@@ -22,8 +22,8 @@ type Version struct {
 
 // Versions returns every version of every name. It fails rather than leave one out.
 func (s Share) Versions() ([]Version, error) {
-	entries, err := os.ReadDir(string(s))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := storage.ReadDir(string(s))
+	if err != nil {
 		return nil, err
 	}
 	var versions []Version
@@ -32,20 +32,21 @@ func (s Share) Versions() ([]Version, error) {
 		if e.Type().IsRegular() || s.dir(kind, "") == string(s.Blobs()) {
 			continue
 		}
-		names, err := s.Names(kind)
-		if err != nil {
-			return nil, err
-		} else if len(names) > 0 && !slices.Contains(kinds, kind) {
-			return nil, fmt.Errorf("the share holds %.40q, which a newer Playpen made; upgrade Playpen here", kind)
-		}
-		for _, name := range names {
-			items, err := s.versionsOf(kind, name)
+		if !slices.Contains(kinds, kind) {
+			names, err := s.Names(kind)
+			if len(names) > 0 {
+				err = fmt.Errorf("the share holds %.40q, which a newer Playpen made; upgrade Playpen here", kind)
+			}
 			if err != nil {
 				return nil, err
 			}
-			for _, item := range items {
-				versions = append(versions, Version{kind, item})
-			}
+		}
+		items, err := s.VersionsOf(kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			versions = append(versions, Version{kind, item})
 		}
 	}
 	return versions, nil
@@ -70,8 +71,8 @@ func (s Share) VersionsOf(kind Kind) ([]Item, error) {
 
 // versionsOf returns none for a name that is withdrawn meanwhile.
 func (s Share) versionsOf(kind Kind, name string) (items []Item, _ error) {
-	entries, err := os.ReadDir(s.dir(kind, name))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := storage.ReadDir(s.dir(kind, name))
+	if err != nil {
 		return nil, err
 	}
 	for _, e := range entries {
@@ -101,10 +102,10 @@ func (s Share) Rebundle(ctx context.Context, v Version, bundle []byte) error {
 }
 
 // Garbage returns the paths of the blobs that are not needed, and of what interrupted
-// commands left. It holds true only while the share is seized.
+// commands left. The answer stays true only while the share is seized.
 func (s Share) Garbage(needed func(storage.Digest) bool) (blobs, leftovers []string, _ error) {
-	entries, err := os.ReadDir(string(s.Blobs()))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := storage.ReadDir(string(s.Blobs()))
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, e := range entries {
@@ -120,7 +121,8 @@ func (s Share) Garbage(needed func(storage.Digest) bool) (blobs, leftovers []str
 		for _, name := range names {
 			dir := s.dir(kind, name.Name())
 			// If a withdrawn name's folder stayed, publishing that name again would revive old pins whose content is gone.
-			if _, err := os.Lstat(filepath.Join(dir, current)); name.IsDir() && errors.Is(err, fs.ErrNotExist) {
+			_, err := os.Lstat(filepath.Join(dir, current))
+			if name.IsDir() && errors.Is(err, fs.ErrNotExist) {
 				leftovers = append(leftovers, dir)
 				continue
 			}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"playpen/storage"
 )
@@ -111,7 +112,7 @@ func CheckPath(p string) error {
 		return fmt.Errorf("the path is longer than the limit of %d bytes", MaxPathBytes)
 	case strings.Count(p, "/") >= MaxDepth:
 		return fmt.Errorf("the path is deeper than the limit of %d levels", MaxDepth)
-	case strings.ToValidUTF8(p, "") != p || strings.ContainsRune(p, 0):
+	case !utf8.ValidString(p) || strings.ContainsRune(p, 0):
 		return errors.New("the name is not UTF-8 text")
 	case p == "." || !fs.ValidPath(p):
 		return errors.New(`the path must be relative, with no "." or ".." in it`)
@@ -120,16 +121,15 @@ func CheckPath(p string) error {
 }
 
 // Read copies an encoded Index from src and checks it.
-func Read(ctx context.Context, src storage.Source, ref storage.Ref) (*Index, error) {
-	data, err := storage.ReadAll(ctx, src, ref, MaxIndexSize)
-	if err != nil {
-		return nil, fmt.Errorf("the index: %w", err)
-	}
+func Read(ctx context.Context, src storage.Source, ref storage.Ref) (x *Index, _ error) {
 	var doc document
-	if err := storage.DecodeVersioned(data, version, &doc); err != nil {
-		return nil, fmt.Errorf("the index: %w", err)
+	data, err := storage.ReadAll(ctx, src, ref, MaxIndexSize)
+	if err == nil {
+		err = storage.DecodeVersioned(data, version, &doc)
 	}
-	x, err := New(doc.Entries)
+	if err == nil {
+		x, err = New(doc.Entries)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the index: %w", err)
 	}

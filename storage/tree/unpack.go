@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -22,12 +23,9 @@ func (x *Index) Unpack(ctx context.Context, dir string, src storage.Source) erro
 			g.Go(func() error { return e.unpack(ctx, dir, src) })
 		}
 	}
-	stopped := context.Cause(ctx)
-	if err := g.Wait(); err != nil {
+	stopped := context.Cause(ctx) // Wait ends ctx, so ask before it.
+	if err := cmp.Or(g.Wait(), stopped); err != nil {
 		return err
-	}
-	if stopped != nil {
-		return stopped
 	}
 	// Links come last, so that nothing is written through one, even where the
 	// file system ignores case.
@@ -68,9 +66,6 @@ func (e Entry) write(ctx context.Context, path string, src storage.Source) error
 	if err != nil {
 		return err
 	}
-	if err := storage.Copy(ctx, f, src, e.Content); err != nil {
-		f.Close()
-		return err
-	}
-	return f.Close()
+	err = storage.Copy(ctx, f, src, e.Content)
+	return cmp.Or(err, f.Close())
 }
