@@ -136,7 +136,8 @@ func freeExtents(free []layout.Span) (extents []*extent) {
 	return extents
 }
 
-// splitCovered takes out of free what lies in the covered places, and tells whole of those.
+// splitCovered separates the free spans that lie in the covered places from the rest.
+// It calls whole for each place that had any.
 func splitCovered(free []layout.Span, places []layout.Covered, whole func(string, string)) (_, covered []layout.Span) {
 	for _, place := range places {
 		before := len(covered)

@@ -30,7 +30,8 @@ type extent struct {
 	// Digest is that of the bytes on the disk, and Chunk names them compressed.
 	Digest storage.Digest `json:"sha256,omitzero"`
 	Chunk  storage.Ref    `json:"chunk,omitzero"`
-	// Bytes is the content of a table. While a smaller disk is at hand, it also holds the start of a chunk that was cut.
+	// Bytes is the content of a table. When an image is cut to fit a smaller disk,
+	// it also holds what is kept of the chunk that was cut.
 	Bytes []byte `json:"bytes,omitempty"`
 }
 

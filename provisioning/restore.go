@@ -48,10 +48,7 @@ func Restore(
 			undo()
 		}
 	}()
-	if err := doc.fits(path, d); err != nil {
-		return Report{}, err
-	}
-	doc, leftOut, err := doc.shrink(ctx, src, d.Size)
+	doc, leftOut, err := doc.fitTo(ctx, src, path, d)
 	if err != nil {
 		return Report{}, err
 	}

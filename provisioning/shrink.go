@@ -62,9 +62,15 @@ func (d document) dataIn(s layout.Span) (n int64) {
 	return n
 }
 
-// shrink returns the image as it belongs on a disk of size bytes, which is no less than d.smallest(),
-// and how much data from outside the partitions it has no room for. An image that fits is unchanged.
-func (d document) shrink(ctx context.Context, src storage.Source, size int64) (_ document, leftOut int64, _ error) {
+// fitTo returns the image as it belongs on target, and how much data from outside the partitions
+// there is no room for. An image that is no larger than target is unchanged.
+func (d document) fitTo(
+	ctx context.Context, src storage.Source, path string, target *disk.Disk,
+) (_ document, leftOut int64, _ error) {
+	if err := d.checkFits(path, target); err != nil {
+		return d, 0, err
+	}
+	size := target.Size
 	if size >= d.Size {
 		return d, 0, nil
 	}

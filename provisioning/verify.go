@@ -35,10 +35,7 @@ func Verify(
 		return Report{}, err
 	}
 	defer d.Close()
-	if err := doc.fits(path, d); err != nil {
-		return Report{}, err
-	}
-	doc, leftOut, err := doc.shrink(ctx, src, d.Size)
+	doc, leftOut, err := doc.fitTo(ctx, src, path, d)
 	if err != nil {
 		return Report{}, err
 	}
@@ -73,7 +70,8 @@ func withRecaptureHint(err error) error {
 	return err
 }
 
-func (d document) fits(path string, target *disk.Disk) error {
+// checkFits says why the image cannot go on target, if it cannot.
+func (d document) checkFits(path string, target *disk.Disk) error {
 	needed := d.smallest()
 	sector := target.SectorSize
 	switch {

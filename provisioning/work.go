@@ -81,7 +81,7 @@ func each[T any](
 }
 
 // cut yields s in pieces that end on multiples of size. Where nextData is not nil,
-// it passes over whole pieces that are known to be zeros, and tells skipped of them.
+// it passes over whole pieces that are known to be zeros, and calls skipped with their length.
 func cut(s layout.Span, size int64, nextData func(int64) int64, skipped func(int64)) iter.Seq[layout.Span] {
 	return func(yield func(layout.Span) bool) {
 		for at := s.Offset; at < s.End(); {

@@ -10,7 +10,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -127,10 +126,9 @@ func (k PublicKey) Fingerprint() string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// ID is the digest of Fingerprint in hex, which suits a file's name.
+// ID is the same digest as Fingerprint, but in hex, which suits a file's name.
 func (k PublicKey) ID() string {
-	sum := sha256.Sum256(k.der)
-	return hex.EncodeToString(sum[:])
+	return fmt.Sprintf("%x", sha256.Sum256(k.der))
 }
 
 // Equal reports whether two keys are the same.

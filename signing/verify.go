@@ -49,10 +49,10 @@ func Verify[T Predicate](data []byte, trusted ...PublicKey) (Verified[T], error)
 		return Verified[T]{}, fmt.Errorf("%w: %w", ErrBadStatement, err)
 	}
 	var p T
-	if kind, want := splitType(p.PredicateType()); st.Type == statementType {
-		if gotKind, got := splitType(st.PredicateType); gotKind == kind && got > want {
-			return Verified[T]{}, fmt.Errorf("%w: %w", ErrWrongKind, &storage.VersionError{Got: got, Want: want})
-		}
+	kind, want := splitType(p.PredicateType())
+	gotKind, got := splitType(st.PredicateType)
+	if st.Type == statementType && gotKind == kind && got > want {
+		return Verified[T]{}, fmt.Errorf("%w: %w", ErrWrongKind, &storage.VersionError{Got: got, Want: want})
 	}
 	if st.Type != statementType || st.PredicateType != p.PredicateType() {
 		return Verified[T]{}, fmt.Errorf("%w: %.100s where %s is expected", ErrWrongKind, st.PredicateType, p.PredicateType())

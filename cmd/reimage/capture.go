@@ -66,7 +66,7 @@ func captureFrom(c *cli.Context, host *client.Client) error {
 	return reportStored(c, "captured", image)
 }
 
-// forMachine returns the value of --for, or nil. An empty one is refused later, and must not pass for none.
+// forMachine returns the value of --for, or nil. An empty value is refused later, so it must not count as no flag.
 func forMachine(c *cli.Context) *string {
 	if !c.IsSet("for") {
 		return nil

@@ -8,6 +8,7 @@
 package debian
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 // The defaults of Options.
@@ -45,7 +48,7 @@ type Options struct {
 
 	// Cache, if set, is a folder that keeps the installed packages for the next build with the same ones.
 	Cache string
-	// Stage is told what is being done.
+	// Stage is told what is being done. It must be set.
 	Stage func(string)
 }
 
@@ -108,10 +111,7 @@ func Build(ctx context.Context, dir string, o Options) (string, error) {
 	if err := o.check(); err != nil {
 		return "", err
 	}
-	if o.Stage == nil {
-		o.Stage = func(string) {}
-	}
-	b := builder{Options: o, dir: dir, layout: newLayout(o.Rescue)}
+	b := builder{Options: o, dir: dir, rootID: uuid.NewString()}
 	// This comes before the long work, so that a mistyped path is reported at once.
 	folders, err := b.packAdditions()
 	if err != nil {
@@ -134,8 +134,9 @@ func Build(ctx context.Context, dir string, o Options) (string, error) {
 // A builder is one build. Tools run in dir, and are given only names within it.
 type builder struct {
 	Options
-	dir    string
-	layout layout
+	dir string
+	// rootID is the GUID of the third partition.
+	rootID string
 }
 
 func (b builder) path(name string) string { return filepath.Join(b.dir, name) }
@@ -146,9 +147,6 @@ func (b builder) write(name string, data []byte) error {
 
 // hostname returns a name that the kernel and DNS both accept.
 func (o Options) hostname() string {
-	name := strings.Trim(strings.NewReplacer("_", "-", ".", "-").Replace(o.Hostname[:min(len(o.Hostname), 63)]), "-")
-	if name == "" {
-		return "playpen"
-	}
-	return name
+	name := strings.NewReplacer("_", "-", ".", "-").Replace(o.Hostname[:min(len(o.Hostname), 63)])
+	return cmp.Or(strings.Trim(name, "-"), "playpen")
 }

@@ -33,7 +33,7 @@ func TestBadOptionsAreRefusedBeforeAnyTool(t *testing.T) {
 		"8 to 63 characters":               func(o *Options) { o.WiFi = &WiFi{SSID: "a", Password: "short"} },
 		"sudo apt install":                 func(*Options) {},
 	} {
-		o := Options{Suite: DefaultSuite, Size: DefaultSize}
+		o := Options{Suite: DefaultSuite, Size: DefaultSize, Stage: func(string) {}}
 		spoil(&o)
 		if _, err := Build(t.Context(), t.TempDir(), o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

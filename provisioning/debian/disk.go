@@ -2,7 +2,6 @@ package debian
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,31 +20,14 @@ const (
 	rootStart = 18 * mib
 )
 
-// A layout is how the system is found at boot.
-type layout struct {
-	inRAM bool
-	// id and label are those of the third partition.
-	id, label string
-}
-
-func newLayout(inRAM bool) layout {
-	var id [16]byte
-	rand.Read(id[:])
-	uuid := fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-	l := layout{inRAM: inRAM, label: "root", id: uuid}
-	if inRAM {
-		l.label = StickLabel
-	}
-	return l
-}
-
-func (l layout) files() []File {
+// bootFiles are how the system is found at boot.
+func (b builder) bootFiles() []File {
 	const consoles = "console=ttyS0,115200 console=tty0 printk.devkmsg=on " +
 		"systemd.show_status=error systemd.gpt_auto=0 noresume"
 	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n",
-		l.id, consoles)
-	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", l.id)
-	if l.inRAM {
+		b.rootID, consoles)
+	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", b.rootID)
+	if b.Rescue {
 		grub = "linux /vmlinuz boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + consoles +
 			"\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
 		fstab = ""
@@ -57,9 +39,9 @@ func (l layout) files() []File {
 }
 
 func (b builder) makeDisk(ctx context.Context) (err error) {
-	content, size := "root", b.Size/mib*mib
+	content, label, size := "root", "root", b.Size/mib*mib
 	if b.Rescue {
-		content = "stick"
+		content, label = "stick", StickLabel
 		if size, err = b.squash(ctx); err != nil {
 			return err
 		}
@@ -82,7 +64,7 @@ func (b builder) makeDisk(ctx context.Context) (err error) {
 		{
 			"sgdisk", span(1, biosStart, efiStart), "--typecode=1:ef02", "--change-name=1:bios",
 			span(2, efiStart, rootStart), "--typecode=2:ef00", "--change-name=2:efi",
-			span(3, rootStart, end), "--change-name=3:" + b.layout.label, "--partition-guid=3:" + b.layout.id, diskFile,
+			span(3, rootStart, end), "--change-name=3:" + label, "--partition-guid=3:" + b.rootID, diskFile,
 		},
 		{"mformat", "-i", efi, "-T", fmt.Sprint((rootStart - efiStart) / sector), "-h", "64", "-s", "32", "-c", "4", "::"},
 		{"mmd", "-i", efi, "::EFI", "::EFI/BOOT"},

@@ -61,7 +61,7 @@ func (b builder) packAdditions() ([]string, error) {
 		return nil, err
 	}
 	files = append(files, File{Path: "/etc/hostname", Data: []byte(b.hostname() + "\n"), Mode: 0o644})
-	files = append(files, b.layout.files()...)
+	files = append(files, b.bootFiles()...)
 	if b.WiFi != nil {
 		config, err := b.WiFi.config()
 		if err != nil {
@@ -154,7 +154,8 @@ func (b builder) unpack(ctx context.Context, system string, folders []string) er
 	return extract("additions.tar")
 }
 
-// makeFolders refuses one behind an absolute link, which tar would follow out to this computer's own files.
+// makeFolders makes folders under top. It refuses a folder that lies behind an absolute link,
+// which tar would follow out to this computer's own files.
 func makeFolders(top string, folders []string) error {
 	root, err := os.OpenRoot(top)
 	if err != nil {

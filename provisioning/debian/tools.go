@@ -82,8 +82,10 @@ func (b builder) runUnder(ctx context.Context, wrapper []string, tool string, ar
 // firstError picks apt's first error from a tool's output, or else the last line.
 func firstError(output string) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
-	if i := slices.IndexFunc(lines, func(l string) bool { return strings.HasPrefix(l, "E: ") }); i >= 0 {
-		return lines[i][len("E: "):]
+	for _, line := range lines {
+		if cause, ok := strings.CutPrefix(line, "E: "); ok {
+			return cause
+		}
 	}
 	return lines[len(lines)-1]
 }

@@ -23,7 +23,8 @@ func (s *findings) warn(format string, args ...any) {
 	}
 }
 
-// check changes nothing. With errNoSnapshot the findings are filled in too.
+// check looks for what would make a reset fail or incomplete, and changes nothing.
+// If the error is errNoSnapshot, the findings are filled in too.
 func (c *client) check(ctx context.Context) (findings, error) {
 	var status findings
 	if err := c.checkPrivileges(ctx, &status); err != nil {

@@ -79,7 +79,7 @@ func (c *client) get(ctx context.Context, path string, data any) error {
 
 // call makes one request, and decodes the reply's "data" member into data.
 func (c *client) call(ctx context.Context, method, path string, form url.Values, data any) error {
-	h, body, err := c.exchange(ctx, method, path, form)
+	resp, body, err := c.exchange(ctx, method, path, form) //nolint:bodyclose // It is closed already.
 	var untrusted *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &untrusted):
@@ -97,8 +97,8 @@ func (c *client) call(ctx context.Context, method, path string, form url.Values,
 		Errors  map[string]string
 	}
 	malformed := json.Unmarshal(body, &reply)
-	if h.code != http.StatusOK {
-		return c.httpError(h, reply.Message, reply.Errors)
+	if resp.StatusCode != http.StatusOK {
+		return c.httpError(resp, reply.Message, reply.Errors)
 	}
 	if malformed != nil || string(reply.Data) == "null" || json.Unmarshal(reply.Data, data) != nil {
 		return c.strange()
@@ -106,15 +106,15 @@ func (c *client) call(ctx context.Context, method, path string, form url.Values,
 	return nil
 }
 
-// exchange returns at most one byte more than maxReply.
-func (c *client) exchange(ctx context.Context, method, path string, form url.Values) (head, []byte, error) {
+// exchange returns the response and its body, of which it reads at most one byte more than maxReply.
+func (c *client) exchange(ctx context.Context, method, path string, form url.Values) (*http.Response, []byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timing.request)
 	defer cancel()
 	base := url.URL{Scheme: "https", Host: c.address, Path: "/api2/json"}
 	// A strings.Reader has a known length. Proxmox refuses a chunked body.
 	req, err := http.NewRequestWithContext(ctx, method, base.String()+path, strings.NewReader(form.Encode()))
 	if err != nil {
-		return head{}, nil, err
+		return nil, nil, err
 	}
 	req.Header.Set("Authorization", "PVEAPIToken="+c.token.id+"="+c.token.secret)
 	if len(form) > 0 {
@@ -122,30 +122,24 @@ func (c *client) exchange(ctx context.Context, method, path string, form url.Val
 	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return head{}, nil, err
+		return nil, nil, err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
-	return head{resp.StatusCode, strings.TrimPrefix(resp.Status, strconv.Itoa(resp.StatusCode))}, body, err
+	return resp, body, err
 }
 
-// A head is a reply's status line.
-type head struct {
-	code   int
-	reason string
-}
-
-// httpError finds Proxmox's words: the reason phrase holds their first line,
-// and only newer versions send them whole as message.
-func (c *client) httpError(h head, message string, fields map[string]string) error {
+// httpError explains a status other than 200. The reason phrase holds the first line of
+// Proxmox's explanation, and only newer versions send all of it as message.
+func (c *client) httpError(resp *http.Response, message string, fields map[string]string) error {
+	code := resp.StatusCode
 	if strings.TrimSpace(message) == "" {
-		message = h.reason
+		message = strings.TrimPrefix(resp.Status, strconv.Itoa(code))
 	}
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		message += " (" + field + ": " + strings.TrimSpace(fields[field]) + ")"
 	}
-	words := c.clean(fmt.Sprintf("%d %s", h.code, message))
-	code := h.code
+	words := c.clean(fmt.Sprintf("%d %s", code, message))
 	switch {
 	case code/100 == 3:
 		return fmt.Errorf("%s answered with a redirect (%s), which is never followed; "+

@@ -60,7 +60,7 @@ func TestAWrongSecretIsRefusedOnce(t *testing.T) {
 
 // Go never sends loopback through a proxy, so a request would show nothing.
 func TestNoProxyIsUsed(t *testing.T) {
-	c, err := newClient(newRig(t, nil).guest, defaultTiming())
+	c, err := newClient(newRig(t, nil).guest, defaultTiming)
 	if err != nil || c.transport.Proxy != nil {
 		t.Fatal("want a client without a proxy:", err)
 	}

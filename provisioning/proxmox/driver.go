@@ -41,7 +41,7 @@ func (Driver) Check(ctx context.Context, m driver.Machine, flags driver.Flags) (
 	if err != nil {
 		return driver.Checked{}, err
 	}
-	c, err := newClient(g, defaultTiming())
+	c, err := newClient(g, defaultTiming)
 	if err != nil {
 		return driver.Checked{}, err
 	}
@@ -93,7 +93,7 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 	if err := m.Decode(&g); err != nil {
 		return driver.Fresh{}, err
 	}
-	c, err := newClient(g, defaultTiming())
+	c, err := newClient(g, defaultTiming)
 	if err != nil {
 		return driver.Fresh{}, err
 	}

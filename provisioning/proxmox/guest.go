@@ -37,9 +37,7 @@ type timing struct {
 	request time.Duration // for one request; a 401 takes three seconds
 }
 
-func defaultTiming() timing {
-	return timing{poll: 250 * time.Millisecond, retry: 2 * time.Second, request: 20 * time.Second}
-}
+var defaultTiming = timing{poll: 250 * time.Millisecond, retry: 2 * time.Second, request: 20 * time.Second}
 
 var snapshotName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{1,39}$`)
 

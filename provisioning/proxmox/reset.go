@@ -20,8 +20,8 @@ func (c *client) reset(ctx context.Context) error {
 // outcome are thrown away.
 func (c *client) rollBack(ctx context.Context, p place) error {
 	_, err := c.run(ctx, p.path()+"/snapshot/"+c.guest.Snapshot+"/rollback", nil)
-	var r refusal
-	if errors.As(err, &r) && !says(err, saysBusy) && !says(err, saysLocked) {
+	r, refused := errors.AsType[refusal](err)
+	if refused && !says(err, saysBusy) && !says(err, saysLocked) {
 		// A failure in a volume leaves a lock that Proxmox's words do not mention.
 		if s, err := c.state(ctx, p); err == nil && s.Lock == "rollback" {
 			return refusal{r.words, "repair the storage and, " + c.unlock(p.tool())}

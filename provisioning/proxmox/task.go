@@ -26,7 +26,7 @@ func (c *client) run(ctx context.Context, path string, form url.Values) (string,
 	return c.await(ctx, id)
 }
 
-// await outlasts any outage, as the task goes on regardless.
+// await waits for a task to succeed. It keeps waiting through an outage, since the task goes on regardless.
 func (c *client) await(ctx context.Context, id string) (string, error) {
 	m := taskID.FindStringSubmatch(id)
 	if m == nil {
@@ -78,8 +78,8 @@ func (c *client) whenFree(ctx context.Context, try func(place) error) error {
 	}
 }
 
-// tryUnlocked returns busy again while the lock that it names is held, so that
-// a long backup does not fill Proxmox's log with failed tasks.
+// tryUnlocked calls try, unless busy is about a lock that is still held. Then it returns busy
+// again, so that a long backup does not fill Proxmox's log with failed tasks.
 func (c *client) tryUnlocked(ctx context.Context, try func(place) error, busy error) error {
 	p, err := c.locate(ctx)
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *client) tryUnlocked(ctx context.Context, try func(place) error, busy er
 	return try(p)
 }
 
-// pause reports whether ctx outlasted d.
+// pause waits for d, and returns false if ctx has ended.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

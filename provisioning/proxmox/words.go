@@ -49,9 +49,10 @@ var (
 	saysRunning = regexp.MustCompile(`(VM|CT) \d+ already running`)
 )
 
+// says reports whether err is a refusal that matches what. Proxmox gives no error codes, only prose.
 func says(err error, what *regexp.Regexp) bool {
-	var r refusal
-	return errors.As(err, &r) && what.MatchString(r.words)
+	r, refused := errors.AsType[refusal](err)
+	return refused && what.MatchString(r.words)
 }
 
 // refused adds the next step to Proxmox's words, which must be clean.

@@ -72,7 +72,7 @@ func (Driver) Check(ctx context.Context, m driver.Machine, flags driver.Flags) (
 	if err != nil {
 		return driver.Checked{}, err
 	}
-	vm.process.stop()
+	vm.stop()
 	m.Logf("a VM starts under %s", strings.ToUpper(vm.accel))
 	return driver.Checked{Settings: settings}, nil
 }
@@ -94,8 +94,7 @@ func settingsFrom(m driver.Machine, flags driver.Flags) (s Settings, err error) 
 	driver.Get(flags, "open-network", &s.OpenNetwork)
 	driver.Get(flags, "sandboxed-only", &s.SandboxedOnly)
 	s.Accel = strings.ToLower(s.Accel)
-	var memory string
-	if driver.Get(flags, "memory", &memory) {
+	if memory, given := flags["memory"].(string); given {
 		s.Memory, err = text.ParseSize(memory)
 	}
 	return s, err
@@ -109,7 +108,7 @@ func (Driver) Try(ctx context.Context, m driver.Machine) error {
 	}
 	vm, err := start(ctx, m, settings, nil)
 	if err == nil {
-		vm.process.stop()
+		vm.stop()
 	}
 	return err
 }
@@ -141,5 +140,5 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 		return vm.admit(invitation, !settings.SandboxedOnly)
 	}
 	to := "image " + vm.image.String()
-	return driver.Fresh{To: to, Admit: admit, Stop: vm.process.stop, Gone: vm.process.exited}, nil
+	return driver.Fresh{To: to, Admit: admit, Stop: vm.stop, Gone: vm.exited}, nil
 }

@@ -42,7 +42,7 @@ func launch(dir string, args []string, extra *os.File) (_ *process, err error) {
 	p := &process{exited: make(chan struct{})}
 	theirs := make([]*os.File, 3)
 	defer func() {
-		for _, f := range theirs[:3] {
+		for _, f := range theirs {
 			f.Close()
 		}
 		if err != nil {
@@ -116,16 +116,16 @@ func (p *process) drive(ctx context.Context, steps func() error) error {
 		return nil
 	}
 	p.stop()
-	said := brief(withoutWarnings(p.stderr.text()))
+	said, console := brief(withoutWarnings(p.stderr.text())), brief(p.console.text())
 	switch {
 	case ctx.Err() != nil && err != nil:
-		return fmt.Errorf("%w: %w (its console ends %q)", context.Cause(ctx), err, p.console.String())
+		return fmt.Errorf("%w: %w (its console ends %q)", context.Cause(ctx), err, console)
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case said != "":
 		return errors.New(said)
 	}
-	return fmt.Errorf("%w (its console ends %q)", err, p.console.String())
+	return fmt.Errorf("%w (its console ends %q)", err, console)
 }
 
 // call sends a command of the QEMU Machine Protocol, with any descriptors, and reads its result.
@@ -197,8 +197,6 @@ func (t *tail) text() string {
 	defer t.mu.Unlock()
 	return string(t.last)
 }
-
-func (t *tail) String() string { return brief(t.text()) }
 
 // brief returns the end of s as one line, for an error message.
 func brief(s string) string {

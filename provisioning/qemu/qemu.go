@@ -63,8 +63,8 @@ type vm struct {
 	// accel is kvm or tcg.
 	accel string
 	// image is pinned to the version that the guest runs.
-	image   share.Name
-	process *process
+	image share.Name
+	*process
 }
 
 // start returns a VM that is exactly as the image was just after booting. The first
@@ -177,6 +177,6 @@ func (v *vm) admit(invitation string, unconfined bool) error {
 		UnixMilli: time.Now().UnixMilli(), Unconfined: unconfined,
 	}
 	rand.Read(h.Seed)
-	_ = v.process.port.SetWriteDeadline(time.Now().Add(time.Minute))
-	return json.NewEncoder(v.process.port).Encode(h)
+	_ = v.port.SetWriteDeadline(time.Now().Add(time.Minute))
+	return json.NewEncoder(v.port).Encode(h)
 }

@@ -54,7 +54,8 @@ func (o options) template(ctx context.Context) (t template, made bool, _ error) 
 	others, _ := os.ReadDir(o.Dir)
 	for _, e := range others {
 		dir := filepath.Join(o.Dir, e.Name())
-		if isNew, failed := dir == t.dir, err != nil; isNew == failed {
+		isNew := dir == t.dir
+		if isNew && err != nil || !isNew && err == nil {
 			_ = os.RemoveAll(dir)
 		}
 	}

@@ -19,10 +19,11 @@ func Check(ctx context.Context, wheels []string) error {
 			if len(path.Base(name)) > 255 {
 				return 0, errors.New("a part of the name is longer than 255 bytes")
 			}
-			if was, taken := isFolder[name]; taken && was != (name != file) {
+			folder := name != file
+			if was, taken := isFolder[name]; taken && was != folder {
 				return 0, errors.New("the set would have a file and a folder of one name")
 			}
-			isFolder[name] = name != file
+			isFolder[name] = folder
 		}
 		return io.Copy(io.Discard, content)
 	})

@@ -3,6 +3,7 @@ package site
 
 import (
 	"archive/zip"
+	"bytes"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -64,8 +65,12 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 			}
 		}
 	}
-	// JSON's lists, strings and numbers are Python's too.
-	values, err := json.Marshal([]any{set.Name, builtFor, names, map[bool]int{true: 1}[afterSystem]})
+	// Python reads JSON's lists, strings and numbers as they are, but not its booleans.
+	after := 0
+	if afterSystem {
+		after = 1
+	}
+	values, err := json.Marshal([]any{set.Name, builtFor, names, after})
 	if err != nil {
 		return err
 	}
@@ -74,7 +79,7 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 	return in.create(Hook+"/sitecustomize.py", 0o644, strings.NewReader(source))
 }
 
-// An installer makes only folders and regular files, up to so many more bytes and files.
+// An installer makes only folders and regular files. It counts down the bytes and files that it may still write.
 type installer struct {
 	ctx          context.Context
 	put          writer
@@ -139,7 +144,7 @@ func (in *installer) script(to string, content io.Reader) error {
 	if string(head) == placeholder {
 		head = []byte(shebang + "\n#")
 	}
-	return errors.Join(err, in.create(to, 0o755, io.MultiReader(strings.NewReader(string(head)), content)))
+	return errors.Join(err, in.create(to, 0o755, io.MultiReader(bytes.NewReader(head), content)))
 }
 
 // entryPoints keeps the list, and makes a command of each console script in it.
@@ -148,7 +153,8 @@ func (in *installer) entryPoints(to string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	entry, section := regexp.MustCompile(`^(\w[\w.+-]*)\s*=\s*([\w.]+)\s*:\s*(\w+)([\w.]*)`), ""
+	entry := regexp.MustCompile(`^(\w[\w.+-]*)\s*=\s*([\w.]+)\s*:\s*(\w+)([\w.]*)`)
+	section := ""
 	for line := range strings.Lines(string(list)) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
 			section = line
@@ -158,7 +164,7 @@ func (in *installer) entryPoints(to string, content io.Reader) error {
 			err = errors.Join(err, in.create(path.Join(Bin, m[1]), 0o755, strings.NewReader(script)))
 		}
 	}
-	return errors.Join(err, in.create(to, 0o644, strings.NewReader(string(list))))
+	return errors.Join(err, in.create(to, 0o644, bytes.NewReader(list)))
 }
 
 func (in *installer) create(name string, mode fs.FileMode, content io.Reader) error {

@@ -19,7 +19,7 @@ import (
 // The format belongs to the machine's side, which this package may not import.
 type IdentityFunc func(name string, host wire.Card) (any, ed25519.PublicKey, error)
 
-// A machineKey is the public half of the identity on a disk. The host learns it only once the disk is made.
+// A machineKey is the public half of the identity on a disk. The host is told of it only once the disk is made.
 type machineKey struct {
 	machine string
 	public  ed25519.PublicKey

@@ -36,7 +36,8 @@ func poolsUsing(c *client.Client, image string) (pools []pool, _ error) {
 	seen := map[string]bool{}
 	for _, plan := range plans {
 		var settings struct{ Image string }
-		if plan.Pool == "" || seen[plan.Pool] || json.Unmarshal(plan.Settings, &settings) != nil {
+		firstOfPool := plan.Pool != "" && !seen[plan.Pool]
+		if !firstOfPool || json.Unmarshal(plan.Settings, &settings) != nil {
 			continue
 		}
 		seen[plan.Pool] = true
@@ -91,7 +92,7 @@ func (n *newImage) tryOnPools(ctx context.Context, image catalog.Image) error {
 	return err
 }
 
-// try boots in a folder of its own, so that the pool's resets go on meanwhile.
+// try boots a VM in a folder of its own, so that the pool's resets go on meanwhile.
 func (n *newImage) try(ctx context.Context, plan ledger.Plan, image catalog.Image) error {
 	d, ok := drivers.Find(plan.Driver).(driver.Pool)
 	if !ok {

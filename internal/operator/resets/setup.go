@@ -136,12 +136,12 @@ func machinesOf(plans []ledger.Plan) (names []string) {
 
 // applyFlags changes the plan as the flags say, and returns its driver. Another driver starts with no settings.
 func applyFlags(plan *ledger.Plan, flags driver.Flags) (_ driver.Driver, err error) {
-	var name, when string
-	driver.Get(flags, "driver", &name)
-	if name = strings.ToLower(name); name != plan.Driver {
+	name, _ := flags["driver"].(string)
+	name = strings.ToLower(name)
+	if name != plan.Driver {
 		plan.Driver, plan.Settings, plan.Baseline = name, nil, time.Time{}
 	}
-	if driver.Get(flags, "when", &when) {
+	if when, given := flags["when"].(string); given {
 		plan.When = job.Policy(strings.ToLower(when))
 	}
 	chosen := drivers.Find(name)

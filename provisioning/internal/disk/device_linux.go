@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -39,10 +40,8 @@ func (d *Disk) inspect(info fs.FileInfo, flags int) error {
 	sector, sectorErr := unix.IoctlGetUint32(int(d.f.Fd()), unix.BLKSSZGET)
 	readOnly, readOnlyErr := unix.IoctlGetUint32(int(d.f.Fd()), unix.BLKROGET)
 	size, sizeErr := d.f.Seek(0, io.SeekEnd)
-	for _, err := range []error{sectorErr, readOnlyErr, sizeErr} {
-		if err != nil {
-			return fmt.Errorf("cannot measure %s: %w", d.f.Name(), err)
-		}
+	if err := cmp.Or(sectorErr, readOnlyErr, sizeErr); err != nil {
+		return fmt.Errorf("cannot measure %s: %w", d.f.Name(), err)
 	}
 	if readOnly != 0 && flags&os.O_RDWR != 0 {
 		return fmt.Errorf("%s is read-only; check its write-protect switch, or `blockdev --getro`", d.f.Name())
@@ -82,7 +81,8 @@ func (d *Disk) zeroInPlace(off, length int64) error {
 		return err
 	}
 	span := [2]int64{off, length}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, d.f.Fd(), unix.BLKZEROOUT, uintptr(unsafe.Pointer(&span))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, d.f.Fd(), unix.BLKZEROOUT, uintptr(unsafe.Pointer(&span)))
+	if errno != 0 {
 		return errno
 	}
 	return nil

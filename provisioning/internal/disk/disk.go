@@ -101,7 +101,7 @@ func (d *Disk) Sync() error {
 	return d.dropCache()
 }
 
-// NextData returns an offset from off on, before which all is known to be zeros.
+// NextData returns the first offset, at or after off, that is not known to hold zeros.
 func (d *Disk) NextData(off int64) int64 {
 	if d.SectorSize != 0 {
 		return off

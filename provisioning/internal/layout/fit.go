@@ -1,7 +1,5 @@
 package layout
 
-import "slices"
-
 // SmallestGPT returns the size of the smallest disk that holds all partitions of the disk
 // that starts with head, and a backup GPT after them. It fails if there is no GPT.
 func SmallestGPT(head []byte, sector int64) (size int64, ok bool) {
@@ -11,8 +9,8 @@ func SmallestGPT(head []byte, sector int64) (size int64, ok bool) {
 	}
 	// Even a table with no partitions must have one usable sector.
 	end := max(int64(len(head)), (lba(g.header[gptFirstUsable:])+1)*sector)
-	for e := range slices.Chunk(g.list, int(g.u32(gptEntrySize))) {
-		if inUse := [16]byte(e) != [16]byte{}; inUse {
+	for _, e := range g.slots() {
+		if !isZero(e[:16]) { // An unused entry has no type.
 			end = max(end, (lba(e[40:])+1)*sector)
 		}
 	}

@@ -25,7 +25,7 @@ const (
 const headerSize = 64 << 10
 
 // Free returns the space that ext4 and swap do not use, in order, in whole sectors,
-// and clear of the table. It tells whole of each place that it left alone, and why.
+// and clear of the table. It calls whole for each place that it left alone, with the reason.
 // Whether something else on the disk covers that space is for a Coverage to tell.
 func (t Table) Free(
 	ctx context.Context, r io.ReaderAt, size, sector int64, whole func(where, why string),

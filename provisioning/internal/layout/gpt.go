@@ -74,10 +74,15 @@ func (g gpt) backup() Span {
 	return Between(at-g.entries.Length, at+g.sector)
 }
 
-// readOnly returns the numbers of the partitions that have the attribute for that.
+// slots returns the entries of the table, whether or not they are in use.
+func (g gpt) slots() [][]byte {
+	return slices.Collect(slices.Chunk(g.list, int(g.u32(gptEntrySize))))
+}
+
+// readOnly returns the numbers of the partitions that are marked read-only.
 func (g gpt) readOnly() (numbers []int) {
 	const readOnlyBit = 1 << 60
-	for i, e := range slices.Collect(slices.Chunk(g.list, int(g.u32(gptEntrySize)))) {
+	for i, e := range g.slots() {
 		if le.Uint64(e[48:])&readOnlyBit != 0 {
 			numbers = append(numbers, i+1)
 		}
@@ -86,11 +91,9 @@ func (g gpt) readOnly() (numbers []int) {
 }
 
 func (g gpt) partitions() (parts []Partition) {
-	number := 0
-	for e := range slices.Chunk(g.list, int(g.u32(gptEntrySize))) {
-		number++
+	for i, e := range g.slots() {
 		span := Between(lba(e[32:])*g.sector, (lba(e[40:])+1)*g.sector)
-		if [16]byte(e) == [16]byte{} || span.Length <= 0 || len(parts) == MaxPartitions {
+		if isZero(e[:16]) || span.Length <= 0 || len(parts) == MaxPartitions {
 			continue
 		}
 		var units []uint16
@@ -98,7 +101,7 @@ func (g gpt) partitions() (parts []Partition) {
 			units = append(units, le.Uint16(unit))
 		}
 		name, _, _ := strings.Cut(string(utf16.Decode(units)), "\x00")
-		parts = append(parts, Partition{Number: number, Name: name, Span: span})
+		parts = append(parts, Partition{Number: i + 1, Name: name, Span: span})
 	}
 	return parts
 }

@@ -120,12 +120,7 @@ func readTable(r io.ReaderAt, size, sector int64) (Table, error) {
 	} else if t.Partitions, err = readMBR(r, start, size, sector); err != nil {
 		return t, err
 	}
-	for _, p := range t.Partitions {
-		if p.End() > size {
-			return t, ErrCutShort
-		}
-	}
-	if t.Backup.End() > size {
+	if t.Backup.End() > size || slices.ContainsFunc(t.Partitions, func(p Partition) bool { return p.End() > size }) {
 		return t, ErrCutShort
 	}
 	return t, nil
