@@ -35,7 +35,10 @@ func (s *Server) certify(t testing.TB) tls.Certificate {
 		}
 		return der, key
 	}
-	ca := &x509.Certificate{Subject: pkix.Name{CommonName: "Proxmox Virtual Environment"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	ca := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "Proxmox Virtual Environment"},
+		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
 	caDER, caKey := issue(ca, ca, nil)
 	der, key := issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "pve1"},

@@ -135,7 +135,9 @@ func (s *Server) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := s.state
-	g.Snapshots, g.Privileges, g.OtherPaths = slices.Clone(g.Snapshots), slices.Clone(g.Privileges), slices.Clone(g.OtherPaths)
+	g.Snapshots = slices.Clone(g.Snapshots)
+	g.Privileges = slices.Clone(g.Privileges)
+	g.OtherPaths = slices.Clone(g.OtherPaths)
 	return g
 }
 

@@ -45,7 +45,8 @@ func (s *Server) route(r *http.Request) (any, *Fault) {
 			return &Fault{Code: 403, Reason: fmt.Sprintf("Permission check failed (/vms/%s, %s)", vmid, anyOf)}
 		}
 		if node != g.Node || kind != g.pick("qemu", "lxc") {
-			return &Fault{Code: 500, Reason: fmt.Sprintf("Configuration file 'nodes/%s/%s/%s.conf' does not exist", node, g.pick("qemu-server", "lxc"), vmid)}
+			file := fmt.Sprintf("nodes/%s/%s/%s.conf", node, g.pick("qemu-server", "lxc"), vmid)
+			return &Fault{Code: 500, Reason: "Configuration file '" + file + "' does not exist"}
 		}
 		return only(r.Form, parameters...)
 	}
@@ -116,7 +117,10 @@ func (g State) resources() []any {
 		return []any{}
 	}
 	// The status is as stale as can be.
-	entry := map[string]any{"vmid": g.VMID, "node": g.Node, "name": g.Name, "type": g.pick("qemu", "lxc"), "template": bit(g.Template), "status": power(!g.Running)}
+	entry := map[string]any{
+		"vmid": g.VMID, "node": g.Node, "name": g.Name, "type": g.pick("qemu", "lxc"),
+		"template": bit(g.Template), "status": power(!g.Running),
+	}
 	if g.QuotedNumbers {
 		entry["vmid"] = strconv.Itoa(g.VMID)
 	}

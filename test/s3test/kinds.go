@@ -53,23 +53,29 @@ func seaweedFS(t *testing.T, open bool) *Server {
 	port := freePort()
 	s := newServer(t, "http", "127.0.0.1:"+port, "")
 	root := newKey()
+	admin := fmt.Sprintf(`{"name": "root", "actions": ["Admin"], "credentials": [{"accessKey": %q, "secretKey": %q}]}`,
+		root.ID, root.Secret)
 	identities := strings.NewReplacer(
 		"HOST_KEY", s.Key.ID, "HOST_SECRET", s.Key.Secret, "GRANT_KEY", s.GrantKey.ID, "GRANT_SECRET", s.GrantKey.Secret,
-		`"identities": [`, fmt.Sprintf(`"identities": [{"name": "root", "actions": ["Admin"], "credentials": [{"accessKey": %q, "secretKey": %q}]},`, root.ID, root.Secret),
+		`"identities": [`, `"identities": [`+admin+",",
 	).Replace(s.documented("identities"))
 	if open {
 		identities = strings.Replace(identities, "[", `[{"name": "anonymous", "actions": ["Read", "Write", "List"]},`, 1)
 	}
 	s.command = []string{
-		"weed", "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
+		"weed", "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+		"-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",
-		"-s3", "-s3.port=" + port, "-s3.port.grpc=" + freePort(), "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-s3.config=" + s.write("s3.json", identities),
+		"-s3", "-s3.port=" + port, "-s3.port.grpc=" + freePort(), "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
+		"-s3.config=" + s.write("s3.json", identities),
 	}
 	for _, part := range []string{"master", "volume", "filer"} {
 		s.command = append(s.command, "-"+part+".port="+freePort(), "-"+part+".port.grpc="+freePort())
 	}
 	s.launch()
-	client, err := minio.New("127.0.0.1:"+port, &minio.Options{Creds: credentials.NewStaticV4(root.ID, root.Secret, ""), Region: "us-east-1", MaxRetries: 1})
+	client, err := minio.New("127.0.0.1:"+port, &minio.Options{
+		Creds: credentials.NewStaticV4(root.ID, root.Secret, ""), Region: "us-east-1", MaxRetries: 1,
+	})
 	s.check(err)
 	s.until(func() error { return client.MakeBucket(t.Context(), s.Name, minio.MakeBucketOptions{}) })
 	s.awaitBucket()
@@ -87,7 +93,8 @@ func MinIO(t *testing.T) *Server {
 	s.write("certs/private.key", string(key))
 	s.write(".mc/certs/CAs/minio.crt", string(certificate))
 	s.env = []string{
-		"MINIO_ROOT_USER=" + root.ID, "MINIO_ROOT_PASSWORD=" + root.Secret, "MC_HOST_here=https://" + root.ID + ":" + root.Secret + "@" + address,
+		"MINIO_ROOT_USER=" + root.ID, "MINIO_ROOT_PASSWORD=" + root.Secret,
+		"MC_HOST_here=https://" + root.ID + ":" + root.Secret + "@" + address,
 		"MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_BROWSER=off", "MC_UPDATE=off", "MC_QUIET=true",
 	}
 	s.command = []string{"minio", "server", "--quiet", "--address", address, "--certs-dir", "certs", s.path("data")}

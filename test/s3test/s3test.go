@@ -46,7 +46,8 @@ type Server struct {
 }
 
 func newServer(t *testing.T, scheme, address, region string) *Server {
-	s := &Server{t: t, dir: t.TempDir(), Settings: bucket.Settings{Endpoint: scheme + "://" + address, Name: "playpen", Region: region}}
+	s := &Server{t: t, dir: t.TempDir()}
+	s.Settings = bucket.Settings{Endpoint: scheme + "://" + address, Name: "playpen", Region: region}
 	s.Key, s.GrantKey = newKey(), newKey()
 	t.Cleanup(func() {
 		if s.Stop(); t.Failed() {
@@ -136,11 +137,13 @@ func (s *Server) Holds(prefix string) (n int) {
 	roots.AppendCertsFromPEM(s.Authority)
 	scheme, address, _ := strings.Cut(s.Endpoint, "://")
 	client, err := minio.New(address, &minio.Options{
-		Creds: credentials.NewStaticV4(s.Key.ID, s.Key.Secret, ""), Secure: scheme == "https", Region: cmp.Or(s.Region, "us-east-1"),
+		Creds: credentials.NewStaticV4(s.Key.ID, s.Key.Secret, ""), Secure: scheme == "https",
+		Region:    cmp.Or(s.Region, "us-east-1"),
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
 	})
 	s.check(err)
-	for o := range client.ListObjectsIter(s.t.Context(), s.Name, minio.ListObjectsOptions{Prefix: "runs/" + prefix, Recursive: true}) {
+	listing := minio.ListObjectsOptions{Prefix: "runs/" + prefix, Recursive: true}
+	for o := range client.ListObjectsIter(s.t.Context(), s.Name, listing) {
 		s.check(o.Err)
 		n++
 	}
