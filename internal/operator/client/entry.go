@@ -44,8 +44,8 @@ func (g *gatherer) chooseEntry() (string, error) {
 			entry = inside // The shell completes it with the folder's name in front.
 		}
 		if f := g.files[entry]; f == nil || !f.IsFile() {
-			return "", fmt.Errorf("the entry %s is not among the files of %s; check its name, and that it is not excluded or a link",
-				g.Entry, g.Target)
+			return "", fmt.Errorf("the entry %s is not among the files of %s; "+
+				"check its name, and that it is not excluded or a link", g.Entry, g.Target)
 		}
 		return entry, nil
 	}
