@@ -12,7 +12,8 @@ func TestCurlReadsTheShareWithEveryKindOfKey(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
 	r.publishSample()
-	r.write(".ssh/known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
+	r.write(".ssh/known_hosts",
+		fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
 	url := "sftp://anyone@" + r.address() + "/scripts/sample/files/main.sh"
 	for _, kind := range []string{"rsa", "ecdsa", "ed25519"} {
 		r.start("ssh-keygen", "-q", "-N", "", "-t", kind, "-f", kind).exits(0)

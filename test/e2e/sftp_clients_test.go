@@ -37,7 +37,8 @@ func servesLinkedScript(t *testing.T) *rig {
 	r.playpen("publish", "linked").exits(0)
 	r.start("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "key").exits(0)
 	r.playpen("invite", "--key", "key.pub", "reader").exits(0)
-	r.write("known_hosts", fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
+	r.write("known_hosts",
+		fmt.Sprintf("[127.0.0.1]:%d %s", r.port, r.read(filepath.Join(string(r.home.Keys()), "ssh.pub"))))
 	return r
 }
 
