@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
@@ -57,6 +58,15 @@ func (b *Service) put(ctx context.Context, key string, o Object) error {
 	r.Close()
 	if err := source.Wait(); err != nil && !errors.Is(err, io.ErrClosedPipe) {
 		return err
+	}
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		// A service that refuses a request may hang up before its answer is read. One with no body gets that answer.
+		body, _, _, refused := minio.Core{Client: b.client}.GetObject(ctx, b.settings.Name, key, minio.GetObjectOptions{})
+		if refused == nil {
+			body.Close()
+		} else if answer := minio.ToErrorResponse(refused); answer.StatusCode != 0 && answer.Code != minio.NoSuchKey {
+			err = refused
+		}
 	}
 	return b.explain(err)
 }
