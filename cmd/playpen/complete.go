@@ -19,6 +19,8 @@ func completions() map[string]func() []console.Candidate {
 	return map[string]func() []console.Candidate{
 		"ID": fromHost(recentRuns), "MACHINE": machines, "revoke NAME": machines,
 		"--workspace NAME": workspaces, "workspaces remove NAME": workspaces,
+		"start NAME": workspaces, "stop NAME": workspaces, "exec NAME": workspaces, "cell NAME": workspaces,
+		"shell NAME": workspaces, "forward NAME": workspaces,
 		"--published TARGET": scripts, "unpublish NAME": scripts,
 		"SET": sets, "wheels remove NAME": sets,
 		"--container NAME": containers, "containers remove NAME": containers,

@@ -3,12 +3,15 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/terminal"
+	"playpen/internal/protocol/job"
 )
 
 // The flags in this file fill in a client.Request. To add one, add its field there, and read it in readPolicy or
@@ -23,10 +26,26 @@ func placeFlags() []cli.Flag {
 	}
 }
 
-// sandboxFlags say what a job may use and reach.
-func sandboxFlags() []cli.Flag {
+// enterFlags are for a command whose workspace has its machine already.
+func enterFlags() []cli.Flag {
 	return []cli.Flag{
-		option("timeout", "kill the job after `D`, such as 90 or 2m", "10m"),
+		option("on", "name the workspace's `MACHINE`, as one that has run an unconfined job needs", "not named"),
+		option("wait", "give up after `D` with its machine not connected", "30s"),
+	}
+}
+
+// policyFlags say where a live workspace is, and what all of its commands may do.
+func policyFlags() []cli.Flag {
+	return slices.Concat(placeFlags(), []cli.Flag{unconfinedFlag()}, limitFlags(), []cli.Flag{envFlag()})
+}
+
+// sandboxFlags say how long a job may take, and what it may use and reach.
+func sandboxFlags() []cli.Flag {
+	return append([]cli.Flag{option("timeout", "kill the job after `D`, such as 90 or 2m", "10m")}, limitFlags()...)
+}
+
+func limitFlags() []cli.Flag {
+	return []cli.Flag{
 		option("memory", "kill the job past `N` of memory, such as 512M", "3/4 of the machine's"),
 		option("cpus", "let the job use `N` processors, such as 2 or 0.5", "all"),
 		option("pids", "kill the job past `N` processes and threads", "1024"),
@@ -47,6 +66,22 @@ func inputFlags() []cli.Flag {
 		option("lang", "the interpreter's `NAME`", "the shebang, then the extension"),
 	}
 }
+
+func unconfinedFlag() cli.Flag {
+	return toggle("unconfined", "use no sandbox, where the machine's runner permits it")
+}
+
+func envFlag() cli.Flag { return repeated("env", "set the variable `K=V`; the job inherits none") }
+
+func stdinFlag() cli.Flag {
+	return option("stdin", "what the job reads: a `FILE`, or - for our stdin", "nothing")
+}
+
+func mergeFlag() cli.Flag {
+	return toggle("merge", "send stderr into stdout, so that their order is exact")
+}
+
+func outFlag() cli.Flag { return option("out", "the `DIR` where outputs land", "playpen-out/ID") }
 
 func option(name, usage, byDefault string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault}
@@ -94,4 +129,20 @@ func readRequest(c *cli.Context) (r client.Request, err error) {
 	r.Out = c.String("out")
 	r.Policy, err = readPolicy(c)
 	return r, err
+}
+
+// readLiveRequest is readRequest for a verb that acts in a workspace. By default it brings back no outputs.
+func readLiveRequest(c *cli.Context, action job.Action, workspace string) (client.Request, error) {
+	r, err := readRequest(c)
+	r.Workspace, r.Live.Action, r.Nowhere = workspace, action, true
+	r.Target, r.Args = "", nil
+	return r, err
+}
+
+// refuseUsage reports a command line that the parser gave up on as a run that was refused.
+func refuseUsage(c *cli.Context, err error, _ bool) error {
+	// A --json that the parser had not reached may be the script's or ours.
+	s := terminal.Session{Printer: console.For(c)}
+	s.AsJSON = slices.Contains(c.Lineage()[1].Args().Slice(), "--json")
+	return s.Refuse(c.Context, err)
 }

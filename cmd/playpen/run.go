@@ -24,13 +24,13 @@ func runCommand() *cli.Command {
 		Flags: slices.Concat(placeFlags(), []cli.Flag{
 			option("workspace", "keep files and installed packages between the runs that name `NAME`", "scratch"),
 			toggle("resume", "refuse to make the workspace if it is not there"),
-			toggle("unconfined", "use no sandbox, where the machine's runner permits it"),
+			unconfinedFlag(),
 			toggle("published", "TARGET is a published NAME[@sha256:HEX]"),
 		}, inputFlags(), sandboxFlags(), []cli.Flag{
-			repeated("env", "set the variable `K=V`; the job inherits none"),
-			option("stdin", "what the job reads: a `FILE`, or - for our stdin", "nothing"),
-			toggle("merge", "send stderr into stdout, so that their order is exact"),
-			option("out", "the `DIR` where outputs land", "playpen-out/ID"),
+			envFlag(),
+			stdinFlag(),
+			mergeFlag(),
+			outFlag(),
 			repeated("collect", "bring back only the outputs that match `GLOB`"),
 			toggle("detach", "print the run's ID and return"),
 			toggle("watch", "run again at each save; a save cancels the run under way"),
@@ -41,10 +41,7 @@ func runCommand() *cli.Command {
 		Action: withSession(0, math.MaxInt, run),
 		OnUsageError: func(c *cli.Context, err error, _ bool) error {
 			client.Destination{}.ForgetLast()
-			// The parser gave up, so a --json that it had not reached may be the script's or ours.
-			s := terminal.Session{Printer: console.For(c)}
-			s.AsJSON = slices.Contains(c.Lineage()[1].Args().Slice(), "--json")
-			return s.Refuse(c.Context, err)
+			return refuseUsage(c, err, false)
 		},
 	}
 }

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"strconv"
-
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
@@ -14,7 +11,7 @@ import (
 func workspacesCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "workspaces",
-		Usage:       "list the workspaces that `run --workspace` made, or remove one",
+		Usage:       "list the workspaces, with the commands that run in the live ones, or remove one",
 		Description: "  playpen workspaces\n  playpen workspaces remove chat",
 		Flags:       withJSON(),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
@@ -22,11 +19,9 @@ func workspacesCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return console.List(c, workspaces, "there are none; make one with `playpen run --workspace NAME`",
-				"NAME\tMACHINE\tRUNS\tLAST USED\tSTATE", func(w fleet.Workspace) []string {
-					state := cmp.Or(w.Destroyed, w.State)
-					return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), terminal.Clock(w.LastUsed), state}
-				})
+			return console.List(c, workspaces,
+				"there are none; make one with `playpen start NAME` or `playpen run --workspace NAME`",
+				terminal.WorkspaceColumns, terminal.WorkspaceRow)
 		}),
 		Subcommands: []*cli.Command{{
 			Name:        "remove",

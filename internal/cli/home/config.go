@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 )
 
@@ -109,11 +110,12 @@ type RunnerConfig struct {
 	Host            string `toml:"host"`
 	AllowUnconfined bool   `toml:"allow_unconfined"`
 	CacheSize       Size   `toml:"cache_size"`
+	LiveWorkspaces  int    `toml:"live_workspaces"`
 }
 
 // Config reads the runner's settings, or returns the defaults if it has none.
 func (r Runner) Config() (RunnerConfig, error) {
-	c := RunnerConfig{Jobs: 1, CacheSize: Size{10 << 30}}
+	c := RunnerConfig{Jobs: 1, CacheSize: Size{10 << 30}, LiveWorkspaces: job.DefaultLiveWorkspaces}
 	data, err := readSettings(r.ConfigFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -24,13 +25,16 @@ type Runs interface {
 	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error
 	Cancel(id string) error
 	Follow(ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error)
+	Stream(ctx context.Context, id string) (io.ReadWriteCloser, error)
+	LiveLocally() []string
 	Connected() map[string]job.MachineState
 }
 
 // Places is the part of the host that binds jobs to machines, and resets those.
 type Places interface {
-	Place(ctx context.Context, need job.Need, note func(string) error) (job.Place, error)
+	Place(ctx context.Context, need job.Need, note func(string) error) (job.Placement, error)
 	RemoveWorkspace(name string) error
+	StopWorkspace(ctx context.Context, name string) error
 	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetStage) error) error
 }
 
@@ -89,11 +93,33 @@ func (s *Server) handle(ctx context.Context, socket net.Conn) {
 		return
 	}
 	_ = socket.SetReadDeadline(time.Time{})
+	if m.Op == hostapi.OpStream {
+		s.relay(ctx, conn, m)
+		return
+	}
 	go func() {
 		_, _ = conn.Receive() // Ends when the client goes away.
 		cancel()
 	}()
 	_ = conn.Send(m.Reply(s.answer(ctx, conn, m)))
+}
+
+// relay carries a run's stream to and from the command that sent the run, until either ends it.
+func (s *Server) relay(ctx context.Context, conn *wire.Conn, m wire.Message) {
+	stream, err := s.Runs.Stream(ctx, m.Run)
+	sendErr := conn.Send(m.Reply(nil, err))
+	if err != nil {
+		return
+	}
+	defer stream.Close()
+	if sendErr != nil {
+		return
+	}
+	go func() {
+		defer stream.Close()
+		_, _ = io.Copy(stream, conn.Raw())
+	}()
+	_, _ = io.Copy(conn.Raw(), stream)
 }
 
 func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (any, error) {
@@ -121,6 +147,8 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 		return s.Places.Place(ctx, r.Need, note)
 	case hostapi.OpRemoveWorkspace:
 		return nil, s.Places.RemoveWorkspace(r.Name)
+	case hostapi.OpStopWorkspace:
+		return nil, s.Places.StopWorkspace(ctx, r.Name)
 	case hostapi.OpReset:
 		noteStage := func(stage job.ResetStage) error { return note(string(stage)) }
 		return nil, s.Places.Reset(ctx, r.Name, r.Order, noteStage)
@@ -135,7 +163,9 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	case hostapi.OpApply:
 		return nil, s.apply(m.Data)
 	case hostapi.OpStatus:
-		return hostapi.Status{OnDemand: s.StepAside != nil, Machines: s.Runs.Connected()}, nil
+		return hostapi.Status{
+			OnDemand: s.StepAside != nil, Machines: s.Runs.Connected(), LiveLocally: s.Runs.LiveLocally(),
+		}, nil
 	case hostapi.OpAbout:
 		return s.About(), nil
 	case hostapi.OpStepAside:

@@ -40,7 +40,7 @@ type Session struct {
 
 	server *Server
 	conn   *wire.Conn
-	outbox chan wire.Message
+	outbox outbox
 	heard  atomic.Pointer[time.Time]
 }
 
@@ -59,7 +59,7 @@ func (srv *Server) Serve(machine string, stream io.ReadWriteCloser, newHandler f
 	if !ok {
 		return
 	}
-	s.outbox = make(chan wire.Message, 64+8*hello.Slots)
+	s.outbox.open(64 + 8*hello.Slots)
 	handler, done := newHandler(s), make(chan struct{})
 	defer close(done)
 	writer.Go(func() { s.write(handler, done) })
@@ -114,33 +114,30 @@ func (s *Session) greet() (_ wire.Hello, ok bool) {
 
 func (s *Session) write(handler Handler, done <-chan struct{}) {
 	defer s.Close()
-	for {
-		select {
-		case <-done:
+	for m, open := s.outbox.take(done); open; m, open = s.outbox.take(done) {
+		var err error
+		if m.Op == wire.OpOffer {
+			m, err = handler.CompleteOffer(m)
+		}
+		if err != nil {
+			s.server.LogFor(s.Machine, "run %s: %v", m.Run, err)
+		}
+		if err != nil || s.conn.Send(m) != nil {
 			return
-		case m := <-s.outbox:
-			var err error
-			if m.Op == wire.OpOffer {
-				m, err = handler.CompleteOffer(m)
-			}
-			if err != nil {
-				s.server.LogFor(s.Machine, "run %s: %v", m.Run, err)
-			}
-			if err != nil || s.conn.Send(m) != nil {
-				return
-			}
 		}
 	}
 }
 
 // Send queues m. A machine that does not read, and so lets its outbox fill, is cut off.
 func (s *Session) Send(m wire.Message) {
-	select {
-	case s.outbox <- m:
-	default:
+	if !s.outbox.add(m) {
 		s.Close()
 	}
 }
+
+// Expect makes room in the outbox for the messages of that many runs, which in live workspaces take no slots,
+// and for those of the streams that some of them have.
+func (s *Session) Expect(runs, streams int) { s.outbox.growTo(64 + 8*runs + wire.StreamWindow*streams) }
 
 // Reply answers m, if it is a call. The host's own failures go to its log, and not to the machine.
 func (s *Session) Reply(m wire.Message, body any, err error) {

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"crypto/md5"
+	"strings"
 
 	"playpen/internal/host/control"
 	"playpen/internal/protocol/job"
@@ -132,6 +133,10 @@ func (d *Delivery) Report(r wire.Report, to bucket.Bucket, commit func(job.Repor
 		u.results.Pieces = append(u.results.Pieces, piece.Ref)
 	}
 	u.results.Denied = job.CheckedDenials(r.Denied)
+	if r.Value != nil {
+		value := (*r.Value)[:min(len(*r.Value), job.MaxValueSize)]
+		u.results.Value = new(strings.ToValidUTF8(string(value), "\uFFFD"))
+	}
 	if err := u.results.Validate(); err != nil {
 		return wire.Final("%v", err)
 	}

@@ -19,6 +19,16 @@ func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
 				run.ID, run.Machine)
 		}
 	}
+	workspaces, err := l.Workspaces()
+	if err != nil {
+		return plan, err
+	}
+	for _, w := range workspaces {
+		if w.Machine == plan.Machine && w.Live != nil && w.Live.Policy.Unconfined {
+			return plan, fmt.Errorf("the unconfined workspace %s may still be changing %s; run `playpen stop %[1]s` first",
+				w.Name, w.Machine)
+		}
+	}
 	plan.Baseline, plan.Accepted = now, now
 	if plan.Made.IsZero() {
 		plan.Made = now

@@ -17,6 +17,21 @@ type Workspace struct {
 	// Destroyed says what became of it, unless it was removed. The record stays, so
 	// that using the name is an error and not an empty folder.
 	Destroyed string `json:"destroyed,omitempty"`
+	// Scratch says that it is removed as soon as nobody uses it.
+	Scratch bool `json:"scratch,omitempty"`
+
+	// Starts is how often it has been started, and Live is set from a start until it is stopped.
+	Starts int   `json:"starts,omitempty"`
+	Live   *Live `json:"live,omitempty"`
+}
+
+// Live is the record of a workspace's present start. It is replaced, and never changed in place.
+type Live struct {
+	Policy job.LivePolicy `json:"policy"`
+	// Since is when its sandbox was ready. It is zero until then.
+	Since time.Time `json:"since,omitzero"`
+	// Named says that the user chose its machine, so that its commands count as naming that too.
+	Named bool `json:"named,omitempty"`
 }
 
 func (w Workspace) save(tx *transaction) { tx.put("workspaces", w.Name, w) }
@@ -30,4 +45,10 @@ func (l *Ledger) Workspaces() ([]Workspace, error) {
 func (l *Ledger) RemoveWorkspace(name string) error {
 	_, err := first(all(l, column[string], "DELETE FROM workspaces WHERE name = ? RETURNING name", name))
 	return err
+}
+
+// StopWorkspace records that the workspace of that name is not live, or returns ErrNotFound.
+func (l *Ledger) StopWorkspace(name string) (Workspace, error) {
+	const stop = "UPDATE workspaces SET record = json_remove(record, '$.live') WHERE name = ? RETURNING record"
+	return first(all(l, scanJSON[Workspace], stop, name))
 }

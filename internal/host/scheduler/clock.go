@@ -56,6 +56,8 @@ func (c *clock) stepTime() time.Duration {
 	switch {
 	case r.State == job.Queued:
 		return allowed + transferTime(r.InputSize)
+	case r.Reported.State == "" && r.Timeout == 0:
+		return 100 * job.MaxTimeout // It was signed to go on until it is cancelled, or its machine is reset.
 	case r.Reported.State == "":
 		// The rest of the logs is sent, and the outputs are hashed, before the report.
 		return allowed + r.Timeout + transferTime(2*job.MaxLogSize)
@@ -90,6 +92,10 @@ func (c *clock) next() *deadline {
 	}
 	if at := m.DrainDeadline(jobEnd); at.Before(own.at) {
 		return &deadline{at, func() {
+			if r.Timeout == 0 && r.State == job.Running {
+				r.lose(forGood, "%s had to be reset, and a run with no timeout gets only its --drain", r.Machine)
+				return
+			}
 			r.lose(forGood, "%s had to be reset before it delivered the run; "+
 				"for slow uploads, set it up with a longer --drain", r.Machine)
 		}}

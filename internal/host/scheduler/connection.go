@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"playpen/internal/host/control"
@@ -25,11 +26,17 @@ type connection struct {
 	s *Scheduler
 	// runs has those that it holds.
 	runs map[string]*run
+	// streams has a *wire.Stream for each of those that has one, by ID. It may be read off the loop.
+	streams     sync.Map
+	streamCount int
 
 	// The rest is from the hello of a runner that takes work.
 	slots   int
 	lastRun string
 	about   wire.About
+	// mostLive is how many live workspaces it keeps, and sandboxes has the IDs of those that may have processes.
+	mostLive  int
+	sandboxes map[string]bool
 }
 
 // Handle acts on a message from the machine.
@@ -42,6 +49,13 @@ func (c *connection) Handle(m wire.Message) {
 		if p, err = control.Decode[meter.Progress](m); err == nil {
 			c.s.deliveries.Progress(c.Session, m.Run, p)
 		}
+	case wire.OpStream:
+		c.receiveStream(m)
+	case wire.OpSandboxes:
+		err = decide(c, m, func(b wire.Workspaces) (any, error) {
+			c.setSandboxes(b.IDs)
+			return nil, nil
+		})
 	case wire.OpStart, wire.OpAttach:
 		err = decide(c, m, func(b wire.Start) (any, error) { return c.start(m.Run, b, m.Op == wire.OpStart) })
 	case wire.OpRefuse:
@@ -123,14 +137,16 @@ func (c *connection) Join(hello wire.Hello) {
 		s.fleet.dropRunner(name)
 		s.control.LogFor(name, "%s connected", name)
 		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Sanitized()
+		c.mostLive = min(max(hello.Live, 0), job.MaxLiveWorkspaces)
+		c.setSandboxes(hello.Sandboxes)
 		s.fleet.runners[name] = c
 		s.workspaces.announce(name)
 		s.local.joined(name)
 		// Runs that were given up as lost still take up their slots.
-		for _, id := range hello.Held[:min(len(hello.Held), maxActive)] {
+		for _, id := range hello.Held[:min(len(hello.Held), maxActive+job.MaxCommands*len(s.workspaces.liveOn(name)))] {
 			record, err := s.Ledger.Runs.Get(id)
 			isOwn := err == nil && record.Open() && record.Machine == name && s.handles(record.On)
-			if isOwn && s.runs[id] == nil && c.checkRoom() == nil {
+			if isOwn && s.runs[id] == nil && c.checkRoom(record) == nil {
 				s.resume(record)
 			}
 		}

@@ -70,13 +70,13 @@ func (l *localRunner) runs() []*run {
 	return runs
 }
 
-// StopWhenIdle waits until no run has been under way for linger, and then takes no
-// more, in one step. It also returns when ctx ends.
+// StopWhenIdle waits until no run has been under way for linger and no workspace is live here.
+// Then it takes no more, in one step. It also returns when ctx ends.
 func (s *Scheduler) StopWhenIdle(ctx context.Context, linger time.Duration) {
 	timer := s.loop.After(linger, s.loop.Notify)
 	defer timer.Stop()
 	_ = s.loop.Await(ctx, func() bool {
-		if len(s.runs) > 0 || ctx.Err() != nil {
+		if len(s.runs) > 0 || len(s.local.liveWorkspaces()) > 0 || ctx.Err() != nil {
 			return false
 		}
 		if left := linger - time.Since(s.idleSince); left > 0 {

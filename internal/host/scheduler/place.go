@@ -20,7 +20,9 @@ import (
 // Place chooses the machine for a job that has to be signed for one, and opens its
 // workspace. It waits up to need.Wait for a machine that will do, and tells
 // note if it has to pass one over.
-func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) error) (place job.Place, err error) {
+func (s *Scheduler) Place(
+	ctx context.Context, need job.Need, note func(string) error,
+) (place job.Placement, err error) {
 	if need.Workspace != "" {
 		if err := share.CheckName(need.Workspace); err != nil {
 			return place, refusal.BadWorkspaceName.Because(err)
@@ -60,8 +62,17 @@ func (s *Scheduler) Place(ctx context.Context, need job.Need, note func(string) 
 }
 
 // place returns no machine if none will do yet.
-func (ws *workspaces) place(need job.Need) (place job.Place, _ error) {
+func (ws *workspaces) place(need job.Need) (place job.Placement, _ error) {
 	s := ws.s
+	entering := need.Action != "" && need.Action != job.ActionStart
+	if w, exists := ws.byName[strings.ToLower(need.Workspace)]; entering {
+		if !exists || w.Runs == 0 && w.Live == nil {
+			return place, refusal.NothingToEnter.With(refusal.Fields{"workspace": need.Workspace})
+		}
+		if need.On == "" && w.Machine == job.LocalMachine {
+			need.On = w.Machine
+		}
+	}
 	if err := s.checkOpenFor(need.On); err != nil {
 		return place, err
 	}
@@ -74,7 +85,8 @@ func (ws *workspaces) place(need job.Need) (place job.Place, _ error) {
 	if exists {
 		fits := s.fleet.answersTo(w.Machine, need.On)
 		empty := w.Runs == 0 && !anyIn(s.runs, w.Workspace)
-		distrusted := need.On == "" && s.machines.Get(w.Machine).StaysDistrusted(w.Workspace)
+		named := need.On != "" || w.Live != nil && w.Live.Named
+		distrusted := !named && s.machines.Get(w.Machine).StaysDistrusted(w.Workspace)
 		away := need.On == "" && !s.fleet.expected(w.Machine)
 		switch {
 		case empty && (!fits || distrusted || away || w.Destroyed != ""):
@@ -88,8 +100,7 @@ func (ws *workspaces) place(need job.Need) (place job.Place, _ error) {
 		case distrusted:
 			return place, refusal.WorkspaceTakenOver.With(refusal.Fields{"workspace": w.Name, "machine": w.Machine})
 		default:
-			place.Machine, place.Workspace = w.Machine, w.Workspace
-			return place, nil
+			return ws.placeIn(w, need)
 		}
 	}
 	place.Machine = ws.chooseMachine(need)
@@ -100,13 +111,32 @@ func (ws *workspaces) place(need job.Need) (place job.Place, _ error) {
 		limit := strconv.Itoa(job.MaxWorkspaces)
 		return place, refusal.TooManyWorkspaces.With(refusal.Fields{"machine": place.Machine, "limit": limit})
 	}
-	place.Workspace = job.Workspace{Name: need.Workspace, ID: job.NewID()}
+	if err := ws.checkAction(place.Machine, need.Action, true); err != nil {
+		return place, err
+	}
 	now := time.Now()
-	w = ledger.Workspace{Workspace: place.Workspace, Machine: place.Machine, Created: now, LastUsed: now}
+	w = ledger.Workspace{
+		Workspace: job.Workspace{Name: need.Workspace, ID: job.NewID()}, Machine: place.Machine,
+		Created: now, LastUsed: now, Scratch: need.Scratch,
+	}
 	if err := ws.save(w); err != nil {
 		return place, refusal.WorkspaceNotRecorded.Because(err)
 	}
 	ws.announce(place.Machine)
+	ws.expire() // This sets the timer, which a scratch workspace needs sooner.
+	return ws.placeIn(w, need)
+}
+
+// placeIn returns the place of a job in an open workspace.
+func (ws *workspaces) placeIn(w ledger.Workspace, need job.Need) (job.Placement, error) {
+	place := job.Placement{Start: w.Starts + 1}
+	place.Machine, place.Workspace, place.Unconfined = w.Machine, w.Workspace, need.Unconfined
+	needsSandbox := need.Action != "" && need.Action != job.ActionStart && !need.Action.IsCopy()
+	if w.Live != nil {
+		place.Start, place.Policy, place.Named = w.Starts, &w.Live.Policy, w.Live.Named
+	} else if needsSandbox {
+		return place, notLive(w)
+	}
 	return place, nil
 }
 
@@ -129,7 +159,8 @@ func (ws *workspaces) chooseMachine(need job.Need) string {
 			continue
 		}
 		load[name] = 2 * (runs + len(ws.openOn(name)))
-		if distrusted || m.UsedUp() && ws.isOpen(m.Holder()) {
+		noRoom := ws.checkAction(name, need.Action, true) != nil
+		if distrusted || noRoom || m.UsedUp() && ws.isOpen(m.Holder()) {
 			load[name] += 2 * job.MaxQueued // A workspace may hold it for a day, and a takeover for ever.
 		} else if m.Phase() != reset.InService {
 			load[name]++

@@ -53,10 +53,16 @@ func (s *Scheduler) dispatch() {
 	s.machines.ApplyPolicies()
 	s.loop.Notify()
 	for _, c := range s.fleet.runners {
-		for len(s.queue) > 0 && len(c.runs) < c.slots {
+		for len(s.queue) > 0 && c.slots > 0 {
 			r := c.nextRun()
 			if r == nil {
 				break
+			}
+			if err := s.workspaces.checkAction(c.Machine, r.Live.Action, false); err != nil {
+				if r.refuse(err) != nil {
+					break
+				}
+				continue
 			}
 			c.hold(r, offered)
 			r.clock.beginStep()
@@ -85,27 +91,36 @@ func (c *connection) nextRun() (oldest *run) {
 	if !m.Takes(m.Holder()) {
 		return nil
 	}
+	freeSlots := c.slots
 	takeoverAhead := false // An unconfined job that is on offer may start at any moment.
 	for _, other := range c.runs {
-		if m.RunsAlone(&other.Run) {
-			return nil
+		if !other.Live.InSandbox() {
+			freeSlots--
 		}
 		takeoverAhead = takeoverAhead || other.Unconfined && other.phase == offered
 	}
 	lines := [][]*run{s.queue[c.Machine]}
-	if job.MayRunOn("", c.Machine) && m.Takes(job.Workspace{}) && !m.Distrusted(job.Workspace{}) {
+	takesAny := job.MayRunOn("", c.Machine) && m.Takes(job.Workspace{}) && !m.Distrusted(job.Workspace{})
+	if takesAny && freeSlots > 0 && c.fitsBeside(&job.Run{}) {
 		lines = append(lines, s.queue[""])
 	}
-	var blocked job.Workspace // When a run is passed over, the later runs of its workspace keep their turn.
+	// When a run is passed over, the later runs of its workspace keep their turn. Those of a live one have none.
+	blocked := map[job.Workspace]bool{}
 	mayOffer := func(r *run) bool {
-		workspaceBusy := r.Workspace.IsSet() && (r.Workspace == blocked || anyIn(s.active, r.Workspace))
-		if workspaceBusy || barred(m, &r.Run) || takeoverAhead && !namesMachine(&r.Run) {
-			blocked = r.Workspace
+		var hasRoom bool
+		if r.Live.InSandbox() {
+			hasRoom = !blocked[r.Workspace] && c.mayOfferLive(r)
+		} else {
+			hasRoom = freeSlots > 0 && !blocked[r.Workspace] && !(r.Workspace.IsSet() && anyIn(s.active, r.Workspace))
+		}
+		if !hasRoom || barred(m, &r.Run) || takeoverAhead && !namesMachine(&r.Run) || !c.fitsBeside(&r.Run) {
+			if r.Workspace.IsSet() && !r.Live.InSandbox() {
+				blocked[r.Workspace] = true
+			}
 			return false
 		}
-		fitsBeside := len(c.runs) == 0 || !m.RunsAlone(&r.Run)
 		leftToOthers := slices.Contains(r.declined, c.Machine) && s.fleet.anyUntried(r)
-		return m.Takes(r.Workspace) && fitsBeside && !leftToOthers
+		return m.Takes(r.Workspace) && !leftToOthers
 	}
 	for _, line := range lines {
 		i := slices.IndexFunc(line, mayOffer)
@@ -114,4 +129,17 @@ func (c *connection) nextRun() (oldest *run) {
 		}
 	}
 	return oldest
+}
+
+// fitsBeside reports whether neither r nor a run that c holds must have the machine to itself.
+// The runs of one live workspace count as one.
+func (c *connection) fitsBeside(r *job.Run) bool {
+	m := c.s.machines.Get(c.Machine)
+	for _, other := range c.runs {
+		together := r.Live.InSandbox() && other.Workspace == r.Workspace
+		if !together && (m.RunsAlone(r) || m.RunsAlone(&other.Run)) {
+			return false
+		}
+	}
+	return true
 }

@@ -48,6 +48,8 @@ type run struct {
 	detour bool
 	// deferredLoss is a loss that came while it was being sealed.
 	deferredLoss *job.Lose
+	// stream is that of a shell or a forwarded port, from its start until its sender takes it.
+	stream *wire.Stream
 	// unstored says that the host has failed to store something of it since it last recorded a change.
 	unstored bool
 }
@@ -92,10 +94,12 @@ func (r *run) enter(next phase, holder *connection) {
 		s.runs[r.ID], s.active[r.ID] = r, r
 	}
 	if r.holder != nil && r.holder != holder {
+		r.closeStream()
 		delete(r.holder.runs, r.ID)
 	}
 	if holder != nil {
 		holder.runs[r.ID] = r
+		holder.Expect(len(holder.runs), holder.streamCount)
 	}
 	r.phase, r.holder = next, holder
 	r.publish()
@@ -136,6 +140,8 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 		w.LastUsed = now
 		if starts {
 			w.Runs++
+		} else if after.Live.Action == job.ActionStart {
+			w = s.workspaces.afterStart(w, after)
 		}
 		records = append(records, w)
 	}
@@ -169,6 +175,7 @@ func (r *run) drop() {
 	r.enter(untracked, nil)
 	r.clock.stop()
 	r.delivery.Close()
+	r.s.workspaces.afterRun(r.Run)
 	if len(r.s.runs) == 0 {
 		r.s.idleSince = time.Now()
 	}

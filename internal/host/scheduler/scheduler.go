@@ -117,6 +117,11 @@ func (s *Scheduler) load() error {
 			s.resume(record)
 		}
 	}
+	for _, w := range s.workspaces.byName {
+		if w.Starts > 0 { // It may have been stopped while no server was running.
+			s.workspaces.endStaleRuns(w.Workspace)
+		}
+	}
 	return s.prune()
 }
 
@@ -148,7 +153,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 	record := job.Run{
 		ID: j.ID, State: job.Queued, Statement: verified.Pin(), Index: j.Index, Stdin: j.Stdin,
 		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
-		Workspace: j.Workspace, Unconfined: j.Unconfined, Picked: picked,
+		Workspace: j.Workspace, Unconfined: j.Unconfined, Live: j.Live, Picked: picked,
 		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
 	}
 	return s.loop.Do(func() error {
@@ -165,8 +170,10 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 			return refusal.HostFailed.Because(err)
 		case s.queue.length() >= job.MaxQueued:
 			return refusal.QueueFull.With(refusal.Fields{"limit": strconv.Itoa(job.MaxQueued)})
-		case record.Workspace.IsSet() && !s.workspaces.isOpen(record.Workspace):
-			return s.workspaces.whyClosed(record.Workspace)
+		}
+		started, err := s.workspaces.admit(j, picked)
+		if err != nil {
+			return err
 		}
 		if err := s.Ledger.CheckPresent(); err != nil {
 			return refusal.HostFailed.Because(err)
@@ -174,8 +181,12 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		if err := s.CheckSpace(); err != nil {
 			return refusal.HostDiskFull.Because(err)
 		}
-		if err := s.Ledger.Runs.Add(record, bundle); err != nil {
+		if err := s.Ledger.Runs.Add(record, bundle, started...); err != nil {
 			return refusal.RunNotRecorded.Because(err)
+		}
+		for _, w := range started {
+			s.workspaces.remember(w.(ledger.Workspace))
+			s.workspaces.announce(record.On)
 		}
 		s.track(record)
 		s.dispatch()
@@ -231,7 +242,7 @@ func (s *Scheduler) Assigned(machine, id string) (job.Run, bool) {
 // must not wait, and must end its reads and writes.
 func (s *Scheduler) Serve(machine string, stream io.ReadWriteCloser) {
 	s.control.Serve(machine, stream, func(session *control.Session) control.Handler {
-		return &connection{Session: session, s: s, runs: map[string]*run{}}
+		return &connection{Session: session, s: s, runs: map[string]*run{}, sandboxes: map[string]bool{}}
 	})
 }
 

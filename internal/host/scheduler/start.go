@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"playpen/internal/host/control"
@@ -56,7 +57,7 @@ func (c *connection) start(id string, asked wire.Start, mayBegin bool) (any, err
 	case record.Closed:
 		return wire.Resume{Run: id, Done: true}, nil
 	case r == nil: // It was given up as lost, and is back with its results.
-		if err := c.checkRoom(); err != nil {
+		if err := c.checkRoom(record); err != nil {
 			return nil, err
 		}
 		r = s.resume(record)
@@ -85,6 +86,12 @@ func (c *connection) begin(r *run, claim string) error {
 	}
 	if err := r.advance(job.Start{Machine: c.Machine, Claim: claim, Reset: m.LastReset()}, time.Now()); err != nil {
 		return err
+	}
+	if r.Live.InSandbox() {
+		c.sandboxes[r.Workspace.ID] = true
+	}
+	if r.Live.Action.HasStream() {
+		c.openStream(r)
 	}
 	if r.Unconfined {
 		c.withdraw(func(other *run) bool { return barred(s.machines.Get(c.Machine), &other.Run) })
@@ -122,11 +129,13 @@ func overBudget(machine string, budget int64) error {
 }
 
 // checkRoom says why the machine may not bring up one more run by itself.
-func (c *connection) checkRoom() error {
+// Those of live workspaces do not count, since only the operator can add to them.
+func (c *connection) checkRoom(record job.Run) error {
+	counted := slices.DeleteFunc(startedOn(c.s.active, c.Machine), func(r *run) bool { return r.Live.InSandbox() })
 	switch {
 	case c.s.machines.Get(c.Machine).Phase() == reset.Resetting:
 		return control.Retry(c.Machine + " is being reset")
-	case len(startedOn(c.s.active, c.Machine)) >= maxActive:
+	case len(counted) >= maxActive && !record.Live.InSandbox():
 		return control.Retry("this machine has too many runs under way; let some finish")
 	}
 	return nil
@@ -188,7 +197,7 @@ func (c *connection) beginOwn(record job.Run, bundle []byte, claim string) (any,
 	if full != nil {
 		full = wire.Final("%v", full)
 	}
-	if err := errors.Join(c.checkRoom(), c.checkBudget(), full); err != nil {
+	if err := errors.Join(c.checkRoom(record), c.checkBudget(), full); err != nil {
 		return nil, err
 	}
 	if !m.Takes(job.Workspace{}) {

@@ -19,7 +19,8 @@ func takeOver(t *testing.T, h *hostrig.Host, c *hostrig.Machine, place job.Place
 }
 
 func choose(t *testing.T, h *hostrig.Host, need job.Need) (job.Place, error) {
-	return h.Place(t.Context(), need, func(string) error { return nil })
+	placement, err := h.Place(t.Context(), need, func(string) error { return nil })
+	return placement.Place, err
 }
 
 func TestTakenOverMachineGetsOnlyJobsThatNameIt(t *testing.T) {

@@ -15,6 +15,9 @@ import (
 // forgetAfter is how long the record of a destroyed workspace is kept.
 const forgetAfter = 90 * 24 * time.Hour
 
+// scratchIdle is how long a scratch workspace waits for its shell.
+const scratchIdle = time.Minute
+
 // workspaces holds the ledger's workspaces. One is open until it is removed or destroyed.
 type workspaces struct {
 	s      *Scheduler
@@ -84,7 +87,7 @@ func anyIn(runs map[string]*run, w job.Workspace) bool {
 // announce tells a machine which workspaces to keep. It removes all others.
 func (ws *workspaces) announce(machine string) {
 	if c := ws.s.fleet.runners[machine]; c != nil {
-		var keep wire.Workspaces
+		keep := wire.Workspaces{Live: ws.liveOn(machine)}
 		for _, w := range ws.openOn(machine) {
 			keep.IDs = append(keep.IDs, w.ID)
 		}
@@ -117,7 +120,7 @@ func (ws *workspaces) forget(name string) error {
 
 // destroy records that a workspace has ended without being asked to.
 func (ws *workspaces) destroy(w ledger.Workspace, reason string) error {
-	w.Destroyed = reason
+	w.Destroyed, w.Live = reason, nil
 	err := ws.save(w)
 	if err == nil {
 		ws.stopRuns(w)
@@ -140,6 +143,26 @@ func (ws *workspaces) stopRuns(w ledger.Workspace) {
 	ws.s.dispatch()
 }
 
+// afterRun acts on what the end of a run means for its workspace.
+func (ws *workspaces) afterRun(ended job.Run) {
+	w, open := ws.find(ended.Workspace)
+	failedStart := ended.Live.Action == job.ActionStart && w.Live == nil
+	switch {
+	case !open:
+	case w.Scratch && (failedStart || ended.Live.Action == job.ActionShell):
+		ws.remove(w)
+	case failedStart:
+		ws.endStaleRuns(w.Workspace)
+	}
+}
+
+// remove forgets a workspace that nobody will ask for again. If that fails, it expires later.
+func (ws *workspaces) remove(w ledger.Workspace) {
+	if ws.forget(w.Name) == nil {
+		ws.stopRuns(w)
+	}
+}
+
 // expire destroys the workspaces that have been idle too long, and sets the timer for the next.
 func (ws *workspaces) expire() {
 	s, limit := ws.s, ws.s.WorkspaceIdle
@@ -148,6 +171,10 @@ func (ws *workspaces) expire() {
 		idle := time.Now().Round(0).Sub(w.LastUsed) // This uses the wall clock, which counts the time asleep.
 		expired := idle >= limit && !anyIn(s.runs, w.Workspace)
 		switch {
+		case w.Scratch && idle >= scratchIdle && !anyIn(s.runs, w.Workspace): // Its shell never came.
+			ws.remove(w)
+		case w.Scratch:
+			next = min(next, scratchIdle)
 		case w.Destroyed != "" && idle > forgetAfter, expired && w.Runs == 0:
 			_ = ws.forget(w.Name)
 		case w.Destroyed != "":

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -42,6 +43,9 @@ func (s Server) lock(ctx context.Context) (io.Closer, error) {
 			return nil, nil
 		case !status.OnDemand:
 			return nil, fmt.Errorf("playpen-serve is already running for %s; use that one, or stop it first", s.Home)
+		case len(status.LiveLocally) > 0:
+			return nil, fmt.Errorf("the server that --local started keeps live workspaces (%s), whose processes would "+
+				"end with it; stop them with `playpen stop NAME`, and try again", strings.Join(status.LiveLocally, ", "))
 		default:
 			if !asked {
 				s.Logf("taking over from the server that --local started, once its runs have ended")

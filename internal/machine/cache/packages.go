@@ -39,8 +39,8 @@ type Packages struct {
 	locks []io.Closer
 }
 
-// Packages returns the packages that a program names, and fetches those that the cache lacks.
-func (c *Cache) Packages(ctx context.Context, of job.Program, host Host, f *sandbox.Factory) (*Packages, error) {
+// Packages returns the packages that a job names, and fetches those that the cache lacks.
+func (c *Cache) Packages(ctx context.Context, of job.Surroundings, host Host, f *sandbox.Factory) (*Packages, error) {
 	p := &Packages{cache: c, host: host}
 	if err := p.addContainer(ctx, of.Container); err != nil {
 		return nil, fmt.Errorf("container %w", err)
@@ -133,11 +133,12 @@ func (p *Packages) compile(ctx context.Context, dir string, f *sandbox.Factory) 
 		return err
 	}
 	defer box.Close()
-	_, err = box.Exec(ctx, sandbox.Command{Timeout: compileTimeout, Args: []string{
+	command := sandbox.Command{Timeout: compileTimeout}
+	command.Args = []string{
 		"python3", "-I", "-S", "-X", "pycache_prefix=" + sandbox.WorkDir,
 		"-m", "compileall", "-qq", fmt.Sprint("-j", min(runtime.NumCPU(), 4)), "-x", "/tests/", sandbox.WheelsDir,
-	}})
-	if err != nil {
+	}
+	if _, err := box.Exec(ctx, command); err != nil {
 		p.cache.logf("the wheel set gets no bytecode, so its imports are slower: %v", err)
 		return ctx.Err()
 	}

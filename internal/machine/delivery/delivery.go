@@ -32,6 +32,8 @@ type Host interface {
 type Ending struct {
 	Outcome job.Outcome
 	Denied  []job.Denial
+	// Value is as in job.Results.
+	Value *[]byte
 }
 
 // A Delivery takes one started run to the host. One goroutine uses it.
@@ -39,7 +41,7 @@ type Delivery struct {
 	// Run is the run's ID, and Claim the secret under which it was started.
 	Run, Claim string
 	Logs       *Logs
-	// Ended is closed once every process of the job is dead, Logs is finished, and Ending is set.
+	// Ended is closed once the job is over, Logs is finished, and Ending is set.
 	Ended  <-chan struct{}
 	Ending *Ending
 	// Collect finds the outputs that fit in room bytes. It is called once at most, after Ended.
@@ -145,6 +147,7 @@ func (d *Delivery) streamLogs(host Host, at job.Offsets) error {
 // report tells the host how the job ended and what it left, and returns the first grants.
 func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _ error) {
 	report := wire.Report{Outcome: d.Ending.Outcome, Pieces: d.outputs.pieces, Denied: d.Ending.Denied}
+	report.Value = d.Ending.Value
 	for stream, log := range d.Logs.files {
 		report.Logs[stream] = log.hasher.Ref()
 	}

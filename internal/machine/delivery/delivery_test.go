@@ -83,7 +83,7 @@ func TestDeliveryResumesAndSendsNothingTwice(t *testing.T) {
 	check(t, err)
 	defer logs.Close()
 	fmt.Fprint(logs.Pipes[job.Stdout], "printed")
-	logs.Finish(false)
+	logs.Finish(func(closed <-chan struct{}) { <-closed })
 	ended := make(chan struct{})
 	close(ended)
 	found := &workdir.Outputs{Dir: t.TempDir()}

@@ -3,12 +3,15 @@
 package delivery
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/protocol/job"
@@ -21,7 +24,9 @@ type Logs struct {
 
 	readers [len(job.Streams)]*os.File
 	files   [len(job.Streams)]*logFile
+	// reading counts the logs that are not yet whole, and closed is closed when there is none.
 	reading sync.WaitGroup
+	closed  chan struct{}
 	// wrote gets a value when a file has grown.
 	wrote chan struct{}
 }
@@ -31,13 +36,17 @@ type Echoes [len(job.Streams)]io.Writer
 
 // OpenLogs makes the log files in dir, and starts to fill them.
 func OpenLogs(dir string, echoes Echoes) (*Logs, error) {
-	l := &Logs{wrote: make(chan struct{}, 1)}
+	l := &Logs{wrote: make(chan struct{}, 1), closed: make(chan struct{})}
 	for _, stream := range job.Streams {
 		if err := l.open(stream, dir, echoes[stream]); err != nil {
 			l.Close()
 			return nil, err
 		}
 	}
+	go func() {
+		l.reading.Wait()
+		close(l.closed)
+	}()
 	return l, nil
 }
 
@@ -52,26 +61,60 @@ func (l *Logs) open(stream job.Stream, dir string, echo io.Writer) error {
 		return err
 	}
 	l.readers[stream], l.Pipes[stream] = r, w
-	l.reading.Go(func() {
+	l.reading.Add(1)
+	go func() {
 		defer r.Close()
-		var from io.Reader = r
+		var to io.Writer = file
 		if echo != nil {
-			from = io.TeeReader(r, echo)
+			to = io.MultiWriter(file, echo)
 		}
-		_, _ = io.Copy(file, from)
+		_, err := io.Copy(to, r)
+		outlived := errors.Is(err, os.ErrDeadlineExceeded) && r.SetReadDeadline(time.Time{}) == nil
+		if outlived {
+			_, _ = io.CopyN(to, r, unread(r))
+		}
 		file.finish()
-	})
+		l.reading.Done()
+		if outlived {
+			discard(r)
+		}
+	}()
 	return w.Chown(sandbox.Owner()) // Otherwise the job could not open /dev/stdout.
 }
 
-// Finish closes Pipes, waits until the logs are whole, and reports whether one was truncated.
-// Something that an unconfined job has started elsewhere may hold a pipe open, so there the wait is bounded.
-func (l *Logs) Finish(unconfined bool) (truncated bool) {
-	for stream, w := range l.Pipes {
-		w.Close()
-		if unconfined {
-			_ = l.readers[stream].SetReadDeadline(time.Now().Add(5 * time.Second))
+// unread returns how many bytes wait in a pipe.
+func unread(pipe *os.File) (n int64) {
+	raw, _ := pipe.SyscallConn()
+	_ = raw.Control(func(fd uintptr) {
+		waiting, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
+		n = int64(waiting)
+	})
+	return n
+}
+
+// discard reads a pipe to its end, so that a process which has outlived its command is neither blocked nor killed by
+// writing to it. The pause keeps one that writes without end from using up our processor.
+func discard(pipe *os.File) {
+	for buf := make([]byte, 32<<10); ; time.Sleep(time.Millisecond) {
+		_, err := pipe.Read(buf)
+		if errors.Is(err, os.ErrDeadlineExceeded) { // Finish may be called again.
+			err = pipe.SetReadDeadline(time.Time{})
 		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// Finish closes Pipes, and ends the logs once wait has returned. That is given a channel which is closed when no
+// process has a pipe open any more. Finish reports whether a log was truncated.
+func (l *Logs) Finish(wait func(closed <-chan struct{})) (truncated bool) {
+	for _, w := range l.Pipes {
+		w.Close()
+	}
+	wait(l.closed)
+	for _, r := range l.readers {
+		_ = r.SetReadDeadline(time.Now())
 	}
 	l.reading.Wait()
 	return slices.ContainsFunc(l.files[:], func(f *logFile) bool { return f != nil && f.truncated })
@@ -82,7 +125,7 @@ func (l *Logs) Close() {
 	if l == nil {
 		return
 	}
-	l.Finish(false)
+	l.Finish(func(<-chan struct{}) {})
 	for _, f := range l.files {
 		if f != nil {
 			f.file.Close()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,10 @@ func (p *Proxy) receive(socket *os.File, handle func(packet []byte) (reply []byt
 		return err
 	}
 	buf := make([]byte, 1500)
+	var turn sync.Mutex // A flush must also wait for the packet that is being handled.
 	next := func(fd uintptr) bool {
+		turn.Lock()
+		defer turn.Unlock()
 		n, from, err := unix.Recvfrom(int(fd), buf, 0)
 		if err != nil {
 			return false
@@ -35,15 +39,16 @@ func (p *Proxy) receive(socket *os.File, handle func(packet []byte) (reply []byt
 		return true
 	}
 	context.AfterFunc(p.ctx, func() { _ = own.SetReadDeadline(time.Now()) })
-	p.work.Go(func() {
-		defer own.Close()
-		for raw.Read(next) == nil {
-		}
-		// A job may end as soon as it is refused, with the packet that tells of it still unread.
+	p.flushes = append(p.flushes, func() {
 		_ = raw.Control(func(fd uintptr) {
 			for left := 1000; left > 0 && next(fd); left-- {
 			}
 		})
+	})
+	p.work.Go(func() {
+		defer own.Close()
+		for raw.Read(next) == nil {
+		}
 	})
 	return nil
 }

@@ -110,11 +110,11 @@ func TestWhatIsDialed(t *testing.T) {
 func TestDenialsAreToldOnceAndAreBounded(t *testing.T) {
 	p, _ := New(job.Network{}, new(fake).outside())
 	var notices strings.Builder
-	p.notices = &notices
+	stop := p.Watch(&notices)
 	for i := range uint16(4 * job.MaxDenials) {
 		_, _ = p.open(target{"public.test", 1 + i/2})
 	}
-	denied, lines := p.Close(), strings.Count(notices.String(), "\n")
+	denied, lines := stop(), strings.Count(notices.String(), "\n")
 	if len(denied) != job.MaxDenials || denied[1].Target != "public.test:2" || lines != job.MaxDenials {
 		t.Errorf("%d denials, told as %.200q", len(denied), &notices)
 	}
@@ -127,7 +127,7 @@ func FuzzPackets(f *testing.F) {
 		outside := &fake{}
 		p, _ := New(job.Network{Allow: []string{"*.test"}}, outside.outside())
 		var notices strings.Builder
-		p.notices = &notices
+		p.Watch(&notices)
 		p.answer(packet)
 		p.attempted(packet)
 		if len(outside.resolved)+len(outside.dialed) > 0 || strings.Contains(notices.String(), "\x1b") {

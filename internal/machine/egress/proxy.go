@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/text"
 )
 
 // maxConnections is how many a job may have open through its Proxy. More have to wait.
@@ -49,10 +48,11 @@ type Proxy struct {
 	work  sync.WaitGroup
 	slots chan struct{}
 
-	mu      sync.Mutex
-	notices io.Writer
-	told    map[string]bool
-	denied  []job.Denial
+	// flushes has a function for each packet socket, which handles what has arrived there.
+	flushes []func()
+
+	mu       sync.Mutex
+	watchers []*watcher
 }
 
 // New returns a Proxy that is not yet serving.
@@ -61,7 +61,7 @@ func New(n job.Network, outside Outside) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{policy: policy{n.Internet, rules, outside}, notices: io.Discard, told: map[string]bool{}}
+	p := &Proxy{policy: policy{n.Internet, rules, outside}}
 	p.slots = make(chan struct{}, maxConnections)
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.names.taken = func(addr netip.Addr) bool {
@@ -115,13 +115,6 @@ func (p *Proxy) Env() map[string]string {
 	}
 }
 
-// SetNotices has each later denial, and each failure to connect, written to w once as a line.
-func (p *Proxy) SetNotices(w io.Writer) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.notices = w
-}
-
 // Serve starts to answer on s, which stays the caller's to close.
 func (p *Proxy) Serve(s Sockets) error {
 	for i, file := range s.Listeners {
@@ -139,11 +132,10 @@ func (p *Proxy) Serve(s Sockets) error {
 	return errors.Join(p.receive(s.Names, p.answer), p.receive(s.Attempts, p.attempted))
 }
 
-// Close cuts every connection, and returns what was denied. Nothing is written afterwards.
-func (p *Proxy) Close() []job.Denial {
+// Close cuts every connection.
+func (p *Proxy) Close() {
 	p.stop()
 	p.work.Wait()
-	return p.denied
 }
 
 func (p *Proxy) accept(l net.Listener, serve func(net.Conn)) {
@@ -189,7 +181,7 @@ func (p *Proxy) serveDirect(conn net.Conn) {
 	}
 }
 
-// open connects to t. If it cannot, it writes the reason to the notices.
+// open connects to t. If it cannot, it tells the watchers why.
 func (p *Proxy) open(t target) (net.Conn, error) {
 	conn, err := p.connect(p.ctx, t)
 	if d, denied := errors.AsType[*denial](err); denied {
@@ -198,23 +190,6 @@ func (p *Proxy) open(t target) (net.Conn, error) {
 		p.tell("failed "+t.String(), fmt.Sprintf("%s is allowed, but the machine cannot reach it: %v", t, err), nil)
 	}
 	return conn, err
-}
-
-func (p *Proxy) report(d *denial) { p.tell(d.Target, d.Message, d) }
-
-func (p *Proxy) tell(key, line string, d *denial) {
-	p.mu.Lock()
-	if p.told[key] || len(p.told) >= job.MaxDenials {
-		p.mu.Unlock()
-		return
-	}
-	p.told[key] = true
-	if d != nil {
-		p.denied = append(p.denied, job.Denial(*d))
-	}
-	notices := p.notices
-	p.mu.Unlock()
-	fmt.Fprintf(notices, "playpen: %s\n", text.Clip(line, 1000))
 }
 
 // splice copies both ways until both have ended. from is near, with any bytes that were read ahead.

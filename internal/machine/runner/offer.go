@@ -19,6 +19,14 @@ import (
 func (r *runner) takeOffer(t *task, c *uplink.Control, m wire.Message) {
 	defer r.cache.TrimSoon()
 	defer r.close(t)
+	if err := r.read(t, c, m); err != nil {
+		r.refuse(t, c, err)
+		return
+	}
+	if t.order.Live.InSandbox() { // It takes no slot. The host keeps to the limit on a workspace's commands.
+		r.runOffer(t, c)
+		return
+	}
 	select {
 	case r.slots <- struct{}{}:
 	case <-c.Done():
@@ -26,18 +34,21 @@ func (r *runner) takeOffer(t *task, c *uplink.Control, m wire.Message) {
 	case <-t.ctx.Done():
 		return
 	}
-	delivered := r.runOffer(t, c, m)
+	delivered := r.runOffer(t, c)
 	<-r.slots
 	idle := len(r.tasks.ids()) == 1
 	if delivered && idle && t.order.suitsPrebuilt() {
-		r.prebuilt.build(r.jobs, r.sandboxSpec(t), t.dir.Inputs(), t.offer.Content)
+		r.prebuilt.build(r.jobs, r.sandboxSpec(t.order.LivePolicy(), t.packages), t.dir.Inputs(), t.offer.Content)
 	}
 }
 
-func (r *runner) runOffer(t *task, c *uplink.Control, m wire.Message) (delivered bool) {
-	if err := r.accept(t, c, m); err != nil {
+func (r *runner) runOffer(t *task, c *uplink.Control) (delivered bool) {
+	if err := r.prepare(t, c.Link, c.Job(t.id)); err != nil {
 		r.refuse(t, c, err)
 		return false
+	}
+	if t.order.Live.Action.HasStream() {
+		t.openStream(c)
 	}
 	c, resume, err := r.askToStart(t, c)
 	if err != nil {
@@ -53,15 +64,13 @@ func (r *runner) runOffer(t *task, c *uplink.Control, m wire.Message) (delivered
 	return true
 }
 
-// accept verifies the job, fetches its files and builds its sandbox.
-func (r *runner) accept(t *task, c *uplink.Control, m wire.Message) (err error) {
+// read takes an offer in, and verifies its job.
+func (r *runner) read(t *task, c *uplink.Control, m wire.Message) (err error) {
 	if err := m.Decode(&t.offer); err != nil {
 		return err
 	}
-	if t.order, err = r.verify(m, c.Signers()); err != nil {
-		return err
-	}
-	return r.prepare(t, c.Link, c.Job(t.id))
+	t.order, err = r.verify(m, c.Signers())
+	return err
 }
 
 // verify returns the order in an offer, if one of signers has signed it for this run and this machine may run it.

@@ -48,7 +48,7 @@ type prebuilder struct {
 
 // suitsPrebuilt reports whether an order needs no more than a prebuilt has.
 func (o order) suitsPrebuilt() bool {
-	return !o.Unconfined && !o.Workspace.IsSet() && o.stdin.Size == 0
+	return !o.Unconfined && !o.Workspace.IsSet() && o.Stdin.Size == 0
 }
 
 // keyOf returns a text that is the same for two specs only if their sandboxes are.
@@ -117,7 +117,7 @@ func (b *prebuilder) adapt(ctx context.Context, p *prebuilt, o order, spec sandb
 		return false
 	}
 	<-p.built
-	if p.box == nil || p.view != b.sandboxes.View(spec) || !p.box.Alive() {
+	if p.box == nil || p.view != b.sandboxes.View(spec) || p.box.Err() != nil {
 		return false
 	}
 	return b.folders.Assign(p.dir) == nil && p.dir.Update(ctx, index, stale, from) == nil

@@ -14,6 +14,7 @@ import (
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/machine/workdir"
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
@@ -24,10 +25,13 @@ const keyboardTimeout = 5 * time.Minute
 // prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
 func (r *runner) prepare(t *task, link *uplink.Link, remote storage.Source) (err error) {
 	r.cache.MakeRoom(cache.LeastRoom)
-	if t.packages, err = r.cache.Packages(t.ctx, t.order.Program, link, r.sandboxes); err != nil {
+	if t.order.Live.Action != "" {
+		return r.prepareLive(t, link, remote)
+	}
+	if t.packages, err = r.cache.Packages(t.ctx, t.order.Surroundings, link, r.sandboxes); err != nil {
 		return err
 	}
-	spec, from := r.sandboxSpec(t), r.cache.Source(remote, t.offer.Content)
+	spec, from := r.sandboxSpec(t.order.LivePolicy(), t.packages), r.cache.Source(remote, t.offer.Content)
 	t.box, t.dir = r.prebuilt.take(t.ctx, t.order, spec, from)
 	if t.box == nil {
 		if err := r.fillFolder(t, from); err != nil {
@@ -42,15 +46,15 @@ func (r *runner) prepare(t *task, link *uplink.Link, remote storage.Source) (err
 	return err
 }
 
-// sandboxSpec describes t's sandbox, but for its folders.
-func (r *runner) sandboxSpec(t *task) sandbox.Spec {
+// sandboxSpec describes a sandbox, but for its folders.
+func (r *runner) sandboxSpec(policy job.LivePolicy, packages *cache.Packages) sandbox.Spec {
 	hosts := r.Identity.Addresses
 	if c := r.session.Latest(); c != nil { // The host's names may not resolve when a job asks.
 		hosts = append([]string{c.HostAddress()}, hosts...)
 	}
 	return sandbox.Spec{
-		Software: t.packages.Software, Resources: t.order.Limits.Resources, Network: t.order.Network,
-		Hosts: hosts, Unconfined: t.order.Unconfined,
+		Software: packages.Software, Resources: policy.Resources, Network: policy.Network,
+		Hosts: hosts, Unconfined: policy.Unconfined,
 	}
 }
 
@@ -63,7 +67,7 @@ func (r *runner) fillFolder(t *task, from *cache.Source) error {
 		}
 		return t.fetch(from)
 	})
-	if err == nil && t.order.Workspace.IsSet() {
+	if err == nil && t.order.Workspace.IsSet() && t.order.Live.Action == "" {
 		t.leaveWorkspace, err = r.folders.Enter(t.ctx, t.dir, t.order.Workspace.ID, t.offer.NewWorkspace)
 	}
 	if err != nil {
@@ -73,16 +77,21 @@ func (r *runner) fillFolder(t *task, from *cache.Source) error {
 }
 
 // fetch writes the order's files and its stdin into t's empty folder.
-func (t *task) fetch(from *cache.Source) error {
-	index, err := workdir.ReadIndex(t.ctx, t.order.Program, from)
-	if err != nil {
-		return err
+func (t *task) fetch(from *cache.Source) (err error) {
+	if t.order.Live.Action.HasFiles() {
+		index, err := workdir.ReadIndex(t.ctx, t.order.Program, from)
+		if err != nil {
+			return err
+		}
+		if err := t.dir.Fill(t.ctx, index, from); err != nil {
+			return err
+		}
 	}
-	if err := t.dir.Fill(t.ctx, index, from); err != nil || t.order.stdin.Size == 0 {
-		return err
+	if t.order.Stdin.Size == 0 {
+		return nil
 	}
 	path := t.dir.Path("stdin")
-	if err := from.WriteFile(t.ctx, path, t.order.stdin); err != nil {
+	if err := from.WriteFile(t.ctx, path, t.order.Stdin); err != nil {
 		return fmt.Errorf("stdin: %w", err)
 	}
 	t.stdin, err = os.Open(path)
@@ -95,7 +104,7 @@ func (r *runner) execute(t *task, c *uplink.Control, resume wire.Resume) error {
 	if resume.Cancel {
 		t.cancel()
 	}
-	go t.run(r.Identity.Name)
+	go t.run(r.Identity.Name, resume.Room)
 	d := delivery.Delivery{
 		Run: t.id, Claim: t.claim, Logs: t.logs, Ended: t.ended, Ending: &t.ending, Collect: t.collect,
 		Reconnect: func() (delivery.Host, error) { return r.reconnect(t) }, Cancel: t.cancel, Logf: r.Logf,
@@ -123,6 +132,10 @@ func (r *runner) reconnect(t *task) (*uplink.Control, error) {
 func (r *runner) close(t *task) {
 	t.stop(nil)
 	t.box.Close()
+	t.session.Release()
+	if stream := t.stream.Load(); stream != nil {
+		stream.Close()
+	}
 	t.packages.Close()
 	if r.tasks.remove(t) {
 		defer r.tasks.open.Done()

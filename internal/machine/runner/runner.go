@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"playpen/internal/machine/cache"
+	"playpen/internal/machine/live"
 	"playpen/internal/machine/sandbox"
+	"playpen/internal/machine/sandbox/limit"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
@@ -34,6 +36,8 @@ type Options struct {
 	Dir string
 	// Jobs is how many jobs Serve takes at a time.
 	Jobs int
+	// LiveWorkspaces is how many Serve keeps at most.
+	LiveWorkspaces int
 	// CacheSize bounds the cache and the unpacked packages, beyond what jobs are using.
 	CacheSize int64
 	// Hide lists more folders that jobs must not see, wherever they are.
@@ -96,6 +100,9 @@ type runner struct {
 	session  *uplink.Session
 	tasks    taskSet
 	prebuilt prebuilder
+	live     *live.Set
+	// sandboxesChanged wakes tellSandboxes.
+	sandboxesChanged chan struct{}
 	// slots has a value for each job that is running.
 	slots chan struct{}
 	// jobs ends when the runner is told to stop, and links a little later.
@@ -109,12 +116,17 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 		return nil, nil, err
 	}
 	r := &runner{Options: o, parts: p, prebuilt: prebuilder{parts: p}, slots: make(chan struct{}, o.Jobs), jobs: ctx}
+	r.tasks.extra = 2 * job.MaxCommands * o.LiveWorkspaces
+	r.sandboxesChanged = make(chan struct{}, 1)
+	r.live = live.NewSet(p.folders, o.LiveWorkspaces, r.noteSandboxes)
 	r.session = uplink.NewSession(o.Identity, r.hello, r.handle)
+	r.session.Revoked = func() { r.live.KeepOnly(nil) }
 	var closeLinks context.CancelFunc
 	r.links, closeLinks = context.WithCancel(context.WithoutCancel(ctx))
 	unwatch := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, closeLinks) })
 	return r, func() {
 		r.tasks.drain()
+		r.live.Close()
 		r.prebuilt.work.Wait()
 		unwatch()
 		closeLinks()
@@ -125,6 +137,9 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 func Serve(ctx context.Context, o Options) error {
 	if o.Jobs < 1 || o.Jobs > wire.MaxSlots {
 		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", o.Jobs, wire.MaxSlots)
+	}
+	if o.LiveWorkspaces < 1 || o.LiveWorkspaces > job.MaxLiveWorkspaces {
+		return fmt.Errorf("live_workspaces is %d; give a number from 1 to %d", o.LiveWorkspaces, job.MaxLiveWorkspaces)
 	}
 	lock, err := storage.TryLock(o.Dir)
 	switch {
@@ -142,6 +157,8 @@ func Serve(ctx context.Context, o Options) error {
 	}
 	defer stop()
 	go r.session.KeepConnected(r.links, r.Logf)
+	go r.tellSandboxes()
+	go r.live.WatchMemory(ctx, limit.DefaultMemory())
 	r.cache.KeepTrimmed(ctx)
 	return nil
 }
@@ -149,7 +166,10 @@ func Serve(ctx context.Context, o Options) error {
 func (r *runner) hello() wire.Hello {
 	about := wire.About{Release: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	about.Limits = r.sandboxes.Enforcement()
-	return wire.Hello{Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: about}
+	return wire.Hello{
+		Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: about,
+		Live: r.LiveWorkspaces, Sandboxes: r.live.IDs(),
+	}
 }
 
 // handle acts on a message from the host. It does not wait for the host.
@@ -169,6 +189,14 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 		var listed wire.Workspaces
 		if m.Decode(&listed) == nil {
 			r.folders.KeepOnly(listed)
+			r.live.KeepOnly(listed.Live)
+			r.noteSandboxes()
+		}
+	case wire.OpStream:
+		for _, t := range r.tasks.withID(m.Run) {
+			if stream := t.stream.Load(); stream != nil {
+				stream.Receive(m)
+			}
 		}
 	case wire.OpCancel:
 		r.tasks.cancel(m.Run)

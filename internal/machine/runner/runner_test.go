@@ -93,7 +93,7 @@ func TestPrebuiltServesOneMatchingJob(t *testing.T) {
 	if box, _ := take(order{}, sandbox.Spec{Resources: job.Resources{Pids: 50}}); box != nil {
 		t.Error("a job with other limits got it")
 	}
-	if box, _ := take(order{stdin: storage.Ref{Size: 1}}, sandbox.Spec{}); box != nil {
+	if box, _ := take(order{job.Job{Stdin: storage.Ref{Size: 1}}}, sandbox.Spec{}); box != nil {
 		t.Error("a job with stdin got it")
 	}
 	box, dir := take(order{}, sandbox.Spec{})
@@ -102,7 +102,8 @@ func TestPrebuiltServesOneMatchingJob(t *testing.T) {
 	}
 	defer p.folders.Discard(dir)
 	defer box.Close()
-	result, err := box.Exec(t.Context(), sandbox.Command{Args: program.Command, Timeout: time.Minute})
+	command := sandbox.Command{Invocation: sandbox.Invocation{Args: program.Command}, Timeout: time.Minute}
+	result, err := box.Exec(t.Context(), command)
 	if err != nil || result.Status != 7 {
 		t.Errorf("the job's script ended with %+v, %v", result, err)
 	}

@@ -33,7 +33,8 @@ func LoadOptions(host string, logf func(format string, args ...any)) (Options, e
 	id, err := uplink.LoadIdentity(dir.Identity())
 	o := Options{
 		Identity: id.At(cmp.Or(host, config.Host)), Dir: string(dir), Jobs: config.Jobs,
-		CacheSize: config.CacheSize.Bytes, Unconfined: config.AllowUnconfined, Logf: logf,
+		LiveWorkspaces: config.LiveWorkspaces,
+		CacheSize:      config.CacheSize.Bytes, Unconfined: config.AllowUnconfined, Logf: logf,
 	}
 	if hostDir, err := home.FindHost(); err == nil { // This computer may be a host too.
 		o.Hide = []string{string(hostDir)}
@@ -93,6 +94,7 @@ func ServeLocal(ctx context.Context, stdin io.Reader, hostDir string, logf func(
 	}
 	return Serve(ctx, Options{
 		Identity: id, Dir: string(dir), Jobs: min(max(runtime.NumCPU(), 4), wire.MaxSlots),
-		CacheSize: config.CacheSize.Bytes, Hide: []string{hostDir}, Shared: true, Logf: logf,
+		CacheSize: config.CacheSize.Bytes, LiveWorkspaces: config.LiveWorkspaces,
+		Hide: []string{hostDir}, Shared: true, Logf: logf,
 	})
 }

@@ -6,13 +6,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"playpen/internal/machine/cache"
 	"playpen/internal/machine/delivery"
+	"playpen/internal/machine/live"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/sandbox/limit"
 	"playpen/internal/machine/workdir"
@@ -20,24 +22,17 @@ import (
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
 	"playpen/signing"
-	"playpen/storage"
 )
 
 var errCancelled = errors.New("cancelled")
 
 // An order is what to execute. Only a verified statement yields one.
-type order struct {
-	job.Program
-	job.Place
-	stdin storage.Ref
-}
+type order struct{ job.Job }
 
-func jobOrder(v signing.Verified[job.Job]) order {
-	return order{v.Predicate().Program, v.Predicate().Place, v.Predicate().Stdin}
-}
+func jobOrder(v signing.Verified[job.Job]) order { return order{v.Predicate()} }
 
 func scriptOrder(v signing.Verified[job.Script], args []string) order {
-	o := order{Program: v.Predicate().Program}
+	o := order{job.Job{Program: v.Predicate().Program}}
 	o.Command = slices.Concat(o.Command, args)
 	return o
 }
@@ -59,9 +54,12 @@ type task struct {
 	dir            *workdir.Dir
 	leaveWorkspace func()
 	box            *sandbox.Sandbox
-	stdin          *os.File
-	logs           *delivery.Logs
-	closingBox     sync.WaitGroup
+	// session takes the place of box for a job that has an action, and stream is that of a shell or a forwarded port.
+	session    *live.Session
+	stream     atomic.Pointer[wire.Stream]
+	stdin      *os.File
+	logs       *delivery.Logs
+	closingBox sync.WaitGroup
 
 	// ended is closed once every process is dead, the logs are whole, and ending is set.
 	ended   chan struct{}
@@ -77,46 +75,83 @@ func newTask(ctx context.Context, id string) *task {
 
 func (t *task) cancel() { t.stop(errCancelled) }
 
-// run executes the job's one command, and closes ended.
-func (t *task) run(machine string) {
+// run executes the job, and closes ended. The host takes up to room bytes of its outputs.
+func (t *task) run(machine string, room int64) {
 	defer close(t.ended)
+	var result live.Result
+	var err error
+	if t.session == nil {
+		result, err = t.runAlone()
+	} else {
+		j := live.Job{Job: t.order.Job, Dir: t.dir, Room: room, StdinFile: t.stdin, Logs: t.logs, Stream: t.stream.Load()}
+		result, err = t.session.Run(t.ctx, j)
+		t.session.Release()
+	}
+	outcome := t.outcome(result.Exit, err, machine)
+	outcome.Limits, outcome.Truncated, outcome.Restarted = result.Limits, result.Truncated, result.Restarted
+	t.ending, t.outputs = delivery.Ending{Outcome: outcome, Denied: result.Denied, Value: result.Value}, result.Outputs
+}
+
+// runAlone executes the one command of a job that has a sandbox of its own.
+func (t *task) runAlone() (live.Result, error) {
 	inputs := t.dir.Inputs()
 	command := sandbox.Command{
-		Args: t.order.Command, Env: t.order.Env, Timeout: t.order.Limits.Timeout(),
-		InputSize: inputs.Size() + 4096*int64(len(inputs.Entries())),
-		Stdin:     t.stdin, Stdout: t.logs.Pipes[job.Stdout], Stderr: t.logs.Pipes[job.Stderr],
+		Invocation: sandbox.Invocation{Args: t.order.Command, Env: t.order.Env},
+		Timeout:    t.order.Limits.Timeout(), InputSize: inputs.Size() + 4096*int64(len(inputs.Entries())),
+		Stdin: t.stdin, Stdout: t.logs.Pipes[job.Stdout], Stderr: t.logs.Pipes[job.Stderr],
 	}
 	if t.order.Merge {
 		command.Stderr = command.Stdout
 	}
-	result, err := t.box.Exec(t.ctx, command)
+	denied := t.box.WatchNetwork(command.Stderr)
+	ran, err := t.box.Exec(t.ctx, command)
+	result := live.Result{Exit: ran.Exit, Denied: denied(), Limits: t.box.Limits()}
 	t.closingBox.Go(t.box.Close) // The delivery need not wait for this.
 	t.box = nil
-	t.ending = delivery.Ending{Outcome: t.outcome(result.Exit, err, machine), Denied: result.Denied}
-	t.ending.Outcome.Limits = result.Limits
-	t.ending.Outcome.Truncated = t.logs.Finish(t.order.Unconfined)
+	result.Truncated = t.logs.Finish(func(closed <-chan struct{}) {
+		select {
+		case <-closed:
+		case <-time.After(5 * time.Second): // Something that an unconfined job has started elsewhere may hold a pipe.
+		}
+	})
+	return result, err
 }
 
 // outcome turns what Exec returned into the run's state and message.
 func (t *task) outcome(exit sandbox.Exit, err error, machine string) job.Outcome {
 	breach, passedLimit := errors.AsType[*limit.Breach](err)
+	withLoss := func(reason string) string {
+		if lost, isLost := errors.AsType[live.Lost](err); isLost {
+			return reason + "; " + lost.Error()
+		}
+		return reason
+	}
 	switch {
 	case err == nil:
 		return job.Exited(exit.Status, exit.Reason)
+	case passedLimit && t.order.Live.InSandbox():
+		return job.Outcome{
+			State: breach.Outcome.State, ExitCode: breach.Outcome.ExitCode,
+			Error: breach.Error() + " (all of the workspace's processes count, and `playpen start` sets its limits)",
+		}
 	case passedLimit:
 		return breach.Outcome
 	case errors.Is(err, sandbox.ErrTimedOut):
 		timeout := text.Duration(t.order.Limits.Timeout())
-		return job.Ended(job.TimedOut, fmt.Sprintf("timed out after %s; give a longer --timeout", timeout))
+		return job.Ended(job.TimedOut, withLoss("timed out after "+timeout)+"; give a longer --timeout")
+	case errors.Is(err, live.ErrStopped):
+		return job.Ended(job.Cancelled, "cancelled, as "+err.Error())
 	case t.ctx.Err() == nil:
 		return job.Exited(job.ExitKilled, err.Error())
 	case errors.Is(context.Cause(t.ctx), errCancelled) || t.keyboard:
-		return job.Ended(job.Cancelled, "cancelled")
+		return job.Ended(job.Cancelled, withLoss("cancelled"))
 	}
 	return job.Ended(job.Lost, "the runner on "+machine+" was stopped during the run; it was not run again")
 }
 
 func (t *task) collect(room int64) *workdir.Outputs {
-	t.outputs = t.dir.Collect(t.order.Collect, room)
+	if t.outputs == nil {
+		t.outputs = t.dir.Collect(t.order.Collect, room)
+	}
 	return t.outputs
 }

@@ -9,13 +9,16 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
-// maxTasks bounds the offers that a host can have a runner hold.
+// maxTasks bounds the offers that a host can have a runner hold, besides those for live workspaces.
 const maxTasks = 4 * wire.MaxSlots
 
 // A taskSet is the tasks that a runner holds. The zero value is empty, and it is safe for concurrent use.
 type taskSet struct {
 	// open counts the tasks from add until their owners call open.Done, which is after remove and the cleaning up.
 	open sync.WaitGroup
+
+	// extra is how many it holds beyond maxTasks.
+	extra int
 
 	mu       sync.Mutex
 	tasks    []*task
@@ -26,7 +29,7 @@ type taskSet struct {
 func (s *taskSet) add(t *task) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining || len(s.tasks) >= maxTasks {
+	if s.draining || len(s.tasks) >= maxTasks+s.extra {
 		return false
 	}
 	s.tasks = append(s.tasks, t)
@@ -54,13 +57,21 @@ func (s *taskSet) ids() (ids []string) {
 	return ids
 }
 
-func (s *taskSet) cancel(id string) {
+// withID returns the tasks of a run. There may be several, if it was offered again.
+func (s *taskSet) withID(id string) (found []*task) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range s.tasks {
 		if t.id == id {
-			t.cancel()
+			found = append(found, t)
 		}
+	}
+	return found
+}
+
+func (s *taskSet) cancel(id string) {
+	for _, t := range s.withID(id) {
+		t.cancel()
 	}
 }
 

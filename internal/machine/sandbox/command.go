@@ -8,34 +8,37 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net/url"
 	"os"
-	"os/user"
-	"path/filepath"
-	"strconv"
-	"strings"
-	"sync"
 	"time"
-
-	"playpen/internal/machine/sandbox/limit"
-	"playpen/internal/protocol/job"
-	"playpen/provisioning/site"
 )
 
 // ErrTimedOut says that a command was killed because it ran past its Timeout.
 var ErrTimedOut = errors.New("timed out")
 
+// An Invocation says which program to start, and how.
+type Invocation struct {
+	Args []string
+	// Otherwise is the program to use if the first of Args is not installed.
+	Otherwise string
+	// Exact says that a person typed Args, so that a path in it is never looked for elsewhere.
+	Exact bool
+	// Env is added to a small fixed environment. Nothing is inherited.
+	Env map[string]string
+	// Dir is the folder to start in. One that is relative starts at the working folder.
+	Dir string
+	// Terminal says that stdin is a terminal, which becomes the controlling one.
+	Terminal bool
+}
+
 // A Command is one program to run in a sandbox.
 type Command struct {
-	Args []string
-	// Env is added to a small fixed environment. Nothing is inherited.
-	Env     map[string]string
+	Invocation
+	// Timeout is zero for none.
 	Timeout time.Duration
 	// InputSize is how much of the disk the command's own files take. That does not count against the limit.
 	InputSize int64
-	// A stream that is nil becomes /dev/null. The others stay the caller's to close.
-	Stdin, Stdout, Stderr *os.File
+	// A stream that is nil becomes /dev/null. The others, and Extra as descriptor 3, stay the caller's to close.
+	Stdin, Stdout, Stderr, Extra *os.File
 }
 
 // An Exit is how a command ended.
@@ -46,133 +49,98 @@ type Exit struct {
 	Reason string
 }
 
-// A Result is what is known of a command once its processes are dead.
+// A Result is what is known of a command once it has ended.
 type Result struct {
 	// Exit is set only if Exec returned no error.
 	Exit
-	Denied []job.Denial
-	Limits job.Enforcement
+	// Tag marks the processes that the command has left in a live sandbox.
+	Tag Tag
 }
 
-// Exec runs a command, and returns when it and all its descendants are dead. If the command did not end by itself,
-// the error is a *limit.Breach, ErrTimedOut, the cause of ctx, or the reason why the sandbox failed.
-//
-// A sandbox takes only one command, because its supervisor and its proxy end with that command.
-func (s *Sandbox) Exec(ctx context.Context, c Command) (Result, error) {
-	result := Result{Limits: s.guard.Means}
-	if s.used {
-		return result, errors.New("the sandbox has run a command already")
+// WithTimeout returns a context that ends with ErrTimedOut after that time, unless it is zero.
+func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
 	}
-	s.used = true
+	return context.WithTimeoutCause(ctx, timeout, ErrTimedOut)
+}
+
+// Exec runs a command until it ends. If it did not end by itself, it is killed with all its descendants, and the error
+// is a *limit.Breach, ErrTimedOut, the cause of ctx, or the reason why the sandbox failed.
+//
+// In a live sandbox, commands run side by side and what they start lives on. Any other ends with its one command.
+func (s *Sandbox) Exec(ctx context.Context, c Command) (Result, error) {
+	ctx, cancel := WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+	p, err := s.Start(c)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{Tag: p.Tag}
+	select {
+	case <-p.Done():
+		result.Exit = p.Exit()
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-s.Done():
+		err = context.Cause(s.life)
+	}
+	if s.spec.Live {
+		if err != nil {
+			s.Kill(p.Tag, 0)
+		}
+		return result, cmp.Or(s.Check(), err)
+	}
+	return result, s.finish(ctx, p, err, c.Stderr)
+}
+
+// finish ends a sandbox after its only command, which has failed with cause unless that is nil.
+// When it returns, every process is dead.
+func (s *Sandbox) finish(ctx context.Context, p *Process, cause error, stderr io.Writer) error {
+	empty := false
+	if cause == nil {
+		var killed []string
+		if killed, empty = s.awaitRemaining(ctx, p); len(killed) > 0 {
+			defer fmt.Fprintln(stderr, killedNotice(killed))
+		}
+		cause = s.Check()
+	}
+	s.stop(errUsed)
+	if !empty {
+		s.supervisor.destroy()
+	}
+	return cause
+}
+
+// Start starts a command and returns. The Timeout only says whether the command is meant to stay.
+func (s *Sandbox) Start(c Command) (*Process, error) {
+	if !s.spec.Live {
+		if err := s.beginWatching(c.InputSize); err != nil {
+			return nil, err
+		}
+	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
-		return result, err
+		return nil, err
 	}
 	defer null.Close()
-	stderr := cmp.Or(c.Stderr, null)
-	command := launch{Args: c.Args, Env: s.variables(c.Env)}
-	command.streams = []*os.File{cmp.Or(c.Stdin, null), cmp.Or(c.Stdout, null), stderr}
-	// A workspace's home may be in any state, and PYTHONPATH leads to the set too, so the command runs all the same.
-	if err := s.addStartupFiles(); err != nil {
-		s.logf("a script that sets PYTHONPATH may lose its wheel set: %v", err)
+	files := []*os.File{cmp.Or(c.Stdin, null), cmp.Or(c.Stdout, null), cmp.Or(c.Stderr, null)}
+	if c.Extra != nil {
+		files = append(files, c.Extra)
 	}
-	command.FileSize, err = s.guard.Measure([]string{s.spec.Work, s.spec.Home, s.spec.Temp}, c.InputSize)
-	if err != nil {
-		return result, err
+	p := s.children.add(c)
+	command := launch{Invocation: c.Invocation, Tag: p.Tag, FileSize: s.fileSize}
+	command.Env, command.Dir = s.spec.variables(s.proxy, c.Env), s.spec.resolve(c.Dir)
+	if err := s.supervisor.launch(command, files); err != nil {
+		s.died(err)
 	}
-	if s.proxy != nil {
-		s.proxy.SetNotices(stderr)
+	select {
+	case <-p.started:
+		return p, nil
+	case <-s.Done():
+		return nil, context.Cause(s.life)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, ErrTimedOut)
-	defer cancel()
-	result.Exit, err = s.runWithinLimits(ctx, command, stderr)
-	if s.proxy != nil {
-		result.Denied = s.proxy.Close()
-	}
-	return result, err
-}
-
-// runWithinLimits runs the command, and kills it when it passes a limit or ctx ends.
-func (s *Sandbox) runWithinLimits(parent context.Context, command launch, stderr io.Writer) (Exit, error) {
-	ctx, stop := context.WithCancelCause(parent)
-	if ctx.Err() != nil {
-		s.supervisor.kill()
-	}
-	unwatch := context.AfterFunc(ctx, s.supervisor.kill)
-	var watching sync.WaitGroup
-	watching.Go(func() { s.guard.Watch(ctx, stop) })
-	exit, killed, err := s.supervisor.run(command, func() {
-		if ctx.Err() != nil {
-			return
-		}
-		if breach := s.guard.Check(); breach != nil {
-			stop(breach)
-		}
-	})
-	unwatch()
-	stop(nil)
-	watching.Wait()
-	if len(killed) > 0 {
-		fmt.Fprintln(stderr, killedNotice(killed))
-	}
-	if breach, passed := errors.AsType[*limit.Breach](context.Cause(ctx)); passed {
-		return Exit{}, breach
-	}
-	if err != nil {
-		return Exit{}, cmp.Or(context.Cause(parent), err)
-	}
-	return exit, nil
-}
-
-// variables returns the image's variables, then Playpen's over those, then the command's own.
-func (s *Sandbox) variables(own map[string]string) map[string]string {
-	spec, env := s.spec, map[string]string{}
-	maps.Copy(env, spec.Env)
-	wheels := WheelsDir
-	if spec.Unconfined {
-		wheels = spec.Wheels
-		env["HOME"], env["PATH"] = spec.Home, spec.Home+"/.local/bin:"+spec.commands(wheels)
-		env["USER"] = strconv.Itoa(os.Getuid())
-		if me, err := user.Current(); err == nil {
-			env["USER"] = me.Username
-		}
-	} else {
-		maps.Copy(env, s.proxy.Env())
-	}
-	offline := !spec.Unconfined && spec.Network.IsZero()
-	if spec.Wheels == "" {
-		if offline {
-			env["PIP_RETRIES"] = "0"
-		}
-		maps.Copy(env, own)
-		return env
-	}
-	env["PIP_FIND_LINKS"] = (&url.URL{Scheme: "file", Path: wheels + "/" + site.Wheels}).String()
-	if spec.Unconfined {
-		env[site.Variable] = wheels
-	} else if offline {
-		env["PIP_NO_INDEX"] = "1"
-	}
-	maps.Copy(env, own)
-	env["PYTHONPATH"] = strings.TrimSuffix(wheels+"/"+site.Hook+":"+env["PYTHONPATH"], ":")
-	return env
-}
-
-// addStartupFiles lets each Python find the wheel set, if there is one, whatever becomes of PYTHONPATH.
-func (s *Sandbox) addStartupFiles() error {
-	if s.spec.Wheels == "" {
-		return nil
-	}
-	home, err := os.OpenRoot(s.spec.Home)
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	chown := func(name string) error { return Chown(filepath.Join(s.spec.Home, name)) }
-	for _, python := range site.Pythons(cmp.Or(s.spec.Root, "/")) {
-		if err := site.AddToHome(home, python, chown); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -29,7 +29,7 @@ func newSandbox(t *testing.T, spec Spec) *Sandbox {
 }
 
 func shell(script string) Command {
-	return Command{Args: []string{"sh", "-c", script}, Timeout: time.Minute}
+	return Command{Invocation: Invocation{Args: []string{"sh", "-c", script}}, Timeout: time.Minute}
 }
 
 func TestCommandBringsItsOwnStreamsAndVariables(t *testing.T) {

@@ -25,7 +25,7 @@ func killDescendants() {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
 			}
 		}
-		// Never block: execute may reap the one that was killed, and leave us waiting for orphans that were not.
+		// Never block, because a child that became ours after the search has not been killed yet.
 		for reaped := 1; reaped > 0; {
 			var err error
 			if reaped, err = syscall.Wait4(-1, nil, syscall.WNOHANG, nil); errors.Is(err, syscall.ECHILD) {

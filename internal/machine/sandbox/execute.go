@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	"playpen/internal/protocol/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -50,7 +52,8 @@ func (s Software) commands(wheels string) string {
 	return wheels + "/bin:" + machinePath()
 }
 
-func environment(spec setup, command launch) map[string]string {
+func (p *parent) environment(command launch) map[string]string {
+	spec := p.setup
 	path := HomeDir + "/.local/bin:" + spec.commands(WheelsDir)
 	if spec.Root != "" {
 		path = spec.commands(WheelsDir) + ":" + HomeDir + "/.local/bin"
@@ -63,60 +66,85 @@ func environment(spec setup, command launch) map[string]string {
 		// The system's packages are read-only, so pip installs under HOME and can break nothing.
 		"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 	}
+	if p.javaOptions != "" {
+		env["JAVA_TOOL_OPTIONS"] = p.javaOptions
+	}
 	maps.Copy(env, command.Env)
 	return env
 }
 
-// execute starts the command, calls started, and reaps orphans until the command has ended.
-func execute(spec setup, command launch, confined bool, started func()) Exit {
-	dir := spec.Work
-	if confined {
-		dir = WorkDir
+// execute starts a command. If it cannot, it returns no PID, and the Exit says why.
+func (p *parent) execute(command launch, files []*os.File) (pid int, _ Exit) {
+	if err := syscall.Chdir(command.Dir); err != nil {
+		return 0, Exit{job.ExitPlaypen, fmt.Sprintf("cannot start in %s: %v; give another --cwd", command.Dir, err)}
 	}
-	env := environment(spec, command)
-	var list []string
+	env := p.environment(command)
+	attributes := &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setsid: true, Setctty: command.Terminal}}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		list = append(list, name+"="+env[name])
+		attributes.Env = append(attributes.Env, name+"="+env[name])
 	}
-	syscall.Umask(0o022)
-	path, err := find(command.Args[0], env["PATH"])
-	if err == nil && confined {
+	for _, file := range files {
+		attributes.Files = append(attributes.Files, file.Fd())
+	}
+	path, err := command.program(env["PATH"])
+	if err == nil && p.confined {
 		if err := checkProgram(path); err != nil {
-			return Exit{126, err.Error()}
+			return 0, Exit{126, err.Error()}
 		}
 	}
-	var pid int
-	streams := []uintptr{command.streams[0].Fd(), command.streams[1].Fd(), command.streams[2].Fd()}
 	if err == nil {
-		// Python finds its libraries from argv[0], so that must be what is really run.
-		pid, err = syscall.ForkExec(path, append([]string{path}, command.Args[1:]...), &syscall.ProcAttr{
-			Dir: dir, Env: list, Files: streams, Sys: &syscall.SysProcAttr{Setsid: true},
-		})
+		pid, err = p.fork(path, command, attributes)
 	}
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		where := "under /usr or /opt on the machine"
-		if spec.Root != "" {
-			where = "in the container's image"
-		}
-		const format = "%s was not found; install it %s, or choose another with --lang"
-		return Exit{127, fmt.Sprintf(format, command.Args[0], where)}
-	} else if err != nil {
-		return Exit{126, fmt.Sprintf("%s cannot be executed: %v", command.Args[0], err)}
+	switch {
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
+		return 0, Exit{127, p.whyNotFound(command)}
+	case err != nil:
+		return 0, Exit{126, fmt.Sprintf("%s cannot be executed: %v", command.Args[0], err)}
 	}
-	started()
-	for {
-		var status syscall.WaitStatus
-		reaped, err := syscall.Wait4(-1, &status, 0, nil)
-		switch {
-		case err != nil && !errors.Is(err, syscall.EINTR):
-			return Exit{126, fmt.Sprintf("lost track of the command: %v", err)}
-		case reaped != pid:
-		case status.Signaled():
-			return Exit{128 + int(status.Signal()), "killed by " + signalName(status.Signal())}
-		default:
-			return Exit{Status: status.ExitStatus()}
+	return pid, Exit{}
+}
+
+// fork starts the program, with the limits that it inherits from us set just for it.
+func (p *parent) fork(path string, command launch, attributes *syscall.ProcAttr) (int, error) {
+	if command.FileSize > 0 {
+		if err := lower(unix.RLIMIT_FSIZE, command.FileSize, command.FileSize); err != nil {
+			return 0, err
 		}
 	}
+	if p.Live {
+		if err := command.Tag.Take(); err != nil {
+			return 0, err
+		}
+	}
+	limitProcesses(p.Limits, 0)
+	defer limitProcesses(p.Limits, ownThreads)
+	// Python finds its libraries from argv[0], so that must be what is really run.
+	return syscall.ForkExec(path, append([]string{path}, command.Args[1:]...), attributes)
+}
+
+func (p *parent) whyNotFound(command launch) string {
+	name := command.Args[0]
+	switch {
+	case command.Exact && strings.ContainsAny(name, " |&;<>"):
+		return name + " was not found; there is no shell in between, so put `bash -c` before a whole command line"
+	case command.Exact:
+		return name + " was not found; check its name, or install it"
+	case p.Root != "":
+		return name + " was not found; install it in the container's image, or choose another with --lang"
+	}
+	return name + " was not found; install it under /usr or /opt on the machine, or choose another with --lang"
+}
+
+// program returns the file to execute.
+func (l launch) program(searchPath string) (string, error) {
+	if l.Exact && strings.Contains(l.Args[0], "/") {
+		return l.Args[0], nil
+	}
+	path, err := find(l.Args[0], searchPath)
+	if err != nil && l.Otherwise != "" {
+		return find(l.Otherwise, searchPath)
+	}
+	return path, err
 }
 
 func signalName(s syscall.Signal) string {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,16 +25,19 @@ func Init() {
 	}
 }
 
-// supervise sets the sandbox up, runs the command that the runner sends, and reports how it ended.
+// supervise sets the sandbox up, and then serves the runner until it is killed or the runner dies.
 func supervise(confined bool) {
-	// Capabilities and v1 cgroups belong to a thread, and the command inherits those of this one.
+	// Capabilities and v1 cgroups belong to a thread, and commands inherit those of this one.
 	runtime.LockOSThread()
 	// PID 1 gets only the signals that it handles, and Go would die of several.
 	signal.Notify(make(chan os.Signal, 1))
+
 	control := os.NewFile(controlSocket, "runner")
 	runner, reports := json.NewDecoder(control), json.NewEncoder(control)
-
 	spec, err := readSetup(runner)
+	if spec.Live { // If the machine runs out of memory, the kernel is to kill these before the runner.
+		_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+	}
 	realCgroup := true
 	if err == nil && confined {
 		realCgroup, err = confine(spec)
@@ -46,42 +48,15 @@ func supervise(confined bool) {
 		_ = reports.Encode(report{Error: err.Error()})
 		os.Exit(1)
 	}
-	// The command's own variables are decoded over these.
-	command := launch{Env: map[string]string{}}
-	if options := javaOptions(spec.Limits); options != "" && !realCgroup {
-		command.Env["JAVA_TOOL_OPTIONS"] = options
+	p := parent{setup: spec, confined: confined, reports: reports, commands: map[int]Tag{}}
+	if !realCgroup {
+		p.javaOptions = javaOptions(spec.Limits)
 	}
-	if reports.Encode(report{}) != nil || runner.Decode(&command) != nil {
-		os.Exit(1)
+	p.serve(runner)
+	if !confined { // In a PID namespace the kernel does this.
+		killDescendants()
 	}
-	command.streams = receiveFiles(fileSocket, streamCount)
-	if len(command.streams) != streamCount {
-		os.Exit(1)
-	}
-	if command.FileSize > 0 && lower(unix.RLIMIT_FSIZE, command.FileSize, command.FileSize) != nil {
-		os.Exit(1)
-	}
-	exitWithRunner := sync.OnceFunc(func() {
-		go func() {
-			// The socket ends when the runner dies. Pdeathsig would fire when one of its threads does.
-			_ = runner.Decode(new(bool))
-			if !confined { // In a PID namespace the kernel does this.
-				killDescendants()
-			}
-			os.Exit(1)
-		}()
-	})
-	if confined { // Otherwise the command could start just after its siblings were killed, and be missed.
-		exitWithRunner()
-	}
-	exit := execute(spec, command, confined, func() {
-		allowOwnThreads(spec.Limits)
-		exitWithRunner()
-	})
-	exitWithRunner() // The command may not have started.
-	closeAll(command.streams)
-	finish(reports, exit)
-	select {} // The runner measures what the job has left, and then kills us.
+	os.Exit(1)
 }
 
 // confine turns the new namespaces into the sandbox, and gives up the right to change them.

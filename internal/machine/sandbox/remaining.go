@@ -3,16 +3,13 @@
 package sandbox
 
 import (
-	"encoding/json"
-	"errors"
+	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"playpen/internal/machine/sandbox/limit"
 	"playpen/internal/protocol/text"
 )
 
@@ -20,53 +17,57 @@ import (
 // `exec > >(tee log)` must to write all of its input.
 const grace = time.Second
 
-// finish tells the runner how the command ended, and then when no process is left.
-// It runs in the process that all of the job's descend from.
-func finish(reports *json.Encoder, exit Exit) {
-	if !reapAll(unix.WNOHANG) {
-		_ = reports.Encode(report{Exit: exit})
-		reapAll(0)
+// awaitRemaining waits for the processes that outlive a sandbox's only command, and names those that are still there.
+func (s *Sandbox) awaitRemaining(ctx context.Context, p *Process) (names []string, empty bool) {
+	if p.isLast() {
+		return nil, true
 	}
-	_ = reports.Encode(report{Exit: exit, Empty: true})
-}
-
-// reapAll reaps children until wait4 with those options returns none. It reports whether none is left.
-func reapAll(options int) bool {
-	for {
-		reaped, err := unix.Wait4(-1, nil, options|unix.WALL, nil)
-		if reaped <= 0 && !errors.Is(err, unix.EINTR) {
-			return errors.Is(err, unix.ECHILD)
-		}
-	}
-}
-
-// awaitRemaining waits for the processes that outlive the command, and names those that have to be killed.
-func (s *supervisor) awaitRemaining() (names []string, empty bool) {
-	// A timeout may kill them while we wait, and then it is too late to ask.
-	names = s.job().Names()
-	_ = s.control.SetReadDeadline(time.Now().Add(grace))
-	var last report
-	err := s.reports.Decode(&last)
-	switch {
-	case err == nil:
-		return nil, last.Empty
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return s.job().Names(), false
+	// A limit may kill them while we wait, and then it is too late to ask.
+	names = s.supervisor.job().Names()
+	select {
+	case <-p.last:
+		return nil, true
+	case <-time.After(grace):
+		return s.supervisor.job().Names(), false
+	case <-ctx.Done():
+	case <-s.Done():
 	}
 	return names, false
 }
 
+// Settle gives the processes that a command has left in a live sandbox up to a second to finish what they are
+// writing. It returns once its logs are closed or all of those processes are asleep, as a server soon is.
+func (s *Sandbox) Settle(tag Tag, logsClosed <-chan struct{}) {
+	// A search can miss work that one process hands to another, so it takes two quiet ones in a row.
+	for quiet, began := 0, time.Now(); quiet < 2 && time.Since(began) < grace; {
+		select {
+		case <-logsClosed:
+			return
+		case <-time.After(2 * time.Millisecond):
+		}
+		quiet++
+		if slices.ContainsFunc(s.supervisor.job().Tagged(tag, 0), limit.Process.IsBusy) {
+			quiet = 0
+		}
+	}
+}
+
 // killedNotice is the line that tells the user of the processes that were killed.
 func killedNotice(names []string) string {
-	const mostNames = 10
-	distinct := slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(distinct) > mostNames {
-		distinct = append(distinct[:mostNames], "and others")
-	}
 	count := "1 process that was"
 	if len(names) > 1 {
 		count = fmt.Sprintf("%d processes that were", len(names))
 	}
 	const format = "playpen: killed %s still running after the job ended (%s); to let such work finish, wait for it"
-	return fmt.Sprintf(format, count, text.Line(strings.Join(distinct, ", ")))
+	return fmt.Sprintf(format, count, listNames(names))
+}
+
+// listNames lists the names of processes, which the job has chosen, for a person to read.
+func listNames(names []string) string {
+	const mostNames = 10
+	distinct := slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(distinct) > mostNames {
+		distinct = append(distinct[:mostNames], "and others")
+	}
+	return text.Line(strings.Join(distinct, ", "))
 }

@@ -36,9 +36,7 @@ func readSetup(runner *json.Decoder) (setup, error) {
 func applyLimits(limits limit.Config) error {
 	// A core file would be an output, or go to a handler outside the sandbox.
 	errs := []error{lower(unix.RLIMIT_CORE, 0, 0)}
-	if limits.Processes > 0 {
-		errs = append(errs, lower(unix.RLIMIT_NPROC, limits.Processes, limits.Processes+ownThreads))
-	}
+	limitProcesses(limits, ownThreads)
 	if len(limits.Processors) > 0 {
 		var set unix.CPUSet
 		for _, processor := range limits.Processors {
@@ -49,10 +47,10 @@ func applyLimits(limits limit.Config) error {
 	return errors.Join(errs...)
 }
 
-// allowOwnThreads raises the soft limit for PID 1 alone. Call it once the command has started.
-func allowOwnThreads(limits limit.Config) {
+// limitProcesses sets the soft limit on processes to the job's share and that many more.
+func limitProcesses(limits limit.Config, more int64) {
 	if limits.Processes > 0 {
-		_ = lower(unix.RLIMIT_NPROC, limits.Processes+ownThreads, limits.Processes+ownThreads)
+		_ = lower(unix.RLIMIT_NPROC, limits.Processes+more, limits.Processes+ownThreads)
 	}
 }
 

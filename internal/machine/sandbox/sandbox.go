@@ -5,10 +5,12 @@
 package sandbox
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"path/filepath"
+	"sync"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"playpen/internal/machine/egress"
 	"playpen/internal/machine/sandbox/limit"
@@ -47,6 +49,19 @@ type Spec struct {
 	// Unconfined asks for no namespaces and no proxy: commands run as our own user and see the whole machine.
 	// Their descendants are still killed, but they can have a service manager start what they like.
 	Unconfined bool
+	// Live keeps the sandbox up for any number of commands.
+	Live bool
+}
+
+// resolve returns a path as the job would see it. One that is relative starts at the working folder.
+func (spec Spec) resolve(path string) string {
+	switch {
+	case filepath.IsAbs(path):
+		return path
+	case spec.Unconfined:
+		return spec.Work + "/" + path
+	}
+	return WorkDir + "/" + path
 }
 
 // A Factory builds the sandboxes of one runner. It is safe for concurrent use.
@@ -88,7 +103,14 @@ type Sandbox struct {
 	// proxy is nil if the sandbox is unconfined.
 	proxy *egress.Proxy
 	logf  func(format string, args ...any)
-	used  bool
+
+	children children
+	// fileSize is the most that a file may be written up to, if there is such a limit.
+	fileSize int64
+	// life ends when the sandbox takes no more commands, and its cause says why.
+	life context.Context
+	stop context.CancelCauseFunc
+	work sync.WaitGroup
 }
 
 // New builds a sandbox, and executes nothing in it yet.
@@ -98,8 +120,9 @@ func (f *Factory) New(spec Spec) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{spec: spec, guard: guard, logf: f.logf}
+	s.life, s.stop = context.WithCancelCause(context.Background())
 	first := setup{Folders: spec.Folders, Software: spec.Software, Hide: f.hide, Settings: f.settings}
-	first.Limits = guard.Config
+	first.Limits, first.Live = guard.Config, spec.Live
 	if !spec.Unconfined {
 		err = s.confine(first)
 	} else if s.supervisor, err = start(unconfinedName, first, new(syscall.SysProcAttr)); err != nil {
@@ -107,6 +130,11 @@ func (f *Factory) New(spec Spec) (*Sandbox, error) {
 	}
 	if err == nil {
 		err = guard.Arm(s.supervisor.job())
+		s.work.Go(s.readReports)
+	}
+	if err == nil && spec.Live {
+		guard.Idle.Store(true)
+		err = s.beginWatching(0)
 	}
 	if err != nil {
 		s.Close()
@@ -131,11 +159,16 @@ func (s *Sandbox) confine(first setup) (err error) {
 // Moved tells a confined sandbox where its folders are after a rename. Its mounts have followed them already.
 func (s *Sandbox) Moved(to Folders) { s.spec.Folders = to }
 
-// Alive reports whether the sandbox is still there to run a command.
-func (s *Sandbox) Alive() bool {
-	var info unix.Siginfo
-	err := unix.Waitid(unix.P_PID, s.supervisor.job().Supervisor, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	return err == nil && info.Signo == 0
+// Limits says how each limit is held.
+func (s *Sandbox) Limits() job.Enforcement { return s.guard.Means }
+
+// WatchNetwork has each denial, and each failure to connect, written to w once as a line.
+// After stop, which returns the denials, nothing more is written.
+func (s *Sandbox) WatchNetwork(w io.Writer) (stop func() []job.Denial) {
+	if s.proxy == nil {
+		return func() []job.Denial { return nil }
+	}
+	return s.proxy.Watch(w)
 }
 
 // Close destroys the sandbox, which takes the kernel some milliseconds. It does nothing to a nil one.
@@ -143,9 +176,11 @@ func (s *Sandbox) Close() {
 	if s == nil {
 		return
 	}
+	s.stop(errClosed)
 	if s.supervisor != nil {
 		s.supervisor.destroy()
 	}
+	s.work.Wait()
 	if s.proxy != nil {
 		s.proxy.Close()
 	}

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,15 +28,12 @@ const (
 
 // The descriptors that a supervisor inherits.
 const (
-	// controlSocket carries a setup and a launch to the supervisor, and its reports back.
+	// controlSocket carries a setup and then requests to the supervisor, and its reports back.
 	controlSocket = 3
-	// fileSocket carries the network's sockets from the supervisor, and a command's streams to it.
+	// fileSocket carries sockets from the supervisor, and a command's files to it.
 	fileSocket     = 4
 	firstTasksFile = 5
 )
-
-// streamCount is the number of a command's streams: stdin, stdout and stderr.
-const streamCount = 3
 
 // setup is the first message to a supervisor.
 type setup struct {
@@ -48,26 +46,38 @@ type setup struct {
 	Tasks int
 	// Listen has the addresses at which the proxy needs listeners.
 	Listen []netip.AddrPort
+	Live   bool
 }
 
-// launch tells a supervisor to run a command.
+// A request asks a supervisor to start a command, or else to send a TCP socket of that address family.
+type request struct {
+	Launch *launch
+	Socket int
+}
+
+// A launch is a Command as a supervisor gets it. Its files come ahead of it.
 type launch struct {
-	Args []string
-	Env  map[string]string `json:",omitempty"`
+	Invocation
+	Tag   Tag
+	Files int
 	// FileSize, if set, is the most that a file may be written up to.
 	FileSize int64
-
-	streams []*os.File
 }
 
-// report is what a supervisor says, when the sandbox is ready and when the command has ended.
-// If processes remain then, it reports once more when they have ended too.
+// A report is what a supervisor says. The first says only whether the sandbox is ready.
 type report struct {
-	Error string
-	Exit  Exit
+	Error string `json:",omitempty"`
+	// Tag names a command that has started as PID, or that has ended if Exit is set.
+	// A PID with no Tag is another process that has died of SIGKILL.
+	Tag  Tag
+	PID  int
+	Exit *Exit
 	// Empty says that no process of the job is left.
 	Empty bool
 }
+
+// maxReport caps each report.
+const maxReport = 1 << 20
 
 // A supervisor is the runner's handle on the process that all of a sandbox's others descend from.
 type supervisor struct {
@@ -75,8 +85,12 @@ type supervisor struct {
 	confined       bool
 	control, files *os.File
 	reports        *json.Decoder
+	unread         io.LimitedReader
 	// sockets are those that openSockets has made.
 	sockets []*os.File
+	// turn keeps each request together with its files.
+	turn      sync.Mutex
+	destroyed sync.Once
 }
 
 // startConfined starts PID 1 of new namespaces.
@@ -112,7 +126,8 @@ func start(name string, spec setup, attributes *syscall.SysProcAttr) (*superviso
 	control, theirControl, controlErr := socketPair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
 	files, theirFiles, err := socketPair(unix.SOCK_SEQPACKET)
 	s := &supervisor{confined: name == initName, control: control, files: files}
-	s.reports = json.NewDecoder(io.LimitReader(control, 1<<20))
+	s.unread.R = control
+	s.reports = json.NewDecoder(&s.unread)
 	s.process = &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{name}, Env: []string{"GOMAXPROCS=1", "GOTRACEBACK=none"}, Dir: "/",
 		ExtraFiles: append([]*os.File{theirControl, theirFiles}, spec.Limits.Tasks...), SysProcAttr: attributes,
@@ -150,8 +165,8 @@ func (s *supervisor) setUp(spec setup) error {
 		sockets = len(spec.Listen) + 2 // The name server's and the raw one come first.
 	}
 	s.sockets = receiveFiles(int(s.files.Fd()), sockets)
-	var ready report
-	switch err := s.reports.Decode(&ready); {
+	ready, err := s.next()
+	switch {
 	case err != nil:
 		return err
 	case ready.Error != "":
@@ -166,34 +181,42 @@ func (s *supervisor) job() limit.Job {
 	return limit.Job{Supervisor: s.process.Process.Pid, Confined: s.confined}
 }
 
-// run executes the command, waits, and gives the processes that remain a moment to finish. It calls ended
-// while what the job left is still there. When it returns, every process of the job is dead, and killed
-// names those that had to be killed. If kill came before the command's end, the error is not nil.
-func (s *supervisor) run(command launch, ended func()) (_ Exit, killed []string, err error) {
-	for _, stream := range command.streams {
-		err = cmp.Or(err, sendFile(int(s.files.Fd()), int(stream.Fd())))
-	}
-	if err == nil {
-		err = json.NewEncoder(s.control).Encode(command)
-	}
-	var end report
-	if err == nil {
-		err = s.reports.Decode(&end)
-	}
-	if err == nil && !end.Empty {
-		killed, end.Empty = s.awaitRemaining()
-	}
-	ended()
-	if !end.Empty {
-		s.destroy()
-	}
-	if err != nil {
-		return Exit{}, nil, fmt.Errorf("the sandbox died: %w", err)
-	}
-	return end.Exit, killed, nil
+// next waits for a report.
+func (s *supervisor) next() (r report, err error) {
+	s.unread.N = maxReport
+	err = s.reports.Decode(&r)
+	return r, err
 }
 
-// kill kills every process of the sandbox. It may be called beside run.
+// launch asks for a command to be started with those files as its descriptors.
+func (s *supervisor) launch(command launch, files []*os.File) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	for _, file := range files {
+		if err := sendFile(int(s.files.Fd()), int(file.Fd())); err != nil {
+			s.kill() // The files that have gone would be taken for the next command's.
+			return err
+		}
+	}
+	command.Files = len(files)
+	return json.NewEncoder(s.control).Encode(request{Launch: &command})
+}
+
+// socket returns a TCP socket that belongs to the sandbox's network, wherever it is used.
+func (s *supervisor) socket(family int) (*os.File, error) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if err := json.NewEncoder(s.control).Encode(request{Socket: family}); err != nil {
+		return nil, err
+	}
+	received := receiveFiles(int(s.files.Fd()), 1)
+	if len(received) == 0 {
+		return nil, errors.New("the sandbox gave no socket")
+	}
+	return received[0], nil
+}
+
+// kill kills every process of the sandbox.
 func (s *supervisor) kill() {
 	if s.confined {
 		_ = s.process.Process.Kill()
@@ -204,12 +227,13 @@ func (s *supervisor) kill() {
 }
 
 // destroy kills the sandbox and waits until it is gone: the kernel lets PID 1 be
-// reaped only after all others. A second call does nothing.
+// reaped only after all others. It is safe for concurrent use.
 func (s *supervisor) destroy() {
-	if s.process.ProcessState != nil {
-		return
-	}
-	s.kill()
-	_ = s.process.Wait()
-	closeAll(append(s.sockets, s.control, s.files))
+	s.destroyed.Do(func() {
+		s.kill()
+		_ = s.process.Wait()
+		s.turn.Lock()
+		defer s.turn.Unlock()
+		closeAll(append(s.sockets, s.control, s.files))
+	})
 }

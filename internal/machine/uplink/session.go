@@ -11,6 +11,9 @@ import (
 
 // A Session is a control channel that is opened again whenever it is cut. It is safe for concurrent use.
 type Session struct {
+	// Revoked, if set, is called whenever the host refuses this machine's key.
+	Revoked func()
+
 	id     Identity
 	hello  func() wire.Hello
 	handle func(*Control, wire.Message)
@@ -83,6 +86,9 @@ func (s *Session) KeepConnected(ctx context.Context, logf func(format string, ar
 		}
 		if IsRefusal(err) {
 			s.set(nil, err)
+			if s.Revoked != nil {
+				s.Revoked()
+			}
 		}
 		if !retry.Wait(ctx, err) {
 			return

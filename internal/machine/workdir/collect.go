@@ -3,16 +3,13 @@
 package workdir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
@@ -20,9 +17,6 @@ import (
 	"playpen/storage"
 	"playpen/storage/tree"
 )
-
-// maxVisited bounds the search of a working folder, however much the job put there.
-const maxVisited = 3 * tree.MaxFiles
 
 // Outputs is what a job created or changed in its working folder.
 type Outputs struct {
@@ -32,28 +26,65 @@ type Outputs struct {
 	// dropped and special are the skipped files with content and without. Each list is capped, and its count is not.
 	dropped, special           []wire.File
 	droppedCount, specialCount int
+	// room is how many more bytes the host will take, and overRoom says why it takes no more.
+	room     int64
+	overRoom error
 }
 
-// A collector searches a working folder for its Outputs.
-type collector struct {
-	*Dir
-	found    Outputs
-	globs    []string
-	room     int64
-	overRoom string
-	visited  int
+func newOutputs(dir string, room int64) *Outputs {
+	o := &Outputs{Dir: dir, room: room}
+	o.overRoom = errors.New("over the limit of " + text.Size(job.MaxOutputBytes) + " of outputs")
+	if room < job.MaxOutputBytes {
+		o.overRoom = errors.New("over what is left of this machine's machine_budget")
+	}
+	return o
 }
 
 // Collect returns the outputs that match globs, if there are any, and fit in room bytes. Every process of the
-// job must be dead, so that nothing can be swapped for a link between a look and an open.
+// job must be dead, because the files are read again later, by their paths.
 func (d *Dir) Collect(globs []string, room int64) *Outputs {
-	c := &collector{Dir: d, globs: globs, room: room, found: Outputs{Dir: d.work}}
-	c.overRoom = "over the limit of " + text.Size(job.MaxOutputBytes) + " of outputs"
-	if room < job.MaxOutputBytes {
-		c.overRoom = "over what is left of this machine's machine_budget"
+	o := newOutputs(d.work, room)
+	_ = makeAccessible(d.work)
+	work, err := os.OpenRoot(d.work)
+	if err != nil {
+		o.Skip(".", err)
+		return o
 	}
-	c.walk(".")
-	return &c.found
+	defer work.Close()
+	w := o.walker(globs, d.dated)
+	w.unlock = true
+	w.visit = func(f found) {
+		if err := d.consider(f, o); err != nil {
+			o.Skip(f.path, err)
+		}
+	}
+	w.walk(work, ".")
+	return o
+}
+
+// walker returns one that records in o what it has to skip. The job began at that time.
+func (o *Outputs) walker(globs []string, began time.Time) *walker {
+	return &walker{globs: globs, skip: o.Skip, tooDeep: func(f found) {
+		if changeTime(f).After(began) { // An older path must not fail every later run of its workspace.
+			const format = "over the limit of %d bytes or %d levels in a path"
+			o.Skip(f.path, fmt.Errorf(format, tree.MaxPathBytes, tree.MaxDepth))
+		}
+	}}
+}
+
+func (o *Outputs) checkRoom(size int64) error {
+	switch {
+	case len(o.Files) == job.MaxOutputs:
+		return fmt.Errorf("over the limit of %d outputs", job.MaxOutputs)
+	case size > o.room:
+		return o.overRoom
+	}
+	return nil
+}
+
+func (o *Outputs) add(name string, size int64) {
+	o.room -= size
+	o.Files = append(o.Files, wire.File{Name: []byte(name), Content: storage.Ref{Size: size}})
 }
 
 // Skip records that a file is left out, and why.
@@ -86,71 +117,30 @@ func (o *Outputs) Skipped() []wire.File {
 	return append(all[:job.MaxSkipped], wire.File{Name: []byte("…"), Reason: rest})
 }
 
-// walk takes a folder's files before its subfolders, so that the limits fall on the deepest.
-func (c *collector) walk(dir string) {
-	entries, err := c.list(dir)
-	if err != nil {
-		c.found.Skip(dir, err)
-	}
-	for _, e := range entries {
-		name := path.Join(dir, e.Name())
-		switch {
-		case belongsToTool(c.work, name, e, c.globs):
-		case !e.IsDir() && !job.Collects(c.globs, name):
-		case len(name) > tree.MaxPathBytes || strings.Count(name, "/") >= tree.MaxDepth:
-			if c.changedByJob(e) {
-				const format = "over the limit of %d bytes or %d levels in a path"
-				c.found.Skip(name, fmt.Errorf(format, tree.MaxPathBytes, tree.MaxDepth))
-			}
-		case e.IsDir():
-			c.walk(name)
-		default:
-			if err := c.consider(name); err != nil {
-				c.found.Skip(name, err)
-			}
-		}
-	}
-}
-
-// changedByJob keeps a path that is out of reach from failing every later run of its workspace.
-func (c *collector) changedByJob(e fs.DirEntry) bool {
-	info, err := e.Info()
-	return err != nil || changeTime(info).After(c.dated)
-}
-
-func (c *collector) list(dir string) ([]fs.DirEntry, error) {
-	full := filepath.Join(c.work, dir)
-	_ = makeAccessible(full)
-	f, err := os.Open(full)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	entries, err := f.ReadDir(max(maxVisited-c.visited, 0) + 1)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	c.visited += len(entries)
-	if c.visited > maxVisited && len(entries) > 0 {
-		err = fmt.Errorf("not searched to the end, past the limit of %d entries", maxVisited)
-	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int {
-		return cmp.Or(cmp.Compare(a.Type()&fs.ModeDir, b.Type()&fs.ModeDir), strings.Compare(a.Name(), b.Name()))
-	})
-	if c.visited > maxVisited {
-		entries = slices.DeleteFunc(entries, fs.DirEntry.IsDir)
-	}
-	return entries, err
-}
-
-func (c *collector) consider(name string) error {
-	full := filepath.Join(c.work, name)
-	info, err := os.Lstat(full)
-	switch {
-	case err != nil:
-		return err
-	case c.stamps[name] == stampOf(info):
+// consider adds f to o if the job has made or changed it.
+func (d *Dir) consider(f found, o *Outputs) error {
+	if d.stamps[f.path] == stampOf(f) {
 		return nil
+	}
+	if err := checkRegular(f); err != nil {
+		return err
+	}
+	if f.Mode()&0o400 == 0 {
+		_ = f.folder.Chmod(f.Name(), 0o600)
+	}
+	input, _ := d.inputs.Find(f.path)
+	if input.IsFile() && input.Content.Size == f.Size() && holds(filepath.Join(d.work, f.path), input.Content) {
+		return nil
+	}
+	err := o.checkRoom(f.Size())
+	if err == nil {
+		o.add(f.path, f.Size())
+	}
+	return err
+}
+
+func checkRegular(info fs.FileInfo) error {
+	switch {
 	case info.Mode()&fs.ModeSymlink != 0:
 		return errors.New(job.SkippedLink)
 	case info.Mode()&fs.ModeNamedPipe != 0:
@@ -158,20 +148,6 @@ func (c *collector) consider(name string) error {
 	case !info.Mode().IsRegular():
 		return errors.New(job.SkippedSpecial)
 	}
-	if info.Mode()&0o400 == 0 {
-		_ = os.Chmod(full, 0o600)
-	}
-	input, _ := c.inputs.Find(name)
-	switch {
-	case input.IsFile() && input.Content.Size == info.Size() && holds(full, input.Content):
-		return nil
-	case len(c.found.Files) == job.MaxOutputs:
-		return fmt.Errorf("over the limit of %d outputs", job.MaxOutputs)
-	case info.Size() > c.room:
-		return errors.New(c.overRoom)
-	}
-	c.room -= info.Size()
-	c.found.Files = append(c.found.Files, wire.File{Name: []byte(name), Content: storage.Ref{Size: info.Size()}})
 	return nil
 }
 

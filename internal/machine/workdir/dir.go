@@ -23,7 +23,8 @@ type Dir struct {
 	dir  string
 	lock io.Closer
 	// work and home are within dir, unless they are a workspace's.
-	work, home string
+	// So is temp, unless the workspace is live.
+	work, home, temp string
 	// inputs is the signed files, and stamps how all in the working folder looked at the start.
 	inputs *tree.Index
 	stamps map[string]stamp
@@ -37,15 +38,15 @@ type Dir struct {
 
 func newDir(parent string) (_ *Dir, err error) {
 	for range 3 { // Another process's sweep may take it before we lock it.
-		d := new(Dir)
+		d := &Dir{inputs: new(tree.Index)}
 		if d.dir, err = os.MkdirTemp(parent, ""); err != nil {
 			return nil, err
 		}
 		if d.lock, err = storage.TryLock(d.dir); err != nil {
 			continue
 		}
-		d.work, d.home = d.Path("work"), d.Path("home")
-		for _, folder := range []string{d.work, d.home, d.Path("tmp")} {
+		d.useOwnFolders()
+		for _, folder := range []string{d.work, d.home, d.temp} {
 			err = cmp.Or(err, os.Mkdir(folder, 0o755), sandbox.Chown(folder))
 		}
 		if err == nil {
@@ -56,12 +57,14 @@ func newDir(parent string) (_ *Dir, err error) {
 	return nil, err
 }
 
+func (d *Dir) useOwnFolders() { d.work, d.home, d.temp = d.Path("work"), d.Path("home"), d.Path("tmp") }
+
 // Path returns a place in the scratch folder that no job sees.
 func (d *Dir) Path(name string) string { return filepath.Join(d.dir, name) }
 
 // Folders returns the folders that a sandbox may write.
 func (d *Dir) Folders() sandbox.Folders {
-	return sandbox.Folders{Work: d.work, Home: d.home, Temp: d.Path("tmp")}
+	return sandbox.Folders{Work: d.work, Home: d.home, Temp: d.temp}
 }
 
 // Remove deletes the scratch folder, whatever a job has done to it. A workspace stays. It does nothing to a nil Dir.

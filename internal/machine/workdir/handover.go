@@ -46,7 +46,11 @@ func (d *Dir) HandOver(globs []string) error {
 		}
 		_, isInput := d.inputs.Find(name)
 		holdsInput := name == "" || isInput || len(d.inputs.Below(name)) > 0
-		if e.IsDir() && !holdsInput && belongsToTool(d.work, name, e, globs) {
+		has := func(sibling string) bool {
+			_, err := os.Lstat(filepath.Join(filepath.Dir(path), sibling))
+			return err == nil
+		}
+		if e.IsDir() && !holdsInput && belongsToTool(name, true, globs, has) {
 			return fs.SkipDir
 		}
 		if isInput && !e.IsDir() && !d.unchanged[name] {
@@ -97,14 +101,19 @@ func awaitFileClock(t time.Time) {
 	}
 }
 
+// dateOf returns the time for a new input. The user's own stale build product may come with every send,
+// and must not look as new as a real edit.
+func (d *Dir) dateOf(input tree.Entry) time.Time {
+	if d.sentBefore[input] {
+		return d.dated.Add(-time.Microsecond)
+	}
+	return d.dated
+}
+
 // give dates an input, or a folder of inputs, and hands it over.
 func (d *Dir) give(name string) error {
-	date := unix.NsecToTimespec(d.dated.UnixNano())
-	// The user's own stale build product may come with every send. It must not look as new as a real edit.
 	input, _ := d.inputs.Find(name)
-	if d.sentBefore[input] {
-		date = unix.NsecToTimespec(d.dated.Add(-time.Microsecond).UnixNano())
-	}
+	date := unix.NsecToTimespec(d.dateOf(input).UnixNano())
 	times := []unix.Timespec{date, date}
 	err := unix.UtimesNanoAt(unix.AT_FDCWD, filepath.Join(d.work, name), times, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil {

@@ -28,7 +28,8 @@ func ReadIndex(ctx context.Context, p job.Program, src storage.Source) (*tree.In
 		return nil, err
 	}
 	// cosign vouches for the entry by the statement alone, so the index must agree.
-	if entry, _ := index.Find(p.Entry.Path); !entry.IsFile() || entry.Content.Digest != p.Entry.Digest {
+	entry, _ := index.Find(p.Entry.Path)
+	if p.Entry.Path != "" && (!entry.IsFile() || entry.Content.Digest != p.Entry.Digest) {
 		return nil, fmt.Errorf("the index does not hold the signed entry %s", p.Entry.Path)
 	}
 	return index, nil

@@ -71,7 +71,7 @@ func (s *Store) Assign(d *Dir) error {
 		return err
 	}
 	d.dir = to
-	d.work, d.home = d.Path("work"), d.Path("home")
+	d.useOwnFolders()
 	return nil
 }
 
@@ -108,11 +108,11 @@ func (s *Store) acquire(id string) <-chan struct{} {
 	return freed
 }
 
-// acquireUnlisted marks a workspace as busy if it is idle and the host no longer lists it, and reports whether it did.
-func (s *Store) acquireUnlisted(id string) bool {
+// acquireIf marks a workspace as busy if it is idle and the host's list meets a condition, and reports whether it did.
+func (s *Store) acquireIf(id string, condition func(*wire.Workspaces) bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.keep == nil || slices.Contains(s.keep.IDs, id) || s.busy[id] != nil {
+	if s.keep == nil || !condition(s.keep) || s.busy[id] != nil {
 		return false
 	}
 	s.busy[id] = make(chan struct{})
@@ -126,7 +126,8 @@ func (s *Store) release(id string) {
 	delete(s.busy, id)
 }
 
-// KeepOnly removes every workspace that is not listed. One that is in use goes when its run leaves it.
+// KeepOnly removes every workspace that is not listed, and the live part of those that are stopped.
+// One that is in use goes when its run leaves it.
 func (s *Store) KeepOnly(listed wire.Workspaces) {
 	s.mu.Lock()
 	s.keep = &listed
@@ -137,18 +138,31 @@ func (s *Store) KeepOnly(listed wire.Workspaces) {
 func (s *Store) prune() {
 	entries, _ := os.ReadDir(s.workspaces)
 	for _, e := range entries {
-		if !s.acquireUnlisted(e.Name()) {
-			continue
+		id := e.Name()
+		whole, livePart := filepath.Join(s.workspaces, id), filepath.Join(s.workspaces, id, liveFolder)
+		var err error
+		if s.acquireIf(id, func(keep *wire.Workspaces) bool { return !slices.Contains(keep.IDs, id) }) {
+			err = s.remove(whole)
+			s.release(id)
+		} else if s.acquireIf(id, func(keep *wire.Workspaces) bool { return keep.Live[id] == 0 }) {
+			err = s.remove(livePart)
+			s.release(id)
 		}
-		// The rename is quick, and puts the workspace where Sweep finds it if this process dies.
-		d, err := s.New()
-		if err == nil {
-			err = os.Rename(filepath.Join(s.workspaces, e.Name()), d.Path("workspace"))
-			go s.Discard(d)
-		}
-		s.release(e.Name())
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil {
 			s.logf("cannot remove a workspace: %v", err)
 		}
 	}
+}
+
+// remove takes a folder away at once, if it is there. The rename puts it where Sweep finds it if this process dies.
+func (s *Store) remove(folder string) error {
+	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	d, err := s.New()
+	if err == nil {
+		err = os.Rename(folder, d.Path("removed"))
+		go s.Discard(d)
+	}
+	return err
 }

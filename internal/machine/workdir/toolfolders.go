@@ -3,8 +3,6 @@
 package workdir
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,19 +27,16 @@ var environmentParts = []string{
 
 // belongsToTool reports whether an entry of the working folder holds a tool's files and no results. Those are
 // collected only if a glob spells out the folder's name, so that they cannot crowd out the real outputs.
-func belongsToTool(work, name string, e fs.DirEntry, globs []string) bool {
-	if e.IsDir() && slices.Contains(toolFolders, e.Name()) {
-		return !spellsOut(globs, e.Name())
+// The function has says whether the entry's folder holds another of that name.
+func belongsToTool(name string, isFolder bool, globs []string, has func(sibling string) bool) bool {
+	base, parent := filepath.Base(name), filepath.Base(filepath.Dir(name))
+	if isFolder && slices.Contains(toolFolders, base) {
+		return !spellsOut(globs, base)
 	}
-	parent := filepath.Dir(name)
-	if !slices.Contains(environmentParts, e.Name()) || spellsOut(globs, e.Name()) ||
-		spellsOut(globs, filepath.Base(parent)) {
+	if !slices.Contains(environmentParts, base) || spellsOut(globs, base) || spellsOut(globs, parent) {
 		return false
 	}
-	return slices.ContainsFunc(environmentMarks, func(mark string) bool {
-		_, err := os.Lstat(filepath.Join(work, parent, mark))
-		return err == nil
-	})
+	return slices.ContainsFunc(environmentMarks, has)
 }
 
 // spellsOut reports whether a glob that asks for files has that name between its slashes.

@@ -36,14 +36,15 @@ func (d *Dir) enter(dir string, first bool) error {
 		return fmt.Errorf("cannot add the files to the workspace: %w", err)
 	}
 	d.work, d.home = work, home
-	d.exchangeSentList(filepath.Join(dir, "sent.json"))
+	d.RememberSent(d)
 	return nil
 }
 
-// exchangeSentList reads what the last folder held, and stores what this one does. Losing the list only costs a tie
-// between the times of two inputs. A single script has nothing to tie with.
-func (d *Dir) exchangeSentList(file string) {
-	now := d.inputs.Entries()
+// RememberSent reads what the last folder held that was sent to the workspace which in has entered, and stores what
+// this one does. Losing the list only costs a tie between the times of two inputs.
+// A single script has nothing to tie with.
+func (d *Dir) RememberSent(in *Dir) {
+	file, now := filepath.Join(filepath.Dir(in.work), "sent.json"), d.inputs.Entries()
 	if len(now) < 2 || len(d.unchanged) == len(now) {
 		return
 	}

@@ -91,5 +91,6 @@ func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles Ad
 	}
 	// All that is in the folder was chosen already, so no rule may leave it out.
 	r.Target, r.Entry, r.Lang, r.SendAll = dir, b.Filename, b.Language, true
+	r.Live.Block = b.Filename == ".block.py" || b.Filename == ".block.sh"
 	return call.Run(ctx, r)
 }

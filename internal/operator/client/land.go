@@ -25,7 +25,7 @@ func (d Destination) DefaultDir(id string) string { return filepath.Join(d.Dir, 
 // ForgetLast removes the link "last", so that an earlier run's outputs are not taken for those of one that
 // landed none. It leaves alone anything there that is not a link.
 func (d Destination) ForgetLast() {
-	if _, err := os.Readlink(d.DefaultDir("last")); err == nil && d.Out == "" {
+	if _, err := os.Readlink(d.DefaultDir("last")); err == nil && d.Out == "" && !d.Nowhere {
 		_ = os.Remove(d.DefaultDir("last"))
 	}
 }

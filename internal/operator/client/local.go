@@ -64,6 +64,12 @@ func replaceUnlikeServer(ctx context.Context, h home.Host, note func(string)) er
 			return nil //nolint:nilerr // The submission reports a server that does not answer.
 		}
 		switch {
+		case len(status.LiveLocally) > 0: // The server stays for as long as they do.
+			if note != nil && theirs.allowsLessThan(ours) {
+				note("this run has the tighter limits or lower priority of the command that started the live workspace " +
+					status.LiveLocally[0] + "; stop that to lift them")
+			}
+			return nil
 		case status.Machines[job.LocalMachine] != job.Busy:
 			_ = server.StepAside(ctx)
 		case !theirs.allowsLessThan(ours):

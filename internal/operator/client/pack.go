@@ -52,11 +52,14 @@ type Pack struct {
 	// packagesSize is what a machine may have to fetch of a wheel set and a container.
 	packagesSize int64
 
-	script  string
-	stdin   storage.Ref
-	content map[storage.Ref]origin
-	digests *digests
-	spools  []io.Closer
+	// choseNetwork and choseWheels say that those settings were asked for, and are not mere defaults.
+	choseNetwork, choseWheels bool
+	live                      job.Live
+	script                    string
+	stdin                     storage.Ref
+	content                   map[storage.Ref]origin
+	digests                   *digests
+	spools                    []io.Closer
 }
 
 // An origin is where content comes from, and what to call that place.
@@ -155,7 +158,10 @@ func (g *gatherer) finish(ctx context.Context) error {
 		return err
 	}
 	p := &g.Program
-	p.Index, p.Entry.Digest = storage.RefOf(encoded), g.files[p.Entry.Path].Content.Digest
+	p.Index = storage.RefOf(encoded)
+	if p.Entry.Path != "" {
+		p.Entry.Digest = g.files[p.Entry.Path].Content.Digest
+	}
 	g.content[p.Index] = inMemory("the index", encoded)
 	p.Command, p.Collect = slices.Concat(p.Command, g.Args), slices.Concat(p.Collect, g.Collect)
 	p.Merge = p.Merge || g.Merge

@@ -131,9 +131,11 @@ func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error
 
 	program.Container = cmp.Or(policy.Container, program.Container)
 	program.Wheels = cmp.Or(policy.Wheels, program.Wheels)
+	p.choseNetwork, p.choseWheels = policy.Net != "" || !program.Network.IsZero(), program.Wheels != ""
+	needsSandbox := r.Live.Action == "" || r.Live.Action == job.ActionStart
 	if program.Wheels == job.NoWheels {
 		program.Wheels = ""
-	} else if program.Wheels == "" && !r.Published {
+	} else if program.Wheels == "" && !r.Published && needsSandbox {
 		_, err := c.Share.Lookup(share.Wheels, share.Name{Base: job.DefaultWheels})
 		if !errors.Is(err, share.ErrNotFound) {
 			program.Wheels = job.DefaultWheels

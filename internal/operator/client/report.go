@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,21 +24,23 @@ type Summary struct {
 	Machine  string `json:"machine"`
 	Error    string `json:"error"`
 
-	Command      []string  `json:"command,omitempty"`
-	Script       string    `json:"script,omitempty"`
-	Workspace    string    `json:"workspace,omitempty"`
-	Unconfined   bool      `json:"unconfined,omitempty"`
-	Reset        job.Reset `json:"reset,omitzero"`
-	UnsignedArgs []string  `json:"unsigned_args,omitempty"`
-	Submitted    time.Time `json:"submitted,omitzero"`
-	Started      time.Time `json:"started,omitzero"`
-	Finished     time.Time `json:"finished,omitzero"`
+	Command      []string   `json:"command,omitempty"`
+	Action       job.Action `json:"action,omitempty"`
+	Script       string     `json:"script,omitempty"`
+	Workspace    string     `json:"workspace,omitempty"`
+	Unconfined   bool       `json:"unconfined,omitempty"`
+	Reset        job.Reset  `json:"reset,omitzero"`
+	UnsignedArgs []string   `json:"unsigned_args,omitempty"`
+	Submitted    time.Time  `json:"submitted,omitzero"`
+	Started      time.Time  `json:"started,omitzero"`
+	Finished     time.Time  `json:"finished,omitzero"`
 }
 
 // Summarise returns the Summary of a run.
 func Summarise(run job.Run) Summary {
 	s := Summary{
 		ID: run.ID, State: run.State, Machine: run.Machine, Error: run.Outcome.Error,
+		Action:  run.Live.Action,
 		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined,
 		Reset: run.Reset, UnsignedArgs: run.UnsignedArgs,
 		Submitted: run.Submitted, Started: run.Started, Finished: run.Finished,
@@ -62,6 +65,10 @@ type Report struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// Notes say what was left out of the input or changed in it. Only the command that submitted the run has them.
 	Notes []string `json:"notes,omitempty"`
+	// Restarted says that the workspace has lost processes or variables since the command before. Notes say which.
+	Restarted bool `json:"restarted,omitempty"`
+	// Value is for a cell. It is the repr of its last expression, or null.
+	Value json.RawMessage `json:"value,omitempty"`
 	// Limits says how each limit was held.
 	Limits job.Enforcement `json:"limits,omitzero"`
 }
@@ -79,11 +86,23 @@ func NewReport(run job.Run, results job.Results, logs [len(job.Streams)]io.Write
 		Outputs:   append([]job.Output{}, results.Outputs...), Skipped: append([]job.Skipped{}, results.Skipped...),
 		Denied: append([]job.Denial{}, results.Denied...), Limits: run.Outcome.Limits,
 	}
+	if run.Outcome.Restarted != "" {
+		report.Restarted, report.Notes = true, []string{LossNote(run)}
+	}
+	if run.Live.Action == job.ActionCell {
+		report.Value, _ = json.Marshal(results.Value)
+	}
 	if err := job.CheckComplete(results.Skipped); err != nil {
 		report.Dropped = true
 		report.Error = cmp.Or(report.Error, err.Error())
 	}
 	return report
+}
+
+// LossNote words what a run's workspace had lost before it.
+func LossNote(run job.Run) string {
+	return "since the command before, " + run.Outcome.Restarted + "; the files in " + run.Workspace.Name +
+		" are still there"
 }
 
 // ReportWithoutOutput returns the Report of a run that has not started.

@@ -102,6 +102,10 @@ func (r *Reproduction) Run(ctx context.Context, c *Client, before job.Run, how R
 	if err := CheckEnded(before); err != nil {
 		return err
 	}
+	if before.Live.Action != "" {
+		return fmt.Errorf("run %s depended on the workspace %s as it then was, which was not recorded; "+
+			"give the same command again", before.ID, before.Workspace.Name)
+	}
 	if before.Results.Size == 0 {
 		return fmt.Errorf("run %s was %s and delivered nothing to compare with; start it anew with `playpen run`",
 			before.ID, before.State)

@@ -1,5 +1,7 @@
 package client
 
+import "playpen/internal/protocol/job"
+
 // A Request describes a run. The command line, MCP and the Python package all fill one in.
 type Request struct {
 	Input
@@ -9,6 +11,10 @@ type Request struct {
 	// Workspace keeps files between the runs that name it. With Resume it must exist already.
 	Workspace string `json:"workspace"`
 	Resume    bool   `json:"resume"`
+	// Live says what to do in the Workspace other than running a script. Its Start and Key are filled in later.
+	Live job.Live `json:"-"`
+	// Scratch has the host remove a new workspace once its shell has ended.
+	Scratch bool `json:"-"`
 	// Detach says that nobody waits for the run, so that by default it waits for a machine as long as it takes.
 	Detach bool `json:"-"`
 	Destination
@@ -41,4 +47,6 @@ type Destination struct {
 	Out string `json:"out"`
 	// Dir is the folder that holds playpen-out. It is empty for the working folder.
 	Dir string `json:"dir"`
+	// Nowhere says that nothing lands, so that the outputs of the run before stay the last ones.
+	Nowhere bool `json:"-"`
 }

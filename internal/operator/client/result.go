@@ -107,7 +107,7 @@ func (c *Client) Deliver(ctx context.Context, r *Result, to Destination) {
 	if r.Err == nil {
 		r.Outputs, r.Err = c.Results(ctx, r.Run)
 	}
-	if r.Err == nil {
+	if r.Err == nil && !to.Nowhere {
 		r.Landing, r.Err = c.Land(ctx, r.Run.ID, r.Outputs, to)
 	}
 	if r.Err != nil || len(r.Outputs.Outputs) == 0 {
@@ -134,7 +134,7 @@ func (r *Result) Report() Report {
 	report := NewReport(r.Run, r.Outputs, r.logs)
 	report.OutDir = r.Landing.Dir
 	report.Skipped = append(report.Skipped, r.Landing.Blocked...)
-	report.Notes = r.Notes
+	report.Notes = slices.Concat(r.Notes, report.Notes)
 	if r.Err != nil {
 		report.Error = r.Err.Error()
 	}

@@ -37,9 +37,12 @@ func (d *Draft) Close() {
 func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
 	return c.draft(ctx, r, func(p *Pack) (err error) {
 		g := newGatherer(r.Input, c.Home, p)
-		if r.Published {
+		switch {
+		case r.Live.Action != "":
+			err = g.packLive(ctx, r)
+		case r.Published:
 			err = g.packScript(ctx, c)
-		} else {
+		default:
 			err = g.packTarget(ctx)
 		}
 		if err != nil {
@@ -51,7 +54,8 @@ func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
 
 // draft holds the share while fill makes the program, and makes a job of that for the place that r asks for.
 func (c *Client) draft(ctx context.Context, r Request, fill func(*Pack) error) (_ *Draft, err error) {
-	d := &Draft{Pack: &Pack{}}
+	d := &Draft{Pack: &Pack{live: r.Live}}
+	d.live.Detached = r.Detach
 	if d.release, err = c.HoldShare(ctx); err != nil {
 		return nil, err
 	}
@@ -70,11 +74,14 @@ func (d *Draft) makeJob(c *Client, r Request) (err error) {
 		return err
 	}
 	d.need = job.Need{Workspace: r.Workspace, Resume: r.Resume, Unconfined: r.Unconfined, Wait: d.wait}
+	d.need.Action, d.need.Scratch = r.Live.Action, r.Scratch
 	if d.wait == job.NoWait {
 		d.need.Wait = DefaultWait // A machine must be chosen before Submit can return.
 	}
-	if r.Workspace != "" || r.Resume {
-		if err := share.CheckName(r.Workspace); err != nil {
+	if r.Workspace != "" || r.Resume || r.Live.Action != "" {
+		if err := share.CheckName(r.Workspace); err != nil && r.Live.Action != "" {
+			return refusal.BadWorkspaceName.Because(err)
+		} else if err != nil {
 			return badSetting("workspace", err)
 		}
 	}
@@ -89,7 +96,14 @@ func (d *Draft) makeJob(c *Client, r Request) (err error) {
 	d.Job = job.Job{ID: job.NewID(), Script: d.script, Program: d.Program, Stdin: d.stdin}
 	d.Job.Machine = d.need.On
 	d.Job.Unconfined = r.Unconfined && d.need.On != ""
-	if err := d.Job.Validate(); err != nil {
+	// What the host has yet to say is made up for the check.
+	check := d.Job
+	if r.Live.Action != "" {
+		d.Job.Live = d.live
+		check.Machine, check.Workspace = cmp.Or(check.Machine, "any"), job.Workspace{Name: r.Workspace, ID: check.ID}
+		check.Live = job.Live{Action: job.ActionStart, Start: 1, Path: d.live.Path, Name: d.live.Name}
+	}
+	if err := check.Validate(); err != nil {
 		return err
 	}
 	d.Job.Workspace.Name, d.Job.Unconfined = r.Workspace, r.Unconfined
@@ -119,10 +133,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	namesRemote := d.need.On != "" && !f.local
 	if namesRemote || d.need.Workspace != "" || d.need.Unconfined {
 		d.need.Note = note
-		err = f.withServer(ctx, func() (err error) {
-			d.Job.Place, err = c.Socket.Place(ctx, d.need)
-			return err
-		})
+		err = f.place(ctx, d)
 	}
 	if err == nil {
 		err = f.queue(ctx, signer, d)
@@ -135,6 +146,29 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 		err = cmp.Or[error](mistake, refusal.ServerDown.With(nil))
 	}
 	return f, err
+}
+
+// place has the host choose the job's machine and open its workspace.
+func (f *Follower) place(ctx context.Context, d *Draft) error {
+	var place job.Placement
+	ask := func() (err error) {
+		place, err = f.client.Socket.Place(ctx, d.need)
+		return err
+	}
+	err := f.withServer(ctx, ask)
+	findsOwnMachine := d.need.On == "" && d.need.Action != "" && d.need.Action != job.ActionStart
+	if errors.Is(err, socket.ErrDown) && findsOwnMachine {
+		if f.local, err = findLocal(f.client, d.need.Workspace); err == nil {
+			err = f.withServer(ctx, ask)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if f.local = place.Machine == job.LocalMachine; f.local {
+		d.wait = job.NoWait
+	}
+	return d.putIn(place)
 }
 
 // checkSpace refuses as playpen-serve would, but before the input is copied to the share.

@@ -105,10 +105,21 @@ func membersOf(l *ledger.Ledger, readers bool) (members []Member, _ error) {
 	return members, err
 }
 
-// A Workspace is the ledger's record of one, with its state: "open" or "destroyed".
+// A Workspace is one as lists show it.
 type Workspace struct {
-	ledger.Workspace
-	State string `json:"state"`
+	job.Workspace
+	Machine  string    `json:"machine"`
+	Runs     int       `json:"runs"`
+	Created  time.Time `json:"created"`
+	LastUsed time.Time `json:"last_used"`
+	// State is "open" or "destroyed", and Destroyed says how the latter came about.
+	State     string `json:"state"`
+	Destroyed string `json:"destroyed,omitempty"`
+
+	Live      bool      `json:"live"`
+	LiveSince time.Time `json:"live_since,omitzero"`
+	// Running lists its runs that have started and not ended.
+	Running []client.Summary `json:"running"`
 }
 
 // Workspaces lists the workspaces of all machines, by name.
@@ -117,13 +128,28 @@ func Workspaces(c *client.Client) (workspaces []Workspace, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	unfinished, err := l.Runs.Unfinished()
+	if err != nil {
+		return nil, err
+	}
 	records, err := l.Workspaces()
-	for _, w := range records {
-		state := "open"
-		if w.Destroyed != "" {
-			state = "destroyed"
+	for _, r := range records {
+		w := Workspace{
+			Workspace: r.Workspace, Machine: r.Machine, Runs: r.Runs, Created: r.Created, LastUsed: r.LastUsed,
+			State: "open", Destroyed: r.Destroyed, Running: []client.Summary{},
 		}
-		workspaces = append(workspaces, Workspace{w, state})
+		if r.Destroyed != "" {
+			w.State = "destroyed"
+		}
+		if r.Live != nil && !r.Live.Since.IsZero() {
+			w.Live, w.LiveSince = true, r.Live.Since
+		}
+		for _, run := range unfinished {
+			if run.Workspace == r.Workspace && run.State != job.Queued {
+				w.Running = append(w.Running, client.Summarise(run))
+			}
+		}
+		workspaces = append(workspaces, w)
 	}
 	return workspaces, err
 }

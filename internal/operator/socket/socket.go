@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"syscall"
 	"time"
@@ -48,7 +49,7 @@ func (c Client) Follow(
 }
 
 // Place has a machine chosen for a job, and its workspace opened.
-func (c Client) Place(ctx context.Context, need job.Need) (place job.Place, err error) {
+func (c Client) Place(ctx context.Context, need job.Need) (place job.Placement, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, need.Wait+callTimeout, errStuck)
 	defer cancel()
 	err = c.exchange(ctx, message(hostapi.OpPlace, "", hostapi.Request{Need: need}), &place, func(u job.Update) error {
@@ -57,7 +58,6 @@ func (c Client) Place(ctx context.Context, need job.Need) (place job.Place, err 
 		}
 		return nil
 	})
-	place.Picked = need.On == ""
 	return place, err
 }
 
@@ -73,6 +73,24 @@ func (c Client) Apply(ctx context.Context, change ledger.Change) (err error) {
 // RemoveWorkspace destroys a workspace and frees its name.
 func (c Client) RemoveWorkspace(ctx context.Context, name string) error {
 	return c.call(ctx, message(hostapi.OpRemoveWorkspace, "", hostapi.Request{Name: name}), nil)
+}
+
+// StopWorkspace ends the processes of a live workspace.
+func (c Client) StopWorkspace(ctx context.Context, name string) error {
+	return c.call(ctx, message(hostapi.OpStopWorkspace, "", hostapi.Request{Name: name}), nil)
+}
+
+// Stream waits until a shell or a forwarded port has started, and returns its bytes.
+func (c Client) Stream(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	conn, err := c.dial()
+	if err != nil {
+		return nil, err
+	}
+	if err := exchangeOn(ctx, conn, message(hostapi.OpStream, id, hostapi.Request{}), nil, nil); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn.Raw(), nil
 }
 
 // Reset resets a machine, reports its progress, and returns when its runner is back.
@@ -139,15 +157,27 @@ func (c Client) call(ctx context.Context, m wire.Message, reply any) error {
 }
 
 func (c Client) exchange(ctx context.Context, m wire.Message, reply any, emit func(job.Update) error) error {
-	socket, err := unixsocket.Dial(string(c))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return ErrDown
-	} else if err != nil {
+	conn, err := c.dial()
+	if err != nil {
 		return err
 	}
-	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { socket.Close() })()
-	conn := wire.NewConn(socket)
+	defer conn.Close()
+	return exchangeOn(ctx, conn, m, reply, emit)
+}
+
+func (c Client) dial() (*wire.Conn, error) {
+	socket, err := unixsocket.Dial(string(c))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, ErrDown
+	} else if err != nil {
+		return nil, err
+	}
+	return wire.NewConn(socket), nil
+}
+
+func exchangeOn(ctx context.Context, conn *wire.Conn, m wire.Message, reply any,
+	emit func(job.Update) error) (err error) {
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	for err = conn.Send(m); err == nil; {
 		if m, err = conn.Receive(); err != nil {
 			break

@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 )
@@ -87,7 +89,29 @@ func RunRow(s client.Summary) []string {
 }
 
 // Command returns what a run executed, as a line for a shell.
-func Command(s client.Summary) string { return text.Command(slices.Concat(s.Command, s.UnsignedArgs)) }
+func Command(s client.Summary) string {
+	if s.Action == job.ActionCell || s.Action == job.ActionShell {
+		return string(s.Action)
+	}
+	return text.Command(slices.Concat(s.Command, s.UnsignedArgs))
+}
+
+// WorkspaceColumns names the cells of WorkspaceRow.
+const WorkspaceColumns = "NAME\tMACHINE\tRUNS\tLAST USED\tSTATE\tRUNNING"
+
+// WorkspaceRow returns a workspace as `playpen workspaces` lists it.
+func WorkspaceRow(w fleet.Workspace) []string {
+	state := cmp.Or(w.Destroyed, w.State)
+	if w.Live {
+		state = "live since " + Clock(w.LiveSince)
+	}
+	var running []string
+	for _, run := range w.Running {
+		running = append(running, run.ID+" "+text.Clip(Command(run), 40))
+	}
+	return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), Clock(w.LastUsed), state,
+		cmp.Or(strings.Join(running, ", "), "-")}
+}
 
 // Clock returns a time as tables show it.
 func Clock(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -109,6 +109,8 @@ func (s Session) deliver(ctx context.Context, result *client.Result, r client.Re
 	if s.AsJSON {
 		return result.ExitStatus(), cmp.Or(s.JSON(result.Report()), result.Err, result.Incomplete)
 	}
+	s.printValue(result)
+	s.sayLosses(run)
 	s.sayLanding(run.ID, result.Outputs, result.Landing)
 	if run.Outcome.Truncated && stdoutCut == nil {
 		s.Say("the middle of a log was cut, past the limit of %s; write long output to a file", text.Size(job.MaxLogSize))
@@ -117,6 +119,15 @@ func (s Session) deliver(ctx context.Context, result *client.Result, r client.Re
 		s.Note(run.Outcome.Error)
 	}
 	return result.ExitStatus(), cmp.Or(result.Err, result.Incomplete)
+}
+
+// printValue prints the value of a cell's last expression, if it has one.
+func (s Session) printValue(result *client.Result) {
+	if value := result.Outputs.Value; value != nil && result.Run.Live.Action == job.ActionCell {
+		stdout := console.JobOutput(s.Stdout)
+		defer stdout.Close()
+		fmt.Fprintln(stdout, *value)
+	}
 }
 
 // checkStdoutWhole returns an error if a job's stdout was cut on its way into our own file or pipe.
@@ -128,7 +139,8 @@ func (s Session) checkStdoutWhole(run job.Run) error {
 		"have the job write long output to a file", text.Size(job.MaxLogSize))
 }
 
-func (s Session) sayLanding(id string, results job.Results, landing client.Landing) {
+// sayRenamed names the outputs that did not come back as they were.
+func (s Session) sayRenamed(id string, results job.Results) {
 	var lines []string
 	for _, output := range results.Outputs {
 		if output.EscapedFrom != "" {
@@ -139,6 +151,10 @@ func (s Session) sayLanding(id string, results job.Results, landing client.Landi
 		lines = append(lines, fmt.Sprintf("skipped %s: %s", skipped.Path, skipped.Reason))
 	}
 	s.SayFew(lines, "see `playpen show "+id+"`")
+}
+
+func (s Session) sayLanding(id string, results job.Results, landing client.Landing) {
+	s.sayRenamed(id, results)
 	landed := len(results.Outputs) - len(landing.Blocked)
 	if landed > 0 && landing.Dir != "" {
 		s.Say("%s (%s) in %s", text.Count(landed, "file"), text.Size(results.Size()), nearPath(landing.Dir))

@@ -25,7 +25,10 @@ const (
 	OpReset           wire.Op = "reset"
 	OpStatus          wire.Op = "status"
 	OpStepAside       wire.Op = "step-aside"
-	OpSubmit          wire.Op = "submit"
+	OpStopWorkspace   wire.Op = "stop-workspace"
+	// OpStream is followed, after a good reply, by the bare bytes of a run's stream.
+	OpStream wire.Op = "stream"
+	OpSubmit wire.Op = "submit"
 )
 
 // OpUpdate carries a job.Update from the server, ahead of its reply.
@@ -49,6 +52,8 @@ type Status struct {
 	// OnDemand says that it was started for --local, and that no other machine can reach it.
 	OnDemand bool                        `json:"on_demand"`
 	Machines map[string]job.MachineState `json:"machines"`
+	// LiveLocally names the live workspaces on this computer, which keep a server that was started on demand running.
+	LiveLocally []string `json:"live_locally,omitempty"`
 }
 
 // About is what `playpen doctor` asks of a running playpen-serve.

@@ -11,6 +11,9 @@ const (
 	DefaultDisk = 8 << 30
 )
 
+// MaxSize is the highest limit on memory or disk.
+const MaxSize = 1 << 50
+
 // Resources are the Limits besides time. Zero leaves one at its default.
 type Resources struct {
 	Memory int64 `json:"memory_bytes,omitempty"`
@@ -25,9 +28,9 @@ type Resources struct {
 func (r Resources) Check() error {
 	outside := func(n, least, most int64) bool { return n != 0 && (n < least || n > most) }
 	switch {
-	case outside(r.Memory, 16<<20, 1<<50):
+	case outside(r.Memory, 16<<20, MaxSize):
 		return errors.New("--memory must be from 16M to 1024T; a number alone is bytes, so write it like 512M")
-	case outside(r.Disk, 64<<10, 1<<50):
+	case outside(r.Disk, 64<<10, MaxSize):
 		return errors.New("--disk must be from 64K to 1024T; a number alone is bytes, so write it like 2G")
 	case outside(r.MilliCPUs, 10, 4096_000):
 		return errors.New("--cpus must be from 0.01 to 4096; write it like 2 or 0.5")

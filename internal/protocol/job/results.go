@@ -24,6 +24,8 @@ type Results struct {
 	Pieces  []storage.Ref `json:"pieces"`
 	Skipped []Skipped     `json:"skipped"`
 	Denied  []Denial      `json:"denied,omitempty"`
+	// Value is that of a cell's last expression, or says what a copy found.
+	Value *string `json:"value,omitempty"`
 }
 
 // An Output is a file that a job created or changed.
@@ -111,6 +113,9 @@ type Receipt struct {
 	Unconfined   bool           `json:"unconfined,omitempty"`
 	Keyboard     bool           `json:"keyboard,omitempty"`
 	UnsignedArgs []string       `json:"unsigned_args,omitempty"`
+	Live         Live           `json:"live,omitzero"`
+	// Interactive says that the run took input that was not signed, through a shell or a forwarded port.
+	Interactive bool `json:"interactive,omitempty"`
 
 	Outcome Outcome `json:"outcome"`
 	// Late is what the machine reported after the run had been given up as lost.
@@ -129,6 +134,7 @@ func (r Run) Receipt() Receipt {
 		Run: r.ID, Machine: r.Machine, Reset: r.Reset,
 		Statement: r.Statement, Index: r.Index, Script: r.Script, Command: r.Command,
 		Workspace: r.Workspace, Unconfined: r.Unconfined, Keyboard: r.Keyboard, UnsignedArgs: r.UnsignedArgs,
+		Live: r.Live, Interactive: r.Live.Action.HasStream(),
 		Outcome: r.Outcome, Stdout: r.Logs[Stdout], Stderr: r.Logs[Stderr], Results: r.Results,
 		Started: r.Started.UTC(), Finished: r.Finished.UTC(),
 	}

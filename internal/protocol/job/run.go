@@ -62,6 +62,8 @@ type Outcome struct {
 	Truncated bool `json:"truncated,omitempty"`
 	// Limits says how each limit was held, if the job started.
 	Limits Enforcement `json:"limits,omitzero"`
+	// Restarted says which processes or variables a live workspace has lost since the command before.
+	Restarted string `json:"restarted,omitempty"`
 }
 
 var fixedExitCodes = map[State]int{
@@ -89,7 +91,7 @@ const maxReason = 2000
 func (o Outcome) checked() (Outcome, error) {
 	code, fixed := fixedExitCodes[o.State]
 	if fixed && code == o.ExitCode && o.State != Refused || o.State == Failed && o.ExitCode > 0 && o.ExitCode < 256 {
-		o.Error = text.Clip(o.Error, maxReason)
+		o.Error, o.Restarted = text.Clip(o.Error, maxReason), text.Clip(o.Restarted, maxReason)
 		return o, o.Limits.check()
 	}
 	return o, fmt.Errorf("a run cannot end as %.20q with exit status %d", o.State, o.ExitCode)
@@ -114,6 +116,7 @@ type Run struct {
 
 	Workspace  Workspace `json:"workspace,omitzero"`
 	Unconfined bool      `json:"unconfined,omitempty"`
+	Live       Live      `json:"live,omitzero"`
 	// Picked says that the host chose On, for a job whose sender named no machine.
 	Picked bool `json:"picked,omitempty"`
 

@@ -30,7 +30,8 @@ func MayRunOn(on, machine string) bool { return on == machine || on == "" && mac
 // A Program is a set of files and how to run them.
 type Program struct {
 	Index storage.Ref `json:"index"`
-	Entry Entry       `json:"entry"`
+	// Entry is left out of a job that has no script.
+	Entry Entry `json:"entry,omitzero"`
 	// Command is run in the folder of the files.
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
@@ -54,22 +55,29 @@ type Limits struct {
 	Resources
 }
 
-// Timeout is how long the program may run.
+// Timeout is how long the program may run. In a live workspace it may be zero, which means for ever.
 func (l Limits) Timeout() time.Duration { return time.Duration(l.TimeoutMS) * time.Millisecond }
 
 // Subjects implements signing.Predicate.
 func (p Program) Subjects() []signing.Subject {
-	return []signing.Subject{{Name: "index.json", Digest: p.Index.Digest}, {Name: p.Entry.Path, Digest: p.Entry.Digest}}
+	subjects := []signing.Subject{{Name: "index.json", Digest: p.Index.Digest}}
+	if p.Entry.Path != "" {
+		subjects = append(subjects, signing.Subject{Name: p.Entry.Path, Digest: p.Entry.Digest})
+	}
+	return subjects
 }
 
-func (p Program) validate() error {
-	if err := tree.CheckPath(p.Entry.Path); err != nil {
-		return fmt.Errorf("entry %q: %w", p.Entry.Path, err)
+func (p Program) validate(live Live) error {
+	if live.Action == "" || live.Action == ActionRun || p.Entry != (Entry{}) {
+		if err := tree.CheckPath(p.Entry.Path); err != nil {
+			return fmt.Errorf("entry %q: %w", p.Entry.Path, err)
+		}
 	}
+	endless := p.Limits.TimeoutMS == 0 && live.InSandbox()
 	switch {
 	case len(p.Command) == 0 || p.Command[0] == "":
 		return errors.New("there is no command")
-	case p.Limits.TimeoutMS <= 0 || p.Limits.TimeoutMS > MaxTimeout.Milliseconds():
+	case p.Limits.TimeoutMS <= 0 && !endless || p.Limits.TimeoutMS > MaxTimeout.Milliseconds():
 		return errors.New("the timeout must be between a millisecond and a year")
 	}
 	if err := cmp.Or(p.Limits.Check(), p.Surroundings.check()); err != nil {
@@ -125,6 +133,7 @@ type Job struct {
 	Script string `json:"script,omitempty"`
 	Program
 	Stdin storage.Ref `json:"stdin,omitzero"`
+	Live  Live        `json:"live,omitzero"`
 }
 
 // PredicateType implements signing.Predicate.
@@ -146,7 +155,12 @@ func (j Job) Validate() error {
 	case j.Stdin.Size < 0 || j.Stdin.Size > tree.MaxBytes:
 		return fmt.Errorf("stdin is outside the limit of %d GiB", tree.MaxBytes>>30)
 	}
-	return j.validate()
+	if j.Live != (Live{}) {
+		if err := j.validateLive(); err != nil {
+			return err
+		}
+	}
+	return j.validate(j.Live)
 }
 
 // A Script is a Program that is published under a name.
@@ -163,7 +177,7 @@ func (s Script) Validate() error {
 	if err := share.CheckName(s.Name); err != nil {
 		return err
 	}
-	return s.validate()
+	return s.validate(Live{})
 }
 
 // VerifyScript checks that bundle is a trusted signer's statement for that name and pin.

@@ -31,6 +31,10 @@ type Need struct {
 	Resume     bool          `json:"resume,omitempty"`
 	Unconfined bool          `json:"unconfined,omitempty"`
 	Wait       time.Duration `json:"wait"`
+	// Action is what the job does there. With any but ActionStart, the workspace may be on any machine.
+	Action Action `json:"action,omitempty"`
+	// Scratch has a new workspace removed as soon as nobody uses it.
+	Scratch bool `json:"scratch,omitempty"`
 	// Note, if set, is told why the job has to wait for a machine that is connected.
 	Note func(string) `json:"-"`
 }

@@ -42,6 +42,24 @@ var (
 	WorkspaceElsewhere = define("workspace_elsewhere",
 		"the workspace {workspace} is on {machine}; use --on {machine}, or choose another name")
 
+	NotLive        = define("not_live", "the workspace {workspace} is not live; start it with `playpen start {arguments}`")
+	NothingToEnter = define("nothing_to_enter",
+		"there is no workspace named \"{workspace}\"; make one with `playpen start NAME`, or see `playpen workspaces`")
+	StartedMeanwhile = define("started_meanwhile", "the workspace {workspace} has just been started anew; try again")
+	OtherPolicy      = define("other_policy",
+		"the workspace {workspace} is live under another policy ({settings}), which no command can change; "+
+			"keep to that one, or run `playpen stop {workspace}` and start it as you want")
+	TooManyLive = define("too_many_live",
+		"{machine} has reached its limit of {limit} live workspaces; stop one with `playpen stop NAME`, "+
+			"or raise live_workspaces in its runner's config.toml")
+	RunnerTooOld = define("runner_too_old",
+		"the runner on {machine} is of an earlier release, which has no live workspaces and no `cp`; "+
+			"install this one there, as docs/install.md describes")
+	StopUnconfirmed = define("stop_unconfirmed",
+		"the workspace {workspace} is stopped, but {machine} has not confirmed it; "+
+			"any processes there end as soon as it hears from playpen-serve")
+	NoStream = define("no_stream", "run {run} has no connection to open; see `playpen show {run}`")
+
 	HostFailed     = define("host_failed", "{problem}")
 	HostDiskFull   = define("host_disk_full", "{problem}")
 	JobNotVerified = define("job_not_verified",

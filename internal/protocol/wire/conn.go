@@ -121,6 +121,15 @@ func (c *Conn) Send(m Message) error {
 	return err
 }
 
+// Raw returns the stream below c, with the bytes that were read ahead. No message may follow.
+func (c *Conn) Raw() io.ReadWriteCloser {
+	return struct {
+		io.Reader
+		io.Writer
+		io.Closer
+	}{c.r, c.w, c.Closer}
+}
+
 // Receive reads the next message.
 func (c *Conn) Receive() (Message, error) {
 	var lengths [8]byte

@@ -42,7 +42,8 @@ const (
 	OpGrant   Op = "grant"   // GrantRequest, Grants.
 	OpFinish  Op = "finish"  // No body. A yes means that the host has everything.
 
-	OpProgress Op = "progress" // meter.Progress of a long fetch or upload. Not answered.
+	OpProgress  Op = "progress"  // meter.Progress of a long fetch or upload. Not answered.
+	OpSandboxes Op = "sandboxes" // Workspaces, with those that still have a sandbox. Follows each OpWorkspaces.
 )
 
 // Messages from the host.
@@ -53,6 +54,9 @@ const (
 
 	OpWorkspaces Op = "workspaces" // Workspaces, whenever it changes.
 )
+
+// OpStream goes both ways, and is not answered. It has a chunk of a Stream as data, or else a StreamSignal.
+const OpStream Op = "stream"
 
 // Hello opens a session.
 type Hello struct {
@@ -67,6 +71,10 @@ type Hello struct {
 	// Unconfined says that the runner permits jobs with no sandbox.
 	Unconfined bool  `json:"unconfined,omitempty"`
 	About      About `json:"about,omitzero"`
+	// Live is how many live workspaces the runner keeps at most. That of release 2939045 keeps none.
+	Live int `json:"live,omitempty"`
+	// Sandboxes lists the workspaces that have a sandbox now.
+	Sandboxes []string `json:"sandboxes,omitempty"`
 }
 
 // Welcome accepts a session.
@@ -101,6 +109,8 @@ type Offer struct {
 // Workspaces lists all that the machine is to keep.
 type Workspaces struct {
 	IDs []string `json:"ids,omitempty"`
+	// Live has the number of the present start of those that are live. The machine stops all others.
+	Live map[string]int `json:"live,omitempty"`
 }
 
 // Start asks to execute a run, or to carry on with it.
@@ -159,13 +169,15 @@ type File struct {
 	Reason  string      `json:"reason,omitempty"`
 }
 
-// A Report says how a job ended, once all its processes are dead.
+// A Report says how a job ended, once its logs and outputs can no longer change.
 type Report struct {
 	Outcome job.Outcome  `json:"outcome"`
 	Logs    job.Logs     `json:"logs"`
 	Page                 // The last page.
 	Pieces  []Piece      `json:"pieces,omitempty"`
 	Denied  []job.Denial `json:"denied,omitempty"`
+	// Value becomes that of job.Results, unless it is nil.
+	Value *[]byte `json:"value,omitempty"`
 }
 
 // A Piece is one upload; see job.Results.

@@ -30,11 +30,13 @@ type disk struct {
 	device  uint64
 	// allowed is the most that they may hold. held and free are as the job began.
 	allowed, held, free int64
+	// estimate is set for a sandbox that stays up.
+	estimate *estimate
 }
 
 // Measure notes how the job's folders look before it starts. The job's own input, of
 // that size, does not count against it. It returns the most that one file may grow to, or 0.
-func (g *Guard) Measure(folders []string, input int64) (fileSize int64, _ error) {
+func (g *Guard) Measure(folders []string, input int64, staysUp bool) (fileSize int64, _ error) {
 	if g.Means.Disk == job.Unlimited {
 		return 0, nil
 	}
@@ -42,26 +44,49 @@ func (g *Guard) Measure(folders []string, input int64) (fileSize int64, _ error)
 	if err := unix.Stat(folders[0], &stat); err != nil {
 		return 0, err
 	}
-	d := disk{folders: folders, device: stat.Dev}
+	d := &disk{folders: folders, device: stat.Dev}
 	d.held, _ = d.measure()
 	// In a workspace that is over the limit already, a job must be able to clear up.
 	d.allowed, d.free = max(g.limits.Disk+min(input, d.held), d.held+16<<10), d.available()
+	if staysUp {
+		d.estimate = newEstimate(folders[0], d.held)
+	}
 	g.disk = d
 	return d.allowed + 1, nil
 }
 
-func (g *Guard) checkDisk() *Breach {
-	if g.Means.Disk == job.Unlimited {
+// used returns what the job has on the disk. Where that is surely no more than enough, it may return an upper bound.
+func (g *Guard) used(enough int64) int64 {
+	d := g.disk
+	exact := func() int64 {
+		used, sawFolders := d.measure()
+		unnamed, sawProcesses := unnamedFiles(g.job.Processes(), func(dev uint64) bool { return dev == d.device })
+		if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
+			return max(used+unnamed, d.held+d.free-d.available())
+		}
+		return used + unnamed
+	}
+	if d.estimate == nil {
+		return exact()
+	}
+	return d.estimate.atMost(enough, exact)
+}
+
+// CheckRoom says why the job's folders cannot take that many more bytes.
+func (g *Guard) CheckRoom(bytes int64) error {
+	if g.disk == nil || g.used(g.disk.allowed-bytes)+bytes <= g.disk.allowed {
 		return nil
 	}
+	const format = "%s more would pass the workspace's limit of %s; remove some files, or start it with a larger --disk"
+	return fmt.Errorf(format, text.Size(bytes), text.Size(g.limits.Disk))
+}
+
+func (g *Guard) checkDisk() *Breach {
 	d := g.disk
-	used, sawFolders := d.measure()
-	unnamed, sawProcesses := unnamedFiles(g.job.processes(), func(dev uint64) bool { return dev == d.device })
-	used += unnamed
-	free := d.available()
-	if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
-		used = max(used, d.held+d.free-free)
+	if d == nil {
+		return nil
 	}
+	used, free := g.used(d.allowed), d.available()
 	switch {
 	case used > d.allowed:
 		const format = "out of disk: the job passed its limit of %s; give a larger --disk"
@@ -73,13 +98,13 @@ func (g *Guard) checkDisk() *Breach {
 	return nil
 }
 
-func (d disk) available() int64 {
+func (d *disk) available() int64 {
 	free, _ := storage.FreeSpace(d.folders[0])
 	return free
 }
 
 // measure returns what the folders hold, and whether it could see all of it.
-func (d disk) measure() (int64, bool) {
+func (d *disk) measure() (int64, bool) {
 	t := tally{linked: map[uint64]bool{}}
 	for _, folder := range d.folders {
 		t.add(unix.AT_FDCWD, folder, 0)

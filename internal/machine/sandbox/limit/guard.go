@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -65,23 +66,21 @@ const Period = 100_000
 type Guard struct {
 	Config Config
 	Means  job.Enforcement
+	// Idle says that no command is running, so that the job need not be measured as often.
+	Idle atomic.Bool
 
 	machine Machine
 	limits  job.Resources
 	groups  map[string]group // By parent.
 	job     Job
-	disk    disk
+	disk    *disk
 }
 
 // NewGuard makes what is needed to hold a job to limits, or says why one cannot be had.
 // Only a confined job has its disk limited, or its processors without a cgroup.
 func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
-	var info unix.Sysinfo_t
-	if err := unix.Sysinfo(&info); err != nil {
-		return nil, err
-	}
 	defaultMemory := limits.Memory == 0
-	limits.Memory = cmp.Or(limits.Memory, int64(info.Totalram)*int64(info.Unit)/4*3)
+	limits.Memory = cmp.Or(limits.Memory, DefaultMemory())
 	limits.Pids, limits.Disk = cmp.Or(limits.Pids, job.DefaultPids), cmp.Or(limits.Disk, job.DefaultDisk)
 	g := &Guard{Means: m.Means(), machine: m, limits: limits, groups: map[string]group{}}
 	g.Config = Config{
@@ -107,6 +106,13 @@ func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
+}
+
+// DefaultMemory returns the limit of a job that names none. It leaves a quarter of the machine's to all else.
+func DefaultMemory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // It fails only on a bad address.
+	return int64(info.Totalram) * int64(info.Unit) / 4 * 3
 }
 
 // countsPerNamespace reports whether RLIMIT_NPROC counts a sandbox's processes and not all of its user's.

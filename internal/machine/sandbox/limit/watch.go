@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
@@ -38,7 +37,7 @@ func (g *Guard) Watch(ctx context.Context, stop func(error)) {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(pause):
+			case <-time.After(g.pace(pause)):
 			}
 			began := time.Now()
 			if breach := check(); breach != nil {
@@ -49,22 +48,42 @@ func (g *Guard) Watch(ctx context.Context, stop func(error)) {
 		}
 	}
 	both.Go(func() { poll(100*time.Millisecond, g.checkDisk) })
-	poll(20*time.Millisecond, g.checkProcesses)
+	poll(20*time.Millisecond, g.CheckProcesses)
 	both.Wait()
+}
+
+// pace lengthens a pause while no command runs, unless measuring is all that holds the job's memory.
+func (g *Guard) pace(pause time.Duration) time.Duration {
+	if g.Idle.Load() && g.Means.Memory == job.Kernel {
+		return max(pause, 250*time.Millisecond)
+	}
+	return pause
+}
+
+// Memory returns about how much memory the job holds that the kernel cannot simply take back.
+func (g *Guard) Memory() (bytes int64) {
+	if dir := g.dir(memory); dir != "" {
+		return sum(read(dir, "memory.stat"), "anon", "rss", "shmem") // The first two are the names under v2 and v1.
+	}
+	for _, p := range g.job.Processes() {
+		bytes += sum(p.status, "RssAnon:", "RssShmem:") << 10
+	}
+	return bytes
 }
 
 // Check measures the job once, and returns nil if it is within its limits.
 func (g *Guard) Check() *Breach {
-	if breach := g.checkProcesses(); breach != nil {
+	if breach := g.CheckProcesses(); breach != nil {
 		return breach
 	}
 	return g.checkDisk()
 }
 
-func (g *Guard) checkProcesses() *Breach {
-	var processes []process
+// CheckProcesses is Check for memory and the number of processes alone.
+func (g *Guard) CheckProcesses() *Breach {
+	var processes []Process
 	if g.Means.Memory == job.Watched || g.Means.Pids == job.Watched {
-		processes = g.job.processes()
+		processes = g.job.Processes()
 	}
 	switch {
 	case g.overPids(processes):
@@ -77,7 +96,7 @@ func (g *Guard) checkProcesses() *Breach {
 	return nil
 }
 
-func (g *Guard) overPids(processes []process) bool {
+func (g *Guard) overPids(processes []Process) bool {
 	if dir := g.dir(pids); dir != "" {
 		return sum(read(dir, "pids.events"), "max") > 0
 	}
@@ -88,7 +107,7 @@ func (g *Guard) overPids(processes []process) bool {
 	return threads > g.limits.Pids
 }
 
-func (g *Guard) overMemory(processes []process) bool {
+func (g *Guard) overMemory(processes []Process) bool {
 	if dir := g.dir(memory); dir != "" && g.machine.v2 {
 		return sum(read(dir, "memory.events"), "oom_kill") > 0
 	} else if dir != "" {
@@ -131,61 +150,9 @@ var memfdDevice = sync.OnceValue(func() uint64 {
 	return stat.Dev
 })
 
-// A process is its folder in a /proc, and the status file in that.
-type process struct{ dir, status string }
-
-// Names returns the name of each of the job's processes that has not ended. The job chooses them.
-func (j Job) Names() (names []string) {
-	for _, p := range j.processes() {
-		if sum(p.status, "VmSize:") > 0 {
-			names = append(names, read(p.dir, "comm"))
-		}
-	}
-	return names
-}
-
-func (j Job) processes() (found []process) {
-	proc, supervisor := "/proc", int64(j.Supervisor)
-	if j.Confined {
-		proc, supervisor = fmt.Sprintf("/proc/%d/root/proc", j.Supervisor), 1
-	}
-	entries, _ := os.ReadDir(proc)
-	children, byID := map[int64][]int64{}, map[int64]process{}
-	for _, e := range entries {
-		pid, err := strconv.ParseInt(e.Name(), 10, 64)
-		if err != nil || pid == supervisor {
-			continue
-		}
-		p, parent := inspect(filepath.Join(proc, e.Name())), supervisor
-		if !j.Confined {
-			parent = sum(p.status, "PPid:")
-		}
-		children[parent], byID[pid] = append(children[parent], pid), p
-	}
-	for pending := children[supervisor]; len(pending) > 0; pending = pending[1:] {
-		found, pending = append(found, byID[pending[0]]), append(pending, children[pending[0]]...)
-	}
-	return found
-}
-
-func inspect(dir string) process {
-	p := process{dir, read(dir, "status")}
-	if sum(p.status, "VmSize:") == 0 && sum(p.status, "Threads:") > 1 {
-		// Its first thread has ended, and only the others tell of its memory and files.
-		if threads, _ := filepath.Glob(filepath.Join(dir, "task", "*")); len(threads) > 1 {
-			for _, thread := range threads {
-				if status := read(thread, "status"); sum(status, "VmSize:") > 0 {
-					return process{thread, status}
-				}
-			}
-		}
-	}
-	return p
-}
-
 // unnamedFiles returns the size of the files that processes hold open on some devices, and
 // that no folder lists. It also reports whether it could see into every process.
-func unnamedFiles(processes []process, on func(dev uint64) bool) (size int64, complete bool) {
+func unnamedFiles(processes []Process, on func(dev uint64) bool) (size int64, complete bool) {
 	complete = true
 	seen := map[[2]uint64]bool{}
 	for _, p := range processes {

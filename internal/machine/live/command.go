@@ -1,0 +1,105 @@
+//go:build linux
+
+package live
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"playpen/internal/machine/sandbox"
+	"playpen/internal/machine/workdir"
+	"playpen/internal/protocol/job"
+)
+
+// collectTimeout bounds the copying of outputs, which goes on after a command was cancelled or timed out.
+const collectTimeout = 10 * time.Minute
+
+// command returns the job's command, with its variables over those that the workspace was started with.
+func (e *execution) command() sandbox.Command {
+	c := sandbox.Command{Timeout: e.Limits.Timeout(), Stdin: e.StdinFile, Stdout: e.stdout(), Stderr: e.stderr()}
+	c.Args, c.Dir, c.Exact = slices.Clone(e.Command), e.Live.Path, e.Live.Action == job.ActionExec
+	c.Env = map[string]string{}
+	maps.Copy(c.Env, e.workspace.policy.Env)
+	maps.Copy(c.Env, e.Env)
+	return c
+}
+
+// exec runs a command. With collect, the files that change meanwhile become its outputs.
+func (e *execution) exec(ctx context.Context, c sandbox.Command, collect bool) (_ sandbox.Exit, err error) {
+	var before *workdir.Listing
+	if collect {
+		if before, err = workdir.List(e.box, e.Collect); err != nil {
+			return sandbox.Exit{}, err
+		}
+		before.Await()
+	}
+	result, err := e.box.Exec(ctx, c)
+	e.endLogs(result.Tag)
+	if collect {
+		e.collect(before)
+	}
+	return result.Exit, err
+}
+
+// collect takes the files that have changed as outputs, and returns how all files look now. If the sandbox has ended,
+// they only stay in the workspace.
+func (e *execution) collect(before *workdir.Listing) *workdir.Listing {
+	if e.box.Err() != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(e.workspace.life, collectTimeout)
+	defer cancel()
+	return e.snapshot.AddChanges(ctx, e.box, e.Collect, before)
+}
+
+// runScript adds the job's files to /work, and runs its script.
+func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
+	c := e.command()
+	place := func(name string) string { return name }
+	if e.Live.Block {
+		script := e.setBlockAside(&c)
+		defer e.removeFolderOf(script)
+		place = func(name string) string {
+			if name == e.Entry.Path {
+				return script
+			}
+			return name
+		}
+	}
+	e.Dir.RememberSent(e.workspace.dir)
+	if err := e.Dir.Put(ctx, e.box, place); err != nil {
+		return sandbox.Exit{Status: job.ExitPlaypen, Reason: err.Error()}, context.Cause(ctx)
+	}
+	return e.exec(ctx, c, true)
+}
+
+// setBlockAside has c run an agent's block from a folder of its own, where git and pytest do not find it.
+// It returns the block's path.
+func (e *execution) setBlockAside(c *sandbox.Command) (script string) {
+	script = "/tmp/playpen-" + e.ID + "/" + strings.TrimPrefix(path.Base(e.Entry.Path), ".")
+	if i := slices.Index(c.Args, e.Entry.Path); i >= 0 {
+		c.Args[i] = script
+	}
+	switch c.Args[0] {
+	case "sh": // Models write bash, whatever they call it.
+		c.Args[0], c.Otherwise = "bash", "sh"
+	case "python3": // Python looks for modules beside its script.
+		c.Env["PYTHONPATH"] = strings.TrimSuffix(path.Clean(e.box.Resolve("."))+":"+c.Env["PYTHONPATH"], ":")
+	}
+	return script
+}
+
+func (e *execution) removeFolderOf(script string) {
+	_ = e.box.WithAccess(func(a sandbox.Access) error {
+		temp, err := a.OpenFolder("/tmp")
+		if err != nil {
+			return err
+		}
+		defer temp.Close()
+		return temp.RemoveAll(path.Base(path.Dir(script)))
+	})
+}

@@ -1,0 +1,73 @@
+//go:build linux
+
+package workdir
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"playpen/internal/machine/sandbox"
+	"playpen/internal/protocol/job"
+	"playpen/signing"
+	"playpen/storage"
+)
+
+// liveFolder holds what a workspace has only while it is live: its Start, and its /tmp.
+const liveFolder = "live"
+
+const startVersion = 1
+
+// A Start is what the job that started a workspace was signed for. It is kept where no job can reach it, so that the
+// next runner can build the same sandbox.
+type Start struct {
+	Version int            `json:"version"`
+	Number  int            `json:"start"`
+	Policy  job.LivePolicy `json:"policy"`
+}
+
+func (d *Dir) livePath(name string) string {
+	return filepath.Join(filepath.Dir(d.work), liveFolder, name)
+}
+
+// ReadStart returns the Start of the workspace that d has entered. It is zero if there is none.
+func (d *Dir) ReadStart() (start Start, _ error) {
+	data, err := storage.ReadFile(d.livePath("start.json"), signing.MaxBundleSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return start, nil
+	} else if err != nil {
+		return start, err
+	}
+	err = storage.DecodeVersioned(data, startVersion, &start)
+	return start, err
+}
+
+// WriteStart makes the workspace that d has entered live, with an empty /tmp.
+func (s *Store) WriteStart(d *Dir, start Start) error {
+	start.Version = startVersion
+	data, err := json.Marshal(start)
+	if err != nil {
+		return err
+	}
+	temp := d.livePath("tmp")
+	if err := s.remove(d.livePath("")); err != nil {
+		return err
+	}
+	if err := errors.Join(storage.MakeDir(d.livePath("")), os.Mkdir(temp, 0o755), sandbox.Chown(temp)); err != nil {
+		return err
+	}
+	return storage.WriteFile(d.livePath("start.json"), data, 0o600)
+}
+
+// LiveFolders gives the files of the workspace that d has entered to the job's user, and returns its folders.
+// No process may be running there. With kept, /tmp is the workspace's own, and otherwise it goes with d.
+func (d *Dir) LiveFolders(kept bool) (sandbox.Folders, error) {
+	if kept {
+		d.temp = d.livePath("tmp")
+	}
+	err := d.HandOver(nil)
+	d.stamps = nil
+	return d.Folders(), err
+}

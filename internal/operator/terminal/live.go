@@ -1,0 +1,114 @@
+package terminal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+)
+
+// Start makes a workspace live, and returns when its sandbox is ready.
+func (s Session) Start(ctx context.Context, r client.Request) error {
+	result, err := s.runQuietly(ctx, r)
+	if err != nil {
+		return err
+	}
+	run := result.Run
+	started := map[string]any{"name": run.Workspace.Name, "machine": run.Machine, "live": true, "id": run.ID}
+	if s.AsJSON {
+		return s.JSON(started)
+	}
+	s.Say("the workspace %s is live on %s", run.Workspace.Name, run.Machine)
+	return nil
+}
+
+// runQuietly runs a job that prints nothing of its own, and returns an error unless it has succeeded.
+func (s Session) runQuietly(ctx context.Context, r client.Request) (*client.Result, error) {
+	d, err := s.Client.Prepare(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	s.SayFew(d.Notes, "others are left out too")
+	f, err := s.Client.Submit(ctx, d, s.Note)
+	d.Close()
+	if err != nil {
+		return nil, err
+	}
+	result := f.Attend(ctx)
+	s.Client.Deliver(ctx, result, r.Destination)
+	s.sayLosses(result.Run)
+	switch run := result.Run; {
+	case result.Interrupted != nil || result.Err != nil:
+		return nil, cmp.Or(result.Err, result.Interrupted)
+	case run.State != job.Succeeded:
+		return nil, errors.New(cmp.Or(run.Outcome.Error, "the machine gave no reason; see `playpen show "+run.ID+"`"))
+	}
+	return result, nil
+}
+
+func (s Session) sayLosses(run job.Run) {
+	if run.Outcome.Restarted != "" {
+		s.Note(client.LossNote(run))
+	}
+}
+
+// Copy copies a file or a folder into a workspace, or else out of it to dest.
+func (s Session) Copy(ctx context.Context, r client.Request, dest string) error {
+	result, err := s.runQuietly(ctx, r)
+	if err == nil && r.Live.Action == job.ActionGet {
+		stdout := console.JobOutput(s.Stdout)
+		err = client.SaveCopy(ctx, s.Client, result, dest, stdout)
+		stdout.Close()
+		s.sayRenamed(result.Run.ID, result.Outputs)
+	}
+	if err != nil || !s.AsJSON {
+		return err
+	}
+	return s.JSON(result.Report())
+}
+
+// Forward listens at a port of this computer's loopback, and passes each connection to the workspace until ctx ends.
+func (s Session) Forward(ctx context.Context, r client.Request, localPort uint16) error {
+	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(localPort)))
+	if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EACCES) {
+		return fmt.Errorf("cannot listen on port %d of this computer: %w; give another as LOCAL:%d, or 0:%[3]d for any",
+			localPort, errors.Unwrap(errors.Unwrap(err)), r.Live.Port)
+	} else if err != nil {
+		return err
+	}
+	defer l.Close()
+	stream, err := client.OpenStream(ctx, s.Client, r, io.Discard, s.Note)
+	if err != nil {
+		return err
+	}
+	go stream.Forward(l, s.Note)
+	s.Say("forwarding to port %d of %s until you interrupt it; what it serves is the sandbox's, so do not trust it",
+		r.Live.Port, r.Workspace)
+	address := l.Addr().String()
+	if err = s.Report(map[string]string{"address": address, "id": stream.ID}, "%s", address); err == nil {
+		select {
+		case <-ctx.Done():
+		case <-stream.Ended:
+		}
+	}
+	l.Close()
+	run, endErr := stream.End()
+	s.sayLosses(run)
+	switch {
+	case ctx.Err() != nil:
+		return console.Exit(console.ExitInterrupted, nil)
+	case err != nil || endErr != nil:
+		return cmp.Or(err, endErr)
+	}
+	reason := cmp.Or(run.Outcome.Error, "the connection to "+run.Machine+" was cut; run this again")
+	return errors.New("forwarding has ended: " + text.Line(reason))
+}

@@ -1,0 +1,149 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"playpen/internal/protocol/refusal"
+)
+
+// The stated limits of live workspaces.
+const (
+	// DefaultLiveWorkspaces is how many a machine keeps, unless its runner's settings say otherwise.
+	DefaultLiveWorkspaces = 16
+	MaxLiveWorkspaces     = 256
+	// MaxCommands is how many runs one live workspace has at once. Further ones wait their turn.
+	MaxCommands = 64
+	// MaxForwarded is how many connections one forwarded port carries at once.
+	MaxForwarded = 256
+	// MaxValueSize caps the value of a cell.
+	MaxValueSize = 64 << 10
+)
+
+// An Action says what a job does in its workspace.
+type Action string
+
+// The actions. A job that has none is a script with a sandbox of its own.
+const (
+	// ActionStart builds the sandbox that stays up. Only its job holds a policy.
+	ActionStart Action = "start"
+	// ActionRun adds its files to /work and runs its script, as a job with no action does.
+	ActionRun  Action = "run"
+	ActionExec Action = "exec"
+	// ActionCell gives its stdin to the workspace's Python interpreter.
+	ActionCell    Action = "cell"
+	ActionShell   Action = "shell"
+	ActionForward Action = "forward"
+	// ActionPut copies its files to a path, and ActionGet returns what is at a path as its outputs.
+	ActionPut Action = "put"
+	ActionGet Action = "get"
+)
+
+// IsCopy reports whether the action only moves files. Those alone also work in a workspace that is not live.
+func (a Action) IsCopy() bool { return a == ActionPut || a == ActionGet }
+
+// HasStream reports whether the action carries bytes that could not be signed beforehand.
+func (a Action) HasStream() bool { return a == ActionShell || a == ActionForward }
+
+// HasFiles reports whether a job with that action brings files.
+func (a Action) HasFiles() bool { return a == "" || a == ActionRun || a == ActionPut }
+
+// What the value of an ActionGet says was at its path.
+const (
+	GotFile   = "file"
+	GotFolder = "folder"
+)
+
+// ExitNoSuchFile is the exit status of a copy whose path does not exist. Any other failure of a copy is 1.
+const ExitNoSuchFile = 2
+
+// Live is the part of a job that released runners do not know, and so refuse.
+type Live struct {
+	Action Action `json:"action"`
+	// Start counts the times that the workspace has been started. It names the policy that the job runs under.
+	Start int `json:"start,omitempty"`
+	// Path is a command's folder, or the place of a copy. One that is relative starts at /work.
+	Path string `json:"path,omitempty"`
+	// Name is what a copy is called if Path is a folder. A folder that has none is merged into that one.
+	Name string `json:"name,omitempty"`
+	// Detached says that the sender does not wait for the result.
+	Detached bool `json:"detached,omitempty"`
+	// Block says that a script is an agent's block, which is kept out of /work.
+	Block bool `json:"block,omitempty"`
+	// Fresh gives a cell a new interpreter.
+	Fresh bool   `json:"fresh,omitempty"`
+	Port  uint16 `json:"port,omitempty"`
+	// Key is the one-use SSH key that may open the job's stream, as a line of authorized_keys.
+	Key string `json:"key,omitempty"`
+}
+
+// InSandbox reports whether the job belongs to a sandbox that stays up. Such a job takes no slot of its machine.
+func (l Live) InSandbox() bool { return l.Start > 0 }
+
+func (j Job) validateLive() error {
+	l := j.Live
+	actions := []Action{ActionStart, ActionRun, ActionExec, ActionCell, ActionShell, ActionForward, ActionPut, ActionGet}
+	hasPolicy := j.Limits.Resources != Resources{} || !j.Network.IsZero() || j.Wheels != "" || j.Container != ""
+	switch {
+	case !slices.Contains(actions, l.Action):
+		return fmt.Errorf("there is no action %.40q; upgrade this program", l.Action)
+	case !j.Workspace.IsSet() || !l.InSandbox() && !l.Action.IsCopy():
+		return fmt.Errorf("the action %s needs a live workspace", l.Action)
+	case hasPolicy && l.Action != ActionStart:
+		return errors.New("only the job that starts a workspace may hold its policy")
+	case l.Action.HasStream() != (l.Key != ""):
+		return errors.New("a shell or a forwarded port must name a key, and no other job may")
+	case (l.Action == ActionForward) != (l.Port != 0):
+		return errors.New("a forwarded port must be a number from 1 to 65535")
+	}
+	return CheckWords([]string{l.Path, l.Name})
+}
+
+// A LivePolicy is what a live workspace may use and reach. It holds for every command, until the workspace is stopped.
+type LivePolicy struct {
+	Resources
+	Surroundings
+	Unconfined bool              `json:"unconfined,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+}
+
+// LivePolicy returns the policy that the job asks for.
+func (j Job) LivePolicy() LivePolicy {
+	return LivePolicy{j.Limits.Resources, j.Surroundings, j.Unconfined, j.Env}
+}
+
+// CheckSame returns a refusal that names the settings in which a job's policy differs from p, that of its workspace.
+func (p LivePolicy) CheckSame(workspace string, other LivePolicy) error {
+	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
+	same := map[string]bool{
+		"memory":     p.Memory == other.Memory,
+		"cpus":       p.MilliCPUs == other.MilliCPUs,
+		"pids":       p.Pids == other.Pids,
+		"disk":       p.Disk == other.Disk,
+		"net":        p.Network.Internet == other.Network.Internet,
+		"allow":      slices.Equal(sorted(p.Network.Allow), sorted(other.Network.Allow)),
+		"wheels":     p.Wheels == other.Wheels,
+		"container":  p.Container == other.Container,
+		"unconfined": p.Unconfined == other.Unconfined,
+		"env":        maps.Equal(p.Env, other.Env),
+	}
+	maps.DeleteFunc(same, func(_ string, isSame bool) bool { return isSame })
+	if len(same) == 0 {
+		return nil
+	}
+	settings := strings.Join(slices.Sorted(maps.Keys(same)), ", ")
+	return refusal.OtherPolicy.With(refusal.Fields{"workspace": workspace, "settings": settings})
+}
+
+// A Placement is the host's answer to a Need.
+type Placement struct {
+	Place
+	// Policy is set if the workspace is live. Start is then the number of that start, and otherwise of the next.
+	Policy *LivePolicy `json:"policy,omitempty"`
+	Start  int         `json:"start,omitempty"`
+	// Named says that the workspace was started on a machine that the user named.
+	Named bool `json:"named,omitempty"`
+}
