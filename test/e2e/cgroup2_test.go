@@ -25,6 +25,9 @@ func TestCgroupV2(t *testing.T) {
 		// The first number is the type of a real cgroup2 file system, which the JVM asks for.
 		want = append(want, who+` sees 63677270 67108864 100000 100000 \[\]`)
 	}
+	for _, who := range []string{"root", "user"} {
+		want = append(want, who+` live sleeps sleep 600\s*\n[^s]`, who+` live hog 137 +"restarted": true`)
+	}
 	for file, name := range map[string]string{"memory": "a memory hog", "pids": "a fork bomb"} {
 		hog := hogs[name]
 		r.write("root/hogs/"+file, fmt.Sprintf("# %s %s\n%s\n", hog.flag, hog.limit, hog.script))

@@ -89,6 +89,13 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 		t.Error("the key was not replaced")
 	}
 
+	// A live workspace has the VM to itself until it is removed.
+	r.playpen("start", "--on", "vm", "chat").exits(0)
+	r.playpen("cell", "-c", "x = 21; open('/tmp/f', 'w').write('kept');", "chat").exits(0)
+	r.playpen("cell", "-c", "x * 2", "chat").exits(0).prints("42\n")
+	r.playpen("cp", "chat:/tmp/f", "-").exits(0).prints("kept")
+	r.playpen("workspaces", "remove", "chat").exits(0)
+
 	// It reaches the host's two ports, and no other of this test's.
 	other := must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer other.Close()

@@ -27,6 +27,13 @@ done
 echo 'echo up; sleep 3' >nap.sh
 playpen run --local --lang sh --cpus 0.5 nap.sh | { read -r _; echo "$1 quota $(grep -hv ^max "$2"/playpen-job-*/cpu.max)"; }
 sh /limits "$1"
+playpen start --local --memory 64M live
+playpen exec live sh -c 'sleep 600 &'
+playpen exec --timeout 1 live sh -c 'setsid sleep 700 & sleep 700'
+echo "$1 live sleeps $(playpen exec live sh -c 'ps | grep -o "sleep [67]00"')"
+playpen exec live sh -c "$(cat /hogs/memory)"
+echo "$1 live hog $? $(playpen exec --json live true | grep restarted)"
+playpen stop live
 END
 cat >/limits <<'END'
 echo 'cd /sys/fs/cgroup; echo $(stat -fc %t .) $(cat memory.max cpu.max) "[$JAVA_TOOL_OPTIONS]"' >~/limits.sh

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,8 @@ const (
 	leastCharge = 512
 	// maxDepth is how far down folders are measured.
 	maxDepth = 128
+	// clearingRoom is how much a job may add to a workspace that is over its limit already.
+	clearingRoom = 16 << 10
 	// reserve is how much of the file system is kept free for the runner.
 	reserve = 128 << 20
 )
@@ -29,7 +32,8 @@ type disk struct {
 	folders []string
 	device  uint64
 	// allowed is the most that they may hold. held and free are as the job began.
-	allowed, held, free int64
+	allowed    atomic.Int64
+	held, free int64
 	// estimate is set for a sandbox that stays up.
 	estimate *estimate
 }
@@ -47,12 +51,13 @@ func (g *Guard) Measure(folders []string, input int64, staysUp bool) (fileSize i
 	d := &disk{folders: folders, device: stat.Dev}
 	d.held, _ = d.measure()
 	// In a workspace that is over the limit already, a job must be able to clear up.
-	d.allowed, d.free = max(g.limits.Disk+min(input, d.held), d.held+16<<10), d.available()
+	d.allowed.Store(max(g.limits.Disk+min(input, d.held), d.held+clearingRoom))
+	d.free = d.available()
 	if staysUp {
 		d.estimate = newEstimate(folders[0], d.held)
 	}
 	g.disk = d
-	return d.allowed + 1, nil
+	return d.allowed.Load() + 1, nil
 }
 
 // used returns what the job has on the disk. Where that is surely no more than enough, it may return an upper bound.
@@ -74,7 +79,10 @@ func (g *Guard) used(enough int64) int64 {
 
 // CheckRoom says why the job's folders cannot take that many more bytes.
 func (g *Guard) CheckRoom(bytes int64) error {
-	if g.disk == nil || g.used(g.disk.allowed-bytes)+bytes <= g.disk.allowed {
+	if g.disk == nil || bytes == 0 {
+		return nil
+	}
+	if enough := g.disk.allowed.Load() - bytes; g.used(enough) <= enough {
 		return nil
 	}
 	const format = "%s more would pass the workspace's limit of %s; remove some files, or start it with a larger --disk"
@@ -86,9 +94,13 @@ func (g *Guard) checkDisk() *Breach {
 	if d == nil {
 		return nil
 	}
-	used, free := g.used(d.allowed), d.available()
+	allowed := d.allowed.Load()
+	used, free := g.used(allowed), d.available()
+	if d.estimate != nil && used+clearingRoom < allowed { // What it has cleared up, it may not take again.
+		d.allowed.Store(max(g.limits.Disk, used+clearingRoom))
+	}
 	switch {
-	case used > d.allowed:
+	case used > allowed:
 		const format = "out of disk: the job passed its limit of %s; give a larger --disk"
 		return &Breach{job.Ended(job.OutOfDisk, fmt.Sprintf(format, text.Size(g.limits.Disk)))}
 	case free < min(reserve, d.free/8):

@@ -9,25 +9,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// remeasureAfter is how long an estimate is trusted once the file system has changed.
-// Space that others free at the same moment can hide a job's growth until then.
-const remeasureAfter = 10 * time.Second
+const (
+	// quickMeasurement is how long one may take and still be made after every change.
+	quickMeasurement = 2 * time.Millisecond
+	// restFactor is how many times as long as a slower one took the estimate is trusted afterwards.
+	restFactor = 50
+)
 
-// An estimate saves searching the folders of a sandbox that stays up, which would cost a processor's time for as long
-// as it does. A job can have grown by no more than its file system has lost since it was last measured.
+// An estimate saves searching the large folders of a sandbox that stays up, which would take much of a processor for as
+// long as it does. A job has grown by no more than its file system has lost since it was last measured, unless others
+// have freed space at the same moment. So an estimate is trusted only for a while.
 type estimate struct {
 	folder string
 
 	// mu is held during a measurement, so that callers share one and do not each make their own.
-	mu       sync.Mutex
-	bound    int64
-	measured time.Time
-	free     int64
-	changed  bool
+	mu           sync.Mutex
+	bound        int64
+	trustedUntil time.Time
+	free         int64
+	changed      bool
 }
 
 func newEstimate(folder string, used int64) *estimate {
-	e := &estimate{folder: folder, bound: used, measured: time.Now()}
+	e := &estimate{folder: folder, bound: used}
 	e.free = e.freeNow()
 	return e
 }
@@ -47,8 +51,12 @@ func (e *estimate) atMost(enough int64, measure func() int64) int64 {
 	e.bound += max(0, e.free-free)
 	e.changed = e.changed || free != e.free
 	e.free = free
-	if e.bound > enough || e.changed && time.Since(e.measured) > remeasureAfter {
-		e.bound, e.measured, e.changed = measure(), time.Now(), false
+	began := time.Now()
+	if e.bound > enough || e.changed && began.After(e.trustedUntil) {
+		e.bound, e.changed = measure(), false
+		if took := time.Since(began); took > quickMeasurement {
+			e.trustedUntil = began.Add(restFactor * took)
+		}
 	}
 	return e.bound
 }
