@@ -2,6 +2,15 @@
 bench: build ## Runs and transfers beside SSH, rsync and Podman. Needs root; see docs/performance.md.
 	$(GO) run -trimpath ./bench/runs $(BENCHFLAGS)
 
+.PHONY: bench-live
+bench-live: build .tools/kernel/ready ## Commands and cells beside SSH and ipykernel. Needs root; see docs/performance.md.
+	$(GO) run -trimpath ./bench/runs -only exec,cell,workspaces,commands $(BENCHFLAGS)
+
+.tools/kernel/ready:
+	python3 -m venv --clear .tools/kernel
+	.tools/kernel/bin/python -m pip install -q ipykernel
+	touch $@
+
 .PHONY: bench-restore
 bench-restore: build ## Restore beside bmaptool, partclone and dd. Needs root; see docs/performance.md.
 	bash bench/restore.sh

@@ -17,8 +17,10 @@ import (
 // A bench is one run of the benchmarks, in a folder of its own.
 type bench struct {
 	rig
-	rounds, files int
-	size          int64
+	rounds, files, commands int
+	// kernelPython has ipykernel installed, and runs kernelScript.
+	kernelPython, kernelScript string
+	size                       int64
 }
 
 func main() {
@@ -26,6 +28,8 @@ func main() {
 	flag.StringVar(&b.bin, "bin", "bin", "the folder of the programs")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to time each case; ten times that for the quick ones")
 	flag.IntVar(&b.files, "files", 10_000, "how many small files")
+	flag.IntVar(&b.commands, "commands", 10_000, "how many commands in one workspace")
+	flag.StringVar(&b.kernelPython, "kernel-python", ".tools/kernel/bin/python", "a Python that has ipykernel")
 	mebibytes := flag.Int64("size", 1024, "the large file's size in MiB")
 	only := flag.String("only", "", "the rows to run, with commas between")
 	flag.Parse()
@@ -64,6 +68,9 @@ func (b *bench) run(only string) (err error) {
 	names := []string{"script", "delay", "fetch", "return", "in", "out", "changed", "idle"}
 	rows := []func(){b.script, b.delayed, b.fetch, b.giveBack, b.filesIn, b.filesOut, b.oneChanged, b.idle}
 	chosen := names
+	// The rows on live workspaces run only if they are named.
+	names = append(names, "exec", "cell", "workspaces", "commands")
+	rows = append(rows, b.command, b.cell, b.idleWorkspaces, b.manyCommands)
 	if only != "" {
 		chosen = strings.Split(only, ",")
 	}
@@ -73,7 +80,8 @@ func (b *bench) run(only string) (err error) {
 	if b.rounds < 1 || b.files < 1 || b.size < 1 {
 		return errors.New("-rounds, -files and -size must be at least 1")
 	}
-	b.bin = must(filepath.Abs(b.bin))
+	b.bin, b.kernelPython = must(filepath.Abs(b.bin)), must(filepath.Abs(b.kernelPython))
+	b.kernelScript = must(filepath.Abs("bench/kernel.py"))
 	b.open()
 	fmt.Print("| Work | Playpen | Peer | Its time | Ratio | Target |\n|---|---|---|---|---|---|\n")
 	for _, name := range chosen {

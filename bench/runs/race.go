@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -30,7 +31,7 @@ func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
 			if racers[i].before != nil {
 				racers[i].before()
 			}
-			await("the runner has cleared up", func() bool { return len(must(os.ReadDir("machine/jobs"))) == 0 })
+			await("the runner has cleared up", hasClearedUp)
 			syscall.Sync()
 			time.Sleep(pause)
 			began := time.Now()
@@ -46,6 +47,11 @@ func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
 		medians[i] = slices.Sorted(slices.Values(all[1:]))[rounds/2]
 	}
 	return medians
+}
+
+// hasClearedUp reports whether the runner has no scratch folders but those of its live workspaces.
+func hasClearedUp() bool {
+	return len(must(os.ReadDir("machine/jobs"))) <= len(must(filepath.Glob("machine/workspaces/*/live")))
 }
 
 // compare races Playpen against its peers, and prints a line for each.
