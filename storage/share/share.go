@@ -26,6 +26,8 @@ const (
 	Containers Kind = "containers"
 	// Rotations are named by the signing key that each retires, and have no index.
 	Rotations Kind = "rotations"
+	// Kept has the removed wheel sets and containers that live workspaces still use. Each is named by its pin.
+	Kept Kind = "kept"
 )
 
 // ErrNotFound says that the share has no such name, or no such version of it.

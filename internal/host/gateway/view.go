@@ -99,6 +99,9 @@ func (g *Gateway) lookup(kind share.Kind, text string) (share.Item, error) {
 		return share.Item{}, fs.ErrNotExist
 	}
 	item, err := g.Share.Lookup(kind, name)
+	if errors.Is(err, share.ErrNotFound) && needsPin {
+		item, err = g.Share.LookupKept(name.Pin)
+	}
 	if errors.Is(err, share.ErrNotFound) {
 		err = fs.ErrNotExist
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"playpen/internal/protocol/job"
+	"playpen/storage/share"
 )
 
 // A Workspace is the host's record of one.
@@ -51,4 +52,20 @@ func (l *Ledger) RemoveWorkspace(name string) error {
 func (l *Ledger) StopWorkspace(name string) (Workspace, error) {
 	const stop = "UPDATE workspaces SET record = json_remove(record, '$.live') WHERE name = ? RETURNING record"
 	return first(all(l, scanJSON[Workspace], stop, name))
+}
+
+// LivePackages returns the pinned names of the wheel sets and the containers that live workspaces were started with.
+func (l *Ledger) LivePackages() (pinned []share.Name, _ error) {
+	workspaces, err := l.Workspaces()
+	for _, w := range workspaces {
+		if w.Live == nil {
+			continue
+		}
+		for _, text := range []string{w.Live.Policy.Wheels, w.Live.Policy.Container} {
+			if name, err := share.ParseName(text); err == nil {
+				pinned = append(pinned, name)
+			}
+		}
+	}
+	return pinned, err
 }

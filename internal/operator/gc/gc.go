@@ -185,6 +185,9 @@ func (c *collector) sweepShare(ctx context.Context) error {
 	if err := m.mark(ctx); err != nil {
 		return err
 	}
+	if err := m.forgetReleased(); err != nil {
+		return err
+	}
 	blobs, leftovers, err := c.client.Share.Garbage(func(d storage.Digest) bool { return m.needed[d] })
 	if err != nil {
 		return err

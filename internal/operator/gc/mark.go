@@ -3,6 +3,7 @@ package gc
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"playpen/internal/protocol/job"
 	"playpen/provisioning"
@@ -19,15 +20,28 @@ type marker struct {
 	read map[storage.Ref]bool
 	// position is how far the ledger has been read.
 	position int64
+	// released has the names of the removed packages that no live workspace uses any more.
+	released []string
 }
 
-// mark marks what every published version needs, and what the runs need that are new since its last call.
+// mark marks what every published version and every live workspace needs, and what the runs need that are new since
+// its last call.
 func (m *marker) mark(ctx context.Context) error {
 	versions, err := m.client.Share.Versions()
 	if err != nil {
 		return fmt.Errorf("no content was removed: %w", err)
 	}
+	live, err := m.ledger.LivePackages()
+	if err != nil {
+		return fmt.Errorf("no content was removed: %w", err)
+	}
+	m.released = nil
 	for _, v := range versions {
+		isUsed := slices.ContainsFunc(live, func(name share.Name) bool { return name.Pin == v.Pinned.Pin })
+		if v.Kind == share.Kept && !isUsed {
+			m.released = append(m.released, v.Pinned.Base)
+			continue
+		}
 		m.needed[v.Bundle.Digest] = true
 		if v.Kind == share.Rotations {
 			continue
@@ -54,6 +68,19 @@ func (m *marker) mark(ctx context.Context) error {
 		return ctx.Err()
 	})
 	return err
+}
+
+// forgetReleased removes the records of the released packages. Call it before their content is removed.
+func (m *marker) forgetReleased() error {
+	if m.DryRun {
+		return nil
+	}
+	for _, name := range m.released {
+		if err := m.client.Share.Remove(share.Kept, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // markIndex marks an index and all that it lists: the chunks of an image, or else the files of a tree.

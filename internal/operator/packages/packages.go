@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"playpen/internal/cli/home"
 	"playpen/internal/operator/client"
@@ -62,11 +63,46 @@ func (s Store) Remove(ctx context.Context, kind share.Kind, name string) error {
 		return err
 	}
 	defer unlock()
+	if err := s.keepInUse(ctx, kind, name); err != nil {
+		return err
+	}
 	err = s.Client.Share.Remove(kind, name)
 	if errors.Is(err, share.ErrNotFound) {
 		return fmt.Errorf("%w; `playpen %s list` shows what is", err, kind)
 	}
 	return err
+}
+
+// keepInUse keeps the versions of a package that live workspaces use, since a machine may have to fetch them again.
+func (s Store) keepInUse(ctx context.Context, kind share.Kind, name string) error {
+	c := s.Client
+	if !c.Home.Exists() {
+		return nil
+	}
+	l, err := c.Ledger()
+	if err != nil {
+		return err
+	}
+	used, err := l.LivePackages()
+	if err != nil {
+		return err
+	}
+	used = slices.DeleteFunc(used, func(pinned share.Name) bool { return pinned.Base != name })
+	if len(used) == 0 {
+		return nil
+	}
+	release, err := c.Share.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	for _, pinned := range used {
+		if err := c.Share.Keep(ctx, kind, pinned); err != nil {
+			return err
+		}
+	}
+	s.Say("live workspaces that were started with %s keep it until they are stopped", name)
+	return nil
 }
 
 // storeIndex durably stores the index of entries, whose content is in the share.
