@@ -13,6 +13,7 @@ import (
 
 	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
+	"playpen/storage"
 )
 
 // A workspace is one start of a live workspace. It has one sandbox at a time, and builds another if that one ends.
@@ -124,8 +125,15 @@ func (w *workspace) checkPolicy(j job.Job) error {
 	if j.Live.Action == job.ActionStart {
 		return w.policy.CheckSame(j.Workspace.Name, j.LivePolicy())
 	}
+	if signed := j.Live.Policy; signed != (storage.Digest{}) && signed != w.policy.Digest() {
+		const format = "it was signed for another policy than its workspace has; run `playpen stop %s`, and start it again"
+		return fmt.Errorf(format, j.Workspace.Name)
+	}
 	return nil
 }
+
+// IsStopped reports whether the session's workspace has been stopped or removed.
+func (s *Session) IsStopped() bool { return s.workspace.life.Err() != nil }
 
 // closeWhenStopped waits until the workspace is stopped, and then until nothing of it is left but its files.
 func (w *workspace) closeWhenStopped() {

@@ -87,7 +87,11 @@ func (d *Draft) putIn(place job.Placement) error {
 		return refusal.OtherVersion.With(nil)
 	case j.Live.Action == job.ActionStart:
 		j.Live.Start = place.Start
-		return nil
+		if place.Policy == nil {
+			return nil
+		}
+		// The host would refuse another policy too, but must not be left holding a signature for it.
+		return place.Policy.CheckSame(name, j.LivePolicy())
 	case place.Policy == nil:
 		return nil
 	}
@@ -96,8 +100,8 @@ func (d *Draft) putIn(place job.Placement) error {
 	}
 	j.Live = d.live
 	j.Live.Action, j.Live.Start = cmp.Or(j.Live.Action, job.ActionRun), place.Start
-	// The runner refuses the job unless its own record of the policy agrees on this.
-	j.Unconfined = place.Policy.Unconfined
+	// The runner refuses the job unless its own record of the policy agrees with these two.
+	j.Live.Policy, j.Unconfined = place.Policy.Digest(), place.Policy.Unconfined
 	j.Limits.Resources, j.Surroundings = job.Resources{}, job.Surroundings{}
 	return nil
 }

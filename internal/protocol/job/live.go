@@ -1,6 +1,7 @@
 package job
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"playpen/internal/protocol/refusal"
+	"playpen/storage"
 )
 
 // The stated limits of live workspaces.
@@ -63,8 +65,10 @@ const ExitNoSuchFile = 2
 // Live is the part of a job that released runners do not know, and so refuse.
 type Live struct {
 	Action Action `json:"action"`
-	// Start counts the times that the workspace has been started. It names the policy that the job runs under.
+	// Start counts the times that the workspace has been started.
 	Start int `json:"start,omitempty"`
+	// Policy is the digest of the policy that the host showed to the sender. The runner refuses the job under any other.
+	Policy storage.Digest `json:"policy,omitzero"`
 	// Path is a command's folder, or the place of a copy. One that is relative starts at /work.
 	Path string `json:"path,omitempty"`
 	// Name is what a copy is called if Path is a folder. A folder that has none is merged into that one.
@@ -113,6 +117,13 @@ type LivePolicy struct {
 // LivePolicy returns the policy that the job asks for.
 func (j Job) LivePolicy() LivePolicy {
 	return LivePolicy{j.Limits.Resources, j.Surroundings, j.Unconfined, j.Env}
+}
+
+// Digest identifies the policy. The order of the hosts that it allows makes no difference.
+func (p LivePolicy) Digest() storage.Digest {
+	p.Network.Allow = slices.Sorted(slices.Values(p.Network.Allow))
+	encoded, _ := json.Marshal(p) // It holds only numbers and text.
+	return storage.RefOf(encoded).Digest
 }
 
 // CheckSame returns a refusal that names the settings in which a job's policy differs from p, that of its workspace.
