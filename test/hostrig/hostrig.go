@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"net"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,13 +90,18 @@ func (h *Host) Queue(t testing.TB, on string) string {
 
 // QueueAt is like Queue, for any place and wait.
 func (h *Host) QueueAt(t testing.TB, place job.Place, wait time.Duration) string {
-	j := job.Job{ID: job.NewID(), Place: place, Program: job.Program{
-		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 60_000},
-	}}
+	j := NewJob(place)
 	bundle, _, err := h.Jobs.Sign(j)
 	Check(t, err)
 	Check(t, h.Submit(bundle, wait, 0, place.Picked))
 	return j.ID
+}
+
+// NewJob returns a job with a timeout of a minute.
+func NewJob(place job.Place) job.Job {
+	return job.Job{ID: job.NewID(), Place: place, Program: job.Program{
+		Entry: job.Entry{Path: "s"}, Command: []string{"s"}, Limits: job.Limits{TimeoutMS: 60_000},
+	}}
 }
 
 // Record returns a run as the ledger has it.
@@ -147,6 +153,8 @@ type Machine struct {
 	// Offers and Cancels have the IDs of runs.
 	Offers, Cancels chan string
 	replies         chan wire.Message
+	// listed is the last list of workspaces that the host sent.
+	listed atomic.Pointer[wire.Workspaces]
 }
 
 // Connect connects a runner with one slot, which still has the runs in held.
@@ -171,7 +179,7 @@ func (h *Host) ConnectWith(t testing.TB, machine string, hello wire.Hello) *Mach
 	}()
 	c := &Machine{
 		Conn: wire.NewConn(near), replies: make(chan wire.Message, 1),
-		Offers: make(chan string, 16), Cancels: make(chan string, 1),
+		Offers: make(chan string, 2*job.MaxCommands), Cancels: make(chan string, 1),
 	}
 	t.Cleanup(func() {
 		c.Close()
@@ -191,6 +199,11 @@ func (c *Machine) listen() {
 			c.replies <- m
 		case wire.OpOffer:
 			c.Offers <- m.Run
+		case wire.OpWorkspaces:
+			var listed wire.Workspaces
+			if m.Decode(&listed) == nil {
+				c.listed.Store(&listed)
+			}
 		case wire.OpCancel:
 			select {
 			case c.Cancels <- m.Run:
@@ -198,6 +211,12 @@ func (c *Machine) listen() {
 			}
 		}
 	}
+}
+
+// Listed returns the workspaces that the machine was last told to keep. The test must use synctest.
+func (c *Machine) Listed() wire.Workspaces {
+	synctest.Wait()
+	return *c.listed.Load()
 }
 
 // Call sends m and returns the error in its answer.

@@ -17,7 +17,7 @@ import (
 const stopTimeout = 20 * time.Second
 
 // checkAction says why a machine cannot take a job with that action. With adding, the job would make one more of its
-// workspaces live. Nothing is known of a machine that is not connected, so its runner has to refuse such a job itself.
+// workspaces live. Nothing is known of a machine that is not connected, so checkOffer looks again once it is.
 func (ws *workspaces) checkAction(machine string, action job.Action, adding bool) error {
 	c := ws.s.fleet.runners[machine]
 	switch {
@@ -26,7 +26,32 @@ func (ws *workspaces) checkAction(machine string, action job.Action, adding bool
 	case c.mostLive == 0:
 		return refusal.RunnerTooOld.With(refusal.Fields{"machine": machine})
 	case adding && len(ws.liveOn(machine)) >= c.mostLive:
-		return refusal.TooManyLive.With(refusal.Fields{"machine": machine, "limit": strconv.Itoa(c.mostLive)})
+		return c.tooManyLive()
+	}
+	return nil
+}
+
+func (c *connection) tooManyLive() error {
+	return refusal.TooManyLive.With(refusal.Fields{"machine": c.Machine, "limit": strconv.Itoa(c.mostLive)})
+}
+
+// checkOffer says why c cannot be offered r, which may have been accepted while its machine was away.
+func (c *connection) checkOffer(r *run) error {
+	ws := &c.s.workspaces
+	if err := ws.checkAction(c.Machine, r.Live.Action, false); err != nil || r.Live.Action != job.ActionStart {
+		return err
+	}
+	others := 0
+	for _, w := range ws.openOn(c.Machine) {
+		switch isReady := w.Live != nil && !w.Live.Since.IsZero(); {
+		case isReady && w.Workspace == r.Workspace:
+			return nil
+		case isReady, w.Live != nil && anyIn(c.runs, w.Workspace):
+			others++
+		}
+	}
+	if others >= c.mostLive {
+		return c.tooManyLive()
 	}
 	return nil
 }
@@ -111,6 +136,7 @@ func (ws *workspaces) endStaleRuns(of job.Workspace) {
 	if !open {
 		return
 	}
+	ws.announce(w.Machine) // This goes first, so that the machine can say why the runs were cancelled.
 	for _, r := range ws.s.runs {
 		if r.Workspace != of || !r.Live.InSandbox() {
 			continue
@@ -121,7 +147,6 @@ func (ws *workspaces) endStaleRuns(of job.Workspace) {
 			_ = r.cancel()
 		}
 	}
-	ws.announce(w.Machine)
 }
 
 // mayOfferLive reports whether it is the turn of a run in a live workspace. Until the start has succeeded, that runs
@@ -191,6 +216,9 @@ func (s *Scheduler) StopWorkspace(ctx context.Context, name string) error {
 
 // setSandboxes takes in a machine's word on which of its workspaces may have processes.
 func (c *connection) setSandboxes(ids []string) {
+	if c.Machine == job.LocalMachine && len(c.sandboxes) > 0 {
+		c.s.idleSince = time.Now()
+	}
 	c.sandboxes = map[string]bool{}
 	for _, id := range ids[:min(len(ids), 2*job.MaxLiveWorkspaces)] {
 		if job.IsID(id) {
@@ -204,6 +232,12 @@ func (c *connection) setSandboxes(ids []string) {
 func (s *Scheduler) LiveLocally() (names []string) {
 	s.loop.Run(func() { names = s.local.liveWorkspaces() })
 	return names
+}
+
+// hasSandboxes also counts that of a stopped workspace, until it is gone.
+func (l *localRunner) hasSandboxes() bool {
+	c := l.s.fleet.runners[job.LocalMachine]
+	return c != nil && len(c.sandboxes) > 0
 }
 
 func (l *localRunner) liveWorkspaces() (names []string) {

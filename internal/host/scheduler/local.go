@@ -76,7 +76,7 @@ func (s *Scheduler) StopWhenIdle(ctx context.Context, linger time.Duration) {
 	timer := s.loop.After(linger, s.loop.Notify)
 	defer timer.Stop()
 	_ = s.loop.Await(ctx, func() bool {
-		if len(s.runs) > 0 || len(s.local.liveWorkspaces()) > 0 || ctx.Err() != nil {
+		if len(s.runs) > 0 || s.local.hasSandboxes() || ctx.Err() != nil {
 			return false
 		}
 		if left := linger - time.Since(s.idleSince); left > 0 {

@@ -58,7 +58,7 @@ func (s *Scheduler) dispatch() {
 			if r == nil {
 				break
 			}
-			if err := s.workspaces.checkAction(c.Machine, r.Live.Action, false); err != nil {
+			if err := c.checkOffer(r); err != nil {
 				if r.refuse(err) != nil {
 					break
 				}

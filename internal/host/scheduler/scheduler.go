@@ -71,7 +71,7 @@ type Scheduler struct {
 	queue queue
 	// active has the runs that are not in the queue, of which there are few.
 	active map[string]*run
-	// idleSince is when the last run ended.
+	// idleSince is when the last run, or the last sandbox on this computer, ended.
 	idleSince time.Time
 
 	fleet      fleet

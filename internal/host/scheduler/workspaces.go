@@ -130,6 +130,7 @@ func (ws *workspaces) destroy(w ledger.Workspace, reason string) error {
 
 // stopRuns ends the runs of a workspace that has just been closed, and has its machine remove it.
 func (ws *workspaces) stopRuns(w ledger.Workspace) {
+	ws.announce(w.Machine)
 	for _, r := range ws.s.runs {
 		switch {
 		case r.Workspace != w.Workspace:
@@ -139,7 +140,6 @@ func (ws *workspaces) stopRuns(w ledger.Workspace) {
 			_ = r.cancel()
 		}
 	}
-	ws.announce(w.Machine)
 	ws.s.dispatch()
 }
 

@@ -27,9 +27,9 @@ type Builder func(job.LivePolicy, sandbox.Folders) (_ *sandbox.Sandbox, release 
 type Set struct {
 	folders *workdir.Store
 	most    int
-	// closed is told when a workspace has no sandbox any more.
-	closed func()
-	work   sync.WaitGroup
+	// changed is told whenever IDs has another answer. It must not wait.
+	changed func()
+	work    sync.WaitGroup
 
 	mu sync.Mutex
 	// listed is the host's word on which start of each workspace is the present one.
@@ -43,9 +43,9 @@ type key struct {
 	start int
 }
 
-// NewSet returns an empty Set that keeps at most that many. It calls closed after each that it has stopped.
-func NewSet(folders *workdir.Store, most int, closed func()) *Set {
-	return &Set{folders: folders, most: most, closed: closed, open: map[key]*workspace{}}
+// NewSet returns an empty Set that keeps at most that many. It calls changed after one has come or gone.
+func NewSet(folders *workdir.Store, most int, changed func()) *Set {
+	return &Set{folders: folders, most: most, changed: changed, open: map[key]*workspace{}}
 }
 
 // Open returns the sandbox that a verified job is for, and builds it if it is not up. With first, the workspace may be
@@ -88,8 +88,9 @@ func (s *Set) find(k key) (*workspace, error) {
 		s.mu.Lock()
 		delete(s.open, k)
 		s.mu.Unlock()
-		s.closed()
+		s.changed()
 	})
+	s.changed()
 	return s.open[k], nil
 }
 

@@ -85,6 +85,9 @@ func (t *task) run(machine string, room int64) {
 	} else {
 		j := live.Job{Job: t.order.Job, Dir: t.dir, Room: room, StdinFile: t.stdin, Logs: t.logs, Stream: t.stream.Load()}
 		result, err = t.session.Run(t.ctx, j)
+		if errors.Is(err, errCancelled) && t.session.IsStopped() { // The host cancels the runs of a workspace that it stops.
+			err = live.ErrStopped
+		}
 		t.session.Release()
 	}
 	outcome := t.outcome(result.Exit, err, machine)

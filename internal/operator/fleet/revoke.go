@@ -75,7 +75,11 @@ func workOn(l *ledger.Ledger, machines []string) (work []string, _ error) {
 	}
 	workspaces, err := l.Workspaces()
 	for _, w := range workspaces {
-		if w.Destroyed == "" && slices.Contains(machines, w.Machine) {
+		switch {
+		case w.Destroyed != "" || !slices.Contains(machines, w.Machine):
+		case w.Live != nil:
+			work = append(work, "the live workspace "+w.Name+", with its processes")
+		default:
 			work = append(work, "the workspace "+w.Name)
 		}
 	}

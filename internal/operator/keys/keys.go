@@ -4,7 +4,9 @@ package keys
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"playpen/internal/cli/console"
@@ -105,6 +107,9 @@ func lockHost(ctx context.Context, c *client.Client) (io.Closer, error) {
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case status.OnDemand && len(status.LiveLocally) > 0:
+			return nil, fmt.Errorf("the server that --local started must stop first, and keeps live workspaces (%s); "+
+				"stop them with `playpen stop NAME`, and try again", strings.Join(status.LiveLocally, ", "))
 		case status.OnDemand:
 			_ = c.Socket.StepAside(ctx)
 			time.Sleep(200 * time.Millisecond)
