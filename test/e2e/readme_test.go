@@ -34,6 +34,7 @@ var linesElsewhere = map[string]proof{
 	`^(sudo )?make (un)?install\b`:  {"packaging/test.sh", `make -s -C "a clone" install`},
 	`^pip install \./python$`:       {"python/tests/test_install.py", "def test_it_installs_and_needs_no_other_package("},
 	`^playpen wheels add pandas\b`:  testIn("science_test.go", "TestPandasFromAWheelSet"),
+	`^playpen cell `:                testIn("live_places_test.go", "TestLiveWorkspaceWithPackages"),
 	`^playpen-serve install$`:       testIn("joining_test.go", "TestPlainDebianJoinsByOneLine"),
 	`^playpen invite [a-z][a-z-]*$`: testIn("joining_test.go", "TestPlainDebianJoinsByOneLine"),
 }

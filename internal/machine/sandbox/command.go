@@ -134,6 +134,7 @@ func (s *Sandbox) Start(c Command) (*Process, error) {
 	p := s.children.add(c)
 	command := launch{Invocation: c.Invocation, Tag: p.Tag, FileSize: s.fileSize}
 	command.Env, command.Dir = s.spec.variables(s.proxy, c.Env), s.spec.resolve(c.Dir)
+	defer s.endUnlessAnswered().Stop()
 	if err := s.supervisor.launch(command, files); err != nil {
 		s.died(err)
 	}

@@ -25,7 +25,9 @@ func (s *Sandbox) Dial(port uint16) (net.Conn, error) {
 }
 
 func (s *Sandbox) dial(family int, to unix.Sockaddr) (net.Conn, error) {
+	unanswered := s.endUnlessAnswered()
 	socket, err := s.supervisor.socket(family)
+	unanswered.Stop()
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,9 @@ import (
 // killTimeout is how long a command's processes may take to die before the whole sandbox is killed instead.
 const killTimeout = 10 * time.Second
 
+// answerTimeout is how long the supervisor may take over a request. It shares the job's processors.
+const answerTimeout = time.Minute
+
 var (
 	errUsed   = errors.New("the sandbox has run its command")
 	errClosed = errors.New("the sandbox was stopped")
@@ -32,6 +35,14 @@ func (s *Sandbox) Err() error { return context.Cause(s.life) }
 func (s *Sandbox) End(cause error) {
 	s.stop(cause)
 	s.supervisor.kill()
+}
+
+// endUnlessAnswered ends the sandbox unless the timer is stopped in time. A job can hold the supervisor up, by
+// stopping a new process before that has executed its program.
+func (s *Sandbox) endUnlessAnswered() *time.Timer {
+	return time.AfterFunc(answerTimeout, func() {
+		s.End(errors.New("the sandbox could no longer start a command, so all of its processes were killed"))
+	})
 }
 
 // beginWatching notes how the folders look while no process is there, and from then on holds the sandbox to its limits.

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 )
 
@@ -107,5 +109,14 @@ func TestAFileThatHasBecomeALinkIsNotCopied(t *testing.T) {
 	check(t, dir.Symlink(".secret", "link"))
 	if err := (&Copier{dest: openRoot(t)}).copy(dir, "link"); err == nil {
 		t.Error("the link was followed")
+	}
+}
+
+func TestAnswerTellsWhatALiveWorkspaceHasLost(t *testing.T) {
+	outcome := job.Outcome{State: job.Succeeded, Restarted: "the runner was restarted"}
+	var a Answer
+	a.AddRun(&client.Result{Run: job.Run{State: job.Succeeded, Outcome: outcome}}, client.Policy{})
+	if got := a.Text("", ""); !strings.Contains(got, outcome.Restarted) {
+		t.Errorf("the answer is %q", got)
 	}
 }

@@ -99,6 +99,9 @@ func (a *Answer) AddRun(result *client.Result, policy client.Policy) int {
 	case r.Error != "":
 		a.Note("%s", r.Error)
 	}
+	if r.Restarted {
+		a.Note("Note that %s", client.LossNote(result.Run))
+	}
 	a.noteNetwork(r, output, policy)
 	for _, skipped := range r.Skipped[:min(len(r.Skipped), few)] {
 		a.Note("Not brought back: %s (%s)", skipped.Path, skipped.Reason)
