@@ -24,6 +24,7 @@ func cellCommand() *cli.Command {
 			option("c", "the `CODE` to run", "from FILE or stdin"),
 			toggle("fresh", "use a new interpreter, with no variables"),
 			option("timeout", "interrupt the cell after `D`", "10m"),
+			repeated("collect", "of the files that changed, bring back only those that match `GLOB`"),
 			outFlag(),
 		}, withJSON(enterFlags()...)),
 		Before:       console.ShowTransfers,

@@ -14,7 +14,7 @@ import (
 // The tools are tested with the official Python client, in python/tests.
 
 // mcpRunning starts `playpen mcp` and has it run a shell script. It returns the server's stdin too.
-func (r *rig) mcpRunning(script string, flags ...string) (*process, io.Closer) {
+func (r *rig) mcpRunning(script string, flags ...string) (*process, io.WriteCloser) {
 	r.t.Helper()
 	cmd := r.command("playpen", append([]string{"mcp"}, flags...)...)
 	check(r.t, os.MkdirAll(r.path("tmp"), 0o755))

@@ -46,6 +46,7 @@ func TestPandasFromAWheelSet(t *testing.T) {
 	r.join("laptop").start()
 	r.online("playpen", "wheels", "add", "pandas", "matplotlib").exits(0)
 	r.plots()
+	r.cellsReturnFramesAndFigures()
 	r.sh("pip install pandas; ls /playpen/wheels/site-packages/pandas/__pycache__").exits(0).
 		shows("already satisfied: pandas").shows("__init__.cpython")
 }
@@ -61,6 +62,7 @@ func TestPandasFromAPodmanImage(t *testing.T) {
 		t.Errorf("the two formats give %v", got)
 	}
 	r.plots("--container", "sci")
+	r.notebook("--container", "sci").gives("!echo $GREETING\nimport numpy\nint(numpy.ones(3).sum())", "from the image\n3")
 	r.sh(`echo "$GREETING, ${PATH%%:*}, $HOME"; for p in /bin/ls /usr/bin/curl /sys/class; do test -e $p && echo "sees $p"; done
 		for p in /x /opt/x /etc/passwd /dev/x /playpen/x; do (: >$p) 2>/dev/null && echo "wrote $p"; done
 		python -c 'print("Seccomp:\t2" in open("/proc/self/status").read())'`, "--container", "sci").exits(0).

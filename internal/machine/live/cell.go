@@ -12,6 +12,7 @@ import (
 
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/workdir"
+	"playpen/internal/protocol/text"
 )
 
 // interruptGrace is how long a cell has to obey an interrupt before its interpreter is killed.
@@ -26,7 +27,8 @@ func (l Lost) Error() string {
 
 func (l Lost) Unwrap() error { return l.Cause }
 
-// runCell gives the job's stdin to the interpreter, once no other cell is running.
+// runCell gives the job's stdin to the interpreter, once no other cell is running. The host, too, has cells
+// wait their turn, but not for one that it has given up as lost.
 func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 	ctx, cancel := sandbox.WithTimeout(ctx, e.Limits.Timeout())
 	defer cancel()
@@ -34,11 +36,16 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 	case e.cellTurn <- struct{}{}:
 		defer func() { <-e.cellTurn }()
 	case <-ctx.Done():
-		return sandbox.Exit{}, context.Cause(ctx)
 	}
-	if old := e.interpreter.Load(); old != nil && e.Live.Fresh {
-		e.interpreter.Store(nil)
-		old.kill()
+	if err := cmp.Or(context.Cause(ctx), e.box.Err()); err != nil {
+		fmt.Fprintln(e.stderr(), "playpen: none of this cell has run")
+		return sandbox.Exit{}, err
+	}
+	e.tellLosses() // The cell that this one has waited for may have ended the interpreter.
+	if e.Live.Fresh {
+		if old := e.interpreter.Swap(nil); old != nil {
+			old.kill()
+		}
 	}
 	jobs, before := e.jobs.Load(), e.listing.Swap(nil)
 	if before == nil {
@@ -49,14 +56,15 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 	}
 	before.Await()
 
-	c := &cell{tag: sandbox.NewTag(), code: e.StdinFile, stdout: e.stdout(), stderr: e.stderr()}
+	c := newCell(e.StdinFile, e.stdout(), e.stderr())
 	exit, err := e.evaluate(ctx, c)
 	err = cmp.Or(e.box.Check(), err)
 	e.endLogs(c.tag)
-	if after := e.collect(before); e.jobs.Load() == jobs {
+	after := e.collect(before)
+	if listsAll := len(e.Collect) == 0; listsAll && e.jobs.Load() == jobs {
 		e.listing.Store(after)
 	}
-	e.addImages(c.images)
+	e.addImages(c)
 	e.result.Value = c.value
 	return exit, err
 }
@@ -65,26 +73,29 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 func (e *execution) evaluate(ctx context.Context, c *cell) (sandbox.Exit, error) {
 	if python := e.interpreter.Load(); python != nil {
 		exit, err := e.evaluateIn(ctx, python, c)
-		if c.began || err != nil {
+		if c.hasBegun() || err != nil {
 			return exit, err
 		}
 		e.tellLosses()
 	}
-	command := e.command()
-	command.Timeout, command.Stdout = 0, nil
-	python, err := startInterpreter(e.box, command)
+	const advice = "; a cell needs Python 3.8 or later, so install that, or start the workspace with --container"
+	python, err := startInterpreter(e.box, e.command())
 	if err != nil {
 		return sandbox.Exit{}, err
 	}
 	if python.process.PID == 0 {
 		python.close()
-		reason := "a cell needs Python 3.8 or later, and python3 cannot be started there; install it, or use --container"
-		return sandbox.Exit{Status: 127, Reason: reason}, nil
+		return sandbox.Exit{Status: 127, Reason: "python3 cannot be started there" + advice}, nil
 	}
 	e.interpreter.Store(python)
-	return e.evaluateIn(ctx, python, c)
+	exit, err := e.evaluateIn(ctx, python, c)
+	if !c.hasBegun() {
+		exit = sandbox.Exit{Status: 126, Reason: "python3 ended before it could run the cell" + advice}
+	}
+	return exit, err
 }
 
+// evaluateIn runs c in python, and gives that up if it does not answer to the end.
 func (e *execution) evaluateIn(ctx context.Context, python *interpreter, c *cell) (exit sandbox.Exit, err error) {
 	answered := make(chan bool, 1)
 	go func() { answered <- python.evaluate(c) }()
@@ -93,7 +104,7 @@ func (e *execution) evaluateIn(ctx context.Context, python *interpreter, c *cell
 	case whole = <-answered:
 	case <-ctx.Done():
 		err = context.Cause(ctx)
-		if whole = e.interrupt(python, c, answered); !whole {
+		if whole = e.interrupt(python, c, answered); !whole && c.hasBegun() {
 			err = Lost{err}
 		}
 	}
@@ -107,20 +118,24 @@ func (e *execution) evaluateIn(ctx context.Context, python *interpreter, c *cell
 }
 
 // interrupt stops a cell as Ctrl-C would, and kills what it has started. If the cell goes on, it kills the interpreter.
-// It returns what answered does.
+// It reports whether the interpreter has answered to the end and is still there.
 func (e *execution) interrupt(python *interpreter, c *cell, answered <-chan bool) bool {
-	defer e.box.Kill(c.tag, python.process.PID)
-	python.interrupt()
-	for giveUp := time.After(interruptGrace); ; {
-		e.box.Kill(c.tag, python.process.PID)
+	giveUp := time.AfterFunc(interruptGrace, func() { python.kill() })
+	killChildren := func() { e.box.Kill(c.tag, python.process.PID) }
+	defer killChildren()
+	// The cell gets time to end its own children, since a multiprocessing pool hangs if it finds its workers killed.
+	// But we cannot leave them until the end, since a cell that waits in os.system takes no interrupt meanwhile.
+	nextKill := time.After(interruptGrace / 2)
+	for began := c.began; ; {
 		select {
+		case <-began: // An earlier interrupt would be ignored.
+			began = nil
+			python.interrupt()
+		case <-nextKill:
+			killChildren()
+			nextKill = time.After(100 * time.Millisecond)
 		case whole := <-answered:
-			return whole
-		case <-giveUp:
-			python.kill()
-			<-answered
-			return false
-		case <-time.After(100 * time.Millisecond):
+			return giveUp.Stop() && whole
 		}
 	}
 }
@@ -129,21 +144,31 @@ func (e *execution) interrupt(python *interpreter, c *cell, answered <-chan bool
 func (s *Session) loseInterpreter(python *interpreter) {
 	if s.interpreter.CompareAndSwap(python, nil) {
 		python.close()
-		s.workspace.losses.add("the Python interpreter ended, and its variables were lost")
+		if python.used.Load() {
+			s.workspace.losses.add("the Python interpreter ended, and its variables were lost")
+		}
 	}
 }
 
 // addImages adds a cell's figures to its outputs, under names that no file of the cell has.
-func (e *execution) addImages(images [][]byte) {
+func (e *execution) addImages(c *cell) {
 	number := 0
-	for _, image := range images {
-		name := ""
-		for name == "" || e.snapshot.Has(name) {
+	nextName := func() string {
+		for {
 			number++
-			name = fmt.Sprintf("figure-%d.png", number)
+			if name := fmt.Sprintf("figure-%d.png", number); !e.snapshot.Has(name) {
+				return name
+			}
 		}
+	}
+	for _, image := range c.images {
+		name := nextName()
 		if err := e.snapshot.Add(e.workspace.life, name, bytes.NewReader(image), int64(len(image))); err != nil {
 			e.snapshot.Skip(name, err)
 		}
+	}
+	if c.leftOut > 0 {
+		const format = "%s left out, over a cell's limit of %d images or %s"
+		e.snapshot.Skip(nextName(), fmt.Errorf(format, text.Count(c.leftOut, "image"), maxImages, text.Size(maxImagesSize)))
 	}
 }

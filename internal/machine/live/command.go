@@ -60,7 +60,11 @@ func (e *execution) collect(before *workdir.Listing) *workdir.Listing {
 func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
 	c := e.command()
 	place := func(name string) string { return name }
-	if e.Live.Block {
+	if e.Live.Block && c.Args[0] == "sh" { // Models write bash, whatever they call it.
+		c.Args[0], c.Otherwise = "bash", "sh"
+	}
+	unnamed := e.Entry.Path == job.UnnamedPythonBlock || e.Entry.Path == job.UnnamedShellBlock
+	if e.Live.Block && unnamed {
 		script := e.setBlockAside(&c)
 		defer e.removeFolderOf(script)
 		place = func(name string) string {
@@ -84,10 +88,7 @@ func (e *execution) setBlockAside(c *sandbox.Command) (script string) {
 	if i := slices.Index(c.Args, e.Entry.Path); i >= 0 {
 		c.Args[i] = script
 	}
-	switch c.Args[0] {
-	case "sh": // Models write bash, whatever they call it.
-		c.Args[0], c.Otherwise = "bash", "sh"
-	case "python3": // Python looks for modules beside its script.
+	if c.Args[0] == "python3" { // Python looks for modules beside its script.
 		c.Env["PYTHONPATH"] = strings.TrimSuffix(path.Clean(e.box.Resolve("."))+":"+c.Env["PYTHONPATH"], ":")
 	}
 	return script

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,9 +24,15 @@ import (
 //go:embed interpreter.py
 var interpreterSource string
 
+// The interpreter has the same limits on a cell's images, and counts those that it leaves out.
+const (
+	maxImages     = 1000
+	maxImagesSize = 32 << 20
+)
+
 // maxAnswerSize caps all that the interpreter says of one cell. It keeps to less by itself, but the cell may be
 // hostile.
-const maxAnswerSize = 48 << 20
+const maxAnswerSize = maxImagesSize * 3 / 2
 
 // interruptSignal has the interpreter act as on SIGINT, which it may not get: os.system ignores that while it waits.
 const interruptSignal = unix.Signal(40)
@@ -35,6 +42,8 @@ type interpreter struct {
 	box      *sandbox.Sandbox
 	process  *sandbox.Process
 	requests *net.UnixConn
+	// used says that it has begun a cell, and so has something to lose.
+	used atomic.Bool
 }
 
 // A cell is code for an interpreter, and what has come of it.
@@ -42,18 +51,41 @@ type cell struct {
 	tag                  sandbox.Tag
 	code, stdout, stderr *os.File
 
-	// began says that the code may have had effects.
-	began  bool
-	status int
-	value  *[]byte
-	images [][]byte
+	// began is closed once the code may have had effects.
+	began   chan struct{}
+	status  int
+	value   *[]byte
+	images  [][]byte
+	leftOut int
+}
+
+func newCell(code, stdout, stderr *os.File) *cell {
+	return &cell{tag: sandbox.NewTag(), code: code, stdout: stdout, stderr: stderr, began: make(chan struct{})}
+}
+
+func (c *cell) hasBegun() bool { return isClosed(c.began) }
+
+// wasRead reports whether an interpreter has taken any of the code. Its descriptor shares our place in the file.
+func (c *cell) wasRead() bool {
+	place, _ := c.code.Seek(0, io.SeekCurrent)
+	return place > 0
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // An answer is one line of what the interpreter says of a cell. The last has a Status.
 type answer struct {
-	Image  []byte
-	Status *int
-	Value  *string
+	Image   []byte
+	Status  *int
+	Value   *string
+	LeftOut int `json:"left_out"`
 }
 
 // startInterpreter starts the Python that command names, with the program as its stdin.
@@ -78,13 +110,15 @@ func startInterpreter(box *sandbox.Sandbox, command sandbox.Command) (*interpret
 	if err != nil {
 		return nil, err
 	}
-	command.Args, command.Stdin, command.Extra = append(command.Args, "-"), source, theirs
+	// With -u, neither Python nor C holds output back, so it stays in order with that of child processes.
+	command.Args = append(command.Args, "-u", "-")
+	command.Timeout, command.Stdin, command.Extra = 0, source, theirs
 	process, err := box.Start(command)
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return &interpreter{box, process, conn.(*net.UnixConn)}, nil
+	return &interpreter{box: box, process: process, requests: conn.(*net.UnixConn)}, nil
 }
 
 // evaluate has the interpreter run c, and reports whether it answered to the end.
@@ -109,12 +143,28 @@ func (i *interpreter) evaluate(c *cell) (whole bool) {
 		}
 		_ = answers.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	}()
-	for lines := json.NewDecoder(io.LimitReader(answers, maxAnswerSize)); len(c.images) <= job.MaxOutputs; {
+	whole = i.readAnswers(c, answers)
+	if !whole && c.wasRead() { // The deadline may have passed before we got to the first answer.
+		i.noteBegun(c)
+	}
+	return whole
+}
+
+func (i *interpreter) noteBegun(c *cell) {
+	if !c.hasBegun() {
+		i.used.Store(true)
+		close(c.began)
+	}
+}
+
+// readAnswers takes in what the interpreter says of c, and reports whether that came to its end.
+func (i *interpreter) readAnswers(c *cell, answers io.Reader) (whole bool) {
+	for lines := json.NewDecoder(io.LimitReader(answers, maxAnswerSize)); len(c.images) <= maxImages; {
 		var a answer
 		if lines.Decode(&a) != nil {
 			break
 		}
-		c.began = true
+		i.noteBegun(c)
 		if a.Image != nil {
 			c.images = append(c.images, a.Image)
 		}
@@ -122,7 +172,7 @@ func (i *interpreter) evaluate(c *cell) (whole bool) {
 			c.value = new([]byte((*a.Value)[:min(len(*a.Value), job.MaxValueSize)]))
 		}
 		if a.Status != nil {
-			c.status = *a.Status & 0xff
+			c.status, c.leftOut = *a.Status&0xff, a.LeftOut
 			return true
 		}
 	}
@@ -143,14 +193,7 @@ func (i *interpreter) send(c *cell, answers *os.File) error {
 
 func (i *interpreter) interrupt() { i.box.Signal(i.process, interruptSignal) }
 
-func (i *interpreter) hasEnded() bool {
-	select {
-	case <-i.process.Done():
-		return true
-	default:
-		return false
-	}
-}
+func (i *interpreter) hasEnded() bool { return isClosed(i.process.Done()) }
 
 // kill returns how the interpreter ended. What its cells have started lives on.
 func (i *interpreter) kill() sandbox.Exit {

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"playpen/internal/operator/client"
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/storage/tree"
 )
@@ -32,10 +33,10 @@ func badBlock(format string, args ...any) error { return BadBlockError{fmt.Error
 // ParseBlock checks code and its language as a model wrote them.
 func ParseBlock(code, language string) (Block, error) {
 	// Blocks share one hidden name, so that they neither pile up nor show in `ls`.
-	b := Block{Code: code, Filename: ".block.sh"}
+	b := Block{Code: code, Filename: job.UnnamedShellBlock}
 	switch strings.ToLower(strings.TrimSpace(language)) {
 	case "python", "py", "python3":
-		b.Language, b.Filename = "python", ".block.py"
+		b.Language, b.Filename = "python", job.UnnamedPythonBlock
 	case "bash", "shell":
 		b.Language = "bash"
 	case "sh":
@@ -91,6 +92,6 @@ func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles Ad
 	}
 	// All that is in the folder was chosen already, so no rule may leave it out.
 	r.Target, r.Entry, r.Lang, r.SendAll = dir, b.Filename, b.Language, true
-	r.Live.Block = b.Filename == ".block.py" || b.Filename == ".block.sh"
+	r.Live.Block = true
 	return call.Run(ctx, r)
 }

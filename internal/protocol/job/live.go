@@ -59,6 +59,12 @@ const (
 	GotFolder = "folder"
 )
 
+// The names under which an agent's block is sent if the model has given it none.
+const (
+	UnnamedPythonBlock = ".block.py"
+	UnnamedShellBlock  = ".block.sh"
+)
+
 // ExitNoSuchFile is the exit status of a copy whose path does not exist. Any other failure of a copy is 1.
 const ExitNoSuchFile = 2
 
@@ -75,7 +81,7 @@ type Live struct {
 	Name string `json:"name,omitempty"`
 	// Detached says that the sender does not wait for the result.
 	Detached bool `json:"detached,omitempty"`
-	// Block says that a script is an agent's block, which is kept out of /work.
+	// Block says that a script is an agent's block. Unless the model has named it, it is kept out of /work.
 	Block bool `json:"block,omitempty"`
 	// Fresh gives a cell a new interpreter.
 	Fresh bool   `json:"fresh,omitempty"`
