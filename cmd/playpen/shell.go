@@ -14,7 +14,8 @@ func shellCommand() *cli.Command {
 		Usage:     "open an interactive terminal in a live workspace",
 		ArgsUsage: "[NAME]",
 		Description: "With no NAME it uses a scratch workspace, which goes when the shell ends.\n" +
-			"All that the terminal shows is kept as the run's log.\n\n  playpen shell chat\n  playpen shell --local",
+			"All that the terminal shows is kept as the run's log.\n" +
+			"If it hangs, press Enter and type ~. to leave.\n\n  playpen shell chat\n  playpen shell --local",
 		Flags: policyFlags(),
 		Action: withSession(0, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if len(args) == 1 && args[0] == "" {

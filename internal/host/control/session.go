@@ -33,7 +33,7 @@ type Handler interface {
 	CompleteOffer(wire.Message) (wire.Message, error)
 }
 
-// A Session is one control channel. Its methods never wait, and are safe for concurrent use.
+// A Session is one control channel. Its methods are safe for concurrent use, and only SendChunk waits.
 type Session struct {
 	Machine string
 	Opened  time.Time
@@ -41,6 +41,9 @@ type Session struct {
 	server *Server
 	conn   *wire.Conn
 	outbox outbox
+	// chunks has a value for each chunk of a stream in the outbox, and done is closed when the session has ended.
+	chunks chan struct{}
+	done   chan struct{}
 	heard  atomic.Pointer[time.Time]
 }
 
@@ -60,9 +63,10 @@ func (srv *Server) Serve(machine string, stream io.ReadWriteCloser, newHandler f
 		return
 	}
 	s.outbox.open(64 + 8*hello.Slots)
-	handler, done := newHandler(s), make(chan struct{})
-	defer close(done)
-	writer.Go(func() { s.write(handler, done) })
+	s.chunks, s.done = make(chan struct{}, wire.StreamWindow), make(chan struct{})
+	handler := newHandler(s)
+	defer close(s.done)
+	writer.Go(func() { s.write(handler) })
 	handler.Join(hello)
 	defer handler.Leave()
 	turn := &srv.limiter(machine).turn
@@ -112,9 +116,12 @@ func (s *Session) greet() (_ wire.Hello, ok bool) {
 	return hello, err == nil && sendErr == nil
 }
 
-func (s *Session) write(handler Handler, done <-chan struct{}) {
+func (s *Session) write(handler Handler) {
 	defer s.Close()
-	for m, open := s.outbox.take(done); open; m, open = s.outbox.take(done) {
+	for m, open := s.outbox.take(s.done); open; m, open = s.outbox.take(s.done) {
+		if m.Op == wire.OpStream && len(m.Data) > 0 {
+			<-s.chunks
+		}
 		var err error
 		if m.Op == wire.OpOffer {
 			m, err = handler.CompleteOffer(m)
@@ -132,6 +139,16 @@ func (s *Session) write(handler Handler, done <-chan struct{}) {
 func (s *Session) Send(m wire.Message) {
 	if !s.outbox.add(m) {
 		s.Close()
+	}
+}
+
+// SendChunk queues a stream's data. It waits while the outbox holds a window's worth, so that all streams together
+// neither take much memory nor keep the answer to a ping waiting for long.
+func (s *Session) SendChunk(m wire.Message) {
+	select {
+	case s.chunks <- struct{}{}:
+		s.Send(m)
+	case <-s.done:
 	}
 }
 

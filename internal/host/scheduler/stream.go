@@ -9,9 +9,18 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
+// maxStreamBacklog is how much one machine's streams together may have waiting for commands that do not read them.
+const maxStreamBacklog = 16 << 20
+
 // openStream makes the host's end of the stream of a run that c has just started. The host only carries its bytes.
 func (c *connection) openStream(r *run) {
-	r.stream = wire.NewStream(r.ID, c.Send)
+	r.stream = wire.NewStream(r.ID, func(m wire.Message) {
+		if len(m.Data) > 0 {
+			c.SendChunk(m)
+		} else {
+			c.Send(m)
+		}
+	})
 	c.streams.Store(r.ID, r.stream)
 	c.streamCount++
 	c.Expect(len(c.runs), c.streamCount)
@@ -27,9 +36,23 @@ func (r *run) closeStream() {
 
 // receiveStream is called off the loop, and drops what comes for a stream that has ended.
 func (c *connection) receiveStream(m wire.Message) {
-	if stream, open := c.streams.Load(m.Run); open {
-		stream.(*wire.Stream).Receive(m)
+	found, open := c.streams.Load(m.Run)
+	if !open {
+		return
 	}
+	stream := found.(*wire.Stream)
+	// A stream whose reader keeps up does not suffer for the others.
+	if len(m.Data) > 0 && stream.Held() >= wire.MaxChunk && c.streamBacklog() >= maxStreamBacklog {
+		stream.Close()
+	}
+	stream.Receive(m)
+}
+
+func (c *connection) streamBacklog() (bytes int64) {
+	for _, stream := range c.streams.Range {
+		bytes += stream.(*wire.Stream).Held()
+	}
+	return bytes
 }
 
 // Stream waits until a shell or a forwarded port has started, and returns its stream. That can be had only once.

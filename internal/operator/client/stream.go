@@ -1,12 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -20,15 +22,17 @@ const (
 	// handshakeTimeout is how long a runner has to answer on a stream, and endTimeout to say how its run ended.
 	handshakeTimeout = 30 * time.Second
 	endTimeout       = 10 * time.Second
+	// resultTimeout is how long it has to deliver the log of a shell that has ended by itself.
+	resultTimeout = 5 * time.Minute
+	// maxReason caps what is shown of a runner's own words.
+	maxReason = 300
 )
 
-// A Stream is a shell or a forwarded port that has started. Its bytes go straight to the runner, in an SSH connection
+// A Stream is a shell or a forwarded port that has started. Its bytes go straight to the runner, in a tunnel
 // whose key was made for this run alone and is named in its signed job.
 type Stream struct {
-	ssh.Conn
+	*wire.Tunnel
 	ID string
-	// Ended is closed once the connection has ended, for whatever reason.
-	Ended <-chan struct{}
 
 	follower *Follower
 	// over is closed once run and err say how the run ended. GiveUp stops the wait for that.
@@ -41,7 +45,7 @@ type Stream struct {
 // OpenStream submits r, which is a shell or a forwarded port, and connects to it. Its stderr, which holds Playpen's own
 // notices, goes to notices. Call End on the result.
 func OpenStream(ctx context.Context, c *Client, r Request, notices io.Writer, note func(string)) (*Stream, error) {
-	key, err := wire.NewStreamKey()
+	key, err := wire.NewTunnelKey()
 	if err != nil {
 		return nil, err
 	}
@@ -77,32 +81,31 @@ func (s *Stream) connect(ctx context.Context, c *Client, key ssh.Signer) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	go func() {
+		<-s.over // No honest runner ends its run while there is more to read.
+		raw.Close()
+	}()
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, errors.New("its machine does not answer"))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { raw.Close() })()
-	conn, channels, requests, err := ssh.NewClientConn(wire.AsNetConn(raw), "", &ssh.ClientConfig{
-		Auth: []ssh.AuthMethod{ssh.PublicKeys(key)},
-		// The machine is not trusted, whoever it is. A login is good only for the connection that it was made on.
-		HostKeyCallback: ssh.InsecureIgnoreHostKey(),
-	})
-	if err != nil {
-		return err
+	if s.Tunnel, err = wire.DialTunnel(raw, key); err != nil {
+		return cmp.Or(context.Cause(ctx), errors.New(text.Clip(err.Error(), maxReason)))
 	}
-	ended := make(chan struct{})
-	go ssh.DiscardRequests(requests)
-	go func() {
-		defer close(ended)
-		for channel := range channels {
-			_ = channel.Reject(ssh.Prohibited, "a machine may open nothing")
-		}
-	}()
-	s.Conn, s.Ended = conn, ended
 	return nil
+}
+
+// AwaitResult waits until the run has ended, as it should soon once its shell has. A long log takes a while to deliver.
+func (s *Stream) AwaitResult(ctx context.Context) {
+	select {
+	case <-s.over:
+	case <-ctx.Done():
+	case <-time.After(resultTimeout):
+	}
 }
 
 // End closes the connection, and waits a little to hear how the run ended.
 func (s *Stream) End() (job.Run, error) {
-	if s.Conn != nil {
+	if s.Tunnel != nil {
 		s.Close()
 	}
 	defer s.follower.Release()
@@ -117,10 +120,11 @@ func (s *Stream) End() (job.Run, error) {
 }
 
 // Forward passes each connection that l accepts to the job's port, until l is closed. Note is told why one failed.
-func (s *Stream) Forward(l net.Listener, note func(string)) {
+func (s *Stream) Forward(l *net.TCPListener, note func(string)) {
+	note = withoutRepeats(note)
 	slots := make(chan struct{}, job.MaxForwarded)
 	for {
-		conn, err := l.Accept()
+		conn, err := l.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
@@ -135,13 +139,24 @@ func (s *Stream) Forward(l net.Listener, note func(string)) {
 		slots <- struct{}{}
 		go func() {
 			defer func() { <-slots }()
-			defer conn.Close()
-			channel, requests, err := s.OpenChannel(wire.ChannelForward, nil)
-			if rejected, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-				note("closed a connection: " + text.Clip(rejected.Message, 300))
-			} else if err == nil {
-				wire.SpliceChannel(conn, channel, requests)
+			if reason := wire.Splice(conn, s.Open()); reason != "" {
+				note("closed a connection: " + text.Clip(reason, maxReason))
 			}
 		}()
+	}
+}
+
+// withoutRepeats leaves out a line that has only just been said. A browser tries a dead port many times over.
+func withoutRepeats(note func(string)) func(string) {
+	var mu sync.Mutex
+	var last string
+	var said time.Time
+	return func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if line != last || time.Since(said) > time.Minute {
+			last, said = line, time.Now()
+			note(line)
+		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strconv"
 	"syscall"
 
 	"playpen/internal/cli/console"
@@ -78,7 +77,7 @@ func (s Session) Copy(ctx context.Context, r client.Request, dest string) error 
 
 // Forward listens at a port of this computer's loopback, and passes each connection to the workspace until ctx ends.
 func (s Session) Forward(ctx context.Context, r client.Request, localPort uint16) error {
-	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(localPort)))
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(localPort)})
 	if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EACCES) {
 		return fmt.Errorf("cannot listen on port %d of this computer: %w; give another as LOCAL:%d, or 0:%[3]d for any",
 			localPort, errors.Unwrap(errors.Unwrap(err)), r.Live.Port)
@@ -97,7 +96,7 @@ func (s Session) Forward(ctx context.Context, r client.Request, localPort uint16
 	if err = s.Report(map[string]string{"address": address, "id": stream.ID}, "%s", address); err == nil {
 		select {
 		case <-ctx.Done():
-		case <-stream.Ended:
+		case <-stream.Ended():
 		}
 	}
 	l.Close()

@@ -3,12 +3,13 @@ package terminal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 
-	"golang.org/x/crypto/ssh"
 	"golang.org/x/term"
 
 	"playpen/internal/cli/console"
@@ -17,8 +18,14 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
+// commonTerminal matches the values of $TERM that any Linux system has a description of.
+var commonTerminal = regexp.MustCompile(`^((xterm|screen|tmux)(-256color)?|linux|vt100|vt220|dumb)$`)
+
 // Shell gives this terminal a shell in r's workspace. If r names none, it starts a scratch one under r's policy.
 func (s Session) Shell(ctx context.Context, r client.Request) error {
+	// None of these may end the program before it has put the terminal back.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	defer stop()
 	if r.Workspace == "" {
 		r.Workspace, r.Scratch = "shell-"+job.NewID()[:8], true
 		start := r
@@ -30,60 +37,100 @@ func (s Session) Shell(ctx context.Context, r client.Request) error {
 		}
 	}
 	if _, given := r.Env["TERM"]; !given {
-		r.Env["TERM"] = cmp.Or(os.Getenv("TERM"), "xterm")
+		r.Env["TERM"] = cmp.Or(commonTerminal.FindString(os.Getenv("TERM")), "xterm-256color")
 	}
+	window := console.NewWindow(s.Stdout, s.Stderr)
+	s.Stderr = window.Notices()
 	notices := console.JobOutput(s.Stderr)
 	defer notices.Close()
 	stream, err := client.OpenStream(ctx, s.Client, r, notices, s.Note)
 	if err != nil {
 		return err
 	}
-	err = s.useShell(ctx, stream)
+	finished, err := useShell(ctx, stream.Tunnel, window)
+	stream.Close()
+	if finished {
+		stream.AwaitResult(ctx)
+	}
 	run, endErr := stream.End()
-	if err := cmp.Or(endErr, err); err != nil {
+	if err := cmp.Or(ctx.Err(), err, endErr); err != nil {
 		return err
 	}
 	s.sayLosses(run)
 	if run.Outcome.Error != "" {
 		s.Note(run.Outcome.Error)
+	} else if !finished {
+		s.Say("the connection was cut as the shell ended; `playpen logs %s` prints all that it showed", run.ID)
 	}
 	return console.Exit(run.Outcome.ExitCode, nil)
 }
 
-// useShell connects this terminal to the shell until either side ends.
-func (s Session) useShell(ctx context.Context, stream *client.Stream) error {
-	defer context.AfterFunc(ctx, func() { stream.Close() })()
-	resized := make(chan os.Signal, 1)
-	signal.Notify(resized, syscall.SIGWINCH)
-	defer signal.Stop(resized)
-	channel, requests, err := stream.OpenChannel(wire.ChannelShell, windowSize())
-	if err != nil {
-		return nil //nolint:nilerr // The run's outcome says why there is no shell.
-	}
-	defer channel.Close()
-	go ssh.DiscardRequests(requests)
-	go func() {
-		for range resized {
-			_, _ = channel.SendRequest(wire.RequestResize, false, windowSize())
+// useShell connects this terminal to the shell until either side ends, and then puts the terminal back, whatever the
+// machine does. It reports whether the shell has ended by itself, and all its output has been shown.
+func useShell(ctx context.Context, tunnel *wire.Tunnel, window *console.Window) (finished bool, err error) {
+	var keyboard *console.Keyboard
+	var left <-chan struct{}
+	if console.IsTerminal(os.Stdin) {
+		if keyboard, err = console.OpenKeyboard(os.Stdin); err != nil {
+			return false, err
 		}
-	}()
-	if state, err := term.MakeRaw(int(os.Stdin.Fd())); err == nil {
-		defer func() { _ = term.Restore(int(os.Stdin.Fd()), state) }()
+		defer keyboard.Close()
+		left = keyboard.Left
 	}
-	go func() {
-		_, _ = io.Copy(channel, os.Stdin)
-		_, _ = channel.Write([]byte{4})
+	defer window.Close()
+	shown := make(chan error, 1)
+	go func() { // Anything that is sent may wait for ever, so it is not sent from the goroutine that has to clean up.
+		_, err := io.Copy(window, openShell(tunnel, keyboard))
+		shown <- err
 	}()
-	screen := console.JobOutput(s.Stdout)
-	defer screen.Close()
-	_, err = io.Copy(screen, channel)
-	return err
+	select {
+	case err = <-shown:
+	case <-left:
+		return false, nil
+	case <-ctx.Done():
+		return false, nil
+	}
+	if errors.As(err, new(*wire.ClosedError)) { // The run's outcome says why.
+		return false, nil
+	}
+	return err == nil, err
 }
 
-func windowSize() []byte {
-	columns, rows, err := term.GetSize(int(os.Stdout.Fd()))
-	if err != nil {
-		columns, rows = 80, 24
+// openShell starts the shell, passes it our input, and returns its output. With no keyboard it gets no terminal, and
+// reads our stdin as a script.
+func openShell(tunnel *wire.Tunnel, keyboard *console.Keyboard) io.Reader {
+	if keyboard == nil {
+		shell := tunnel.Open()
+		go func() {
+			_, _ = io.Copy(shell, os.Stdin)
+			shell.CloseWrite()
+		}()
+		return shell
 	}
-	return ssh.Marshal(wire.Terminal{Columns: uint32(columns), Rows: uint32(rows)})
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	tunnel.Resize(windowSize())
+	shell := tunnel.Open()
+	go func() {
+		defer signal.Stop(resized)
+		for {
+			select {
+			case <-resized:
+				tunnel.Resize(windowSize())
+			case <-tunnel.Ended():
+				return
+			}
+		}
+	}()
+	go func() {
+		for keys := range keyboard.Keys {
+			_, _ = shell.Write(keys)
+		}
+	}()
+	return shell
+}
+
+func windowSize() wire.Terminal {
+	columns, rows, _ := term.GetSize(int(os.Stdin.Fd()))
+	return wire.Terminal{Columns: uint16(cmp.Or(columns, 80)), Rows: uint16(cmp.Or(rows, 24))}
 }

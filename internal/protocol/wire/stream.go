@@ -2,37 +2,55 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 const (
-	// StreamWindow is how many chunks of a stream may be sent before the other side has read them.
+	// StreamWindow is how many chunks of a run's stream may be sent before the other side has read them.
 	StreamWindow = 32
-	// maxChunk holds the largest packet of the SSH connection that a stream carries.
-	maxChunk = 36 << 10
+	// MaxChunk is the most data that one message of a stream holds.
+	MaxChunk = 32 << 10
 )
 
 // StreamSignal is the body of a stream's message that carries no data.
 type StreamSignal struct {
 	// Read is how many more chunks the sender has read, and so has room for.
 	Read int `json:"read,omitempty"`
-	// End says that the sender has closed the stream.
-	End bool `json:"end,omitempty"`
+	// Done says that the sender has written all that it has. It still reads.
+	Done bool `json:"done,omitempty"`
+	// End says that the sender has closed the stream, and Reason may say why.
+	End    bool   `json:"end,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }
 
-// A Stream carries the bytes of one run's shell or forwarded port in messages of the control channel. Each side sends
-// only what the other has room for. So a stream that nobody reads takes little memory, and holds up nothing else.
+// A ClosedError says that a stream was closed before its writer was done.
+type ClosedError struct {
+	// Reason is in the words of the side that closed it, and may be empty.
+	Reason string
+}
+
+func (e *ClosedError) Error() string { return cmp.Or(e.Reason, "the stream was closed") }
+
+// A Stream carries bytes both ways in messages. Each side sends only what the other has room for. So a stream that
+// nobody reads takes little memory, and holds up nothing else. It may have one reader and one writer at a time.
 type Stream struct {
-	run  string
+	id   string
 	send func(Message)
 
 	// room has a value for each chunk that may be sent.
 	room    chan struct{}
 	arrived chan []byte
-	ended   chan struct{}
-	end     func()
+	held    atomic.Int64
+	// done is closed once the other side has written all that it has.
+	done     chan struct{}
+	markDone func()
+	// ended is closed once closed has been set.
+	ended  chan struct{}
+	closed atomic.Pointer[ClosedError]
 
 	// These belong to the reader.
 	unread []byte
@@ -40,16 +58,15 @@ type Stream struct {
 }
 
 // NewStream returns one end of a run's stream. Messages from the other end must be given to Receive.
-func NewStream(run string, send func(Message)) *Stream {
+func NewStream(run string, send func(Message)) *Stream { return newStream(run, StreamWindow, send) }
+
+func newStream(id string, window int, send func(Message)) *Stream {
 	s := &Stream{
-		run: run, send: send, room: make(chan struct{}, StreamWindow),
-		arrived: make(chan []byte, StreamWindow), ended: make(chan struct{}),
+		id: id, send: send, room: make(chan struct{}, window), arrived: make(chan []byte, window),
+		done: make(chan struct{}), ended: make(chan struct{}),
 	}
-	s.end = sync.OnceFunc(func() {
-		close(s.ended)
-		send(New(OpStream, run, StreamSignal{End: true}))
-	})
-	s.addRoom(StreamWindow)
+	s.markDone = sync.OnceFunc(func() { close(s.done) })
+	s.addRoom(window)
 	return s
 }
 
@@ -63,43 +80,48 @@ func (s *Stream) addRoom(chunks int) {
 	}
 }
 
+func (s *Stream) signal(signal StreamSignal) { s.send(New(OpStream, s.id, signal)) }
+
 // Receive takes a message from the other end, and never waits for the reader.
-// It ends the stream if that end has sent more than it had room for.
+// It closes the stream if that end has sent nonsense, or more than it had room for.
 func (s *Stream) Receive(m Message) {
-	if len(m.Data) == 0 {
-		var signal StreamSignal
-		if m.Decode(&signal) != nil || signal.End {
-			s.end()
-		}
-		s.addRoom(signal.Read)
-		return
-	}
-	if len(m.Data) > maxChunk {
-		s.end()
-		return
-	}
-	select {
-	case s.arrived <- bytes.Clone(m.Data): // The data shares its memory with a header, which may be large.
+	switch {
+	case isClosed(s.ended):
+	case len(m.Data) == 0:
+		s.receiveSignal(m)
+	case len(m.Data) > MaxChunk || len(s.arrived) == cap(s.arrived) || isClosed(s.done):
+		s.Close()
 	default:
-		s.end()
+		s.held.Add(int64(len(m.Data)))
+		s.arrived <- bytes.Clone(m.Data) // The data shares its memory with a header, which may be large.
 	}
 }
 
-// Read returns io.EOF once the stream has ended and all that arrived has been read.
+func (s *Stream) receiveSignal(m Message) {
+	const maxSignal = 4 << 10
+	var signal StreamSignal
+	if len(m.Body) > maxSignal || m.Decode(&signal) != nil {
+		s.Close()
+		return
+	}
+	s.addRoom(signal.Read)
+	if signal.Done {
+		s.markDone()
+	}
+	if signal.End {
+		s.end(signal.Reason)
+	}
+}
+
+// Held returns how many bytes have arrived and wait for the reader.
+func (s *Stream) Held() int64 { return s.held.Load() }
+
+// Read returns all that has arrived, even after a Close. Then it returns io.EOF if the other side was done,
+// and otherwise a *ClosedError.
 func (s *Stream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
-		select {
-		case s.unread = <-s.arrived:
-		case <-s.ended:
-			if len(s.arrived) == 0 {
-				return 0, io.EOF
-			}
-			s.unread = <-s.arrived
-		}
-		s.read++
-		if s.read == StreamWindow/4 {
-			s.send(New(OpStream, s.run, StreamSignal{Read: s.read}))
-			s.read = 0
+		if err := s.nextChunk(); err != nil {
+			return 0, err
 		}
 	}
 	n := copy(p, s.unread)
@@ -107,22 +129,79 @@ func (s *Stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Write waits until the other end has room, or the stream has ended.
+func (s *Stream) nextChunk() error {
+	select {
+	case s.unread = <-s.arrived:
+	case <-s.done:
+	case <-s.ended:
+	}
+	switch {
+	case len(s.unread) > 0:
+	case len(s.arrived) > 0:
+		s.unread = <-s.arrived
+	case isClosed(s.done):
+		return io.EOF
+	default:
+		return s.closed.Load()
+	}
+	s.held.Add(-int64(len(s.unread)))
+	s.read++
+	if s.read == cap(s.arrived)/4 && !isClosed(s.ended) {
+		s.signal(StreamSignal{Read: s.read})
+		s.read = 0
+	}
+	return nil
+}
+
+// Write waits until the other end has room. If the stream is closed first, it returns a *ClosedError.
 func (s *Stream) Write(p []byte) (written int, _ error) {
-	for chunk := range slices.Chunk(p, maxChunk) {
+	for chunk := range slices.Chunk(p, MaxChunk) {
 		select {
 		case <-s.ended:
-			return written, io.ErrClosedPipe
 		case <-s.room:
 		}
-		s.send(Message{Op: OpStream, Run: s.run, Data: bytes.Clone(chunk)})
+		if closed := s.closed.Load(); closed != nil {
+			return written, closed
+		}
+		s.send(Message{Op: OpStream, Run: s.id, Data: bytes.Clone(chunk)})
 		written += len(chunk)
 	}
 	return written, nil
 }
 
+// CloseWrite tells the other side that all has been written.
+func (s *Stream) CloseWrite() { s.signal(StreamSignal{Done: true}) }
+
 // Close ends the stream in both directions.
 func (s *Stream) Close() error {
-	s.end()
+	s.CloseBecause("")
 	return nil
+}
+
+// CloseBecause is Close with a reason for the other side.
+func (s *Stream) CloseBecause(reason string) {
+	if s.end(reason) {
+		s.signal(StreamSignal{End: true, Reason: reason})
+	}
+}
+
+// Ended returns a channel that is closed once either side has closed the stream.
+func (s *Stream) Ended() <-chan struct{} { return s.ended }
+
+// end closes this side only, and reports whether that was still open.
+func (s *Stream) end(reason string) bool {
+	wasOpen := s.closed.CompareAndSwap(nil, &ClosedError{reason})
+	if wasOpen {
+		close(s.ended)
+	}
+	return wasOpen
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

@@ -1,0 +1,42 @@
+package wire
+
+import (
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// lastBytesTimeout is how long a connection has to take what had arrived when its stream was broken off.
+const lastBytesTimeout = 10 * time.Second
+
+// Splice copies between a connection and a stream until both directions have ended, and closes both. The end of one
+// direction is passed on, and leaves the other open. It returns the reason that the other side gave for closing.
+func Splice(conn *net.TCPConn, stream *Stream) (reason string) {
+	// Unless all has been passed on, closing resets the connection, even if this process is killed.
+	// Otherwise half of a download could pass for the whole.
+	_ = conn.SetLinger(0)
+	defer conn.Close()
+	go func() {
+		<-stream.ended
+		_ = conn.SetReadDeadline(time.Now())
+		if !isClosed(stream.done) {
+			_ = conn.SetWriteDeadline(time.Now().Add(lastBytesTimeout))
+		}
+	}()
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		if _, err := io.Copy(stream, conn); err != nil {
+			stream.Close()
+		} else {
+			stream.CloseWrite()
+		}
+	})
+	if _, err := io.Copy(conn, stream); err == nil {
+		_ = conn.SetLinger(-1)
+		_ = conn.CloseWrite()
+	}
+	sending.Wait()
+	stream.Close()
+	return stream.closed.Load().Reason
+}
