@@ -128,7 +128,7 @@ func (e *execution) hangUp(sh shell) {
 	if sh.hasTerminal() {
 		sh.close()
 	} else { // Its input stays open for now. At the end of that, it would run a line of which only half has come.
-		e.box.Signal(sh.Process, unix.SIGHUP)
+		e.box.HangUp(sh.Process)
 	}
 	select {
 	case <-sh.Done():
