@@ -203,7 +203,7 @@ func (r forwardRig) mostConnections() {
 	f := r.forwardTo(portDownload)
 	var last net.Conn
 	for range job.MaxForwarded {
-		last = f.download(256 << 10)
+		last = f.download(1 << 30)
 	}
 	r.readsAll(f.dial(), "")
 	f.says("the limit of 256")

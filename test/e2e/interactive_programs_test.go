@@ -3,7 +3,7 @@
 package e2e
 
 import (
-	"strings"
+	"regexp"
 	"testing"
 )
 
@@ -14,9 +14,8 @@ func TestFullScreenProgramsWorkInAShell(t *testing.T) {
 	defer func() { r.playpen("stop", "desk").exits(0) }()
 	s := r.atPrompt("desk")
 
-	// Debian's vim is a link through /etc/alternatives.
 	s.types("vim -u NONE -N --cmd 'set title ruler' note\r").sees("\x1b\\[\\?1049h").sees("note")
-	s.types("ihello\x03").sees("hello")
+	s.types("ihello").sees("hello").types("\x03")
 	s.resize(20, 90)
 	s.sees("\x1b\\[20;").types(":put =&columns\r:wq\r").sees("\x1b\\[\\?1049l").does("")
 
@@ -29,7 +28,7 @@ func TestFullScreenProgramsWorkInAShell(t *testing.T) {
 	s.sees("\x1b\\[0m\x1b\\(B\x0f\r\n?playpen: [^\n]*denied.invalid[^\n]*\r\n").types("\r").does("")
 
 	shown := s.types("exit 0\r").leaves(0)
-	if strings.Contains(shown, "\x1b]") || strings.Contains(shown, "\x1b[22;") {
+	if regexp.MustCompile("\x1b(]|\\[[0-9;]*t)").MatchString(shown) {
 		t.Errorf("vim reached the title: %q", shown)
 	}
 	r.playpen("exec", "desk", "cat", "note").prints("hello\n90\n")

@@ -18,17 +18,17 @@ import (
 	"playpen/signing"
 )
 
-// A liar is a puppet that claims to keep live workspaces.
-type liar struct {
+// An impostor is a puppet that claims to keep live workspaces.
+type impostor struct {
 	*puppet
-	// keys and streams have the key and the liar's end of each run's stream.
+	// keys and streams have the key and the impostor's end of each run's stream.
 	keys, streams sync.Map
 	// deaf is locked while it reads nothing from the host.
 	deaf sync.Mutex
 }
 
-func (s *siege) lie() *liar {
-	l := &liar{puppet: &puppet{t: s.t, offers: make(chan string, 1000)}}
+func (s *siege) lie() *impostor {
+	l := &impostor{puppet: &puppet{t: s.t, offers: make(chan string, 1000)}}
 	link := must(uplink.Dial(s.t.Context(), s.evil.identity()))(s.t)
 	l.Control = must(link.Control(wire.Hello{Slots: 1, Live: 1 << 40}, func(c *uplink.Control, m wire.Message) {
 		l.deaf.Lock()
@@ -43,12 +43,12 @@ func (s *siege) lie() *liar {
 	return l
 }
 
-func (l *liar) finish() {
+func (l *impostor) finish() {
 	check(l.t, l.call(wire.OpReport, wire.Report{Outcome: job.Exited(0, ""), Logs: reportOf("", "").Logs}, nil))
 	check(l.t, l.call(wire.OpFinish, nil, nil))
 }
 
-func (s *siege) startOn(l *liar, workspace string) {
+func (s *siege) startOn(l *impostor, workspace string) {
 	starting := s.playpen("start", "--on", "evil", workspace)
 	l.started()
 	l.finish()
@@ -56,7 +56,7 @@ func (s *siege) startOn(l *liar, workspace string) {
 }
 
 // stream starts the next run, and returns its stream.
-func (l *liar) stream() *wire.Stream {
+func (l *impostor) stream() *wire.Stream {
 	stream := wire.NewStream(l.offered().run, func(m wire.Message) { _ = l.Send(m) })
 	l.streams.Store(l.run, stream)
 	l.t.Cleanup(func() { stream.Close() })
@@ -64,7 +64,7 @@ func (l *liar) stream() *wire.Stream {
 	return stream
 }
 
-func (l *liar) tunnel() *wire.Tunnel {
+func (l *impostor) tunnel() *wire.Tunnel {
 	stream := l.stream()
 	key, _ := l.keys.Load(l.run)
 	return must(wire.AcceptTunnel(stream, key.(string)))(l.t)
@@ -124,7 +124,7 @@ func TestHostOutlastsASiegeOnStreams(t *testing.T) {
 	holdsOut("uploads that it never takes")
 
 	// It fills every window, and keeps within each, while no command reads.
-	for range wire.StreamWindow + 8 {
+	for range wire.StreamWindow + 3 {
 		for _, id := range ids {
 			check(t, l.Send(wire.Message{Op: wire.OpStream, Run: id, Data: chunk}))
 		}
@@ -165,7 +165,7 @@ func TestClientOutlastsAHostileRunner(t *testing.T) {
 	f := forwarder{p, strings.TrimSpace(p.shows("\n").stdout.String())}
 	var sent atomic.Int64
 	for i := range job.MaxForwarded {
-		check(t, f.dial().SetReadBuffer(4096))
+		f.dial()
 		stream := tunnel.Accept()
 		if i == 0 {
 			stream.CloseBecause("\x1b]0;title\a\nplaypen: forged" + strings.Repeat("x", 3000))

@@ -3,6 +3,7 @@
 package control
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
@@ -142,11 +143,12 @@ func (s *Session) Send(m wire.Message) {
 	}
 }
 
-// SendChunk queues a stream's data. It waits while the outbox holds a window's worth, so that all streams together
-// neither take much memory nor keep the answer to a ping waiting for long.
+// SendChunk queues a copy of a stream's data. It waits while the outbox holds a window's worth, so that all
+// streams together neither take much memory nor keep the answer to a ping waiting for long.
 func (s *Session) SendChunk(m wire.Message) {
 	select {
 	case s.chunks <- struct{}{}:
+		m.Data = bytes.Clone(m.Data)
 		s.Send(m)
 	case <-s.done:
 	}

@@ -140,12 +140,14 @@ func (c *Conn) Receive() (Message, error) {
 	if header > MaxMessageSize || data > MaxMessageSize {
 		return Message{}, ErrTooLong
 	}
-	frame := make([]byte, header+data)
-	if _, err := io.ReadFull(c.r, frame); err != nil {
-		return Message{}, err
+	// The data has memory of its own, so that whoever keeps it does not keep a large header too.
+	encoded, m := make([]byte, header), Message{Data: make([]byte, data)}
+	for _, part := range [][]byte{encoded, m.Data} {
+		if _, err := io.ReadFull(c.r, part); err != nil {
+			return Message{}, err
+		}
 	}
-	m := Message{Data: frame[header:]}
-	if err := json.Unmarshal(frame[:header], &m); err != nil {
+	if err := json.Unmarshal(encoded, &m); err != nil {
 		return Message{}, fmt.Errorf("malformed message: %.200w", err)
 	}
 	return m, nil

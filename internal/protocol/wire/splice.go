@@ -17,6 +17,7 @@ func Splice(conn *net.TCPConn, stream *Stream) (reason string) {
 	// Otherwise half of a download could pass for the whole.
 	_ = conn.SetLinger(0)
 	defer conn.Close()
+	_ = conn.SetWriteBuffer(128 << 10) // Left alone, the kernel would hold megabytes for each that is not read.
 	go func() {
 		<-stream.ended
 		_ = conn.SetReadDeadline(time.Now())

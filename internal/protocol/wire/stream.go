@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -11,9 +11,9 @@ import (
 
 const (
 	// StreamWindow is how many chunks of a run's stream may be sent before the other side has read them.
-	StreamWindow = 32
+	StreamWindow = 16
 	// MaxChunk is the most data that one message of a stream holds.
-	MaxChunk = 32 << 10
+	MaxChunk = 64 << 10
 )
 
 // StreamSignal is the body of a stream's message that carries no data.
@@ -58,6 +58,7 @@ type Stream struct {
 }
 
 // NewStream returns one end of a run's stream. Messages from the other end must be given to Receive.
+// The data that send is given is good only until it returns.
 func NewStream(run string, send func(Message)) *Stream { return newStream(run, StreamWindow, send) }
 
 func newStream(id string, window int, send func(Message)) *Stream {
@@ -82,7 +83,7 @@ func (s *Stream) addRoom(chunks int) {
 
 func (s *Stream) signal(signal StreamSignal) { s.send(New(OpStream, s.id, signal)) }
 
-// Receive takes a message from the other end, and never waits for the reader.
+// Receive takes a message from the other end, keeps its data, and never waits for the reader.
 // It closes the stream if that end has sent nonsense, or more than it had room for.
 func (s *Stream) Receive(m Message) {
 	switch {
@@ -93,7 +94,7 @@ func (s *Stream) Receive(m Message) {
 		s.Close()
 	default:
 		s.held.Add(int64(len(m.Data)))
-		s.arrived <- bytes.Clone(m.Data) // The data shares its memory with a header, which may be large.
+		s.arrived <- m.Data
 	}
 }
 
@@ -129,6 +130,23 @@ func (s *Stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// WriteTo lets io.Copy pass whole chunks on, with no buffer in between.
+func (s *Stream) WriteTo(w io.Writer) (written int64, err error) {
+	for err == nil {
+		if len(s.unread) == 0 {
+			err = s.nextChunk()
+			continue
+		}
+		var n int
+		n, err = w.Write(s.unread)
+		s.unread, written = s.unread[n:], written+int64(n)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return written, err
+}
+
 func (s *Stream) nextChunk() error {
 	select {
 	case s.unread = <-s.arrived:
@@ -146,7 +164,7 @@ func (s *Stream) nextChunk() error {
 	}
 	s.held.Add(-int64(len(s.unread)))
 	s.read++
-	if s.read == cap(s.arrived)/4 && !isClosed(s.ended) {
+	if s.read == cap(s.arrived)/2 && !isClosed(s.ended) {
 		s.signal(StreamSignal{Read: s.read})
 		s.read = 0
 	}
@@ -163,10 +181,16 @@ func (s *Stream) Write(p []byte) (written int, _ error) {
 		if closed := s.closed.Load(); closed != nil {
 			return written, closed
 		}
-		s.send(Message{Op: OpStream, Run: s.id, Data: bytes.Clone(chunk)})
+		s.send(Message{Op: OpStream, Run: s.id, Data: chunk})
 		written += len(chunk)
 	}
 	return written, nil
+}
+
+// ReadFrom lets io.Copy fill whole chunks.
+func (s *Stream) ReadFrom(r io.Reader) (int64, error) {
+	// The wrappers keep io.CopyBuffer from calling this again.
+	return io.CopyBuffer(struct{ io.Writer }{s}, struct{ io.Reader }{r}, make([]byte, MaxChunk))
 }
 
 // CloseWrite tells the other side that all has been written.

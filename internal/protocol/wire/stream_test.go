@@ -12,8 +12,12 @@ import (
 
 // streamPair returns both ends of a stream.
 func streamPair() (near, far *Stream) {
-	near = NewStream("run", func(m Message) { far.Receive(m) })
-	far = NewStream("run", near.Receive)
+	copied := func(m Message) Message {
+		m.Data = bytes.Clone(m.Data)
+		return m
+	}
+	near = NewStream("run", func(m Message) { far.Receive(copied(m)) })
+	far = NewStream("run", func(m Message) { near.Receive(copied(m)) })
 	return near, far
 }
 

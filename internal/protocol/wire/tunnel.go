@@ -14,7 +14,7 @@ import (
 )
 
 // tunnelWindow is the window of each stream in a tunnel. With it, 256 connections that nobody reads hold 64 MiB.
-const tunnelWindow = 8
+const tunnelWindow = 4
 
 // Besides OpStream, playpen sends these through a tunnel.
 const (
@@ -131,6 +131,8 @@ func (t *Tunnel) receive(request *ssh.Request) bool {
 	m := Message{Op: Op(request.Type), Run: payload.Stream, Body: payload.Body, Data: payload.Data}
 	isRunner := t.opened != nil
 	switch {
+	case len(m.Data) > 0 && len(m.Body) > 0: // The data is kept, and would keep the body in memory with it.
+		return false
 	case m.Op == OpStream:
 		t.pass(m)
 	case m.Op == opOpen && isRunner:

@@ -78,8 +78,10 @@ func TestUnreadStreamHoldsLittleAndHoldsUpNoOther(t *testing.T) {
 
 func TestTunnelEndsWhenTheRunnerBeginsAnything(t *testing.T) {
 	chunk := ssh.Marshal(tunnelMessage{Stream: "1", Data: []byte("x")})
+	padded := ssh.Marshal(tunnelMessage{Stream: "1", Body: make([]byte, 100_000), Data: []byte("x")})
 	for name, misbehave := range map[string]func(*Tunnel){
 		"a stream":            func(runner *Tunnel) { runner.Open() },
+		"padded data":         func(runner *Tunnel) { _, _, _ = runner.conn.SendRequest(string(OpStream), false, padded) },
 		"a size":              func(runner *Tunnel) { runner.Resize(Terminal{}) },
 		"an SSH channel":      func(runner *Tunnel) { _, _, _ = runner.conn.OpenChannel("session", nil) },
 		"a call":              func(runner *Tunnel) { _, _, _ = runner.conn.SendRequest(string(OpStream), true, chunk) },
