@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"image/png"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -170,8 +171,12 @@ var cellCases = map[string]func(notebook){
 			"Point(x=16)\n")
 		n.gives("with multiprocessing.get_context('spawn').Pool(1) as pool: print(pool.map(abs, [-1]))", "[1]\n")
 	},
+	"a cell can still choose how workers start": func(n notebook) {
+		other := n.notebook("--env", "PATH="+n.bash("echo $PATH").line())
+		other.gives("import multiprocessing as m; m.set_start_method('spawn'); m.get_start_method()", "'spawn'")
+	},
 	"a forked child ends with the cell": func(n notebook) {
-		n.gives(`import os, stat, warnings
+		n.gives(`import os, warnings
 			warnings.filterwarnings("ignore", ".*multi-threaded")
 			child = os.fork()
 			if child: os.waitpid(child, 0)
@@ -201,7 +206,7 @@ var cellCases = map[string]func(notebook){
 	"what pip installs can be imported": func(n notebook) {
 		send := func(name string) string {
 			n.playpen("cp", n.wheel(name, "1.0"), n.name+":/tmp/").exits(0)
-			return "install -q --user --no-index --find-links /tmp " + name
+			return "install -q --no-index --find-links /tmp " + name
 		}
 		n.raises("import first", "No module named 'first'")
 		n.bash("pip " + send("first")).exits(0)
@@ -286,8 +291,9 @@ func TestCellsInEachPython(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.machineWith(fmt.Sprintf("mount --bind %q /opt", fetched(t, "pythons")))
-	for folder, version := range map[string]string{"/opt/oldest": "== (3, 8)", "/usr": "> (3, 8)", "/opt/newest": ">= (3, 15)"} {
-		t.Run(folder[strings.LastIndex(folder, "/")+1:], func(t *testing.T) {
+	versions := map[string]string{"/opt/oldest": "== (3, 8)", "/usr": "> (3, 8)", "/opt/newest": ">= (3, 15)"}
+	for folder, version := range versions {
+		t.Run(path.Base(folder), func(t *testing.T) {
 			t.Parallel()
 			own := *r.in(t)
 			own.dir = must(os.MkdirTemp(r.dir, ""))(t)
@@ -474,7 +480,8 @@ func (r *rig) cellsReturnFramesAndFigures() {
 	n.gives("df = pandas.DataFrame({'n': [3, 4]})\ndf.head()", "   n\n0  3\n1  4")
 	n.gives("df.head();", "")
 	shown := n.returns("%matplotlib inline\nplt.plot(df.n); plt.show()", "figure-1.png")
-	if image := must(png.Decode(strings.NewReader(r.read(shown.OutDir + "/figure-1.png"))))(r.t); image.Bounds().Dx() < 400 {
+	image := must(png.Decode(strings.NewReader(r.read(shown.OutDir + "/figure-1.png"))))(r.t)
+	if image.Bounds().Dx() < 400 {
 		r.t.Errorf("the figure is %v", image.Bounds())
 	}
 	n.returns("df.shape")

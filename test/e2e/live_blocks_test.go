@@ -20,7 +20,8 @@ var liveBlocks = []struct{ language, code, prints string }{
 
 func (r *rig) holdsNoBlock(workspace string) {
 	r.t.Helper()
-	r.playpen("exec", workspace, "find", "/work", "/tmp", "-name", "*block*", "-o", "-name", "playpen-*").exits(0).prints("")
+	find := r.playpen("exec", workspace, "find", "/work", "/tmp", "-name", "*block*", "-o", "-name", "playpen-*")
+	find.exits(0).prints("")
 }
 
 func TestThePythonPackagesBlocksInALiveWorkspace(t *testing.T) {

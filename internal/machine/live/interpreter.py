@@ -243,7 +243,8 @@ class UserModules:
             if not path.startswith(WORK_PREFIX) or is_installed(path):
                 return usual_get_code(loader, name)
             source = Source(loader)
-            if name in sys.modules and getattr(sys.modules[name], "__loader__", None) is loader:
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            if spec and spec.loader is loader:  # Otherwise the file is only being run, as by runpy.
                 self.sources[name] = source
             return source.code
 
@@ -267,7 +268,8 @@ class UserModules:
             return
         while found:
             stale |= found
-            found = {package_of(name) for name, source in sources if source.may_import(stale)} - stale
+            importers = {package_of(name) for name, source in sources if source.may_import(stale)}
+            found = importers - stale
         self.sources = {name: source for name, source in sources if package_of(name) not in stale}
         for name in list(sys.modules):
             if package_of(name) in stale:
