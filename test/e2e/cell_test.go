@@ -63,7 +63,7 @@ func (n notebook) report(code string, status int, flags ...string) cellReport {
 }
 
 // gives checks that a cell succeeds with nothing on stderr and nothing lost. Want is its stdout and then its value.
-func (n notebook) gives(code, want string) cellReport {
+func (n notebook) gives(code, want string) {
 	n.t.Helper()
 	r := n.report(code, 0)
 	got := r.Stdout
@@ -73,7 +73,6 @@ func (n notebook) gives(code, want string) cellReport {
 	if got != want || r.Stderr != "" || r.Restarted {
 		n.t.Fatalf("%s\ngives %.300q, want %q; restarted: %v; stderr: %s", code, got, want, r.Restarted, r.Stderr)
 	}
-	return r
 }
 
 // returns checks the names of the outputs of a cell that succeeds.
