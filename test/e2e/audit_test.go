@@ -18,14 +18,14 @@ import (
 
 // errandScript takes a token, a number of lines, and how long a stray child sleeps.
 const errandScript = `#!/bin/sh -e
-echo "$1 began" > /opt/witness
+` + tellWitness + `$1/began
 sleep "$3" &
 i=0
 while [ $i -lt "$2" ]; do echo "$1 out $i"; echo "$1 err $i" >&2; i=$((i+1)); sleep 0.03; done
 head -c 150000 in
 cat in in > twice
 mkdir deep; echo "$1" > deep/token
-echo "$1 ended" > /opt/witness
+` + tellWitness + `$1/ended
 `
 
 // An errand is one `playpen run`, and all that should come of it.
@@ -58,7 +58,7 @@ func (r *round) send(number int) {
 		e.stdout += in[:min(len(in), 150_000)]
 		e.outputs = map[string]string{"twice": in + in, "deep/token": e.token + "\n"}
 		args := []string{"run", "--wait", "10m", "--out", filepath.Join(landingIn, e.token), "--file",
-			r.write(fmt.Sprint("in", i), in) + ":in"}
+			r.write(fmt.Sprint("in", i), in) + ":in", "--allow", witnessAddress}
 		if i == 0 {
 			args = append(args, "--on", r.victim.name)
 		}
@@ -66,6 +66,7 @@ func (r *round) send(number int) {
 			e.stray)...)
 		r.errands = append(r.errands, e)
 	}
+	r.clients = []*process{r.errands[0].client}
 }
 
 func (r *round) may(cost string) bool { return slices.Contains(r.costs, cost) }
@@ -85,23 +86,13 @@ func (r *round) audit() (states []string) {
 		recent = decode[[]summary](r.playpen("runs", "--json", "--limit", "8").exits(0))
 		return !slices.ContainsFunc(recent, func(s summary) bool { return !s.State.Final() })
 	})
-	eventually(r.t, "both machines are idle", func() bool {
-		return strings.Count(r.playpen("machines", "--json").line(), `"idle"`) == len(r.world.outposts)
-	})
-	since := time.Now()
-	within(r.t, 2*waitLimit, "nothing is left behind", func() bool {
-		left := r.litter()
-		if len(left) > 0 && time.Since(since) > waitLimit {
-			r.t.Fatalf("left behind: %q", left)
-		}
-		return len(left) == 0
-	})
+	r.awaitNothingLeft(r.litter)
 	for _, e := range r.errands {
 		i := slices.IndexFunc(recent, func(s summary) bool { return slices.Contains(s.Command, e.token) })
 		switch killed := r.may("unwatched") && e.client.wait() < 0; {
 		case i >= 0:
 			states = append(states, r.auditRun(e, recent[i].ID, killed))
-		case r.world.witnessed(e.token+" began") > 0 || e.client.stdout.String() != "":
+		case r.world.witnessed(e.token, "began") > 0 || e.client.stdout.String() != "":
 			r.t.Errorf("%s ran, and is not in the ledger", e.token)
 		case !killed && (!r.may("unsent") || e.client.wait() != job.ExitPlaypen):
 			r.t.Errorf("%s was not accepted, and exit status is %d", e.token, e.client.wait())
@@ -116,13 +107,28 @@ func (r *round) audit() (states []string) {
 	return states
 }
 
+// awaitNothingLeft waits until both machines are idle, and litter finds nothing.
+func (r *round) awaitNothingLeft(litter func() []string) {
+	eventually(r.t, "both machines are idle", func() bool {
+		return strings.Count(r.playpen("machines", "--json").line(), `"idle"`) == len(r.world.outposts)
+	})
+	since := time.Now()
+	within(r.t, 2*waitLimit, "nothing is left behind", func() bool {
+		left := litter()
+		if len(left) > 0 && time.Since(since) > waitLimit {
+			r.t.Fatalf("left behind: %q", left)
+		}
+		return len(left) == 0
+	})
+}
+
 func (r *round) auditRun(e *errand, id string, killed bool) (state string) {
 	t, got := r.t, r.show(id)
 	whole := got.State == "succeeded"
 	if !whole && !r.may(got.State) || got.Truncated && !r.may("truncated") {
 		t.Errorf("%s is %s (truncated: %t): %s", e.token, got.State, got.Truncated, got.Error)
 	}
-	began := r.world.witnessed(e.token + " began")
+	began := r.world.witnessed(e.token, "began")
 	if began > 1 || began == 0 && whole || began == 1 && got.Machine == "" {
 		t.Errorf("%s is %s, and was executed %d times", e.token, got.State, began)
 	}
@@ -142,14 +148,8 @@ func (r *round) auditRun(e *errand, id string, killed bool) (state string) {
 	same("the stored stdout", stored.stdout.String(), e.stdout, whole && !got.Truncated)
 	same("the live stdout", e.client.stdout.String(), stored.stdout.String(), !killed && got.State != "lost")
 	if whole && !got.Truncated { // Otherwise the shell may have had something to say.
-		same("the stored stderr", got.Stderr, e.stderr, true)
-		var live string
-		for line := range strings.Lines(e.client.stderr.String()) {
-			if !strings.HasPrefix(line, "playpen: ") {
-				live += line
-			}
-		}
-		same("the live stderr", live, e.stderr, !killed)
+		same("the stored stderr", withoutNotices(got.Stderr), e.stderr, true)
+		same("the live stderr", withoutNotices(e.client.stderr.String()), e.stderr, !killed)
 	}
 
 	out, status := filepath.Join(landingIn, e.token), e.client.wait()
@@ -168,6 +168,16 @@ func (r *round) auditRun(e *errand, id string, killed bool) (state string) {
 		}
 	}
 	return got.State
+}
+
+// withoutNotices leaves out Playpen's own lines, such as the one on the stray child.
+func withoutNotices(stderr string) (rest string) {
+	for line := range strings.Lines(stderr) {
+		if !strings.HasPrefix(line, "playpen: ") {
+			rest += line
+		}
+	}
+	return rest
 }
 
 // litter lists the processes and the temporary files that are still there.

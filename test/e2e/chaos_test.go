@@ -44,7 +44,7 @@ var faults = []fault{
 	{"host is stopped", func(r *round) func() { return r.endHost(syscall.SIGTERM) }, "unsent"},
 	{"runner is killed", func(r *round) func() { return r.endRunner(syscall.SIGKILL) }, "lost"},
 	{"runner is stopped", func(r *round) func() { return r.endRunner(syscall.SIGTERM) }, "lost"},
-	{"client is killed", func(r *round) func() { r.errands[0].client.kill(); return func() {} }, "unwatched"},
+	{"client is killed", (*round).killClients, "unwatched"},
 }
 
 // A round is a few runs, the faults that strike them, and the checks afterwards.
@@ -53,6 +53,8 @@ type round struct {
 	world   *world
 	random  *rand.Rand
 	errands []*errand
+	// clients are the commands that a fault may kill.
+	clients []*process
 	// victim is the machine of the first errand.
 	victim *outpost
 	costs  []string
@@ -66,6 +68,13 @@ func (r *round) fill(dir string) func() {
 func (r *round) unplug() func() {
 	check(r.t, shell("ip link set down "+r.victim.link))
 	return func() { check(r.t, shell("ip link set up "+r.victim.link)) }
+}
+
+func (r *round) killClients() func() {
+	for _, p := range r.clients {
+		p.kill()
+	}
+	return func() {}
 }
 
 func (r *round) hangUp() {
@@ -108,7 +117,7 @@ func (r *round) upTo(most time.Duration) time.Duration {
 func (r *round) play(chosen []int) {
 	first := r.errands[0]
 	if stage := []string{"", "began", "ended"}[r.random.IntN(3)]; stage != "" {
-		for deadline := time.Now().Add(waitLimit); r.world.witnessed(first.token+" "+stage) == 0 &&
+		for deadline := time.Now().Add(waitLimit); r.world.witnessed(first.token, stage) == 0 &&
 			!first.client.ended(); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				r.t.Fatalf("the job never %s", stage)

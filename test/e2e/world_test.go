@@ -3,8 +3,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"runtime"
 	"strconv"
@@ -24,9 +24,8 @@ type world struct {
 	host            *process
 	outposts        [2]*outpost
 
-	// Each job writes a line to witness as it begins and ends, past Playpen.
-	witness int
-	heard   string
+	// heard has a line for each time that a job has begun or ended. Jobs tell a witness, past the host.
+	heard output
 }
 
 // An outpost is a machine at the far end of a link.
@@ -39,6 +38,9 @@ type outpost struct {
 const (
 	roomy     = 16 << 30
 	landingIn = "landing"
+	// witnessAddress exists only in a world's own network namespaces. Follow tellWitness with TOKEN/EVENT.
+	witnessAddress = "203.0.113.7"
+	tellWitness    = "curl -sf http://" + witnessAddress + "/"
 )
 
 func newWorld(t *testing.T, hasty bool) *world {
@@ -49,13 +51,6 @@ func newWorld(t *testing.T, hasty bool) *world {
 	w.mounts, w.network = namespace(t, "mnt"), namespace(t, "net")
 	w.newDisk(string(w.home))
 	w.newDisk(w.path(landingIn))
-
-	// Jobs see /opt, and a pipe can be written where a file cannot.
-	check(t, errors.Join(os.Mkdir(w.path("opt"), 0o755), unix.Mkfifo(w.path("opt/witness"), 0),
-		os.Chmod(w.path("opt/witness"), 0o666)))
-	check(t, unix.Mount(w.path("opt"), "/opt", "", unix.MS_BIND, ""))
-	w.witness = must(unix.Open("/opt/witness", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))(t)
-	t.Cleanup(func() { _ = errors.Join(unix.Close(w.witness), unix.Unmount("/opt", unix.MNT_DETACH)) })
 
 	check(t, shell("ip link set lo up"))
 	w.playpen("init", "--port", strconv.Itoa(w.port), "--listen", "0.0.0.0").exits(0)
@@ -70,6 +65,7 @@ func newWorld(t *testing.T, hasty bool) *world {
 		o := &outpost{machine: w.join(name), link: name, hostAtEnd: fmt.Sprintf("10.77.%d.1", i)}
 		check(t, unix.Unshare(unix.CLONE_NEWNET))
 		o.network, w.outposts[i] = namespace(t, "net"), o
+		w.addWitness(t, o)
 		// A slow link, so that faults also fall within transfers.
 		const slow = "root tbf rate 40mbit burst 32k latency 200ms"
 		check(t, shell(fmt.Sprintf("ip link add far type veth peer name %s netns /proc/%d/fd/%d; "+
@@ -116,7 +112,7 @@ func (w *world) startHost(t *testing.T) {
 }
 
 func (w *world) startRunner(t *testing.T, o *outpost) {
-	w.at(t, o, func() { o.runner = o.do("--host", o.hostAtEnd, "--jobs", "2") })
+	w.at(t, o, func() { o.runner = o.do("--host", o.hostAtEnd, "--jobs", "2", "--allow-unconfined") })
 }
 
 func (w *world) newDisk(dir string) {
@@ -138,11 +134,19 @@ func fill(t *testing.T, dir string, room int64) {
 	})
 }
 
-// witnessed returns how often jobs have written that line.
-func (w *world) witnessed(line string) int {
-	buf := make([]byte, 4096)
-	for n, _ := unix.Read(w.witness, buf); n > 0; n, _ = unix.Read(w.witness, buf) {
-		w.heard += string(buf[:n])
-	}
-	return strings.Count(w.heard, line+"\n")
+// addWitness gives a machine a neighbour at witnessAddress, on a link that no fault strikes.
+// It leaves this thread in the machine's network namespace.
+func (w *world) addWitness(t *testing.T, o *outpost) {
+	check(t, unix.Unshare(unix.CLONE_NEWNET))
+	check(t, shell(fmt.Sprintf("ip link add machine type veth peer name witness netns /proc/%d/fd/%d; "+
+		"ip addr add %s/24 dev machine; ip link set machine up", os.Getpid(), o.network.Fd(), witnessAddress)))
+	hear := func(_ http.ResponseWriter, r *http.Request) { fmt.Fprintln(&w.heard, r.URL.Path) }
+	check(t, listen(t, http.HandlerFunc(hear), "80"))
+	enter(t, o.network)
+	check(t, shell("ip addr add 203.0.113.1/24 dev witness; ip link set witness up; ip link set lo up"))
+}
+
+// witnessed returns how often jobs have told the witness of that event.
+func (w *world) witnessed(token, event string) int {
+	return strings.Count(w.heard.String(), "/"+token+"/"+event+"\n")
 }
