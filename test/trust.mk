@@ -1,4 +1,5 @@
 FAULTS ?= 1000
+LIVE_FAULTS ?= 200
 SEED ?= 1
 FUZZTIME ?= 30s
 RUNNERS ?= 200
@@ -8,8 +9,8 @@ HISTORY ?= 100000
 E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./test/e2e
 
 .PHONY: chaos fuzz bench-scale
-chaos: ## FAULTS faults drawn from SEED, among real processes. Needs root; see docs/trust.md.
-	$(E2E) -run '^TestChaos$$' -args -faults $(FAULTS) -seed $(SEED)
+chaos: ## FAULTS faults in runs and LIVE_FAULTS in live workspaces, drawn from SEED. Needs root; see docs/trust.md.
+	$(E2E) -run '^TestChaos' -args -faults $(FAULTS) -live-faults $(LIVE_FAULTS) -seed $(SEED)
 
 fuzz: ## Every fuzz target, each for FUZZTIME.
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage test | while IFS=': ' read -r file _ name; do \

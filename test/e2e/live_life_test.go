@@ -235,6 +235,7 @@ func TestLiveWorkspaceKeepsTheLocalServer(t *testing.T) {
 	check(t, socket.Client(r.home.Socket()).StepAside(t.Context()))
 	r.start("playpen-serve").fails().says("keeps live workspaces (w)", "playpen stop")
 	r.playpen("keys", "rotate").fails().says("keeps live workspaces (w)", "playpen stop")
+	r.gc("--older-than", "0")
 	if r.wantTold(false, "echo kept > f", ""); !running(sleeper) {
 		t.Fatal("the process is gone")
 	}
@@ -276,6 +277,13 @@ func TestSeventeenthLiveWorkspaceIsRefused(t *testing.T) {
 	r.playpen("start", "more").fails().says("limit of 17")
 	r.playpen("stop", "w0").exits(0)
 	r.playpen("start", "more").exits(0)
+
+	// The runner keeps to a lower limit by itself, though the host has more on its list.
+	m.runner.stop()
+	r.write(m.home.ConfigFile(), "live_workspaces = 1\n")
+	m.start()
+	r.shellIn("true").exits(0)
+	r.playpen("exec", "more", "true").exits(125).says("laptop refused", "limit of 1 live")
 }
 
 func TestRevokingAMachineEndsItsLiveWorkspaces(t *testing.T) {
@@ -300,7 +308,7 @@ func TestForcedResetEndsALiveWorkspace(t *testing.T) {
 	command := r.shellIn("echo up; sleep 300").shows("up")
 	forward := r.playpen("forward", "w", "0:8000").shows("127.0.0.1:")
 	r.start("playpen-reimage", "setup", "--new-baseline", "box").fails().says("unconfined")
-	r.start("playpen-reimage", "reset", "box").fails().says("w")
+	r.start("playpen-reimage", "reset", "box").fails().says("--force")
 	reset := r.start("playpen-reimage", "reset", "--force", "box")
 	command.exits(130)
 	forward.fails().says("cancelled")

@@ -390,6 +390,22 @@ func TestWorkspaceInUseDoesNotExpire(t *testing.T) {
 	}
 }
 
+func TestScratchWorkspaceGoesWithItsShellOrWithoutOne(t *testing.T) {
+	withLiveRig(t, "one", func(t *testing.T, r *liveRig) {
+		for _, name := range []string{"used", "forgotten"} {
+			_, err := choose(t, r.Host, job.Need{Workspace: name, Action: job.ActionStart, Scratch: true})
+			check(t, err)
+			r.start(name)
+		}
+		shell := r.begin("used", job.ActionShell)
+		r.pass(3 * time.Minute)
+		r.wantListed("used", 1)
+		if r.c.Deliver(t, shell); len(r.c.Listed().IDs) > 0 {
+			t.Errorf("the machine is to keep %v", r.c.Listed().IDs)
+		}
+	})
+}
+
 // pass lets time go by, in which the machine stays in touch.
 func (r *liveRig) pass(d time.Duration) {
 	for ; d > 0; d -= time.Second {
