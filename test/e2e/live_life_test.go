@@ -137,11 +137,15 @@ func TestStopHoldsWithTheServerDownOrTheMachineAway(t *testing.T) {
 
 func TestIdleLiveWorkspaceExpiresWithItsProcesses(t *testing.T) {
 	t.Parallel()
-	r, _ := served(t, `workspace_idle = "3s"`)
+	r, serve := served(t)
 	r.join("laptop").start()
 	r.playpen("start", "w").exits(0)
-	r.awaitDeath(r.leaveSleeper())
-	r.shellIn("true").exits(125).says("expired after 3s idle")
+	sleeper := r.leaveSleeper()
+	serve.stop()
+	r.init(`workspace_idle = "1s"`)
+	r.serve()
+	r.awaitDeath(sleeper)
+	r.shellIn("true").exits(125).says("expired after 1s idle")
 }
 
 func TestNoCommandWidensThePolicy(t *testing.T) {

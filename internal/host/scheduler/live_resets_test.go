@@ -104,3 +104,21 @@ func TestBaselineWaitsForAnUnconfinedWorkspaceToStop(t *testing.T) {
 		r.take(r.Queue(t, ""))
 	})
 }
+
+func TestTakeoverBarsALiveWorkspaceUnlessItsMachineWasNamed(t *testing.T) {
+	withLiveRig(t, "one", func(t *testing.T, r *liveRig) {
+		r.start("named")
+		start, err := r.draft("picked", job.ActionStart)
+		check(t, err)
+		bundle, _, err := r.Jobs.Sign(start)
+		check(t, err)
+		check(t, r.Submit(bundle, job.NoWait, 0, true))
+		r.c.Deliver(t, r.take(start.ID))
+		takeOver(t, r.Host, r.c, unconfinedOnOne)
+
+		_, err = choose(t, r.Host, job.Need{Workspace: "named", Action: job.ActionExec})
+		check(t, err)
+		_, err = choose(t, r.Host, job.Need{Workspace: "picked", Action: job.ActionExec})
+		wantCode(t, err, refusal.WorkspaceTakenOver)
+	})
+}
