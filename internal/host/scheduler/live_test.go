@@ -207,10 +207,10 @@ func TestTwoStartsAtOnceShareOneSandbox(t *testing.T) {
 
 func TestStartThatDoesNotSucceedLeavesNothingLive(t *testing.T) {
 	for name, end := range map[string]func(r *liveRig, id string){
-		"refused": func(r *liveRig, id string) {
+		"refused": func(r *liveRig, _ string) {
 			check(r.t, r.c.Call(wire.New(wire.OpRefuse, <-r.c.Offers, wire.Refusal{Reason: "no"})))
 		},
-		"cancelled": func(r *liveRig, id string) { check(r.t, r.Cancel(<-r.c.Offers)) },
+		"cancelled": func(r *liveRig, _ string) { check(r.t, r.Cancel(<-r.c.Offers)) },
 		"lost": func(r *liveRig, id string) {
 			r.take(id)
 			r.connect()

@@ -111,7 +111,8 @@ func (c *connection) nextRun() (oldest *run) {
 		if r.Live.InSandbox() {
 			hasRoom = !blocked[r.Workspace] && c.mayOfferLive(r)
 		} else {
-			hasRoom = freeSlots > 0 && !blocked[r.Workspace] && !(r.Workspace.IsSet() && anyIn(s.active, r.Workspace))
+			workspaceBusy := r.Workspace.IsSet() && anyIn(s.active, r.Workspace)
+			hasRoom = freeSlots > 0 && !blocked[r.Workspace] && !workspaceBusy
 		}
 		if !hasRoom || barred(m, &r.Run) || takeoverAhead && !namesMachine(&r.Run) || !c.fitsBeside(&r.Run) {
 			if r.Workspace.IsSet() && !r.Live.InSandbox() {
