@@ -115,7 +115,8 @@ func (r forwardRig) webSocket() {
 	}
 	f.signal(syscall.SIGINT)
 	said := f.exits(130).stderr.String()
-	if !strings.HasPrefix(f.address, "127.0.0.1:") || strings.Count(said, "\n") != 1 || !strings.Contains(said, "not trust") {
+	warnsOnce := strings.Count(said, "\n") == 1 && strings.Contains(said, "not trust")
+	if !strings.HasPrefix(f.address, "127.0.0.1:") || !warnsOnce {
 		r.t.Errorf("it listened on %s, and said %q", f.address, said)
 	}
 	r.hasInteractiveReceipt("last")
@@ -187,7 +188,11 @@ func (r forwardRig) largeDownload() {
 
 	got, want, source := crc32.NewIEEE(), crc32.NewIEEE(), rand.NewChaCha8([32]byte{})
 	during := r.playpen("exec", "site", "echo", "during")
-	must(io.Copy(got, stalled))(r.t)
+	for range 16 {
+		check(r.t, stalled.SetDeadline(time.Now().Add(waitLimit)))
+		must(io.CopyN(got, stalled, size/16))(r.t)
+	}
+	r.readsAll(stalled, "")
 	must(io.CopyN(io.Discard, source, 1))(r.t)
 	if must(io.CopyN(want, source, size))(r.t); got.Sum32() != want.Sum32() {
 		r.t.Error("other bytes came")

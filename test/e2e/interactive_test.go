@@ -177,8 +177,11 @@ func (r shellRig) jobControl() {
 	s.does(`until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done;`).types(sleep + "\r")
 	r.runs(marker, true)
 	s.types("\x1a").sees("Stopped").does("bg;").types("jobs\r").sees("Running").types("fg\r").sees(sleep)
-	eventually(r.t, "Ctrl-C has ended it", func() bool { return !running(marker) || s.types("\x03") == nil })
-	s.does("").types("true\r\x04").leaves(0)
+	eventually(r.t, "Ctrl-C has ended it", func() bool {
+		s.types("\x03") // The first may come before it has the terminal again.
+		return !running(marker)
+	})
+	s.does("").sees(`[$#] $`).types("\x04").leaves(0)
 }
 
 func (r shellRig) endings() {
@@ -192,7 +195,7 @@ func (r shellRig) endings() {
 		{3, "", func(s *sitting) { s.types("x") }},
 		{130, "interrupted", func(s *sitting) { s.signal(syscall.SIGTERM) }},
 		{130, "interrupted", func(s *sitting) { s.signal(syscall.SIGHUP) }},
-		{125, "was cut", func(s *sitting) { s.types("~.\x1b[1;1Rrm -r pending") }},
+		{125, "was cut", func(s *sitting) { s.types("~." + strings.Repeat("\x1b[1;1R", 500)) }},
 		{125, "was cut", func(*sitting) { r.link.cut(); r.link.repair() }},
 	} {
 		s := r.atPrompt("desk").types(spoil + " echo rea''dy; head -c1 >/dev/null; exit 3\r").sees("ready")
@@ -206,8 +209,8 @@ func (r shellRig) cut() {
 	kept, keptMarker := uniqueSleep()
 	lost, lostMarker := uniqueSleep()
 	s := r.atPrompt("desk").does("nohup " + kept + " >/dev/null 2>&1 &").types(lost + "\r")
-	r.runs("\x00"+keptMarker, false) // That is nohup, before it has become sleep.
 	r.runs(keptMarker, true)
+	r.runs("nohup\x00"+keptMarker, false)
 	r.runs(lostMarker, true)
 	r.link.cut()
 	r.link.repair()
@@ -230,7 +233,11 @@ func (r shellRig) cancelled() {
 
 func (r shellRig) scratch() {
 	hasScratch := func() bool { return strings.Contains(r.playpen("workspaces").line(), "shell-") }
-	for _, end := range []func(*sitting){func(s *sitting) { s.types("exit 0\r").leaves(0) }, (*sitting).kill} {
+	for _, end := range []func(*sitting){
+		func(s *sitting) { s.types("exit 0\r").leaves(0) },
+		func(s *sitting) { s.types("~.").sees("its workspace has gone").leaves(125) },
+		(*sitting).kill,
+	} {
 		sleep, marker := uniqueSleep()
 		s := r.atPrompt("--env", "GREETING=hi").types("echo $GREETING-$GREETING\r").sees("hi-hi")
 		s.does("nohup " + sleep + " >/dev/null 2>&1 &")
@@ -251,7 +258,7 @@ func (r shellRig) script() {
 	}
 	withStdin(nil).exits(0).prints("")
 	withStdin(strings.NewReader("echo one; echo two >/dev/stderr; sleep 99 &\nexit 4")).exits(4).prints("one\ntwo\n")
-	withStdin(strings.NewReader("exec wc -c\n" + strings.Repeat(" ", 10_000))).exits(0)
+	withStdin(strings.NewReader("#" + strings.Repeat(" ", 400_000) + "\necho end")).exits(0).prints("end\n")
 
 	sleep, marker := uniqueSleep()
 	p := withStdin(strings.NewReader(sleep + "; touch too-late\n"))

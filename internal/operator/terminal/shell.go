@@ -24,8 +24,9 @@ var commonTerminal = regexp.MustCompile(`^((xterm|screen|tmux)(-256color)?|linux
 // Shell gives this terminal a shell in r's workspace. If r names none, it starts a scratch one under r's policy.
 func (s Session) Shell(ctx context.Context, r client.Request) error {
 	// None of these may end the program before it has put the terminal back.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // So a write to a closed pipe only fails.
 	if r.Workspace == "" {
 		r.Workspace, r.Scratch = "shell-"+job.NewID()[:8], true
 		start := r
@@ -57,9 +58,12 @@ func (s Session) Shell(ctx context.Context, r client.Request) error {
 		return err
 	}
 	s.sayLosses(run)
-	if run.Outcome.Error != "" {
+	switch {
+	case r.Scratch && !finished && run.Outcome.ExitCode == job.ExitPlaypen:
+		s.Note("the connection to the shell was cut, and its workspace has gone; `playpen start` makes one that stays")
+	case run.Outcome.Error != "":
 		s.Note(run.Outcome.Error)
-	} else if !finished {
+	case !finished:
 		s.Say("the connection was cut as the shell ended; `playpen logs %s` prints all that it showed", run.ID)
 	}
 	return console.Exit(run.Outcome.ExitCode, nil)
