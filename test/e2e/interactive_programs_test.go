@@ -33,3 +33,14 @@ func TestFullScreenProgramsWorkInAShell(t *testing.T) {
 	}
 	r.playpen("exec", "desk", "cat", "note").prints("hello\n90\n")
 }
+
+func TestShellWorksUnderARunnerThatIsNotRoot(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).asUser()
+	r.init()
+	r.serve()
+	r.join("laptop").start()
+	r.playpen("start", "desk").exits(0)
+	shellRig{rig: r}.jobControl()
+	shellRig{rig: r}.script()
+}
