@@ -98,7 +98,7 @@ var copyCases = map[string]func(*testing.T, box){
 // confinedCopyCases need a sandbox, on the machine whose folder is m.
 func confinedCopyCases(m *machine) map[string]func(*testing.T, box) {
 	return map[string]func(*testing.T, box){
-		"a copy reaches what the job does, and no more": func(t *testing.T, b box) {
+		"a copy reaches what the job does, and no more": func(_ *testing.T, b box) {
 			b.write("f", "data")
 			b.do("ln -s /tmp temp; mkdir closed; echo x >closed/x; chmod 0 closed").exits(0)
 			b.cp("f", "BOX:temp/").exits(0)
@@ -139,7 +139,7 @@ func confinedCopyCases(m *machine) map[string]func(*testing.T, box) {
 				t.Errorf("%d copies were made, or the runner's folder was written", seen)
 			}
 		},
-		"a workspace that is not live is copied to and from": func(t *testing.T, b box) {
+		"a workspace that is not live is copied to and from": func(_ *testing.T, b box) {
 			b.playpen("stop", b.name).exits(0)
 			b.cp(b.write("f", "data"), "BOX:").exits(0)
 			b.sh("cat f; echo more >>f", "--workspace", b.name).exits(0).prints("data")

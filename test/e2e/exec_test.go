@@ -53,7 +53,7 @@ func sleeper() (command, marker string) {
 
 // commandCases hold wherever a workspace is live, confined or not. Each gets a workspace of its own.
 var commandCases = map[string]func(*testing.T, box){
-	"a server that keeps its streams lives on": func(t *testing.T, b box) {
+	"a server that keeps its streams lives on": func(_ *testing.T, b box) {
 		b.do(`(until [ -e go ]; do sleep 0.01; done; head -c 1000000 /dev/zero && echo later >&2 && : >done) &
 			echo started`).exits(0).prints("started\n")
 		b.do(`: >go; until [ -e done ]; do sleep 0.01; done`).exits(0).prints("")
@@ -88,13 +88,13 @@ var commandCases = map[string]func(*testing.T, box){
 		b.do("true").exits(125).says("playpen start")
 		b.playpen("cp", b.name+":file", "-").exits(0).prints("kept\n")
 	},
-	"each command starts afresh": func(t *testing.T, b box) {
+	"each command starts afresh": func(_ *testing.T, b box) {
 		work := b.do("mkdir sub; pwd; cd sub; export A=1").line()
 		b.do("pwd; echo $A").exits(0).prints(work + "\n\n")
 		b.do("pwd; echo $A", "--cwd", "sub", "--env", "A=2").exits(0).prints(work + "/sub\n2\n")
 		b.do("true", "--cwd", "absent").exits(125).says("absent", "--cwd")
 	},
-	"words reach the command as they are": func(t *testing.T, b box) {
+	"words reach the command as they are": func(_ *testing.T, b box) {
 		b.playpen("exec", b.name, "echo", "$HOME", "--json", "a;b").exits(0).prints("$HOME --json a;b\n")
 		b.playpen("exec", b.name, "--", "echo", "x").exits(0).prints("x\n")
 		b.playpen("exec", b.name, "ls -l").exits(127).says("bash -c")
@@ -172,9 +172,9 @@ var confinedCases = map[string]func(*testing.T, box){
 	},
 }
 
-func runInBoxes(t *testing.T, r *rig, cases map[string]func(*testing.T, box), flags ...string) {
+func runInBoxes(t *testing.T, r *rig, cases map[string]func(*testing.T, box)) {
 	for name, test := range cases {
-		t.Run(name, func(t *testing.T) { test(t, r.in(t).startBox(flags...)) })
+		t.Run(name, func(t *testing.T) { test(t, r.in(t).startBox()) })
 	}
 }
 

@@ -159,7 +159,8 @@ func (r shellRig) everyday() {
 	s := r.atPrompt("desk")
 	s.types(`printf '\033[31m%s\033]52;c;AA\a\033]0;title\a\033[21t!\n' $TERM` + "\r").sees("\x1b\\[31mxterm-256color!\r\n")
 	shown := s.types("seq 50000; exit 7\r").leaves(7)
-	if strings.Contains(shown, "playpen: ") || strings.Contains(shown, "\x1b]") || !strings.Contains(shown, "\n50000\r\n") {
+	hasExtras := strings.Contains(shown, "playpen: ") || strings.Contains(shown, "\x1b]")
+	if hasExtras || !strings.Contains(shown, "\n50000\r\n") {
 		r.t.Errorf("the terminal got %.500q", shown)
 	}
 	log := r.playpen("logs", "last").exits(0).stdout.String()
