@@ -22,7 +22,7 @@ func main() {
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(),
 				verifyCommand(), reproduceCommand(),
 				startCommand(), stopCommand(), execCommand(), cellCommand(), shellCommand(), forwardCommand(), cpCommand(),
-				workspacesCommand(),
+				diffCommand(), applyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
 				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
 				gcCommand(), keysCommand(), mcpCommand(), stdioCommand(), doctorCommand(), console.CompletionCommand(),

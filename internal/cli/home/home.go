@@ -70,6 +70,9 @@ func (h Host) Digests() string { return h.path("digests") }
 // Landed is the folder that records which files Playpen put in which output folder.
 func (h Host) Landed() string { return h.path("landed") }
 
+// Sources holds, for each workspace that was started from a folder, a record of what it was sent.
+func (h Host) Sources() string { return h.path("sources") }
+
 // Socket is where playpen-serve listens for playpen.
 func (h Host) Socket() string { return h.path("serve.sock") }
 

@@ -16,7 +16,7 @@ import (
 	"playpen/internal/protocol/job"
 )
 
-// copy carries out put or get, and turns its failure into an exit status.
+// copy carries out an action that only uses files, and turns its failure into an exit status.
 func (e *execution) copy(ctx context.Context, do func(context.Context) error) (sandbox.Exit, error) {
 	ctx, cancel := sandbox.WithTimeout(ctx, e.Limits.Timeout())
 	defer cancel()
@@ -29,6 +29,8 @@ func (e *execution) copy(ctx context.Context, do func(context.Context) error) (s
 		return sandbox.Exit{}, context.Cause(ctx)
 	case err == nil:
 		return sandbox.Exit{}, nil
+	case errors.Is(err, errBothChanged):
+		return sandbox.Exit{Status: job.ExitBothChanged, Reason: err.Error()}, nil
 	case errors.Is(err, fs.ErrNotExist):
 		return sandbox.Exit{Status: job.ExitNoSuchFile, Reason: err.Error()}, e.box.Err()
 	}

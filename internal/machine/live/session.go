@@ -130,8 +130,14 @@ func (e *execution) act(ctx context.Context) (sandbox.Exit, error) {
 		return e.copy(ctx, e.put)
 	case job.ActionGet:
 		return e.copy(ctx, e.get)
+	case job.ActionSync:
+		return e.copy(ctx, e.sync)
+	case job.ActionChanges:
+		return e.copy(ctx, e.changes)
+	case job.ActionStart: // It is done once its sandbox is there.
+		return sandbox.Exit{}, nil
 	}
-	return sandbox.Exit{}, nil // The start of a workspace is done once its sandbox is there.
+	return e.copy(ctx, e.useFile)
 }
 
 // watchNetwork has denials written to the job's stderr until its logs end.

@@ -66,7 +66,7 @@ func (w *workspace) open(ctx context.Context, j job.Job, first bool, build Build
 		}
 		<-old.closed
 	}
-	folders, err := w.dir.LiveFolders(w.start > 0)
+	folders, err := w.dir.LiveFolders(w.start > 0, w.policy)
 	if err != nil {
 		return nil, err
 	}

@@ -71,6 +71,9 @@ func (s *Sandbox) Resolve(path string) string { return s.spec.resolve(path) }
 // Open opens what is at path, with the flags of open(2). It follows links as the job would.
 func (a Access) Open(path string, flags int) (*os.File, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o600
+	}
 	fd, err := -1, error(unix.EAGAIN)
 	// The kernel gives up on a path with ".." if anything was renamed meanwhile.
 	for tries := 0; tries < 100 && (errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)); tries++ {

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func newSandbox(t *testing.T, spec Spec) *Sandbox {
-	spec.Folders = Folders{t.TempDir(), t.TempDir(), t.TempDir()}
+	spec.Folders = Folders{Work: t.TempDir(), Home: t.TempDir(), Temp: t.TempDir()}
 	check(t, errors.Join(Chown(spec.Work), Chown(spec.Home), Chown(spec.Temp)))
 	// A Factory with no cgroups leaves those of this machine alone.
 	s, err := (&Factory{logf: t.Logf}).New(spec)

@@ -54,7 +54,11 @@ func (s *Sandbox) beginWatching(inputSize int64) (err error) {
 	if err := addStartupFiles(s.spec); err != nil {
 		s.logf("a script that sets PYTHONPATH may lose its wheel set: %v", err)
 	}
-	s.fileSize, err = s.guard.Measure([]string{s.spec.Work, s.spec.Home, s.spec.Temp}, inputSize, s.spec.Live)
+	folders := []string{s.spec.Work, s.spec.Home, s.spec.Temp}
+	if s.spec.Top != "" {
+		folders = append(folders, s.spec.Top)
+	}
+	s.fileSize, err = s.guard.Measure(folders, inputSize, s.spec.Live)
 	if err == nil {
 		s.work.Go(func() { s.guard.Watch(s.life, s.End) })
 	}

@@ -39,6 +39,8 @@ type root struct {
 	hide     []string
 	// image is the mount of Spec.Root, if there is one.
 	image *bind
+	// writableTop is the mount of Folders.Top, if there is one.
+	writableTop *bind
 	// settings is the copy in Spec.Settings, if there is one.
 	settings *os.File
 	// path is the job's PATH.
@@ -66,6 +68,13 @@ func gather(spec setup) (_ *root, err error) {
 			return nil, err
 		}
 		r.image = &image
+	}
+	if spec.Top != "" {
+		folder, err := copyMount(spec.Top, "", writable)
+		if err != nil {
+			return nil, err
+		}
+		r.writableTop = &folder
 	}
 	if spec.Root == "" && spec.Settings != "" {
 		if r.settings, err = openFolder(copiedSettings(spec.Settings)); err != nil {
@@ -162,6 +171,11 @@ func (r *root) enter() error {
 	}
 	for _, path := range sealed {
 		if err := unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return err
+		}
+	}
+	if r.writableTop != nil {
+		if err := makeRootWritable(*r.writableTop); err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,11 @@ const (
 )
 
 // Folders become the writable WorkDir, HomeDir and /tmp. They must belong to Owner.
-type Folders struct{ Work, Home, Temp string }
+type Folders struct {
+	Work, Home, Temp string
+	// Top is optional. It takes what the job makes directly under /, which is otherwise read-only.
+	Top string
+}
 
 // Software is what a sandbox shows in place of the machine's system, or beside it. The zero value adds nothing.
 type Software struct {

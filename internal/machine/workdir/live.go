@@ -15,7 +15,7 @@ import (
 	"playpen/storage"
 )
 
-// liveFolder holds what a workspace has only while it is live: its Start, and its /tmp.
+// liveFolder holds what a workspace has only while it is live: its Start, its /tmp, and what it has made in /.
 const liveFolder = "live"
 
 const startVersion = 1
@@ -51,11 +51,14 @@ func (s *Store) WriteStart(d *Dir, start Start) error {
 	if err != nil {
 		return err
 	}
-	temp := d.livePath("tmp")
 	if err := s.remove(d.livePath("")); err != nil {
 		return err
 	}
-	if err := errors.Join(storage.MakeDir(d.livePath("")), os.Mkdir(temp, 0o755), sandbox.Chown(temp)); err != nil {
+	err = storage.MakeDir(d.livePath(""))
+	for _, folder := range []string{d.livePath("tmp"), d.livePath("top")} {
+		err = errors.Join(err, os.Mkdir(folder, 0o755), sandbox.Chown(folder))
+	}
+	if err != nil {
 		return err
 	}
 	return storage.WriteFile(d.livePath("start.json"), data, 0o600)
@@ -63,11 +66,16 @@ func (s *Store) WriteStart(d *Dir, start Start) error {
 
 // LiveFolders gives the files of the workspace that d has entered to the job's user, and returns its folders.
 // No process may be running there. With kept, /tmp is the workspace's own, and otherwise it goes with d.
-func (d *Dir) LiveFolders(kept bool) (sandbox.Folders, error) {
+func (d *Dir) LiveFolders(kept bool, policy job.LivePolicy) (sandbox.Folders, error) {
 	if kept {
 		d.temp = d.livePath("tmp")
 	}
 	err := d.HandOver(nil)
 	d.stamps = nil
-	return d.Folders(), err
+	folders := d.Folders()
+	if policy.WritableRoot && !policy.Unconfined {
+		folders.Top = d.livePath("top")
+		err = errors.Join(err, makeAccessible(folders.Top))
+	}
+	return folders, err
 }

@@ -24,6 +24,10 @@ import (
 // Put copies d's inputs into a sandbox whose processes may be running, over any files of the same names. It asks
 // place for the path of each. As in a workspace that is not live, a file that is there already keeps its time.
 func (d *Dir) Put(ctx context.Context, box *sandbox.Sandbox, place func(name string) string) error {
+	return d.put(ctx, box, d.inputs.Entries(), place)
+}
+
+func (d *Dir) put(ctx context.Context, box *sandbox.Sandbox, wanted []tree.Entry, place func(string) string) error {
 	inputs, err := os.OpenRoot(d.work)
 	if err != nil {
 		return err
@@ -42,7 +46,7 @@ func (d *Dir) Put(ctx context.Context, box *sandbox.Sandbox, place func(name str
 			return nil
 		})
 	}
-	if err := each(d.inputs.Entries(), p.compare); err != nil {
+	if err := each(wanted, p.compare); err != nil {
 		return err
 	}
 	if err := box.CheckRoom(p.growth); err != nil {

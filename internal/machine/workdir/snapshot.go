@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"syscall"
-
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -82,23 +81,12 @@ func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs [
 // AddPath copies the file at a path under its last name, or else all that is in the folder there.
 func (s *Snapshot) AddPath(ctx context.Context, box *sandbox.Sandbox, from string) (isFolder bool, _ error) {
 	err := box.WithAccess(func(a sandbox.Access) error {
-		// Opening a device can have an effect of its own, so look first.
-		there, err := a.Open(from, openToLook)
-		if err != nil {
-			return err
-		}
-		defer there.Close()
-		info, err := there.Stat()
-		if isFolder = err == nil && info.IsDir(); isFolder {
+		file, _, err := openRegular(a, from, os.O_RDONLY)
+		if isFolder = errors.Is(err, syscall.EISDIR); isFolder {
 			w := s.walker(nil, time.Time{})
 			w.withTools, w.visit = true, func(f found) { s.addFound(ctx, f) }
 			return walkAt(a, from, w)
-		}
-		if _, err := sandbox.CheckReadable(there); err != nil {
-			return err
-		}
-		file, err := a.Open(from, openToRead)
-		if err != nil {
+		} else if err != nil {
 			return err
 		}
 		defer file.Close()

@@ -35,6 +35,9 @@ type walker struct {
 	// withTools also searches the folders of tools, and unlock opens those that the job has closed to their owner.
 	withTools, unlock bool
 
+	// prune, if set, passes over an entry. It is told whether that belongs to a tool.
+	prune func(f found, isTools bool) bool
+
 	visit func(found)
 	// tooDeep gets what lies past the limits of a path, and skip what cannot be searched.
 	tooDeep func(found)
@@ -56,6 +59,7 @@ func (w *walker) walk(folder *os.Root, dir string) {
 		f := found{e, folder, path.Join(dir, e.Name())}
 		switch {
 		case !w.withTools && belongsToTool(f.path, e.IsDir(), w.globs, has):
+		case w.prune != nil && w.prune(f, belongsToTool(f.path, e.IsDir(), nil, has)):
 		case !e.IsDir() && !job.Collects(w.globs, f.path):
 		case len(f.path) > tree.MaxPathBytes || strings.Count(f.path, "/") >= tree.MaxDepth:
 			w.tooDeep(f)

@@ -30,6 +30,9 @@ func (c Call) Run(ctx context.Context, r client.Request) (*client.Result, error)
 	}
 	limit := limits.Timeout() + c.Patience
 	gaveUp := refusal.GaveUp.With(refusal.Fields{"limit": text.Duration(limit)})
+	if r.Endless && r.Timeout == "" {
+		limit = job.MaxTimeout
+	}
 	limited, cancel := context.WithTimeoutCause(ctx, limit, gaveUp)
 	defer cancel()
 
@@ -54,3 +57,6 @@ func (c Call) Run(ctx context.Context, r client.Request) (*client.Result, error)
 type NotRunError struct{ error }
 
 func (e NotRunError) Unwrap() error { return e.error }
+
+// NotRun marks err as the reason why none of a job ran.
+func NotRun(err error) error { return NotRunError{err} }

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/meter"
 	"playpen/storage"
 )
 
@@ -50,14 +49,8 @@ func SaveCopy(ctx context.Context, c *Client, r *Result, dest string, stdout io.
 }
 
 func copyOnlyOutput(ctx context.Context, c *Client, r *Result, w io.Writer) error {
-	objects, err := c.Bucket.Objects(r.Run.ID)
-	if err != nil {
-		return err
-	}
-	m := meter.Start(ctx, "saving", r.Outputs.Size())
-	defer m.End()
-	return storage.Split(ctx, m.Source(objects), r.Outputs.Pieces, 1, func(_ int, from storage.Source) error {
-		return storage.Copy(ctx, w, from, r.Outputs.Outputs[0].Ref)
+	return c.EachOutput(ctx, r, func(output job.Output, from storage.Source) error {
+		return storage.Copy(ctx, w, from, output.Ref)
 	})
 }
 

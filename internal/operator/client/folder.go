@@ -26,7 +26,9 @@ func (g *gatherer) addFolder(source, dest string, extra bool) error {
 	if err != nil {
 		return err
 	}
-	return folderWalk{gatherer: g, source: source, dest: dest, extra: extra}.add(".", rules)
+	err = folderWalk{gatherer: g, source: source, dest: dest, extra: extra}.add(".", rules)
+	g.Rules = rules.Rules()
+	return err
 }
 
 // A folderWalk lists one folder that the user named.
@@ -96,6 +98,9 @@ func (g *gatherer) omissions() (paths []string, note string) {
 	}
 	if names := surprising.String(); names != "" {
 		note = "left out " + names + "; to send one, name it with --file, or put !NAME in .playpenignore"
+		if g.live.Action != "" { // Those commands have no --file.
+			note = "left out " + names + "; to send one, put !NAME in .playpenignore"
+		}
 	}
 	return paths, note
 }

@@ -36,6 +36,8 @@ type Follower struct {
 	tell    func(string)
 	holdUp  string
 	pending *time.Timer
+	// onOutput, if set, is given all that the Logs are.
+	onOutput func(job.Stream, []byte)
 	// at is how much of each log has been copied, and copied is its digest so far.
 	at     job.Offsets
 	copied [len(job.Streams)]*storage.Hasher
@@ -149,7 +151,7 @@ func (f *Follower) finish(ctx context.Context, run job.Run, stream job.Stream) e
 		return nil
 	}
 	excerpt, ok := f.Logs[stream].(*Excerpt)
-	if !ok {
+	if !ok || f.onOutput != nil {
 		return &LogChangedError{run.ID, stream}
 	}
 	// Nobody has seen an excerpt yet, so it can simply start again.
@@ -166,6 +168,9 @@ func (f *Follower) write(stream job.Stream, p []byte) (int, error) {
 	n, err := f.Logs[stream].Write(p)
 	_, _ = f.copied[stream].Write(p[:n])
 	f.at[stream] += int64(n)
+	if f.onOutput != nil {
+		f.onOutput(stream, p[:n])
+	}
 	return n, err
 }
 

@@ -21,7 +21,7 @@ import (
 // packLive is packTarget for a job that has an action. A cell's code and the source of a copy are its Target.
 func (g *gatherer) packLive(ctx context.Context, r Request) (err error) {
 	p := &g.Program
-	if endless := r.Detach || r.Live.Action.HasStream(); !endless {
+	if endless := r.Detach || r.Endless || r.Live.Action.HasStream(); !endless {
 		p.Limits.TimeoutMS = job.DefaultTimeout.Milliseconds()
 	}
 	// Only exec and shell execute their command. The others have one for lists and receipts to show.
@@ -38,6 +38,13 @@ func (g *gatherer) packLive(ctx context.Context, r Request) (err error) {
 		p.Command, err = []string{"cp", filepath.Base(g.Target), r.Workspace + ":" + r.Live.Path}, g.addCopy()
 	case job.ActionGet:
 		p.Command = []string{"cp", r.Workspace + ":" + r.Live.Path}
+	case job.ActionSync:
+		p.Command, err = []string{"start", "--from", filepath.Base(g.Target)}, g.addFolder(g.Target, ".", false)
+	case job.ActionChanges:
+		p.Command = []string{"diff"}
+	case job.ActionExec:
+	default:
+		p.Command = []string{string(r.Live.Action), r.Workspace + ":" + r.Live.Path}
 	}
 	if err != nil {
 		return err
@@ -123,19 +130,23 @@ func (d *Draft) askedOf(policy job.LivePolicy) job.LivePolicy {
 	return policy
 }
 
-// findLocal reports whether a workspace is on this computer. It is for when no server runs that could be asked.
-func findLocal(c *Client, name string) (bool, error) {
+// FindWorkspace returns the ledger's record of a workspace. It needs no server.
+func (c *Client) FindWorkspace(name string) (ledger.Workspace, error) {
+	missing := refusal.NothingToEnter.With(refusal.Fields{"workspace": name})
+	if !c.Home.Exists() {
+		return ledger.Workspace{}, missing
+	}
 	l, err := c.Ledger()
 	if err != nil {
-		return false, err
+		return ledger.Workspace{}, err
 	}
 	all, err := l.Workspaces()
 	for _, w := range all {
 		if strings.EqualFold(w.Name, name) {
-			return w.Machine == job.LocalMachine, nil
+			return w, nil
 		}
 	}
-	return false, cmp.Or[error](err, refusal.NothingToEnter.With(refusal.Fields{"workspace": name}))
+	return ledger.Workspace{}, cmp.Or[error](err, missing)
 }
 
 // StopWorkspace ends all processes of a live workspace, and keeps its files.

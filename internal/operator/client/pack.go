@@ -14,6 +14,7 @@ import (
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
+	"playpen/internal/protocol/pattern"
 	"playpen/storage"
 	"playpen/storage/share"
 	"playpen/storage/tree"
@@ -46,6 +47,8 @@ type Pack struct {
 	Notes []string
 	// Excluded lists the paths that a glob left out.
 	Excluded []string
+	// Rules are the patterns by which the last folder was listed.
+	Rules pattern.Rules
 	// ReadsStdin says that our own stdin is among the input.
 	ReadsStdin bool
 

@@ -17,6 +17,10 @@ type Request struct {
 	Scratch bool `json:"-"`
 	// Detach says that nobody waits for the run, so that by default it waits for a machine as long as it takes.
 	Detach bool `json:"-"`
+	// Endless gives a command or a cell no timeout, unless the Policy has one.
+	Endless bool `json:"endless"`
+	// OnOutput, if set, is given the logs as they come, however long they are.
+	OnOutput func(job.Stream, []byte) `json:"-"`
 	Destination
 }
 

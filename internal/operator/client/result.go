@@ -52,6 +52,7 @@ func (c *Client) Run(ctx context.Context, r Request, submitted func(id string)) 
 	if submitted != nil {
 		submitted(f.ID)
 	}
+	f.onOutput = r.OnOutput
 	result := f.Attend(ctx)
 	result.Notes = d.Notes
 	c.Deliver(ctx, result, r.Destination)
@@ -114,6 +115,19 @@ func (c *Client) Deliver(ctx context.Context, r *Result, to Destination) {
 		to.ForgetLast()
 	}
 	r.Incomplete = cmp.Or(r.Incomplete, job.CheckComplete(r.Outputs.Skipped))
+}
+
+// Failure says why a job that prints nothing of its own has not succeeded. It is nil if it has.
+func (r *Result) Failure() error {
+	switch {
+	case r.Interrupted != nil || r.Err != nil:
+		return cmp.Or(r.Err, r.Interrupted)
+	case r.Run.State == job.Refused:
+		return r.Run.WhyRefused()
+	case r.Run.State != job.Succeeded:
+		return errors.New(cmp.Or(r.Run.Outcome.Error, "the machine gave no reason; see `playpen show "+r.Run.ID+"`"))
+	}
+	return nil
 }
 
 // ExitStatus returns the status with which a command that waited for the run exits.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/host/ledger"
 	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
@@ -122,7 +123,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 			return nil, err
 		}
 	}
-	if err := cmp.Or(c.Home.CheckSetUp(), checkSpace(c.Home)); err != nil {
+	if err := cmp.Or(c.Home.CheckSetUp(), c.CheckSpace()); err != nil {
 		return nil, err
 	}
 	signer, err := c.Home.Keys().Signer(home.SigningKey)
@@ -158,7 +159,9 @@ func (f *Follower) place(ctx context.Context, d *Draft) error {
 	err := f.withServer(ctx, ask)
 	findsOwnMachine := d.need.On == "" && d.need.Action != "" && d.need.Action != job.ActionStart
 	if errors.Is(err, socket.ErrDown) && findsOwnMachine {
-		if f.local, err = findLocal(f.client, d.need.Workspace); err == nil {
+		var w ledger.Workspace
+		if w, err = f.client.FindWorkspace(d.need.Workspace); err == nil {
+			f.local = w.Machine == job.LocalMachine
 			err = f.withServer(ctx, ask)
 		}
 	}
@@ -171,10 +174,10 @@ func (f *Follower) place(ctx context.Context, d *Draft) error {
 	return d.putIn(place)
 }
 
-// checkSpace refuses as playpen-serve would, but before the input is copied to the share.
-func checkSpace(h home.Host) error {
-	if config, err := h.Config(); err == nil {
-		return h.CheckSpace(config.MinFree.Bytes)
+// CheckSpace refuses as playpen-serve would, but before anything is copied to the share.
+func (c *Client) CheckSpace() error {
+	if config, err := c.Home.Config(); err == nil {
+		return c.Home.CheckSpace(config.MinFree.Bytes)
 	}
 	return nil // A running playpen-serve goes by the settings that it started with.
 }

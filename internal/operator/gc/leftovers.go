@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -22,8 +23,9 @@ const maxDraftAge = time.Hour
 func (c *collector) sweepLeftovers() error {
 	h := c.client.Home
 	err := errors.Join(
-		c.sweep(string(h), isOldDraft), c.sweep(h.Spool(), c.isStaleLog), c.sweep(h.Landed(), isStaleRecord))
-	for _, top := range []string{string(h.Keys()), h.Landed(), h.Bucket(), h.Pool("")} {
+		c.sweep(string(h), isOldDraft), c.sweep(h.Spool(), c.isStaleLog), c.sweep(h.Landed(), isStaleRecord),
+		c.sweep(h.Sources(), c.isOfRemovedWorkspace))
+	for _, top := range []string{string(h.Keys()), h.Landed(), h.Sources(), h.Bucket(), h.Pool("")} {
 		// The trailing slash makes the walk follow top if it is a symbolic link.
 		_ = filepath.WalkDir(top+"/", func(path string, _ fs.DirEntry, _ error) error {
 			if isOldDraft(path) {
@@ -62,6 +64,13 @@ func (c *collector) isStaleLog(path string) bool {
 	run, err := c.ledger.Runs.Get(id)
 	forgotten := job.IsID(id) && errors.Is(err, ledger.ErrNotFound)
 	return forgotten || err == nil && run.State.Final() && !run.Open()
+}
+
+func (c *collector) isOfRemovedWorkspace(path string) bool {
+	id := filepath.Base(path)
+	workspaces, err := c.ledger.Workspaces()
+	isItsOwn := func(w ledger.Workspace) bool { return w.ID == id }
+	return job.IsID(id) && err == nil && !slices.ContainsFunc(workspaces, isItsOwn)
 }
 
 // isStaleRecord reports whether path tells of outputs that landed in a folder that is gone.

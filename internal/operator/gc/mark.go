@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"playpen/internal/operator/source"
 	"playpen/internal/protocol/job"
 	"playpen/provisioning"
 	"playpen/storage"
@@ -54,6 +55,9 @@ func (m *marker) mark(ctx context.Context) error {
 			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
 		}
 	}
+	if err := m.markSources(ctx); err != nil {
+		return fmt.Errorf("no content was removed: %w", err)
+	}
 	m.position, err = m.ledger.Runs.Walk(m.position, func(run job.Run) error {
 		if m.expired[run.ID] {
 			return nil
@@ -68,6 +72,27 @@ func (m *marker) mark(ctx context.Context) error {
 		return ctx.Err()
 	})
 	return err
+}
+
+// markSources marks what each workspace was sent with --from, and what its last diff showed.
+func (m *marker) markSources(ctx context.Context) error {
+	workspaces, err := m.ledger.Workspaces()
+	if err != nil {
+		return err
+	}
+	for _, w := range workspaces {
+		base, shown, err := source.Needs(m.client.Home, w.Workspace)
+		if err == nil && base.Size > 0 {
+			err = m.markIndex(ctx, base, false)
+		}
+		if err != nil && !storage.IsDamage(err) {
+			return err
+		}
+		for _, content := range shown {
+			m.needed[content.Digest] = true
+		}
+	}
+	return nil
 }
 
 // forgetReleased removes the records of the released packages. Call it before their content is removed.

@@ -3,7 +3,6 @@ package stdio
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"playpen/internal/operator/agent"
@@ -26,6 +25,7 @@ type params struct {
 	Ask     bool         `json:"ask"`
 	Learned agent.Memory `json:"memory_of_session"`
 	RunID   string       `json:"run_id"`
+	liveParams
 }
 
 func (c *call) carryOut(ctx context.Context, r request) (any, error) {
@@ -51,7 +51,7 @@ func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 	case "cancel_run":
 		return nil, c.client.Socket.Cancel(ctx, p.RunID)
 	}
-	return nil, fmt.Errorf("there is no method %q; upgrade the playpen program", r.Method)
+	return c.carryOutLive(ctx, waiting, r.Method, p)
 }
 
 func run(ctx context.Context, waiting agent.Call, p params) (report client.Report, err error) {
@@ -104,6 +104,9 @@ var python = refusal.Wording{
 	refusal.NothingToResume: "the workspace {workspace} was removed; call its remove() to start it afresh",
 	refusal.WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +
 		"call its remove() to start it afresh",
+	refusal.NothingToEnter:     "there is no workspace named \"{workspace}\"; a Workspace with live=True makes one",
+	refusal.NotLive:            "the workspace {workspace} is not live; pass live=True, or call its start()",
+	refusal.NoSource:           "the workspace {workspace} was not sent a folder to compare with; pass source=",
 	refusal.WorkspaceIsLocal:   "the workspace {workspace} is on this computer; pass local=True, or choose another name",
 	refusal.WorkspaceElsewhere: `the workspace {workspace} is on {machine}; pass on="{machine}", or choose another name`,
 }
@@ -111,12 +114,17 @@ var python = refusal.Wording{
 // explain returns an error as the name of a Python exception and its message.
 func explain(err error) map[string]string {
 	exception := "Error"
+	if failure, ok := errors.AsType[*client.FileError](err); ok {
+		return map[string]string{"exception": "OSError", "errno": failure.Errno, "message": text.Line(err.Error())}
+	}
 	switch {
+	case refusal.Is(err, refusal.Conflict, refusal.BothChanged):
+		exception = "Conflict"
 	case errors.As(err, new(agent.BadBlockError)):
 		exception = "BadBlock"
 	case refusal.IsWorkspaceGone(err):
 		exception = "WorkspaceGone"
-	case errors.As(err, new(agent.NotRunError)):
+	case errors.As(err, new(agent.NotRunError)), errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.GaveUp):
 		exception = "Refused"
 	}
 	return map[string]string{"exception": exception, "message": text.Line(python.Explain(err))}

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	version        = 1
+	version        = 2
 	maxMessageSize = 256 << 20
 )
 

@@ -11,17 +11,17 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/source"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 )
 
-// Start makes a workspace live, and returns when its sandbox is ready.
-func (s Session) Start(ctx context.Context, r client.Request) error {
-	result, err := s.runQuietly(ctx, r)
+// Start makes a workspace live, and returns when its sandbox is ready and has any folder that is named in from.
+func (s Session) Start(ctx context.Context, r client.Request, from string) error {
+	run, err := source.Start(ctx, s.Client, r, from, s.Note)
 	if err != nil {
 		return err
 	}
-	run := result.Run
 	started := map[string]any{"name": run.Workspace.Name, "machine": run.Machine, "live": true, "id": run.ID}
 	if s.AsJSON {
 		return s.JSON(started)
@@ -45,13 +45,7 @@ func (s Session) runQuietly(ctx context.Context, r client.Request) (*client.Resu
 	result := f.Attend(ctx)
 	s.Client.Deliver(ctx, result, r.Destination)
 	s.sayLosses(result.Run)
-	switch run := result.Run; {
-	case result.Interrupted != nil || result.Err != nil:
-		return nil, cmp.Or(result.Err, result.Interrupted)
-	case run.State != job.Succeeded:
-		return nil, errors.New(cmp.Or(run.Outcome.Error, "the machine gave no reason; see `playpen show "+run.ID+"`"))
-	}
-	return result, nil
+	return result, result.Failure()
 }
 
 func (s Session) sayLosses(run job.Run) {

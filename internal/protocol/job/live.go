@@ -42,16 +42,38 @@ const (
 	// ActionPut copies its files to a path, and ActionGet returns what is at a path as its outputs.
 	ActionPut Action = "put"
 	ActionGet Action = "get"
+
+	// ActionSync changes /work from the Baseline on its stdin to its own files. ActionChanges compares /work with one.
+	ActionSync    Action = "sync"
+	ActionChanges Action = "changes"
+
+	// These do to one path what a program would. ActionWrite takes its content from stdin.
+	ActionRead       Action = "read"
+	ActionWrite      Action = "write"
+	ActionStat       Action = "stat"
+	ActionList       Action = "list"
+	ActionMakeFolder Action = "mkdir"
+	ActionDelete     Action = "delete"
 )
 
-// IsCopy reports whether the action only moves files. Those alone also work in a workspace that is not live.
-func (a Action) IsCopy() bool { return a == ActionPut || a == ActionGet }
+var (
+	commandActions = []Action{ActionStart, ActionRun, ActionExec, ActionCell, ActionShell, ActionForward}
+	copyActions    = []Action{
+		ActionPut, ActionGet, ActionSync, ActionChanges,
+		ActionRead, ActionWrite, ActionStat, ActionList, ActionMakeFolder, ActionDelete,
+	}
+)
+
+// IsCopy reports whether the action only uses files. Those alone also work in a workspace that is not live.
+func (a Action) IsCopy() bool { return slices.Contains(copyActions, a) }
 
 // HasStream reports whether the action carries bytes that could not be signed beforehand.
 func (a Action) HasStream() bool { return a == ActionShell || a == ActionForward }
 
 // HasFiles reports whether a job with that action brings files.
-func (a Action) HasFiles() bool { return a == "" || a == ActionRun || a == ActionPut }
+func (a Action) HasFiles() bool {
+	return a == "" || a == ActionRun || a == ActionPut || a == ActionSync
+}
 
 // What the value of an ActionGet says was at its path.
 const (
@@ -83,6 +105,8 @@ type Live struct {
 	Detached bool `json:"detached,omitempty"`
 	// Block says that a script is an agent's block. Unless the model has named it, it is kept out of /work.
 	Block bool `json:"block,omitempty"`
+	// WritableRoot is part of a start's policy. It lets commands make files and folders directly under /.
+	WritableRoot bool `json:"writable_root,omitempty"`
 	// Fresh gives a cell a new interpreter.
 	Fresh bool   `json:"fresh,omitempty"`
 	Port  uint16 `json:"port,omitempty"`
@@ -95,14 +119,13 @@ func (l Live) InSandbox() bool { return l.Start > 0 }
 
 func (j Job) validateLive() error {
 	l := j.Live
-	actions := []Action{ActionStart, ActionRun, ActionExec, ActionCell, ActionShell, ActionForward, ActionPut, ActionGet}
 	hasPolicy := j.Limits.Resources != Resources{} || !j.Network.IsZero() || j.Wheels != "" || j.Container != ""
 	switch {
-	case !slices.Contains(actions, l.Action):
+	case !slices.Contains(commandActions, l.Action) && !l.Action.IsCopy():
 		return fmt.Errorf("there is no action %.40q; upgrade this program", l.Action)
 	case !j.Workspace.IsSet() || !l.InSandbox() && !l.Action.IsCopy():
 		return fmt.Errorf("the action %s needs a live workspace", l.Action)
-	case hasPolicy && l.Action != ActionStart:
+	case (hasPolicy || l.WritableRoot) && l.Action != ActionStart:
 		return errors.New("only the job that starts a workspace may hold its policy")
 	case l.Action.HasStream() != (l.Key != ""):
 		return errors.New("a shell or a forwarded port must name a key, and no other job may")
@@ -118,11 +141,13 @@ type LivePolicy struct {
 	Surroundings
 	Unconfined bool              `json:"unconfined,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
+	// WritableRoot is as in Live.
+	WritableRoot bool `json:"writable_root,omitempty"`
 }
 
 // LivePolicy returns the policy that the job asks for.
 func (j Job) LivePolicy() LivePolicy {
-	return LivePolicy{j.Limits.Resources, j.Surroundings, j.Unconfined, j.Env}
+	return LivePolicy{j.Limits.Resources, j.Surroundings, j.Unconfined, j.Env, j.Live.WritableRoot}
 }
 
 // Digest identifies the policy. The order of the hosts that it allows makes no difference.
@@ -146,6 +171,8 @@ func (p LivePolicy) CheckSame(workspace string, other LivePolicy) error {
 		"container":  p.Container == other.Container,
 		"unconfined": p.Unconfined == other.Unconfined,
 		"env":        maps.Equal(p.Env, other.Env),
+
+		"writable-root": p.WritableRoot == other.WritableRoot,
 	}
 	maps.DeleteFunc(same, func(_ string, isSame bool) bool { return isSame })
 	if len(same) == 0 {

@@ -87,11 +87,15 @@ func (n *Names) claim(dir, name string) string {
 
 func fold(s string) string { return norm.NFD.String(cases.Fold().String(norm.NFD.String(s))) }
 
+// IsActiveName reports whether common tools read or run a file or a folder of that name just for being there.
+func IsActiveName(name string) bool {
+	return strings.HasPrefix(name, ".") || slices.Contains(activeNames, fold(name))
+}
+
 // escapeName writes each byte that makes name unsafe as %XX.
 func escapeName(name string) string {
 	var b strings.Builder
-	folded := fold(name)
-	active := name[0] == '.' || name[0] == '-' || slices.Contains(activeNames, folded)
+	active := name[0] == '-' || IsActiveName(name)
 	for i := 0; i < len(name) && b.Len() < maxNameBytes-12; {
 		r, size := utf8.DecodeRuneInString(name[i:])
 		// Format characters are invisible, and HFS+ ignores them: it reads ".git" in "\u200c.git".

@@ -58,6 +58,14 @@ var (
 	StopUnconfirmed = define("stop_unconfirmed",
 		"the workspace {workspace} is stopped, but {machine} has not confirmed it; "+
 			"any processes there end as soon as it hears from playpen-serve")
+	NoSource = define("no_source",
+		"the workspace {workspace} was not sent a folder to compare with; use `playpen start --from DIR {workspace}`")
+	BothChanged = define("both_changed",
+		"nothing was sent, as it would overwrite the workspace's own changes to {files}; "+
+			"take those first with `playpen diff {workspace}` and `playpen apply {workspace}`, or undo them there")
+	Conflict = define("conflict",
+		"nothing was written, because of {conflicts}; undo or move your own version and try again, "+
+			"or name the other paths to apply only those")
 	NoStream = define("no_stream", "run {run} has no connection to open; see `playpen show {run}`")
 
 	HostFailed     = define("host_failed", "{problem}")
@@ -122,7 +130,7 @@ var (
 
 // IsWorkspaceGone reports whether err says that a run's workspace no longer exists.
 func IsWorkspaceGone(err error) bool {
-	return Is(err, NothingToResume, WorkspaceDestroyed, WorkspaceRemoved)
+	return Is(err, NothingToResume, NothingToEnter, WorkspaceDestroyed, WorkspaceRemoved)
 }
 
 const takenOver = "{machine} has run an unconfined job, and takes only jobs that name it; add --on {machine}, " +

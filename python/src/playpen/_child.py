@@ -18,7 +18,7 @@ from typing import Any
 from . import _errors
 from ._errors import Error, NotInstalled, Refused
 
-VERSION = 1
+VERSION = 2
 # This is more than the report of a run that reaches every stated limit.
 MAX_REPLY = 128 << 20
 # Once it is told to stop, the program waits 5 seconds to hear that the job is dead.
@@ -170,7 +170,7 @@ class Call:
         self._child.outbox.put(self._encode(message))
 
     def receive(self, limit: float, cancel: Event | None = None) -> Message:
-        """Returns the next result or question. Limit is the longest that the child may be silent."""
+        """Returns the next result, question or address. Limit is the longest that the child may be silent."""
         deadline = time.monotonic() + limit + STOP_TIMEOUT
         while time.monotonic() < deadline:
             if cancel and cancel.is_set():
@@ -195,17 +195,17 @@ class Call:
                     call("cancel_run", {"run_id": self._run_id}, 0)
             raise Error(message["died"])
         if "error" in message:
-            raise getattr(_errors, message["error"]["exception"])(message["error"]["message"])
+            raise _errors.from_message(message["error"])
         if self._on_event:
             self._on_event(message)
-        return "result" in message or "approve" in message
+        return any(kind in message for kind in ("result", "approve", "address"))
 
     def __enter__(self) -> Call:
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            with suppress(Error):
+            with suppress(Error, OSError):
                 while not self._over:
                     self.send(cancel=True)
                     self.receive(0)
@@ -215,7 +215,13 @@ class Call:
                 self._child.end_if_unused()
 
 
-def call(method: str, params: Mapping[str, Any], limit: float, cancel: Event | None = None) -> Any:
+def call(
+    method: str,
+    params: Mapping[str, Any],
+    limit: float,
+    cancel: Event | None = None,
+    on_event: Callable[[Message], None] | None = None,
+) -> Any:
     """Returns the result of a method that asks no questions."""
-    with Call(method, params) as c:
+    with Call(method, params, on_event) as c:
         return c.receive(limit, cancel)["result"]

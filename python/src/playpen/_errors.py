@@ -1,5 +1,7 @@
 """What this package raises. A job that fails is a Result, not an exception."""
 
+import errno
+
 
 class Error(Exception):
     """Playpen itself failed."""
@@ -19,3 +21,16 @@ class WorkspaceGone(Refused):
 
 class BadBlock(Error, ValueError):
     """The code is empty, has an unknown language, or names a file outside the workspace."""
+
+
+class Conflict(Error):
+    """You and the workspace have changed the same files, so nothing was written."""
+
+
+def from_message(error: dict[str, str]) -> Exception:
+    """Returns the exception that the program has named."""
+    if error["exception"] == "OSError":
+        numbers = {name: number for number, name in errno.errorcode.items()}
+        return OSError(numbers.get(error["errno"], errno.EIO), error["message"])
+    known = {kind.__name__: kind for kind in (Refused, WorkspaceGone, BadBlock, Conflict)}
+    return known.get(error["exception"], Error)(error["message"])

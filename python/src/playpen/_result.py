@@ -71,6 +71,10 @@ class Result:
     dropped: bool = False
     # What was left out of the input, or changed in it.
     notes: tuple[str, ...] = ()
+    # The repr of a cell's last expression.
+    value: str | None = None
+    # The live workspace has lost processes or variables since the command before. `notes` says which.
+    restarted: bool = False
 
     @property
     def ok(self) -> bool:

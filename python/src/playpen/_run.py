@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from tempfile import NamedTemporaryFile
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypedDict, cast
@@ -53,6 +53,15 @@ def raw_block(code: str, language: str) -> dict[str, str]:
     return {"code": encoded, "language": language.encode(errors="replace").decode()}
 
 
+@contextmanager
+def as_file(data: str | bytes) -> Iterator[str]:
+    """Gives the path of a temporary file that holds data."""
+    with NamedTemporaryFile(prefix="playpen-") as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+        file.flush()
+        yield file.name
+
+
 def submit(script: StrPath | None, args: Sequence[str], call: Call, place: Mapping[str, Any], cancel: Event) -> Result:
     call = cast(Call, {k: v for k, v in call.items() if v is not None or k not in Job.__annotations__})
     options = cast(Options, {name: value for name, value in call.items() if name not in Job.__annotations__})
@@ -73,8 +82,5 @@ def submit(script: StrPath | None, args: Sequence[str], call: Call, place: Mappi
         params |= {"target": os.path.abspath(script), "lang": call.get("language", "")}
     with ExitStack() as cleanup:
         if "stdin" in call:
-            stdin = cleanup.enter_context(NamedTemporaryFile(prefix="playpen-"))
-            stdin.write(call["stdin"].encode() if isinstance(call["stdin"], str) else call["stdin"])
-            stdin.flush()
-            params["stdin_file"] = stdin.name
+            params["stdin_file"] = cleanup.enter_context(as_file(call["stdin"]))
         return from_report(_child.call("run", params, _options.time_limit(options), cancel))

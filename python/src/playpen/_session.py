@@ -132,7 +132,7 @@ class Session:
         if cancel.is_set():
             return Answer(EXIT_CANCELLED, _mock.CANCELLED)
         try:
-            self.workspace._will_be_used()
+            self.workspace._link.will_be_used()
             with _child.Call("execute", params | _options.params(options), self._remember) as call:
                 while "approve" in (message := call.receive(_options.time_limit(options), cancel)):
                     approving = True

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/pattern"
 )
 
 // A Reason says why a path is left out.
@@ -28,7 +29,10 @@ const (
 	GitIgnored
 )
 
-var clutter = []string{".git", ".venv", "node_modules", "__pycache__", "playpen-out"}
+// StagingFolder is where `playpen apply` prepares its files, at the top of the folder that they are for.
+const StagingFolder = ".playpen-apply"
+
+var clutter = []string{".git", ".venv", "node_modules", "__pycache__", "playpen-out", StagingFolder}
 
 // Options add to the rules in the folder's own files.
 type Options struct {
@@ -46,9 +50,11 @@ type Options struct {
 type Folder struct {
 	top             string
 	all, withoutGit bool
-	own, git        []rule
-	named           map[string]bool
-	tracked         func() map[string]bool
+	own, git        pattern.Rules
+	// allGit gathers the rules of every .gitignore that has been read, here or in another folder under top.
+	allGit  *pattern.Rules
+	named   map[string]bool
+	tracked func() map[string]bool
 	// inherited is why this folder itself is left out. It is entered only for the exceptions in it.
 	inherited Reason
 	// waived is a reason that does not count in this folder, because the user asked for the folder in spite of it.
@@ -65,6 +71,7 @@ func Open(dir string, o Options) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{top: top, withoutGit: o.WithoutGit, named: map[string]bool{}, tracked: trackedBy(top, "")}
+	f.allGit = new(pattern.Rules)
 	if IsCredential(top) {
 		f.waived = Credentials
 	}
@@ -78,7 +85,7 @@ func Open(dir string, o Options) (*Folder, error) {
 		if err := job.CheckGlob(glob); err != nil {
 			return nil, fmt.Errorf("--exclude: %w", err)
 		}
-		f.own = append(f.own, parseRule(glob, ""))
+		f.own = append(f.own, pattern.Parse(glob, ""))
 	}
 	return f, f.readGitignore("")
 }
@@ -92,8 +99,21 @@ func (f *Folder) readGitignore(base string) error {
 		return nil // Git does not read it either.
 	}
 	rules, err := readGitRules(file, base)
-	f.git = slices.Concat(f.git, rules)
+	f.git, *f.allGit = slices.Concat(f.git, rules), append(*f.allGit, rules...)
 	return err
+}
+
+// Rules returns the patterns of all folders that have been entered. They say which new files would be left out,
+// apart from credentials.
+func (f *Folder) Rules() pattern.Rules {
+	if f.all {
+		return nil
+	}
+	rules := slices.Clone(*f.allGit)
+	for _, name := range clutter {
+		rules = append(rules, pattern.Parse(name, ""))
+	}
+	return append(rules, f.own...)
 }
 
 // Judge says why an entry of f is left out. A folder that gets None may still have entries that are left out.
@@ -103,7 +123,7 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 	}
 	reason := f.defaultReason(name, isFolder)
 	if r, ok := f.ownRule(name, isFolder, reason == Credentials); ok {
-		if r.bringsBack {
+		if r.BringsBack {
 			return None
 		}
 		return Excluded
@@ -125,12 +145,12 @@ func (f *Folder) Judge(name string, isFolder bool) Reason {
 
 // ownRule returns the user's rule that decides about an entry, if there is one.
 // With explicitOnly, no mere pattern can bring the entry back.
-func (f *Folder) ownRule(name string, isFolder, explicitOnly bool) (rule, bool) {
+func (f *Folder) ownRule(name string, isFolder, explicitOnly bool) (pattern.Rule, bool) {
 	rules := f.own
 	if explicitOnly {
-		rules = slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return r.bringsBack && !r.isExplicit() })
+		rules = slices.DeleteFunc(slices.Clone(rules), func(r pattern.Rule) bool { return r.BringsBack && !isExplicit(r) })
 	}
-	return lastMatch(rules, norm.NFC.String(name), isFolder)
+	return rules.LastMatch(name, isFolder)
 }
 
 // defaultReason judges an entry as if the user had made no exception.
@@ -145,8 +165,8 @@ func (f *Folder) defaultReason(name string, isFolder bool) Reason {
 			return Credentials
 		}
 	}
-	r, ok := lastMatch(f.git, composed, isFolder)
-	if ok && !r.bringsBack && f.waived != GitIgnored {
+	r, ok := f.git.LastMatch(name, isFolder)
+	if ok && !r.BringsBack && f.waived != GitIgnored {
 		return GitIgnored
 	}
 	return f.inherited
@@ -154,8 +174,8 @@ func (f *Folder) defaultReason(name string, isFolder bool) Reason {
 
 // bringsBackBelow reports whether one of the user's rules spells out a path in that folder to send it.
 func (f *Folder) bringsBackBelow(folder string) bool {
-	return slices.ContainsFunc(f.own, func(r rule) bool {
-		return r.bringsBack && strings.HasPrefix(r.glob, folder+"/")
+	return slices.ContainsFunc(f.own, func(r pattern.Rule) bool {
+		return r.BringsBack && strings.HasPrefix(r.Glob, folder+"/")
 	})
 }
 
@@ -165,13 +185,13 @@ func (f *Folder) Enter(name string) (*Folder, error) {
 		return f, nil
 	}
 	r, ok := f.ownRule(name, true, f.defaultReason(name, true) == Credentials)
-	return f.enter(name, ok && r.bringsBack)
+	return f.enter(name, ok && r.BringsBack)
 }
 
 // BringsBack reports whether one of the user's own rules spells out the entry after a "!".
 func (f *Folder) BringsBack(name string, isFolder bool) bool {
 	r, ok := f.ownRule(name, isFolder, true)
-	return ok && r.bringsBack
+	return ok && r.BringsBack
 }
 
 // EnterNamed is Enter for a folder that was asked for by name, so that being ignored by git does not empty it.

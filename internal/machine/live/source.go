@@ -1,0 +1,56 @@
+//go:build linux
+
+package live
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/pattern"
+	"playpen/storage/tree"
+)
+
+var errBothChanged = errors.New("the workspace has changes of its own to the files that were sent")
+
+func (e *execution) readBaseline() (*tree.Index, pattern.Rules, error) {
+	var baseline job.Baseline
+	if err := json.NewDecoder(e.StdinFile).Decode(&baseline); err != nil {
+		return nil, nil, fmt.Errorf("cannot read what the workspace was sent before: %w", err)
+	}
+	index, err := tree.New(baseline.Entries)
+	return index, baseline.Ignored, err
+}
+
+// sync brings the user's edits into the working folder, unless that would undo any of the job's.
+func (e *execution) sync(ctx context.Context) error {
+	base, _, err := e.readBaseline()
+	if err != nil {
+		return err
+	}
+	bothChanged, err := e.Dir.Sync(ctx, e.box, base)
+	if err != nil || len(bothChanged) == 0 {
+		return err
+	}
+	e.result.Value = new([]byte(strings.Join(bothChanged, "\x00")))
+	return errBothChanged
+}
+
+// changes returns how the working folder differs from what it was sent.
+func (e *execution) changes(ctx context.Context) error {
+	base, ignored, err := e.readBaseline()
+	if err != nil {
+		return err
+	}
+	changes, err := e.snapshot.AddDifferences(ctx, e.box, base, ignored)
+	if err != nil {
+		return err
+	}
+	if err := e.answer(ctx, changes); err != nil {
+		e.snapshot.Skip(job.AnswerFile, err)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
+	"playpen/storage"
+)
+
+// EachOutput calls do for each of a run's outputs, in order. Do must copy the output, whole, from that source.
+func (c *Client) EachOutput(ctx context.Context, r *Result, do func(job.Output, storage.Source) error) error {
+	objects, err := c.Bucket.Objects(r.Run.ID)
+	if err != nil {
+		return err
+	}
+	m := meter.Start(ctx, "saving", r.Outputs.Size())
+	defer m.End()
+	outputs := r.Outputs.Outputs
+	return storage.Split(ctx, m.Source(objects), r.Outputs.Pieces, len(outputs), func(i int, from storage.Source) error {
+		return do(outputs[i], from)
+	})
+}
+
+// ReadOutput returns the last of a run's outputs, which is what ActionRead has read, or a job's answer.
+func (c *Client) ReadOutput(ctx context.Context, r *Result) ([]byte, error) {
+	outputs := r.Outputs.Outputs
+	if len(outputs) == 0 || outputs[len(outputs)-1].Size > job.MaxReadSize {
+		return nil, errors.New("the machine's answer is missing or too long; see `playpen show " + r.Run.ID + "`")
+	}
+	var data bytes.Buffer
+	err := c.EachOutput(ctx, r, func(output job.Output, from storage.Source) error {
+		if output != outputs[len(outputs)-1] {
+			return storage.Copy(ctx, io.Discard, from, output.Ref)
+		}
+		return storage.Copy(ctx, &data, from, output.Ref)
+	})
+	return data.Bytes(), err
+}
+
+// ReadAnswer decodes a run's job.AnswerFile.
+func (c *Client) ReadAnswer(ctx context.Context, r *Result, answer any) error {
+	data, err := c.ReadOutput(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, answer); err != nil {
+		return fmt.Errorf("the machine's answer makes no sense, so distrust it: %w", err)
+	}
+	return nil
+}
+
+// A FileError says that an action has failed because of the file at its path, and not because of Playpen.
+type FileError struct {
+	// Errno is the machine's name for the error, such as ENOENT. It is empty if no system call has failed.
+	Errno   string
+	Message string
+}
+
+func (e *FileError) Error() string { return e.Message }
+
+// FileFailure is Failure for a job that only uses files. It returns a *FileError if the machine has blamed the file.
+func (r *Result) FileFailure() error {
+	err := r.Failure()
+	if err == nil || r.Run.State != job.Failed || r.Run.Outcome.ExitCode > job.ExitNoSuchFile {
+		return err
+	}
+	failure := &FileError{Message: err.Error()}
+	if r.Outputs.Value != nil {
+		failure.Errno = *r.Outputs.Value
+	} else if r.Run.Outcome.ExitCode == job.ExitNoSuchFile {
+		failure.Errno = "ENOENT"
+	}
+	return failure
+}

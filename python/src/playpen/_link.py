@@ -1,0 +1,125 @@
+"""The life of one workspace on its machine, and the calls that reach it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+import subprocess
+import warnings
+import weakref
+from collections.abc import Callable, Mapping
+from threading import Event, Lock
+from typing import Any
+
+from . import _child, _options
+from ._errors import Error
+from ._options import Options
+
+HOST_TIMEOUT = 30
+
+log = logging.getLogger("playpen")
+
+
+class Link:
+    """Starts a workspace at first use, if it is to be live, and removes a temporary one. Safe for several threads."""
+
+    def __init__(self, name: str | None, options: Options, start: Mapping[str, Any] | None) -> None:
+        self.name = "py-" + secrets.token_hex(8) if name is None else name
+        self.options = options
+        self.temporary = name is None
+        # Once anything has run in it, a later call must not land in a new workspace of the same name.
+        self.begun = False
+        self.is_to_be_live = start is not None
+        self._start = start
+        self._started = False
+        self._starting = Lock()
+        self._cleanup: weakref.finalize[[str, int], Link] | None = None
+
+    def call(
+        self,
+        method: str,
+        params: Mapping[str, Any],
+        cancel: Event,
+        limit: float | None = None,
+        on_event: Callable[[_child.Message], None] = lambda _: None,
+    ) -> Any:
+        """Calls a method in the workspace. Limit is the longest that it may take, if that is not as for a run."""
+        self.prepare(cancel)
+
+        def hear(event: _child.Message) -> None:
+            _log_note(event)
+            on_event(event)
+
+        limit = _options.time_limit({"patience": self.options.get("patience")}) if limit is None else limit
+        return _child.call(method, {**self.place(), **params}, limit, cancel, hear)
+
+    def place(self) -> dict[str, Any]:
+        """Returns the parameters that say where the workspace is."""
+        policy = _options.params(self.options)
+        return {"workspace": self.name} | {name: policy[name] for name in ("local", "on", "wait", "patience")}
+
+    def prepare(self, cancel: Event) -> None:
+        """Starts a workspace that is to be live, unless that has been done."""
+        self.will_be_used()
+        if self.is_to_be_live and not self._started:
+            self.start(cancel, again=False)
+
+    def start(self, cancel: Event, again: bool = True) -> None:
+        self.will_be_used()
+        while not self._starting.acquire(timeout=_child.POLL):
+            if cancel.is_set():
+                raise Error("cancelled before the workspace was started")
+        try:
+            if again or not self._started:
+                params = _options.params(self.options) | {"workspace": self.name, "resume": self.begun, "timeout": ""}
+                limit = _options.time_limit({"patience": self.options.get("patience")})
+                _child.call("start", params | dict(self._start or {}), limit, cancel, _log_note)
+                self._started = self.begun = True
+        finally:
+            self._starting.release()
+
+    def stop(self) -> None:
+        _child.call("stop", {"workspace": self.name}, HOST_TIMEOUT)
+        self._started = False
+
+    def describe(self) -> dict[str, bool]:
+        """Returns whether it `exists` and is `live`, by the host's records."""
+        answer: dict[str, bool] = _child.call("describe", {"workspace": self.name}, HOST_TIMEOUT)
+        return answer
+
+    def remove(self) -> None:
+        _child.call("remove_workspace", {"workspace": self.name}, HOST_TIMEOUT)
+        self.begun = self._started = False
+        if self._cleanup:
+            self._cleanup.detach()
+            self._cleanup = None
+
+    def close(self) -> None:
+        if self._cleanup:
+            self.remove()
+
+    def will_be_used(self) -> None:
+        if self.temporary and not self._cleanup:
+            _child.find()
+            self._cleanup = weakref.finalize(self, _abandon, self.name, os.getpid())
+
+
+def _log_note(event: _child.Message) -> None:
+    if "note" in event:
+        log.warning("playpen: %s", event["note"])
+
+
+def _abandon(name: str, owner: int) -> None:
+    """Removes a workspace that nobody closed.
+
+    It starts a process of its own, because it runs during garbage collection or at exit. There it may hold any lock,
+    and can start no thread.
+    """
+    if os.getpid() != owner:  # A forked child must leave its parent's workspace alone.
+        return
+    try:
+        command = [_child.find(), "workspaces", "remove", "--", name]
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=HOST_TIMEOUT, check=False)
+    except (Error, OSError, subprocess.TimeoutExpired) as e:
+        warnings.warn(f"the workspace {name} is left to expire: {e}", stacklevel=1)
