@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,14 @@ def fleet():
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def science(fleet):
+    """The name of a wheel set with pandas, matplotlib and pytest."""
+    command = ["playpen", "wheels", "add", "--set", "science", "--on", "laptop", "pandas", "matplotlib", "pytest"]
+    subprocess.run(command, check=True, timeout=170)
+    return "science"
 
 
 @pytest.fixture

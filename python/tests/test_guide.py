@@ -1,4 +1,4 @@
-"""Runs the examples in docs/agents.md and the README."""
+"""Runs the Python examples in the docs and the README."""
 
 import json
 import re
@@ -11,10 +11,14 @@ import rig
 from mcp_client import connect, sh
 
 GUIDE = (rig.REPO / "docs/agents.md").read_text()
-EXAMPLES = re.findall(r"(?ms)^```python\n(.*?)^```", GUIDE)
+EXAMPLES = {
+    f"{page.stem}-{i}": example
+    for page in sorted((rig.REPO / "docs").rglob("*.md"))
+    for i, example in enumerate(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()))
+}
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+@pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
 def test_an_example_prints_what_its_comments_say(example, capsys):
     exec(example, {"__name__": "example"})
     printed = capsys.readouterr().out

@@ -57,7 +57,9 @@ def test_output_streams_while_the_command_runs(box):
         if chunk == "first\n":
             box.write("/tmp/go", "")
 
-    script = r"echo first; until [ -e /tmp/go ]; do sleep 0.02; done; printf '\303'; sleep 0.1; printf '\251'; echo e >&2"
+    script = (
+        r"echo first; until [ -e /tmp/go ]; do sleep 0.02; done; printf '\303'; sleep 0.1; printf '\251'; echo e >&2"
+    )
     assert box.exec(script, on_output=hear, timeout=60).ok
     assert "".join(c for c in chunks if c.stream == "stdout") == "first\né"
     assert b"".join(c.data for c in chunks if c.stream == "stderr") == b"e\n"

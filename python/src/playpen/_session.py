@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import wait
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from threading import Event, Lock
 from typing import TYPE_CHECKING
 
 from . import _child, _mock, _options
+from ._approval import Approver, ask
 from ._errors import Error
 from ._mock import Mock
 from ._options import Options
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 DEFAULT_TIMEOUT = 60
-
-Approver = Callable[[Block], bool | Awaitable[bool]]
 
 
 class Settings(Options, total=False):
@@ -81,7 +78,7 @@ class Session:
                 if cancel.is_set():
                     return Answer(EXIT_CANCELLED, _mock.CANCELLED)
             try:
-                approve = partial(self._approved, cancel=cancel, loop=loop)
+                approve = partial(ask, self._approve, cancel=cancel, loop=loop)
                 if self._mock is not None:
                     return _mock.execute(blocks, self._mock, approve, cancel)
                 return self._execute(blocks, approve, cancel)
@@ -150,21 +147,6 @@ class Session:
 
     def _remember(self, event: _child.Message) -> None:
         self._memory = event.get("memory", self._memory)
-
-    def _approved(self, block: Block, cancel: Event, loop: asyncio.AbstractEventLoop | None) -> bool:
-        verdict = True if self._approve is None else self._approve(block)
-        if not inspect.isawaitable(verdict):
-            return verdict is True
-        if loop is None:
-            if inspect.iscoroutine(verdict):
-                verdict.close()
-            raise TypeError("this executor is synchronous, so approve= cannot be an async function")
-        asked = asyncio.run_coroutine_threadsafe(asyncio.wait_for(verdict, None), loop)
-        while not wait([asked], _child.POLL).done:
-            if cancel.is_set():
-                asked.cancel()
-                return False
-        return asked.result() is True
 
 
 def _check_work_dir(path: Path) -> None:

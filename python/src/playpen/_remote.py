@@ -1,0 +1,126 @@
+"""The core of the adapters whose frameworks bring their own tools, and ask only for commands and files."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+from threading import Event, Lock
+from typing import TYPE_CHECKING
+
+from . import _child, _mock
+from ._approval import ask
+from ._commands import Command, ExecOptions
+from ._errors import Error, WorkspaceGone
+from ._output import OnOutput
+from ._result import Block, Result
+from ._run import StrPath
+from ._session import Settings
+from ._threads import in_thread
+from ._workspace import Workspace
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# These say only where a workspace is, or how long to wait for it. All other options are part of its policy.
+_NOT_POLICY = ("on", "local", "wait", "timeout", "patience")
+
+
+class RemoteSettings(Settings, total=False):
+    """The keyword arguments of those adapters."""
+
+    name: str | None
+    # A folder to copy in, for `playpen diff` and `playpen apply`.
+    source: StrPath | None
+
+
+class Remote:
+    """Starts a live workspace at first use, or attaches to one. Safe for several threads."""
+
+    def __init__(self, *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
+        name, source = settings.pop("name", None), settings.pop("source", None)
+        self._work_dir = settings.pop("work_dir", None)
+        self._approve, self.mock = settings.pop("approve", None), settings.pop("mock", None)
+        given = [option for option, value in settings.items() if value not in (None, False)]
+        self._has_policy = source is not None or any(option not in _NOT_POLICY for option in given)
+        self._may_make = name is None or self._has_policy or "on" in given or "local" in given
+        self._workspace = Workspace(name, live=True, source=source, writable_root=writable_root, **settings)  # type: ignore[misc]
+        self.name = self._workspace.name
+        self._opening = Lock()
+        self._opened = self._made = False
+        if self.mock is None:
+            _child.find()
+
+    @property
+    def opened(self) -> bool:
+        """Whether it has been used."""
+        return self._opened
+
+    def open(self, cancel: Event | None = None) -> Workspace:
+        """Returns the workspace, which is live. Raises WorkspaceGone if there is none to attach to."""
+        if self.mock is not None:
+            raise Error("mock= answers commands and has no files; leave it out to use them")
+        link = self._workspace._link
+        with self._opening:
+            if self._opened:
+                return self._workspace
+            there = {"exists": False, "live": False} if link.temporary else link.describe()
+            if not there["exists"] and not self._may_make:
+                raise WorkspaceGone(f"there is no workspace named {self.name!r}; `playpen workspaces` lists them")
+            self._made, link.begun = self._made or not there["exists"], there["exists"]
+            # A workspace that is live keeps its policy, and one that was stopped gets none that nobody has chosen.
+            if not self._has_policy and (there["live"] or not self._may_make):
+                link.is_to_be_live = False
+            link.prepare(cancel or Event())
+            self._opened = True
+        return self._workspace
+
+    async def aopen(self) -> Workspace:
+        return self._workspace if self._opened else await in_thread(self.open)
+
+    def close(self) -> None:
+        """Removes a workspace that it has made. Any later use raises WorkspaceGone."""
+        with self._opening:
+            if self._made:
+                self._workspace.remove()
+                self._workspace._link.is_to_be_live = not self._opened
+                self._made = False
+
+    async def aclose(self) -> None:
+        await in_thread(lambda _: self.close())
+
+    def exec(self, command: Command, **how: Unpack[ExecOptions]) -> Result:
+        """Like `Workspace.exec`, with `approve`, `mock` and `work_dir`. Read long output through `on_output`."""
+        return self._exec(command, how, Event(), None)
+
+    async def aexec(self, command: Command, **how: Unpack[ExecOptions]) -> Result:
+        """Like `exec`. `on_output` is called on another thread."""
+        loop = asyncio.get_running_loop()
+        return await in_thread(lambda cancel: self._exec(command, how, cancel, loop))
+
+    def cell(self, code: str, *, shown: str | None = None, on_output: OnOutput | None = None) -> Result:
+        """Like `Workspace.cell`. `approve` and `mock` get `shown` in place of the code, if that is given."""
+        cancel = Event()
+        block = Block(code if shown is None else shown, "python", "")
+        if answer := self._answer_without_running(block, on_output, cancel, None):
+            return answer
+        out = self._work_dir or f"playpen-out/{self.name}"
+        return self.open(cancel)._cell(code, {"on_output": on_output, "out": out}, cancel)
+
+    def _exec(
+        self, command: Command, how: ExecOptions, cancel: Event, loop: asyncio.AbstractEventLoop | None
+    ) -> Result:
+        block = Block(command if isinstance(command, str) else shlex.join(map(str, command)), "bash", "")
+        if answer := self._answer_without_running(block, how.get("on_output"), cancel, loop):
+            return answer
+        result = self.open(cancel)._exec(command, False, how, cancel)
+        assert isinstance(result, Result)
+        return result
+
+    def _answer_without_running(
+        self, block: Block, on_output: OnOutput | None, cancel: Event, loop: asyncio.AbstractEventLoop | None
+    ) -> Result | None:
+        if not ask(self._approve, block, cancel, loop):
+            return _mock.result(1, _mock.NOT_APPROVED, on_output)
+        if self.mock is not None:
+            return _mock.result(*_mock.answer(self.mock, block), on_output)
+        return None
