@@ -31,7 +31,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def science(fleet):
     """The name of a wheel set with pandas, matplotlib and pytest."""
-    command = ["playpen", "wheels", "add", "--set", "science", "--on", "laptop", "pandas", "matplotlib", "pytest"]
+    command = ["playpen", "wheels", "add", "--name", "science", "--for", "laptop", "pandas", "matplotlib", "pytest"]
     subprocess.run(command, check=True, timeout=170)
     return "science"
 
