@@ -17,6 +17,7 @@ func TestLiveWorkspaceUnderAnOrdinaryUser(t *testing.T) {
 		runInBoxes(t, r, cases)
 	}
 	runLiveHogs(t, r)
+	checkWritableRoot(r)
 }
 
 func TestLiveWorkspaceUnconfined(t *testing.T) {
@@ -32,6 +33,9 @@ func TestLiveWorkspaceUnconfined(t *testing.T) {
 	b.cp(r.write("f", "data"), "BOX:"+r.path("outside/f")).exits(0)
 	b.cp("BOX:"+r.path("outside/f"), "-").exits(0).prints("data")
 	b.playpen("cell", "-c", "import os; os.getuid()", b.name).exits(0).prints("0\n")
+	b = r.startFrom(map[string]string{"f": "1\n"}, "--unconfined", "--on", "laptop")
+	b.do("echo 2 >f").exits(0)
+	b.changed("f")
 }
 
 func TestLiveWorkspaceWithPackages(t *testing.T) {
@@ -49,4 +53,8 @@ func TestLiveWorkspaceWithPackages(t *testing.T) {
 	b.do("ls /bin/busybox; ls /usr/bin; busybox sleep 600 & echo $! >/tmp/pid").exits(0).prints("/bin/busybox\n")
 	b.do("kill -0 $(cat /tmp/pid)").exits(0)
 	b.cp("BOX:/bin/python3", "-").exits(0).prints("#!/bin/sh\n")
+
+	b = r.startFrom(map[string]string{"f": "1\n", ".git/HEAD": "x"}, "--local", "--container", "tiny", "--writable-root")
+	b.do("echo 2 >/top; cat /top >f; echo 3 >/bin/x").fails().says("Read-only")
+	b.changed("f")
 }

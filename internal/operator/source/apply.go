@@ -26,25 +26,12 @@ func (p *Plan) Apply(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("nothing was written, as %w; apply that path too", err)
 	}
-	// Deletions make room for the rest. Links come last, so that no file can be written through a new one.
-	order := map[tree.Kind]int{tree.File: 1, tree.Executable: 1, tree.Link: 2}
-	slices.SortStableFunc(p.steps, func(a, b step) int { return order[a.result.Kind] - order[b.result.Kind] })
-	defer func() { _ = p.folder.RemoveAll(ignore.StagingFolder) }()
-	if err := cmp.Or(p.stage(ctx), ctx.Err()); err != nil {
+	defer p.clearStaging()
+	if err := p.prepare(ctx); err != nil {
 		return fmt.Errorf("nothing was written: %w", err)
 	}
-	if err := p.noteMerges(); err != nil {
-		return fmt.Errorf("nothing was written: %w", err)
-	}
-	clear(p.folder.deleted) // From here on, only what is really gone counts as gone.
-	for i := range p.steps {
-		if err := p.take(i); err != nil {
-			err = fmt.Errorf("%s: %w", quote(p.steps[i].path), err)
-			if undoErr := p.undo(i); undoErr != nil {
-				return fmt.Errorf("%w; only some files were written, so mend that and apply again", err)
-			}
-			return fmt.Errorf("nothing was written, because of %w; mend that and apply again", err)
-		}
+	if err := p.takeAll(); err != nil {
+		return err
 	}
 	for _, c := range p.Changes {
 		if !c.New.Exists() {
@@ -57,13 +44,43 @@ func (p *Plan) Apply(ctx context.Context) error {
 	return nil
 }
 
+// prepare does all that can be done without changing a file of the user's.
+func (p *Plan) prepare(ctx context.Context) error {
+	// Deletions make room for the rest. Links come last, so that no file can be written through a new one.
+	order := map[tree.Kind]int{tree.File: 1, tree.Executable: 1, tree.Link: 2}
+	slices.SortStableFunc(p.steps, func(a, b step) int { return order[a.result.Kind] - order[b.result.Kind] })
+	clear(p.folder.deleted) // From here on, only what is really gone counts as gone.
+	if err := cmp.Or(p.stage(ctx), ctx.Err()); err != nil {
+		return err
+	}
+	return p.noteMerges()
+}
+
+func (p *Plan) clearStaging() { _ = p.folder.RemoveAll(ignore.StagingFolder) }
+
+// takeAll takes every step, or else takes back those that it has taken.
+func (p *Plan) takeAll() error {
+	for i, s := range p.steps {
+		err := p.take(i)
+		switch {
+		case err == nil:
+		case p.undo(i) == nil:
+			return fmt.Errorf("nothing was written, because of %s (%w); mend that and apply again", quote(s.path), err)
+		default:
+			return fmt.Errorf("only some files were written, because of %s (%w); mend that and apply again", quote(s.path), err)
+		}
+	}
+	return nil
+}
+
 func staged(which string, i int) string { return ignore.StagingFolder + "/" + which + strconv.Itoa(i) }
 
 func (p *Plan) stage(ctx context.Context) error {
 	if len(p.steps) == 0 {
 		return nil
 	}
-	if err := cmp.Or(p.folder.RemoveAll(ignore.StagingFolder), p.folder.Mkdir(ignore.StagingFolder, 0o700)); err != nil {
+	p.clearStaging()
+	if err := p.folder.Mkdir(ignore.StagingFolder, 0o700); err != nil {
 		return err
 	}
 	for i, s := range p.steps {

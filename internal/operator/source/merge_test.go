@@ -1,0 +1,60 @@
+package source
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aymanbagabas/go-udiff"
+	"pgregory.net/rapid"
+)
+
+func TestMerge(t *testing.T) {
+	const base = "a\nb\nc\nd\ne\n"
+	for name, c := range map[string]struct{ yours, theirs, want string }{
+		"apart":                  {"A\nb\nc\nd\ne\n", "a\nb\nc\nd\nE\nf\n", "A\nb\nc\nd\nE\nf\n"},
+		"the same edit":          {"A\nb\nC\nd\ne\n", "a\nb\nC\nd\nE\n", "A\nb\nC\nd\nE\n"},
+		"no end to the last":     {"A\nb\nc\nd\ne\n", "a\nb\nc\nd\ne", "A\nb\nc\nd\ne"},
+		"the same line":          {"a\nB\nc\nd\ne\n", "a\nX\nc\nd\ne\n", ""},
+		"neighbours":             {"a\nB\nc\nd\ne\n", "a\nb\nC\nd\ne\n", ""},
+		"two insertions":         {base + "x\n", base + "y\n", ""},
+		"an edit in a deletion":  {"a\ne\n", "a\nb\nC\nd\ne\n", ""},
+		"overlapping deletions":  {"a\nd\ne\n", "a\nb\ne\n", ""},
+		"other line ends":        {strings.ReplaceAll(base, "\n", "\r\n"), "a\nb\nC\nd\ne\n", ""},
+		"one side is not a text": {"\x00\nb\nc\nd\ne\n", "a\nb\nc\nd\nE\n", ""},
+	} {
+		for _, sides := range [][2]string{{c.yours, c.theirs}, {c.theirs, c.yours}} {
+			got, ok := merge([]byte(base), []byte(sides[0]), []byte(sides[1]))
+			if ok != (c.want != "") || string(got) != c.want {
+				t.Errorf("%s: got %q, %t", name, got, ok)
+			}
+		}
+	}
+}
+
+func TestManyEditsOnOneSideStillMerge(t *testing.T) {
+	var base, theirs []string
+	for i := range 2000 {
+		base = append(base, strings.Repeat("x", i)+"\n")
+		if theirs = append(theirs, base[i]); i%10 == 0 {
+			theirs[i] = "changed\n"
+		}
+	}
+	yours, want := slices.Clone(base), slices.Clone(theirs)
+	yours[1005], want[1005] = "mine\n", "mine\n"
+	join := func(lines []string) []byte { return []byte(strings.Join(lines, "")) }
+	if got, ok := merge(join(base), join(yours), join(theirs)); !ok || string(got) != string(join(want)) {
+		t.Errorf("the merge has failed (%t), or differs", !ok)
+	}
+}
+
+func TestEditsLeadFromOneTextToTheOther(t *testing.T) {
+	pieces := []string{"a\n", "b\n", "c\r\n", "\n", "@@ -1 +1 @@\n", "\\ x\n", "+++ b\n", "-\n", "d", "\xff"}
+	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30), func(p []string) string { return strings.Join(p, "") })
+	for seed := range 2000 {
+		before, after := text.Example(2*seed), text.Example(2*seed+1)
+		if got, err := udiff.Apply(before, editsBetween([]byte(before), []byte(after))); got != after {
+			t.Fatalf("from %q to %q gives %q, %v", before, after, got, err)
+		}
+	}
+}
