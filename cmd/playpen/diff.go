@@ -13,7 +13,7 @@ func diffCommand() *cli.Command {
 		Name:      "diff",
 		Usage:     "show how a workspace's files differ from the folder that `start --from` sent",
 		ArgsUsage: "NAME",
-		Description: "`playpen apply` then writes exactly these changes. The exit status is 0 whether or not there are any.\n\n" +
+		Description: "`playpen apply` then writes exactly these changes. It exits with 0 whether or not there are any.\n\n" +
 			"  playpen diff fix\n  playpen diff fix > fix.patch",
 		Flags:  withJSON(append(enterFlags(), toggle("stat", "list the files, and count their changed lines"))...),
 		Before: console.ShowTransfers,

@@ -18,14 +18,14 @@ import (
 // Between these three, a file is changed in every way that can be applied.
 var (
 	allSent = files{
-		"edited": "1\n", "gone/deep/f": "x", "merged": "a\nb\nc\nd\ne\n", "to-folder": "f", "to-file/f": "f",
+		"edited": "1\n", "gone/deep/f": "x", "merged": "a\n-\n-\ne\n", "to-folder": "f", "to-file/f": "f",
 		"to-link": "f", "from-link": "-> edited", "link-to-folder": "-> gone", "yours": "1\n", "alike": "1\n",
 	}
 	allTheirs = files{
-		"edited": "#!2\n", "new/é f": "", "merged": "a\nb\nc\nd\nE\n", "to-folder/f": "f", "to-file": "f",
+		"edited": "#!2\n", "new/é f": "", "merged": "a\n-\n-\nE\n", "to-folder/f": "f", "to-file": "f",
 		"to-link": "-> edited", "from-link": "f", "link-to-folder/f": "f", "yours": "1\n", "alike": "2\n",
 	}
-	yourEdits = files{"merged": "A\nb\nc\nd\ne\n", "yours": "2\n", "alike": "2\n", "unsent": "secret"}
+	yourEdits = files{"merged": "A\n-\n-\ne\n", "yours": "2\n", "alike": "2\n", "unsent": "secret"}
 )
 
 func with(f files, more ...files) files {
@@ -36,7 +36,7 @@ func with(f files, more ...files) files {
 	return f
 }
 
-var allMerged = with(allTheirs, yourEdits, files{"merged": "A\nb\nc\nd\nE\n"})
+var allMerged = with(allTheirs, yourEdits, files{"merged": "A\n-\n-\nE\n"})
 
 func holds(t *testing.T, s *Source, want files) {
 	t.Helper()
@@ -62,7 +62,8 @@ func TestApplyWritesEveryKindOfChange(t *testing.T) {
 func TestAModeMergesWithTheUsersContent(t *testing.T) {
 	s := shown(t, files{"f": "1\n"}, files{"f": "1\n"}, files{"f": "mine\n"})
 	old, _ := s.base.Find("f")
-	s.record.Shown = []tree.Change{{Path: "f", Old: old, New: tree.Entry{Path: "f", Kind: tree.Executable, Content: old.Content}}}
+	executable := tree.Entry{Path: "f", Kind: tree.Executable, Content: old.Content}
+	s.record.Shown = []tree.Change{{Path: "f", Old: old, New: executable}}
 	check(t, apply(t, s))
 	holds(t, s, files{"f": "mine\n"})
 	if info, _ := os.Stat(filepath.Join(s.Folder(), "f")); info.Mode() != 0o755 {
@@ -174,7 +175,7 @@ func TestTheHostChecksWhatAMachineLists(t *testing.T) {
 		file("new.log"), file("sub/build/f"),
 		file(".git/config"), file("a/.GIT/hooks/x"), file(".g\u200cit/x"), file("git~1/x"), file(".git ./x"),
 		file(".git::$INDEX_ALLOCATION/x"), file(`b\.git\x`), file("c/.git"),
-		link("l1", "/etc"), link("l2", ".."), link("d/l3", "../../x"), link("l4", "d/up/.."), link("l5", ".Git/config"))
+		link("l1", "/etc"), link("l2", ".."), link("d/l3", "../../x"), link("d/l4", "up/.."), link("l5", ".Git/config"))
 	if want := []string{".github/x", "build/f", "d/up", "tracked.log"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}

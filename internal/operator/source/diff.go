@@ -51,7 +51,7 @@ func (s *Source) Diff(ctx context.Context) (Diff, error) {
 }
 
 // check returns the changes that may be shown and applied, and why others may not.
-func (s *Source) check(answer job.Changes, outputs []job.Output) (changes []tree.Change, leftOut []job.Skipped, _ error) {
+func (s *Source) check(answer job.Changes, outputs []job.Output) ([]tree.Change, []job.Skipped, error) {
 	now, err := s.base.With(answer.Changes)
 	if err != nil {
 		return nil, nil, err
@@ -60,7 +60,7 @@ func (s *Source) check(answer job.Changes, outputs []job.Output) (changes []tree
 	for _, output := range outputs {
 		delivered[output.Ref] = true
 	}
-	changes, leftOut = []tree.Change{}, answer.LeftOut
+	changes, leftOut := []tree.Change{}, answer.LeftOut
 	for _, c := range tree.Compare(s.base, now) {
 		// Otherwise a machine could have any file of the share shown, by its digest.
 		if c.New.IsFile() && c.New.Content != c.Old.Content && !delivered[c.New.Content] {

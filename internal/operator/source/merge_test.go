@@ -50,7 +50,8 @@ func TestManyEditsOnOneSideStillMerge(t *testing.T) {
 
 func TestEditsLeadFromOneTextToTheOther(t *testing.T) {
 	pieces := []string{"a\n", "b\n", "c\r\n", "\n", "@@ -1 +1 @@\n", "\\ x\n", "+++ b\n", "-\n", "d", "\xff"}
-	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30), func(p []string) string { return strings.Join(p, "") })
+	join := func(parts []string) string { return strings.Join(parts, "") }
+	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30), join)
 	for seed := range 2000 {
 		before, after := text.Example(2*seed), text.Example(2*seed+1)
 		if got, err := udiff.Apply(before, editsBetween([]byte(before), []byte(after))); got != after {

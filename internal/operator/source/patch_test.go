@@ -3,6 +3,7 @@ package source
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 // awkward has a change of each kind that a diff could garble or hide.
@@ -27,7 +28,7 @@ func awkwardDiff(t *testing.T, onlyToRead bool) (*Source, string) {
 func TestDiffCannotDriveATerminalOrHideALine(t *testing.T) {
 	for _, onlyToRead := range []bool{true, false} {
 		_, patch := awkwardDiff(t, onlyToRead)
-		if strings.ContainsAny(strings.ReplaceAll(patch, "\r\n", ""), "\x00\x1b\r\u202e\xe9") {
+		if strings.ContainsAny(strings.ReplaceAll(patch, "\r\n", ""), "\x00\x1b\r\u202e") || !utf8.ValidString(patch) {
 			t.Errorf("it is not plain: %q", patch)
 		}
 		for _, line := range []string{

@@ -51,7 +51,9 @@ func findFolder(dir string) (string, error) {
 }
 
 // run carries out a job that prints nothing of its own. The result is never nil.
-func run(ctx context.Context, c *client.Client, r client.Request, note func(string)) (*client.Result, *client.Pack, error) {
+func run(
+	ctx context.Context, c *client.Client, r client.Request, note func(string),
+) (*client.Result, *client.Pack, error) {
 	d, err := c.Prepare(ctx, r)
 	if err != nil {
 		return &client.Result{}, nil, err

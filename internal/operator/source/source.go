@@ -92,7 +92,9 @@ func Open(ctx context.Context, c *client.Client, r client.Request, note func(str
 	return s, err
 }
 
-func open(ctx context.Context, c *client.Client, r client.Request, w job.Workspace, note func(string)) (*Source, error) {
+func open(
+	ctx context.Context, c *client.Client, r client.Request, w job.Workspace, note func(string),
+) (*Source, error) {
 	s := &Source{client: c, workspace: w, note: orSilence(note), base: new(tree.Index)}
 	s.place = client.Request{Workspace: w.Name, Policy: client.Policy{Local: r.Local, On: r.On, Wait: r.Wait}}
 	s.place.Nowhere = true

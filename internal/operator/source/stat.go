@@ -59,7 +59,9 @@ func (f FileStat) Line() string {
 	if f.Binary {
 		details = "binary"
 	}
-	kinds := map[tree.Kind]string{tree.File: ", an ordinary file now", tree.Executable: ", executable", tree.Link: ", a link"}
+	kinds := map[tree.Kind]string{
+		tree.File: ", an ordinary file now", tree.Executable: ", executable", tree.Link: ", a link",
+	}
 	return fmt.Sprintf("  %-8s  %s  (%s%s)", f.Change, quote(f.Path), details, kinds[f.Kind])
 }
 
