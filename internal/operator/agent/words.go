@@ -152,6 +152,9 @@ func (a *Answer) Text(headline, whenCut string) string {
 	return headline + output + end
 }
 
+// Advice returns the notes alone, for a framework that shows the output in its own way.
+func (a *Answer) Advice() string { return clip(a.notes, maxNotes, "\n") }
+
 func nameSome(files []string) string {
 	room := maxNames
 	for i, name := range files {

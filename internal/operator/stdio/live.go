@@ -116,7 +116,28 @@ func (c *call) command(ctx context.Context, waiting agent.Call, r client.Request
 	if err != nil {
 		return nil, err
 	}
-	return result.Report(), nil
+	return c.withWords(result), nil
+}
+
+// A wordedReport is a command's report, with what an adapter may give to a model.
+type wordedReport struct {
+	client.Report
+	// Answer is the output with the advice. Advice is only what the output would not tell.
+	Answer string `json:"answer"`
+	Advice string `json:"advice"`
+}
+
+func (c *call) withWords(result *client.Result) wordedReport {
+	var policy client.Policy
+	if w, err := c.client.FindWorkspace(result.Run.Workspace.Name); err == nil && w.Live != nil {
+		policy.Allow = w.Live.Policy.Network.Allow
+		if w.Live.Policy.Network.Internet {
+			policy.Net = "internet"
+		}
+	}
+	var answer agent.Answer
+	answer.AddRun(result, policy)
+	return wordedReport{result.Report(), answer.Text("", "print less, or write it to a file"), answer.Advice()}
 }
 
 func (c *call) show(ctx context.Context, id string) (client.Report, error) {

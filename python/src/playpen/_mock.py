@@ -49,7 +49,8 @@ def result(exit_code: int, output: str, on_output: OnOutput | None) -> Result:
         chunk = Chunk(output)
         chunk.stream, chunk.data = "stdout", output.encode()
         on_output(chunk)
-    return Result(id="", state="failed" if exit_code else "succeeded", exit_code=exit_code, stdout=output)
+    state = "failed" if exit_code else "succeeded"
+    return Result(id="", state=state, exit_code=exit_code, stdout=output, answer=output)
 
 
 def _parse(code: str, tag: str) -> Block | None:

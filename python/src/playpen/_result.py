@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,6 +75,10 @@ class Result:
     value: str | None = None
     # The live workspace has lost processes or variables since the command before. `notes` says which.
     restarted: bool = False
+    # For a model to read about a command or a cell. `advice` says what to do about a limit, a blocked network or a
+    # loss. `answer` is at most 16 KiB of the output with that advice, and is safe to print.
+    advice: str = field(default="", repr=False)
+    answer: str = field(default="", repr=False)
 
     @property
     def ok(self) -> bool:
