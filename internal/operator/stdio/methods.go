@@ -105,7 +105,7 @@ var python = refusal.Wording{
 	refusal.WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +
 		"call its remove() to start it afresh",
 	refusal.NothingToEnter:     "there is no workspace named \"{workspace}\"; a Workspace with live=True makes one",
-	refusal.NotLive:            "the workspace {workspace} is not live; pass live=True, or call its start()",
+	refusal.NotLive:            "the workspace {workspace} is not live; pass live=True, or run `playpen start`",
 	refusal.NoSource:           "the workspace {workspace} was not sent a folder to compare with; pass source=",
 	refusal.WorkspaceIsLocal:   "the workspace {workspace} is on this computer; pass local=True, or choose another name",
 	refusal.WorkspaceElsewhere: `the workspace {workspace} is on {machine}; pass on="{machine}", or choose another name`,

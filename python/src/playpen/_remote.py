@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import shlex
+from contextlib import suppress
+from dataclasses import replace
+from queue import Empty, SimpleQueue
 from threading import Event, Lock
 from typing import TYPE_CHECKING
 
@@ -11,7 +14,8 @@ from . import _child, _mock
 from ._approval import ask
 from ._commands import Command, ExecOptions
 from ._errors import Error, WorkspaceGone
-from ._output import OnOutput
+from ._link import log
+from ._output import Capture, OnOutput
 from ._result import Block, Result
 from ._run import StrPath
 from ._session import Settings
@@ -23,6 +27,10 @@ if TYPE_CHECKING:
 
 # These say only where a workspace is, or how long to wait for it. All other options are part of its policy.
 _NOT_POLICY = ("on", "local", "wait", "timeout", "patience")
+# The most bytes that `capture` holds.
+MAX_OUTPUT = 10 << 20
+# Linux refuses an argument of 128 KiB, so a script of more bytes than this goes through stdin.
+_MAX_SCRIPT = 100_000
 
 
 class RemoteSettings(Settings, total=False):
@@ -42,11 +50,14 @@ class Remote:
         self._approve, self.mock = settings.pop("approve", None), settings.pop("mock", None)
         given = [option for option, value in settings.items() if value not in (None, False)]
         self._has_policy = source is not None or any(option not in _NOT_POLICY for option in given)
-        self._may_make = name is None or self._has_policy or "on" in given or "local" in given
+        # Whether it makes the workspace if there is none.
+        self.may_make = name is None or self._has_policy or "on" in given or "local" in given
         self._workspace = Workspace(name, live=True, source=source, writable_root=writable_root, **settings)  # type: ignore[misc]
         self.name = self._workspace.name
         self._opening = Lock()
         self._opened = self._made = False
+        # Losses that were told to one of the adapter's own commands wait here for the model's next one.
+        self._untold: SimpleQueue[str] = SimpleQueue()
         if self.mock is None:
             _child.find()
 
@@ -54,6 +65,15 @@ class Remote:
     def opened(self) -> bool:
         """Whether it has been used."""
         return self._opened
+
+    @property
+    def created(self) -> bool:
+        """Whether it has had a workspace, even one that then failed to take `source`."""
+        return self._opened or self._made
+
+    def keep(self) -> None:
+        """Lets a workspace with no name outlast Python, as a named one does. Call it before the first use."""
+        self._workspace._link.temporary = False
 
     def open(self, cancel: Event | None = None) -> Workspace:
         """Returns the workspace, which is live. Raises WorkspaceGone if there is none to attach to."""
@@ -64,14 +84,19 @@ class Remote:
             if self._opened:
                 return self._workspace
             there = {"exists": False, "live": False} if link.temporary else link.describe()
-            if not there["exists"] and not self._may_make:
+            if not there["exists"] and not self.may_make:
                 raise WorkspaceGone(f"there is no workspace named {self.name!r}; `playpen workspaces` lists them")
-            self._made, link.begun = self._made or not there["exists"], there["exists"]
+            link.begun = there["exists"]
             # A workspace that is live keeps its policy, and one that was stopped gets none that nobody has chosen.
-            if not self._has_policy and (there["live"] or not self._may_make):
+            if not self._has_policy and (there["live"] or not self.may_make):
                 link.is_to_be_live = False
-            link.prepare(cancel or Event())
-            self._opened = True
+            try:
+                link.prepare(cancel or Event())
+                self._opened = True
+            finally:
+                if not there["exists"]:
+                    # A start that has failed or was cancelled may have made it all the same.
+                    self._made = self._opened or link.describe()["exists"]
         return self._workspace
 
     async def aopen(self) -> Workspace:
@@ -97,6 +122,18 @@ class Remote:
         loop = asyncio.get_running_loop()
         return await in_thread(lambda cancel: self._exec(command, how, cancel, loop))
 
+    def capture(self, command: Command, *, own: bool = False, **how: Unpack[ExecOptions]) -> Result:
+        """Like `exec`, with the output whole. Past MAX_OUTPUT the command is killed, and the result is `truncated`.
+
+        `own` says that the adapter has written the command and will parse its output. Such a command is not put to
+        `approve` or `mock`, and what it hears of a loss goes into the `advice` of the next one that is not `own`.
+        """
+        return self._capture(command, own, how, Event(), None)
+
+    async def acapture(self, command: Command, *, own: bool = False, **how: Unpack[ExecOptions]) -> Result:
+        loop = asyncio.get_running_loop()
+        return await in_thread(lambda cancel: self._capture(command, own, how, cancel, loop))
+
     def cell(self, code: str, *, shown: str | None = None, on_output: OnOutput | None = None) -> Result:
         """Like `Workspace.cell`. `approve` and `mock` get `shown` in place of the code, if that is given."""
         cancel = Event()
@@ -110,10 +147,34 @@ class Remote:
         self, command: Command, how: ExecOptions, cancel: Event, loop: asyncio.AbstractEventLoop | None
     ) -> Result:
         block = Block(command if isinstance(command, str) else shlex.join(map(str, command)), "bash", "")
+        if "\0" in block.code:
+            raise ValueError("a command cannot hold a NUL character; write such data to a file, or use printf")
         if answer := self._answer_without_running(block, how.get("on_output"), cancel, loop):
             return answer
+        return self._with_untold_losses(self._run(command, how, cancel))
+
+    def _capture(
+        self, command: Command, own: bool, how: ExecOptions, cancel: Event, loop: asyncio.AbstractEventLoop | None
+    ) -> Result:
+        how["on_output"] = output = Capture(MAX_OUTPUT, cancel.set)
+        result = self._run(command, how, cancel) if own else self._exec(command, how, cancel, loop)
+        if own and result.restarted and result.state in ("succeeded", "failed"):
+            self._untold.put(result.advice)
+        return replace(result, stdout=output.text("stdout"), stderr=output.text("stderr"), truncated=output.overflowed)
+
+    def _run(self, command: Command, how: ExecOptions, cancel: Event) -> Result:
+        if isinstance(command, str) and len(command.encode()) > _MAX_SCRIPT and how.get("stdin") is None:
+            command, how = 'eval "$(cat)"', {**how, "stdin": command}
         result = self.open(cancel)._exec(command, False, how, cancel)
         assert isinstance(result, Result)
+        if result.restarted:
+            log.warning("playpen: %s", "; ".join(result.notes))
+        return result
+
+    def _with_untold_losses(self, result: Result) -> Result:
+        with suppress(Empty):
+            while True:
+                result = replace(result, restarted=True, advice=self._untold.get_nowait() + result.advice)
         return result
 
     def _answer_without_running(
@@ -124,3 +185,9 @@ class Remote:
         if self.mock is not None:
             return _mock.result(*_mock.answer(self.mock, block), on_output)
         return None
+
+
+def with_advice(output: str, result: Result) -> str:
+    """Returns the output with the result's advice after it, on lines of its own."""
+    needs_line_end = output and result.advice and not output.endswith("\n")
+    return output + ("\n" if needs_line_end else "") + result.advice
