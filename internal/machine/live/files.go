@@ -44,11 +44,7 @@ func (e *execution) useFileWith(ctx context.Context, a sandbox.Access, name stri
 	case job.ActionDelete:
 		return workdir.Delete(a, name)
 	case job.ActionMakeFolder:
-		folder, err := workdir.MakeFolder(a, name)
-		if err == nil {
-			folder.Close()
-		}
-		return err
+		return makeFolder(a, name)
 	case job.ActionStat:
 		answer, err = workdir.Stat(a, name)
 	default:
@@ -58,6 +54,18 @@ func (e *execution) useFileWith(ctx context.Context, a sandbox.Access, name stri
 		return err
 	}
 	return e.answer(ctx, answer)
+}
+
+// makeFolder fails as mkdir -p does: with EEXIST for a file at that path, and with ENOTDIR for a file above it.
+func makeFolder(a sandbox.Access, name string) error {
+	if there, err := workdir.Stat(a, name); err == nil && !there.IsFolder {
+		return syscall.EEXIST
+	}
+	folder, err := workdir.MakeFolder(a, name)
+	if err != nil {
+		return err
+	}
+	return folder.Close()
 }
 
 // answer adds the output that holds a job's answer.

@@ -98,6 +98,8 @@ class Files:
             self._use("write", path, cancel, stdin_file=content)
 
     def _use(self, method: str, path: StrPath, cancel: Event | None = None, **params: str) -> Any:
+        if "\0" in os.fspath(path):
+            raise ValueError(f"the path {path!r} holds a NUL character, which no file's name can")
         return self._link.call(method, {"path": os.fspath(path), **params}, cancel or Event())
 
     async def _ause(self, method: str, path: StrPath, **params: str) -> Any:
