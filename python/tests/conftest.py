@@ -19,6 +19,7 @@ def fleet():
         patch.setenv("PATH", str(rig.REPO / "bin"), prepend=os.pathsep)
         patch.setenv("PYTHONPATH", str(rig.REPO / "python/src"))
         patch.setenv("PLAYPEN_HOME", f"{temp}/host")
+        patch.setenv("LANGSMITH_TRACING_V2", "false")
         with rig.connected(Path(temp)):
             yield Path(temp)
 
@@ -65,6 +66,11 @@ def session():
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves out the inherited tests that a class lists in DESELECTED. A skip would count as a failure."""
+    items[:] = [item for item in items if item.name not in getattr(item.cls, "DESELECTED", ())]
 
 
 @pytest.hookimpl(wrapper=True)

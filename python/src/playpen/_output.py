@@ -10,8 +10,8 @@ from collections.abc import Callable
 from ._child import Message
 
 # These are the control codes but for white space and the separators that programs print for one another, such as
-# NUL, and then the codes that reorder a line.
-_DRIVES_TERMINAL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# NUL. Then come the codes that reorder a line, and the surrogates, which may be printed as raw bytes.
+_DRIVES_TERMINAL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BARE_RETURN = re.compile(r"\r(?!\n)")
 
 

@@ -71,6 +71,11 @@ class Remote:
         """Whether it has had a workspace, even one that then failed to take `source`."""
         return self._opened or self._made
 
+    @property
+    def temporary(self) -> bool:
+        """Whether its workspace is removed when it is collected, or when Python exits."""
+        return self._workspace._link.temporary
+
     def keep(self) -> None:
         """Lets a workspace with no name outlast Python, as a named one does. Call it before the first use."""
         self._workspace._link.temporary = False
@@ -165,7 +170,12 @@ class Remote:
     def _run(self, command: Command, how: ExecOptions, cancel: Event) -> Result:
         if isinstance(command, str) and len(command.encode()) > _MAX_SCRIPT and how.get("stdin") is None:
             command, how = 'eval "$(cat)"', {**how, "stdin": command}
-        result = self.open(cancel)._exec(command, False, how, cancel)
+        workspace = self.open(cancel)
+        try:
+            result = workspace._exec(command, False, how, cancel)
+        except WorkspaceGone as e:
+            # The program's own words name methods of Workspace, which an adapter does not have.
+            raise WorkspaceGone(f"the workspace {self.name} is gone, with its files; start a new conversation") from e
         assert isinstance(result, Result)
         if result.restarted:
             log.warning("playpen: %s", "; ".join(result.notes))
