@@ -66,7 +66,7 @@ async def both(*blocks, timeout=60):
 async def test_it_agrees_with_the_local_executor(blocks):
     def comparable(exit_code, output):
         """Leaves out what the guide lists: the block's path, and Playpen's own lines."""
-        return exit_code, re.sub(r"(/\S*/)?(tmp_code_\w+|\.block)\.\w+|\[playpen\] .*\n", "", output)
+        return exit_code, re.sub(r"(/\S*/)?(tmp_code_\w+|block)\.\w+|\[playpen\] .*\n", "", output)
 
     theirs, ours = await both(*blocks)
     assert comparable(*ours) == comparable(*theirs)

@@ -23,14 +23,17 @@ async def test_a_session_gets_its_plot_and_leaves_no_workspace(mode):
     before = rig.workspaces()
     async with connect("--on=laptop", "--out=kept", mode=mode) as c:
         tools = {t.name for t in (await c.list_tools()).tools}
-        assert tools == {"run_code", "read_output", "list_runs", "reset_workspace"}
+        assert tools == {
+            *("run_code", "read_output", "list_runs", "reset_workspace"),
+            *("read_file", "write_file", "edit_file", "start_command", "read_command", "stop_command"),
+        }
         await call(c, "run_code", code=SCRIPT["MODULE"])
-        assert "no attribute 'bar'" in await refusal(c, "run_code", code=SCRIPT["MISTAKE"])
+        assert "no attribute 'bar'" in await call(c, "run_code", code=SCRIPT["MISTAKE"])
         words, image = (await c.call_tool("run_code", {"code": SCRIPT["CORRECTION"]})).content
         assert words.text.endswith("exit code 0\ndrew 3 bars\n[playpen] Files that came back: plot.png\n")
         assert (await c.call_tool("read_output", {"path": "plot.png"})).content == [image]
         assert re.findall(r"exit code (\d)", await call(c, "list_runs")) == ["0", "1", "0"]
-        assert await sh(c, "ls") == "__pycache__\nchart.py\nplot.png\n"
+        assert await sh(c, "ls") == "chart.py\nplot.png\n"
         await call(c, "reset_workspace")
         assert await sh(c, "ls") == ""
     [kept] = Path("kept").glob("*/*")
@@ -41,7 +44,7 @@ async def test_a_session_gets_its_plot_and_leaves_no_workspace(mode):
 async def test_long_output_is_cut_and_can_be_read_in_pages():
     whole = "head" + "✓" * 20_000 + "tail\n"
     async with connect() as c:
-        code = f"s = {whole!r}; print(s, end=''); open('t', 'w').write(s); open('b', 'wb').write(b'\\xff' * 20_000)"
+        code = f"s = {whole!r}; print(s, end=''); open('t', 'w').write(s); open('b', 'wb').write(b'\\xff' * 20_000);"
         words = await call(c, "run_code", code=code)
         assert len(words.encode()) <= 16_384
         assert re.search(r"\nhead✓+\n\[playpen: output cut.*\n✓+tail\n.*came back: b, t\n", words)
@@ -90,9 +93,9 @@ async def test_a_long_run_reports_progress_and_can_be_cancelled():
 
 async def test_what_stops_a_run_is_explained(wipe):
     async with connect("--timeout=2") as c:
-        words = await refusal(c, "run_code", code="echo before; sleep 300", language="sh")
+        words = await call(c, "run_code", code="echo before; sleep 300", language="sh")
         assert "exit code 124\nbefore\n[playpen] The code was stopped at its time limit" in words
-        assert "on purpose" in await refusal(c, "run_code", code="raise OSError('Network is unreachable')")
+        assert "on purpose" in await call(c, "run_code", code="raise OSError('Network is unreachable')")
         wipe()
         assert "workspace was destroyed" in await refusal(c, "run_code", code="1")
         assert await sh(c, "echo again") == "again\n"
@@ -145,7 +148,7 @@ async def test_files_come_only_from_the_permitted_folders(fleet):
         assert "links are not followed" in await refusal(c, "run_code", code="1", files=["shown/key"])
         assert "not a regular file" in await refusal(c, "run_code", code="1", files=["pipe"])
         assert await sh(c, "cat sub/a:b m", files=["sub/a:b", os.path.abspath("more/m")]) == "data/sub/a:bmore/m\n"
-        assert (await sh(c, "ls -A", files=["."])).startswith("-x\n.block.sh\nm\nsub\n[playpen] Not sent: .env, .ssh")
+        assert (await sh(c, "ls -A", files=["."])).startswith("-x\nm\nsub\n[playpen] Not sent: .env, .ssh")
 
 
 async def test_a_workspace_that_the_operator_removed_is_not_silently_empty():
@@ -164,7 +167,7 @@ async def test_credentials_and_what_git_ignores_stay_at_home():
         Path("repo", name).parent.mkdir(parents=True, exist_ok=True)
         Path("repo", name).write_text(content)
     subprocess.run("git init -q && git add .env.example", shell=True, cwd="repo", check=True)
-    listing = "find . -type f ! -name .block.sh | sort"
+    listing = "find . -type f | sort"
     async with connect("--files-from=repo") as c:
         assert (await sh(c, listing, files=["sub"])).startswith("./sub/kept\n[playpen] Not sent: sub/b.log (listed")
         sent, _, note = (await sh(c, listing, files=["."])).partition("[playpen] ")

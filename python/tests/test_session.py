@@ -114,7 +114,7 @@ def test_work_dir_sends_no_link_pipe_or_hidden_file(session):
     Path("w/file").symlink_to("../outside/secret")
     Path("w/folder").symlink_to("../outside")
     os.mkfifo("w/pipe")
-    assert sh(s, "ls -A") == (0, ".block.sh\nplain\n")
+    assert sh(s, "ls -A") == (0, "plain\n")
 
 
 def test_work_dir_never_reaches_the_hosts_folder(session, fleet, monkeypatch):

@@ -14,7 +14,8 @@ var liveBlocks = []struct{ language, code, prints string }{
 	{"sh", "python3 -m venv --without-pip venv\nsource venv/bin/activate\necho in=$VIRTUAL_ENV", "in=/work/venv"},
 	{"sh", "# filename: named.sh\nsource venv/bin/activate\nrm -r venv\necho named=$0", "named=named.sh"},
 	{"bash", "echo 'n = 5' >mine.py; echo $(basename $0) sees $(ls -A) only", "block.sh sees mine.py named.sh only"},
-	{"python", "import os, mine\nprint(os.path.basename(__file__), os.getcwd(), mine.n)", "block.py /work 5"},
+	{"python", "import os, mine\nprint(os.path.dirname(__file__), os.getcwd(), mine.n)", "/work /work 5"},
+	{"sh", "cd \"$(dirname \"$0\")\"; echo beside $(ls mine.py)", "beside mine.py"},
 	{"python", "import os\nprint('hidden:', sum('block' in name for name in os.listdir()))", "hidden: 0"},
 }
 
@@ -48,9 +49,6 @@ func TestMCPsBlocksInALiveWorkspace(t *testing.T) {
 	p, stdin := r.mcpRunning("true")
 	p.shows("succeeded")
 	name := decode[[]struct{ Name string }](r.playpen("workspaces", "--json"))[0].Name
-	r.playpen("start", name).exits(0)
-	// Until now it was not live, and so kept its block as released workspaces do.
-	r.playpen("exec", name, "rm", ".block.sh").exits(0)
 	for i, b := range liveBlocks {
 		const call = `{"jsonrpc":"2.0","id":%d,"method":"tools/call",` +
 			`"params":{"name":"run_code","arguments":{"language":%q,"code":%q}}}` + "\n"

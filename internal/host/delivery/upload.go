@@ -51,11 +51,24 @@ func (u *upload) add(page wire.Page) error {
 		u.results.Skipped = append(u.results.Skipped, file)
 		u.weight += 500
 	}
+	for _, f := range page.Deleted {
+		u.addDeleted(string(f.Name))
+	}
 	return nil
 }
 
+// addDeleted passes over a name that does not fit, since no file is lost with it.
+func (u *upload) addDeleted(name string) {
+	if u.weight > maxNamed || tree.CheckPath(name) != nil {
+		return
+	}
+	encoded, _ := json.Marshal(name)
+	u.weight += 50 + len(encoded)
+	u.results.Deleted = append(u.results.Deleted, name)
+}
+
 func (u *upload) addOutput(f wire.File) (err error) {
-	name, output := string(f.Name), job.Output{Ref: f.Content}
+	name, output := string(f.Name), job.Output{Ref: f.Content, Executable: f.Executable}
 	namesBefore, keep := u.names.Size(), tree.MaxPathBytes
 	if u.weight > maxNamed {
 		err, keep = errors.New("too many long names"), 40

@@ -158,6 +158,9 @@ func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _
 	for files := range slices.Chunk(d.outputs.Files, wire.PageLength) {
 		pages = append(pages, wire.Page{Outputs: files})
 	}
+	for files := range slices.Chunk(d.outputs.Deleted, wire.PageLength) {
+		pages = append(pages, wire.Page{Deleted: files})
+	}
 	for i, page := range pages {
 		if i == len(pages)-1 {
 			report.Page = page

@@ -7,11 +7,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/workdir"
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 )
 
@@ -57,7 +59,7 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 	before.Await()
 
 	c := newCell(e.StdinFile, e.stdout(), e.stderr())
-	exit, err := e.evaluate(ctx, c)
+	exit, err := e.evaluateAsAsked(ctx, c)
 	err = cmp.Or(e.box.Check(), err)
 	e.endLogs(c.tag)
 	after := e.collect(before)
@@ -67,6 +69,22 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 	e.addImages(c)
 	e.result.Value = c.value
 	return exit, err
+}
+
+// evaluateAsAsked gives an agent's block a file while it runs, as a script has one.
+func (e *execution) evaluateAsAsked(ctx context.Context, c *cell) (sandbox.Exit, error) {
+	switch {
+	case e.Live.Block && e.Live.Name != "":
+		c.script = e.Live.Name
+	case e.Live.Block:
+		c.script = e.scriptPath(job.UnnamedPythonBlock)
+		defer e.removeScript(c.script)
+		// The cell still runs if this fails, since it may be the one that makes room on the disk.
+		_ = e.box.WithAccess(func(a sandbox.Access) error {
+			return workdir.WriteFile(ctx, a, c.script, io.NewSectionReader(e.StdinFile, 0, e.Stdin.Size), e.Stdin.Size)
+		})
+	}
+	return e.evaluate(ctx, c)
 }
 
 // evaluate runs c in the kept interpreter, or in a new one if there is none or it turns out to have died.

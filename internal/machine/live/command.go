@@ -64,9 +64,9 @@ func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
 		c.Args[0], c.Otherwise = "bash", "sh"
 	}
 	unnamed := e.Entry.Path == job.UnnamedPythonBlock || e.Entry.Path == job.UnnamedShellBlock
-	if e.Live.Block && unnamed {
-		script := e.setBlockAside(&c)
-		defer e.removeFolderOf(script)
+	if e.Live.Block && unnamed || e.Entry.Path == job.StdinScript {
+		script := e.setAside(&c)
+		defer e.removeScript(script)
 		place = func(name string) string {
 			if name == e.Entry.Path {
 				return script
@@ -81,26 +81,36 @@ func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
 	return e.exec(ctx, c, true)
 }
 
-// setBlockAside has c run an agent's block from a folder of its own, where git and pytest do not find it.
-// It returns the block's path.
-func (e *execution) setBlockAside(c *sandbox.Command) (script string) {
-	script = "/tmp/playpen-" + e.ID + "/" + strings.TrimPrefix(path.Base(e.Entry.Path), ".")
-	if i := slices.Index(c.Args, e.Entry.Path); i >= 0 {
-		c.Args[i] = script
+// scriptPath returns where a script that has no name of its own lies while it runs. Unless it has to be in /work,
+// that is a folder of its own, where git and pytest do not find it.
+func (e *execution) scriptPath(entry string) string {
+	name := strings.TrimPrefix(entry, ".")
+	if e.Live.InWork {
+		return path.Clean(e.box.Resolve("playpen_" + e.ID + "_" + name))
 	}
-	if c.Args[0] == "python3" { // Python looks for modules beside its script.
+	return "/tmp/playpen-" + e.ID + "/" + name
+}
+
+// setAside has c run its script from the scriptPath, and returns that.
+func (e *execution) setAside(c *sandbox.Command) (script string) {
+	script = e.scriptPath(e.Entry.Path)
+	for i, word := range c.Args {
+		if path.Clean(word) == e.Entry.Path {
+			c.Args[i] = script
+			break
+		}
+	}
+	isPython := strings.HasPrefix(path.Base(c.Args[0]), "python")
+	if isPython && !e.Live.InWork { // Python looks for modules beside its script.
 		c.Env["PYTHONPATH"] = strings.TrimSuffix(path.Clean(e.box.Resolve("."))+":"+c.Env["PYTHONPATH"], ":")
 	}
 	return script
 }
 
-func (e *execution) removeFolderOf(script string) {
-	_ = e.box.WithAccess(func(a sandbox.Access) error {
-		temp, err := a.OpenFolder("/tmp")
-		if err != nil {
-			return err
-		}
-		defer temp.Close()
-		return temp.RemoveAll(path.Base(path.Dir(script)))
-	})
+// removeScript removes what was made for a scriptPath.
+func (e *execution) removeScript(script string) {
+	if !e.Live.InWork {
+		script = path.Dir(script)
+	}
+	_ = e.box.WithAccess(func(a sandbox.Access) error { return workdir.Delete(a, script) })
 }

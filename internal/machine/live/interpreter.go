@@ -6,10 +6,10 @@ import (
 	"cmp"
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +50,8 @@ type interpreter struct {
 type cell struct {
 	tag                  sandbox.Tag
 	code, stdout, stderr *os.File
+	// script is the file of a cell that is to begin and end as a script would. It is empty for any other.
+	script string
 
 	// began is closed once the code may have had effects.
 	began   chan struct{}
@@ -187,7 +189,7 @@ func (i *interpreter) send(c *cell, answers *os.File) error {
 	defer empty.Close()
 	files := unix.UnixRights(int(cmp.Or(c.code, empty).Fd()), int(c.stdout.Fd()), int(c.stderr.Fd()), int(answers.Fd()))
 	_ = i.requests.SetWriteDeadline(time.Now().Add(interruptGrace))
-	_, _, err = i.requests.WriteMsgUnix(strconv.AppendUint(nil, uint64(c.tag), 10), files, nil)
+	_, _, err = i.requests.WriteMsgUnix(fmt.Appendf(nil, "%d %s", c.tag, c.script), files, nil)
 	return err
 }
 

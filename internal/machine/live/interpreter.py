@@ -1,8 +1,8 @@
 """The kept interpreter of a live workspace. It needs only the standard library of Python 3.8 or later.
 
 The runner starts it as `python3 -u -`, with this program as stdin and a SOCK_SEQPACKET socket as descriptor 3. Each
-message there is one cell: the cell's tag in decimal, with four descriptors. They are the code, stdout, stderr, and a
-pipe for the answers. Each answer is a line of JSON:
+message there is one cell: the cell's tag in decimal, a space, and the path of its file if it is to act as a script.
+With it come four descriptors: the code, stdout, stderr, and a pipe for the answers. Each answer is a line of JSON:
 
     {}                                            The cell is about to run. Its code has not been read yet.
     {"image": "BASE64"}                           A PNG to return.
@@ -30,10 +30,12 @@ import __future__
 
 import array
 import ast
+import atexit
 import binascii
 import builtins
 import contextlib
 import functools
+import gc
 import importlib.machinery
 import importlib.util
 import io
@@ -45,6 +47,7 @@ import shlex
 import signal
 import site
 import socket
+import stat
 import time
 import traceback
 import types
@@ -343,6 +346,7 @@ class Images:
         self.kept: list[bytes] = []
         self.size = 0
         self.left_out = 0
+        self.saved: weakref.WeakSet[Any] = weakref.WeakSet()  # The figures that a script has saved as pictures.
 
     def add(self, png: bytes) -> None:
         if len(self.kept) == MAX_IMAGES or self.size + len(png) > MAX_IMAGES_SIZE:
@@ -374,7 +378,8 @@ class Images:
         if "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(figure)
         has_more_than_background = len(figure.get_children()) > 1
-        if has_more_than_background:
+        comes_back_as_file = figure in self.saved and not figure.stale
+        if has_more_than_background and not comes_back_as_file:
             png = io.BytesIO()
             figure.savefig(png, format="png", bbox_inches="tight")
             self.add(png.getvalue())
@@ -501,6 +506,120 @@ def do_nothing(*_: object) -> None:
     """Is a signal handler. Unlike SIG_IGN, it is not passed on to the programs that a cell's threads start."""
 
 
+# Cells that were written as scripts.
+
+
+class Script:
+    """Gives one cell the start and the end of a process of its own, but for the variables."""
+
+    def __init__(self, path: str, main: types.ModuleType) -> None:
+        self.path = os.path.join(WORK, path)
+        self.main = main
+        self.earlier_classes = [value for value in vars(main).values() if issubclass(type(value), type)]
+        self.earlier_workers = workers()
+        self.exit_handlers: list[functools.partial[object]] = []
+        self.undo = contextlib.ExitStack()
+
+    def begin(self, source: str) -> None:
+        os.chdir(WORK)
+        sys.argv = [self.path]
+        vars(self.main).update(__file__=self.path, __dir__=self.names)
+        self.undo.callback(vars(self.main).pop, "__file__", None)
+        self.undo.callback(vars(self.main).pop, "__dir__", None)
+        for name in "stdin", "stdout", "stderr":
+            self.undo.callback(setattr, sys, name, getattr(sys, name))
+        self.undo.callback(signal.alarm, 0)
+        self.catch_exit_handlers()
+        folder = os.path.dirname(self.path)
+        if folder.startswith(WORK_PREFIX):
+            sys.path.insert(0, folder)
+            self.undo.callback(lambda: folder in sys.path and sys.path.remove(folder))
+        allow_setting_up_again(source)
+
+    def catch_exit_handlers(self) -> None:
+        """Keeps what the cell itself registers with atexit. The handlers of libraries must wait for the real exit."""
+        usual = atexit.register
+
+        def register(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+            if sys._getframe(1).f_globals is not vars(self.main):
+                return usual(function, *args, **kwargs)
+            self.exit_handlers.append(functools.partial(function, *args, **kwargs))
+            return function
+
+        self.undo.callback(setattr, atexit, "register", usual)
+        vars(atexit)["register"] = register
+
+    def names(self) -> list[str]:
+        """Is dir(__main__). If the cell has tests of its own, it hides those of earlier cells from unittest.main()."""
+        variables = vars(self.main)
+        base = getattr(sys.modules.get("unittest"), "TestCase", ())
+        classes = {name: value for name, value in variables.items() if issubclass(type(value), type)}
+        tests = {name for name, value in classes.items() if issubclass(value, base) and value.__module__ == "__main__"}
+        earlier = {name for name in tests if classes[name] in self.earlier_classes}
+        return [name for name in variables if name not in earlier or earlier == tests]
+
+    def end(self) -> None:
+        """Does what Python does before it exits."""
+        while any(is_busy(worker) for worker in workers() - self.earlier_workers):
+            time.sleep(0.005)
+        while self.exit_handlers:
+            self.exit_handlers.pop()()
+
+
+def allow_setting_up_again(source: str) -> None:
+    """Undoes the settings that the standard library lets a process make only once."""
+    if "multiprocessing" in sys.modules:
+        sys.modules["multiprocessing"].set_start_method(None, force=True)
+    if "asyncio.events" in sys.modules:  # After asyncio.run, get_event_loop would make no loop.
+        vars(sys.modules["asyncio.events"])["_event_loop_policy"] = None
+    if "logging" in sys.modules and "basicConfig" in source:
+        root = sys.modules["logging"].root
+        root.handlers.clear()
+        root.setLevel("WARNING")
+
+
+def workers() -> set[Any]:
+    """Returns the threads and the child processes that Python would wait for before it exits."""
+    threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
+    children = sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else []
+    of_pools = [child for thread in threads for child in list((getattr(thread, "processes", None) or {}).values())]
+    return {worker for worker in threads + children if not worker.daemon and worker not in of_pools}
+
+
+def is_busy(worker: Any) -> bool:
+    """Tells work from the waiting of a pool or a manager, which only the real exit would end."""
+    if hasattr(worker, "pending_work_items"):  # This thread runs a pool of processes.
+        return bool(worker.pending_work_items)
+    if hasattr(worker, "pid"):
+        return "Manager-" not in worker.name
+    queue = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).get(worker)
+    frame = sys._current_frames().get(worker.ident)
+    if queue is not None:
+        return frame is not None and (frame.f_code.co_name != "_worker" or not queue.empty())
+    return frame is not None and frame.f_globals is not globals()
+
+
+def is_writing_a_file() -> bool:
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            link = "/proc/self/fd/" + name
+            if os.lstat(link).st_mode & stat.S_IWUSR and stat.S_ISREG(os.stat(link).st_mode):
+                return True
+    return False
+
+
+def flush_open_files() -> None:
+    """Writes out the files that were never closed. Finding them is slow, so it first asks whether there are any."""
+    if not is_writing_a_file():
+        return
+    file_class: Any = io.IOBase.__base__
+    for thing in gc.get_objects():
+        if issubclass(type(thing), file_class):
+            with contextlib.suppress(Exception):
+                if thing.writable() and stat.S_ISREG(os.fstat(thing.fileno()).st_mode):
+                    thing.flush()
+
+
 class Interpreter:
     """Runs cells one after the other, in a module that is their __main__."""
 
@@ -524,6 +643,7 @@ class Interpreter:
 
         # What belongs to the running cell.
         self.answers: int | None = None
+        self.script: Script | None = None
         self.interruptible = False
         self.interrupted = False
         self.lines_needed = False  # A cell's lines are kept if a later traceback can pass through its functions.
@@ -534,29 +654,31 @@ class Interpreter:
         signal.signal(signal.SIGINT, do_nothing)
         os.dup2(self.null, 0)
         while True:
-            tag, (code, stdout, stderr, self.answers) = self.receive()
+            tag, path, (code, stdout, stderr, self.answers) = self.receive()
             for pipe, descriptor in (stdout, 1), (stderr, 2):
                 os.dup2(pipe, descriptor)
                 os.close(pipe)
             set_tag(tag)
+            self.script = Script(path, self.main) if path else None
             status = self.run_cell(code)
             set_tag(self.own_tag)
             for descriptor in range(3):  # The runner waits until the cell's pipes are closed.
                 os.dup2(self.null, descriptor)
             self.finish_answers(status)
 
-    def receive(self) -> tuple[int, Sequence[int]]:
-        """Waits for a cell, and returns its tag and descriptors. It exits once the runner has hung up."""
+    def receive(self) -> tuple[int, str, Sequence[int]]:
+        """Waits for a cell, and returns its tag, path and descriptors. It exits once the runner has hung up."""
         while True:
             try:
-                tag, extra, _, _ = self.requests.recvmsg(64, socket.CMSG_SPACE(16), socket.MSG_CMSG_CLOEXEC)
+                message, extra, _, _ = self.requests.recvmsg(8192, socket.CMSG_SPACE(16), socket.MSG_CMSG_CLOEXEC)
             except BaseException as error:
                 if error.__traceback__ and error.__traceback__.tb_next:
                     continue  # It comes from a signal handler that a cell has left, such as one for an alarm.
                 raise
-            if not tag:
+            if not message:
                 os._exit(0)
-            return int(tag), array.array("i", extra[0][2])
+            tag, _, path = message.partition(b" ")
+            return int(tag), os.fsdecode(path), array.array("i", extra[0][2])
 
     def answer(self, fields: dict[str, object]) -> None:
         line = memoryview(json.dumps(fields).encode() + b"\n")
@@ -589,6 +711,8 @@ class Interpreter:
         filename = f"<cell {self.count}>"
         self.lines_needed = False
         status = self.attempt(lambda: self.execute(code, filename))
+        if self.script:
+            status = self.end_script(self.script, status)
         if not self.lines_needed:
             linecache.cache.pop(filename, None)
         for figure in open_figures():
@@ -596,6 +720,14 @@ class Interpreter:
                 drawing_status = self.attempt(functools.partial(self.images.add_figure, figure))
                 status = status or drawing_status
         discard_open_figures()
+        return status
+
+    def end_script(self, script: Script, status: int) -> int:
+        if not self.interrupted:
+            ending_status = self.attempt(script.end)
+            status = status or ending_status
+        self.attempt(flush_open_files)
+        script.undo.close()
         return status
 
     def attempt(self, step: Callable[[], None]) -> int:
@@ -638,6 +770,8 @@ class Interpreter:
             self.answer({})
             source = importlib.util.decode_source(file.read())
         code = self.compile(source, filename)
+        if self.script:
+            self.script.begin(source)
         self.refresh()
         result = eval(code, vars(self.main))
         if code.co_flags & IS_COROUTINE:
@@ -681,7 +815,17 @@ class Interpreter:
         def show_one(figure: object, *_: object, **__: object) -> None:
             self.images.add_figure(figure)
 
-        pyplot.show, pyplot.Figure.show = show_all, show_one
+        usual_save = pyplot.Figure.savefig
+
+        @functools.wraps(usual_save)
+        def save(figure: Any, fname: object, *args: object, **kwargs: object) -> None:
+            usual_save(figure, fname, *args, **kwargs)
+            path = os.path.abspath(fname) if isinstance(fname, (str, os.PathLike)) else ""
+            if self.script and re.fullmatch(re.escape(WORK_PREFIX) + r".*\.(png|jpe?g)", str(path), re.IGNORECASE):
+                figure.stale = False  # Any further change to the figure sets this again.
+                self.images.saved.add(figure)
+
+        pyplot.show, pyplot.Figure.show, pyplot.Figure.savefig = show_all, show_one, save
 
     # Cells call the rest.
 

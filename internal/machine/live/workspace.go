@@ -57,7 +57,7 @@ func (w *workspace) open(ctx context.Context, j job.Job, first bool, build Build
 			return nil, err
 		}
 	}
-	if err := w.checkPolicy(j); err != nil {
+	if err := cmp.Or(w.dir.CheckStillThere(), w.checkPolicy(j)); err != nil {
 		return nil, err
 	}
 	if old := w.session.Load(); old != nil {

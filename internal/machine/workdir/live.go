@@ -32,6 +32,14 @@ func (d *Dir) livePath(name string) string {
 	return filepath.Join(filepath.Dir(d.work), liveFolder, name)
 }
 
+// CheckStillThere returns ErrWorkspaceGone if somebody has deleted the workspace that d has entered.
+func (d *Dir) CheckStillThere() error {
+	if _, err := os.Stat(d.work); errors.Is(err, fs.ErrNotExist) {
+		return ErrWorkspaceGone
+	}
+	return nil
+}
+
 // ReadStart returns the Start of the workspace that d has entered. It is zero if there is none.
 func (d *Dir) ReadStart() (start Start, _ error) {
 	data, err := storage.ReadFile(d.livePath("start.json"), signing.MaxBundleSize)

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"playpen/internal/machine/sandbox"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
 )
 
 // A Listing is how the files in the working folder of a live sandbox looked at one time.
@@ -67,15 +69,36 @@ func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs [
 	w := s.walker(globs, before.taken)
 	w.visit = func(f found) {
 		now.stamps[f.path] = stampOf(f)
-		if now.stamps[f.path] != before.stamps[f.path] {
-			s.addFound(ctx, f)
+		if now.stamps[f.path] == before.stamps[f.path] {
+			return
+		}
+		next := len(s.Files)
+		if s.addFound(ctx, f); len(s.Files) > next {
+			s.Files[next].Executable = f.Mode()&0o100 != 0
 		}
 	}
-	if err := box.WithAccess(func(a sandbox.Access) error { return walkAt(a, ".", w) }); err != nil {
+	err := box.WithAccess(func(a sandbox.Access) error {
+		defer s.addDeleted(a, before, now)
+		return walkAt(a, ".", w)
+	})
+	if err != nil {
 		s.Skip(".", err)
 	}
 	now.taken = time.Now()
 	return now
+}
+
+// addDeleted lists the files that are gone. It looks at each, since a search may have passed over one.
+func (s *Snapshot) addDeleted(a sandbox.Access, before, now *Listing) {
+	for name := range before.stamps {
+		if _, isListed := now.stamps[name]; isListed || len(s.Deleted) == job.MaxOutputs {
+			continue
+		}
+		info, err := statAt(a, name, syscall.O_NOFOLLOW)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && info.IsDir() {
+			s.Deleted = append(s.Deleted, wire.File{Name: []byte(name)})
+		}
+	}
 }
 
 // AddPath copies the file at a path under its last name, or else all that is in the folder there.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"playpen/internal/cli/home"
 	"playpen/internal/operator/client"
@@ -57,14 +58,21 @@ func TestAnswerIsShortAndHarmless(t *testing.T) {
 	}
 }
 
+func copierFor(t *testing.T, h string, seen Seen) *Copier {
+	c, err := newCopier(home.Host(h), seen)
+	check(t, err)
+	t.Cleanup(c.close)
+	return c
+}
+
 func TestWorkDirSendsEachChangeOnce(t *testing.T) {
 	dir := openRoot(t)
-	var seen map[string]string
+	var memory Memory
 	send := func() (names []string) {
-		dest, w := openRoot(t), workDir{path: dir.Name(), seen: seen}
-		check(t, w.copyChanges(&Copier{dest: dest, home: home.Host(filepath.Join(dir.Name(), "host"))}))
-		seen = w.seenAfter(nil)
-		names, err := fs.Glob(dest.FS(), "*")
+		c := copierFor(t, filepath.Join(dir.Name(), "host"), memory.Seen)
+		check(t, WorkDir(dir.Name()).CopyChanges(c))
+		memory.see(c.fresh)
+		names, err := fs.Glob(c.dest.FS(), "*")
 		check(t, err)
 		return names
 	}
@@ -73,32 +81,34 @@ func TestWorkDirSendsEachChangeOnce(t *testing.T) {
 		check(t, dir.WriteFile(name, []byte("1"), 0o600))
 	}
 	first := send()
-	check(t, dir.WriteFile("b", []byte("22"), 0o600))
+	check(t, dir.WriteFile("b", []byte("2"), 0o600))
+	check(t, dir.Chtimes("b", time.Unix(1, 0), time.Unix(1, 0)))
+	check(t, dir.Chtimes("a", time.Unix(1, 0), time.Unix(1, 0)))
+	check(t, dir.Chmod("a", 0o700))
 	if second := send(); !slices.Equal(first, []string{"a", "b"}) || !slices.Equal(second, []string{"b"}) {
 		t.Errorf("sent %q, and then %q", first, second)
 	}
 }
 
 func TestWorkDirFollowsPlaypenignoreAndNotGitignore(t *testing.T) {
-	dir, dest := openRoot(t), openRoot(t)
+	dir, c := openRoot(t), copierFor(t, t.TempDir(), nil)
 	for name, content := range map[string]string{
 		".playpenignore": "*.log\n!.npmrc\n!id_rsa\n", ".gitignore": "data\n",
 		"a.log": "", ".npmrc": "", "id_rsa": "", "id_dsa": "", "data": "",
 	} {
 		check(t, dir.WriteFile(name, []byte(content), 0o600))
 	}
-	w := workDir{path: dir.Name()}
-	check(t, w.copyChanges(&Copier{dest: dest, home: home.Host(t.TempDir())}))
-	if sent, _ := fs.Glob(dest.FS(), "*"); !slices.Equal(sent, []string{".npmrc", "data", "id_rsa"}) {
+	check(t, WorkDir(dir.Name()).CopyChanges(c))
+	if sent, _ := fs.Glob(c.dest.FS(), "*"); !slices.Equal(sent, []string{".npmrc", "data", "id_rsa"}) {
 		t.Errorf("sent %q", sent)
 	}
 }
 
 func TestARefusedWorkDirIsNotCreated(t *testing.T) {
 	host := t.TempDir()
-	w := workDir{path: filepath.Join(host, "work")}
-	err := w.copyChanges(&Copier{dest: openRoot(t), home: home.Host(host)})
-	if _, statErr := os.Stat(w.path); err == nil || statErr == nil {
+	dir := filepath.Join(host, "work")
+	err := WorkDir(dir).CopyChanges(copierFor(t, host, nil))
+	if _, statErr := os.Stat(dir); err == nil || statErr == nil {
 		t.Errorf("copying gives %v, and looking for the folder gives %v", err, statErr)
 	}
 }
@@ -107,7 +117,7 @@ func TestAFileThatHasBecomeALinkIsNotCopied(t *testing.T) {
 	dir := openRoot(t)
 	check(t, dir.WriteFile(".secret", nil, 0o600))
 	check(t, dir.Symlink(".secret", "link"))
-	if err := (&Copier{dest: openRoot(t)}).copy(dir, "link"); err == nil {
+	if err := copierFor(t, "", nil).copy(dir, "link", origin{}); err == nil {
 		t.Error("the link was followed")
 	}
 }
@@ -118,5 +128,44 @@ func TestAnswerTellsWhatALiveWorkspaceHasLost(t *testing.T) {
 	a.AddRun(&client.Result{Run: job.Run{State: job.Succeeded, Outcome: outcome}}, client.Policy{})
 	if got := a.Text("", ""); !strings.Contains(got, outcome.Restarted) {
 		t.Errorf("the answer is %q", got)
+	}
+}
+
+func TestNoNameFromAMachineLeadsOutOrStopsAConversation(t *testing.T) {
+	dir, host := openRoot(t), t.TempDir()
+	var result client.Result
+	for name, from := range map[string]string{"a": "../out", "b": "/abs", "c": strings.Repeat("x", 300), "%2Ed": ".d"} {
+		check(t, dir.WriteFile(name, nil, 0o600))
+		result.Outputs.Outputs = append(result.Outputs.Outputs, job.Output{Path: name, EscapedFrom: from})
+	}
+	_, err := WorkDir(dir.Name()).Record(t.Context(), home.Host(host), nil, &result)
+	check(t, err)
+	c := copierFor(t, host, nil)
+	check(t, WorkDir(dir.Name()).CopyChanges(c))
+	if sent, _ := fs.Glob(c.dest.FS(), "*"); !slices.Equal(sent, []string{".d", "a", "b", "c"}) {
+		t.Errorf("sent %q", sent)
+	}
+}
+
+func TestEdit(t *testing.T) {
+	for _, c := range []struct {
+		content string
+		edit    Edit
+		want    string
+	}{
+		{"a b\xff", Edit{Old: "a", New: "c"}, "c b\xff"},
+		{"a a", Edit{Old: "a", All: true}, " "},
+		{"a\r\nb\r\n", Edit{Old: "a\nb", New: "c\nd"}, "c\r\nd\r\n"},
+		{"a\r\n", Edit{Old: "a", New: "a\nb"}, "a\r\nb\r\n"},
+		{"a\r\nb\nc\n", Edit{Old: "b\nc", New: "c\nb"}, "a\r\nc\nb\n"},
+		{"a a", Edit{Old: "a"}, "old_text is in 2 places"},
+		{"a", Edit{Old: "b"}, "old_text is not in the file"},
+		{"a", Edit{All: true}, "old_text is empty"},
+		{strings.Repeat("a", 1<<14), Edit{"a", strings.Repeat("b", 1<<13), true}, "the file would be over the limit"},
+	} {
+		got, _, err := c.edit.apply(c.content)
+		if err == nil && got != c.want || err != nil && !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("%.40q gives %.40q, %v", c.content, got, err)
+		}
 	}
 }

@@ -5,7 +5,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -62,36 +61,45 @@ func ParseBlock(code, language string) (Block, error) {
 	return b, nil
 }
 
-// AddFiles copies the files that go with a block.
-type AddFiles func(*Copier) error
+// isNamed reports whether the model has given the block a name.
+func (b Block) isNamed() bool {
+	return b.Filename != job.UnnamedPythonBlock && b.Filename != job.UnnamedShellBlock
+}
 
-// Run runs the block as r says, together with the files that addFiles copies. That may be nil.
-func (b Block) Run(ctx context.Context, call Call, r client.Request, addFiles AddFiles) (*client.Result, error) {
-	// The files are copied first, so that one that changes meanwhile cannot fail the run.
-	dir, err := os.MkdirTemp("", "playpen-")
+// ownPath matches the ways in which a script finds the folder that it lies in.
+const ownPath = `__file__|\b(argv|path)\[0\]|BASH_SOURCE|\$\{0%|(dirname|readlink|realpath)\b.*\$\{?0`
+
+// mark tells the runner that a job is this block.
+func (b Block) mark(live *job.Live) {
+	live.Block = true
+	live.InWork = !b.isNamed() && regexp.MustCompile(ownPath).MatchString(b.Code)
+}
+
+// Run runs the block as a script, as r says.
+func (b Block) Run(ctx context.Context, call Call, r client.Request) (*client.Result, error) {
+	files, err := newCopier(call.Client.Home, nil)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	root, err := os.OpenRoot(dir)
-	if err != nil {
+	defer files.close()
+	return b.runAsScript(ctx, call, r, files)
+}
+
+func (b Block) runAsScript(ctx context.Context, call Call, r client.Request, files *Copier) (*client.Result, error) {
+	if err := files.addBlock(b); err != nil {
 		return nil, err
-	}
-	defer root.Close()
-	if addFiles != nil {
-		if err := addFiles(&Copier{dest: root, home: call.Client.Home}); err != nil {
-			return nil, err
-		}
-	}
-	err = root.MkdirAll(path.Dir(b.Filename), 0o700)
-	if err == nil {
-		err = root.WriteFile(b.Filename, []byte(b.Code), 0o600)
-	}
-	if err != nil {
-		return nil, badBlock("cannot save the code: %w; choose another name", err)
 	}
 	// All that is in the folder was chosen already, so no rule may leave it out.
-	r.Target, r.Entry, r.Lang, r.SendAll = dir, b.Filename, b.Language, true
-	r.Live.Block = true
+	r.Target, r.Entry, r.Lang, r.SendAll = files.dest.Name(), b.Filename, b.Language, true
+	b.mark(&r.Live)
+	return call.Run(ctx, r)
+}
+
+// runAsCell gives the block to the interpreter of a live workspace. One that has a name must be there already.
+func (b Block) runAsCell(ctx context.Context, call Call, r client.Request) (*client.Result, error) {
+	r.Live.Action, r.Target, r.Stdin = job.ActionCell, "-", strings.NewReader(b.Code)
+	if b.mark(&r.Live); b.isNamed() {
+		r.Live.Name = b.Filename
+	}
 	return call.Run(ctx, r)
 }

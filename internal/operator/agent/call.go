@@ -28,12 +28,11 @@ func (c Call) Run(ctx context.Context, r client.Request) (*client.Result, error)
 	if err != nil {
 		return nil, NotRunError{err}
 	}
-	limit := limits.Timeout() + c.Patience
-	gaveUp := refusal.GaveUp.With(refusal.Fields{"limit": text.Duration(limit)})
+	timeout := limits.Timeout()
 	if r.Endless && r.Timeout == "" {
-		limit = job.MaxTimeout
+		timeout = job.MaxTimeout
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, limit, gaveUp)
+	limited, cancel := c.limit(ctx, timeout)
 	defer cancel()
 
 	result, err := c.Client.Run(limited, r, c.Submitted)
@@ -41,16 +40,28 @@ func (c Call) Run(ctx context.Context, r client.Request) (*client.Result, error)
 	cutShort := !ended || result.Run.State == job.Cancelled
 	switch {
 	case ctx.Err() != nil && !ended:
-		result = cmp.Or(result, &client.Result{})
-		result.Run.State, result.Run.Outcome = job.Cancelled, job.Ended(job.Cancelled, "")
+		result = cancelled(result)
 	case ctx.Err() == nil && limited.Err() != nil && cutShort:
-		return result, gaveUp
+		return result, context.Cause(limited)
 	case err != nil:
 		return result, NotRunError{err}
 	case !ended:
 		return result, result.Err
 	}
 	return result, nil
+}
+
+// limit ends ctx with a refusal once a job with that timeout has used up our patience.
+func (c Call) limit(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	gaveUp := refusal.GaveUp.With(refusal.Fields{"limit": text.Duration(timeout + c.Patience)})
+	return context.WithTimeoutCause(ctx, timeout+c.Patience, gaveUp)
+}
+
+// cancelled marks a run whose end is not known as cancelled. It may be nil.
+func cancelled(result *client.Result) *client.Result {
+	result = cmp.Or(result, &client.Result{})
+	result.Run.State, result.Run.Outcome = job.Cancelled, job.Ended(job.Cancelled, "")
+	return result
 }
 
 // A NotRunError says why none of a job ran.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,18 +16,102 @@ import (
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/client/ignore"
 	"playpen/internal/protocol/text"
+	"playpen/storage"
 	"playpen/storage/tree"
 )
 
-// A Copier puts the user's files beside a block, within the limits of a job's input.
+// Seen holds the user's files that need not be sent, or spoken of, again. Its keys are their paths on the host.
+type Seen map[string]Version
+
+// A Version is how one of the user's files looked when it last agreed with the workspace's.
+type Version struct {
+	// Stamp saves reading a file that has not been touched since.
+	Stamp   string      `json:"stamp"`
+	Content storage.Ref `json:"content,omitzero"`
+	// Deleted says that the workspace has removed its copy.
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// A Copier gathers the files that go to a workspace, within the limits of a job's input. It copies them to a folder
+// of its own, so that one that changes meanwhile cannot fail the run.
 type Copier struct {
 	dest         *os.Root
 	home         home.Host
 	files, bytes int64
+	// fresh is what is to be added to seen once the files have reached the workspace.
+	seen, fresh Seen
+	leftOut     ignore.LeftOut
+	// stillDeleted counts the user's own files that stay behind because an earlier conversation deleted them.
+	stillDeleted int
+}
+
+// AddFiles copies the files that go with a block.
+type AddFiles func(*Copier) error
+
+func newCopier(h home.Host, seen Seen) (*Copier, error) {
+	dir, err := os.MkdirTemp("", "playpen-")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	return &Copier{dest: root, home: h, seen: seen, fresh: Seen{}}, nil
+}
+
+func (c *Copier) close() {
+	c.dest.Close()
+	_ = os.RemoveAll(c.dest.Name())
+}
+
+func (c *Copier) addBlock(b Block) error {
+	err := c.dest.MkdirAll(path.Dir(b.Filename), 0o700)
+	if err == nil {
+		err = c.dest.WriteFile(b.Filename, []byte(b.Code), 0o600)
+	}
+	if err != nil {
+		return badBlock("cannot save the code: %w; choose another name", err)
+	}
+	c.files++
+	return nil
+}
+
+// isUnchanged reports whether a file still has the content that the workspace was given, or gave.
+// Sending it again would undo what the model has done to it since.
+func (c *Copier) isUnchanged(from *os.Root, name string) bool {
+	before, known := c.seen[name]
+	if !known || before.Stamp == stampOf(from, name) {
+		return known
+	}
+	file, info, err := OpenRegular(from, name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if info.Size() != before.Content.Size {
+		return false
+	}
+	content, err := storage.Measure(io.LimitReader(file, info.Size()))
+	if err != nil || content != before.Content {
+		return false
+	}
+	before.Stamp = client.Stamp(info)
+	c.fresh[name] = before
+	return true
+}
+
+// stampOf returns a text that changes whenever the file does. It is empty if the file has gone.
+func stampOf(root *os.Root, name string) string {
+	info, err := root.Lstat(name)
+	if err != nil {
+		return ""
+	}
+	return client.Stamp(info)
 }
 
 // copy reads through from, so no link leads out of that folder, whenever the link was made.
-func (c *Copier) copy(from *os.Root, name string) error {
+func (c *Copier) copy(from *os.Root, name string, as origin) error {
 	before, err := from.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // It was removed since the folder was listed.
@@ -45,15 +130,27 @@ func (c *Copier) copy(from *os.Root, name string) error {
 		return fmt.Errorf("the files are over the limit of %d, or of %s; send fewer, or move some out",
 			tree.MaxFiles, text.Size(tree.MaxBytes))
 	}
-	if err := c.dest.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return err
+	mode := 0o600 | info.Mode()&0o100
+	if as.Executable {
+		mode |= 0o100
 	}
-	file, err := c.dest.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600|info.Mode()&0o100)
+	file, err := c.create(cmp.Or(as.Name, name), mode)
+	if err != nil && as.Name != "" { // The machine chose that name, and it must not stop every later conversation.
+		file, err = c.create(name, mode)
+	}
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, io.LimitReader(source, info.Size()))
+	content, err := storage.Measure(io.TeeReader(io.LimitReader(source, info.Size()), file))
+	c.fresh[name] = Version{Stamp: client.Stamp(info), Content: content}
 	return errors.Join(err, file.Close())
+}
+
+func (c *Copier) create(name string, mode fs.FileMode) (*os.File, error) {
+	if err := c.dest.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return nil, err
+	}
+	return c.dest.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 }
 
 // OpenRegular opens a regular file. It never waits on a pipe, and judges the file that it opened rather than the name.

@@ -94,19 +94,23 @@ func (f Folders) find(name string) (*os.Root, string, error) {
 }
 
 // Copy copies the files and folders that a model named, each to its path in its permitted folder.
-// It adds what it leaves out of those folders to leftOut.
-func (f Folders) Copy(ctx context.Context, c *Copier, names []string, leftOut *ignore.LeftOut) error {
+// It passes over a file that was sent before and has not changed, unless the model has deleted it and names it itself.
+func (f Folders) Copy(ctx context.Context, c *Copier, names []string) error {
 	for _, name := range names {
 		root, inside, err := f.find(name)
 		if err != nil {
 			return BadBlockError{err}
 		}
 		err = walkNamed(root, inside, c.home, func(file string, why ignore.Reason) error {
-			leftOut.Add(file, why)
+			c.leftOut.Add(file, why)
 			if why != ignore.None || ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return c.copy(root, file)
+			isWantedBack := file == inside && c.seen[file].Deleted
+			if !isWantedBack && c.isUnchanged(root, file) {
+				return nil
+			}
+			return c.copy(root, file, origin{})
 		})
 		if err != nil {
 			return badBlock("cannot send %.200q: %w", name, err)

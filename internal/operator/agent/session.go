@@ -3,40 +3,138 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
+	"playpen/storage"
 )
 
-// A Session runs a model's blocks in one workspace. It is for one goroutine at a time.
+// A Session is a model's use of one workspace, which it makes live if it can. It is for one goroutine at a time.
 type Session struct {
 	Call
 	Policy    client.Policy
 	Workspace string
+	// Stateful runs Python blocks as cells, so that their variables last.
+	Stateful bool
+	// Source, if set, is a folder that each new workspace starts from.
+	Source string
 	Memory
 }
 
 // Memory is all that a Session learns as it goes. With it, another process can carry the session on.
 type Memory struct {
-	// Begun says that code has run in the workspace, so that it must still be there.
+	// Begun says that the workspace has been used, so that it must still be there.
 	Begun bool `json:"begun"`
-	// Seen holds the stamps of the files of a WorkDir that need not be sent, or spoken of, again.
-	Seen map[string]string `json:"seen"`
+	// Started is the digest of the policy under which it was made live, and Plain says that it could not be.
+	Started storage.Digest `json:"started,omitzero"`
+	Plain   bool           `json:"plain"`
+	// WasStopped says that it has turned out to be live no longer.
+	WasStopped bool `json:"was_stopped"`
+	Seen       Seen `json:"seen"`
 }
 
-// RunBlock is Block.Run in the session's workspace. If that has gone, the next block starts in a new one.
-func (s *Session) RunBlock(ctx context.Context, b Block, to client.Destination, add AddFiles) (*client.Result, error) {
-	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Resume: s.Begun, Destination: to}
-	result, err := b.Run(ctx, s.Call, r, add)
-	if result != nil && result.Run.Machine != "" {
-		s.Begun = true
+func (m *Memory) see(fresh Seen) {
+	if m.Seen == nil {
+		m.Seen = Seen{}
 	}
-	if refusal.IsWorkspaceGone(err) {
-		return result, cmp.Or(s.Reset(ctx), err)
+	maps.Copy(m.Seen, fresh)
+}
+
+// RunBlock sends the files that add copies, and runs b. Add may be nil.
+func (s *Session) RunBlock(
+	ctx context.Context, b Block, to client.Destination, add AddFiles, answer *Answer,
+) (result *client.Result, _ error) {
+	files, err := newCopier(s.Client.Home, s.Seen)
+	if err != nil {
+		return nil, err
+	}
+	defer files.close()
+	if add != nil {
+		if err := add(files); err != nil {
+			return nil, err
+		}
+	}
+	if b.isNamed() { // A name that cannot be saved is found before anything is signed.
+		if err := files.addBlock(b); err != nil {
+			return nil, err
+		}
+	}
+	err = s.use(ctx, answer, func() (err error) {
+		result, err = s.runBlock(ctx, b, to, files)
+		return err
+	})
+	if err != nil && ctx.Err() != nil && result == nil {
+		return cancelled(nil), nil
+	}
+	if err == nil {
+		answer.noteNotSent(files)
+		s.noteDeleted(result)
 	}
 	return result, err
+}
+
+func (s *Session) runBlock(ctx context.Context, b Block, to client.Destination, files *Copier) (*client.Result, error) {
+	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Resume: s.Begun, Destination: to}
+	if s.Stateful && !s.Plain && b.Language == "python" {
+		if err := s.send(ctx, files); err != nil {
+			return nil, err
+		}
+		r.Policy = s.commandPolicy()
+		return b.runAsCell(ctx, s.Call, r)
+	}
+	result, err := b.runAsScript(ctx, s.Call, r, files)
+	if err == nil && result.Run.Machine != "" {
+		s.Begun = true
+		s.see(files.fresh)
+		s.WasStopped = !s.Plain && !result.Run.Live.InSandbox()
+	}
+	return result, err
+}
+
+// send copies files into the workspace as a job of its own.
+func (s *Session) send(ctx context.Context, files *Copier) error {
+	if files.files > 0 {
+		r := s.request(job.ActionPut, "")
+		r.Target, r.SendAll = files.dest.Name()+"/.", true
+		_, err := s.useFiles(ctx, r)
+		if errors.As(err, new(*client.FileError)) {
+			return BadBlockError{err}
+		} else if err != nil {
+			return err
+		}
+	}
+	s.see(files.fresh)
+	return nil
+}
+
+// SendChanges sends what is new in w to a workspace that somebody else has made live. It tells note of omissions.
+func (s *Session) SendChanges(ctx context.Context, w WorkDir, note func(string)) (Seen, error) {
+	files, err := newCopier(s.Client.Home, s.Seen)
+	if err != nil {
+		return nil, err
+	}
+	defer files.close()
+	if err := w.CopyChanges(files); err != nil {
+		return nil, err
+	}
+	var answer Answer
+	if answer.noteNotSent(files); answer.notes != "" {
+		note(answer.notes)
+	}
+	return files.fresh, s.send(ctx, files)
+}
+
+func (s *Session) noteDeleted(result *client.Result) {
+	for name, exists := range existence(result.Outputs) {
+		if version, known := s.Seen[name]; known {
+			version.Deleted = !exists
+			s.Seen[name] = version
+		}
+	}
 }
 
 // Reset removes the workspace, if it exists.
@@ -49,76 +147,21 @@ func (s *Session) Reset(ctx context.Context) error {
 	return nil
 }
 
-// A Turn is the blocks of one message.
-type Turn struct {
-	Blocks []RawBlock
-	// Out is where outputs land. With SendOut, its files are sent to the workspace too.
-	Out     string
-	SendOut bool
-	// Approve is asked about each block before it is signed, and Remember is called after each.
-	Approve  func(Block) bool
-	Remember func(Memory)
-}
-
-// A RawBlock is a block as the model wrote it. Its code may not be text.
-type RawBlock struct {
-	Code     []byte `json:"code"`
-	Language string `json:"language"`
-}
-
-// Execute runs the blocks in order until one fails.
-func (s *Session) Execute(ctx context.Context, t Turn) (exitCode int, text string) {
-	var answer Answer
-	for _, raw := range t.Blocks {
-		exitCode = s.step(ctx, t, raw, &answer)
-		t.Remember(s.Memory)
-		if exitCode != 0 {
-			break
+// use calls do once the workspace is ready. If that has gone, the next use starts in a new one.
+func (s *Session) use(ctx context.Context, answer *Answer, do func() error) error {
+	attempt := func() error {
+		if err := s.start(ctx, answer); err != nil {
+			return err
 		}
+		return do()
 	}
-	return exitCode, answer.Text("", "print less, or write it to a file")
-}
-
-func (s *Session) step(ctx context.Context, t Turn, raw RawBlock, answer *Answer) (exitCode int) {
-	b, err := ParseBlock(string(raw.Code), raw.Language)
-	if err != nil {
-		return answer.AddFailure(err)
+	err := attempt()
+	if refusal.Is(err, refusal.NotLive) && !s.Plain { // None of it has run.
+		s.WasStopped = true
+		err = attempt()
 	}
-	approved := ctx.Err() == nil && t.Approve(b)
-	switch {
-	case ctx.Err() != nil:
-		answer.Note(wordsCancelled)
-		return job.ExitCancelled
-	case !approved:
-		answer.Note(wordsNotApproved)
-		return 1
+	if refusal.IsWorkspaceGone(err) {
+		return cmp.Or(s.Reset(ctx), err)
 	}
-	dir := workDir{path: t.Out, seen: s.Seen}
-	var addFiles AddFiles
-	if t.SendOut {
-		addFiles = dir.copyChanges
-	}
-	result, err := s.RunBlock(ctx, b, client.Destination{Out: t.Out}, addFiles)
-	if err != nil {
-		return answer.AddFailure(err)
-	}
-	if t.SendOut && result.Run.Machine != "" {
-		s.Seen = dir.seenAfter(landed(result))
-	}
-	answer.NoteLeftOut(dir.leftOut)
-	return answer.AddRun(result, s.Policy)
-}
-
-// landed returns the paths of the outputs that nothing was in the way of.
-func landed(result *client.Result) (paths []string) {
-	blocked := map[string]bool{}
-	for _, b := range result.Landing.Blocked {
-		blocked[b.Path] = true
-	}
-	for _, output := range result.Outputs.Outputs {
-		if !blocked[output.Path] {
-			paths = append(paths, output.Path)
-		}
-	}
-	return paths
+	return err
 }

@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"playpen/internal/operator/client"
-	"playpen/internal/operator/client/ignore"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/text"
@@ -28,6 +27,7 @@ const (
 
 	wordsCancelled   = "The run was cancelled."
 	wordsNotApproved = "The user did not approve this block, so it did not run. Ask what to change."
+	wordsNotBack     = "Not brought back: %s (%s)"
 	wordsBadBlock    = "This block did not run: %v."
 	wordsFailure     = "Playpen could not run this block: %v. Changing the code will not help; tell the user."
 	wordsGone        = "This block did not run, as the workspace was destroyed: " +
@@ -35,7 +35,20 @@ const (
 		"The next block starts in a new one. Install your packages and write your files again."
 	wordsNotSent = "Not sent: %s. Name an ignored file itself to send it. " +
 		"Only the user can allow credentials, with !NAME in .playpenignore."
-	wordsOffline = "The sandbox blocks network access%s on purpose, so trying again will not help. " +
+	wordsStillDeleted = "Not sent: %s of the user's that an earlier conversation deleted. " +
+		"The user can `touch` one to have it sent again."
+	wordsNotLive = "This workspace cannot be live, as %v. So each block runs by itself: " +
+		"files and installed packages last, but variables, background processes and /tmp do not."
+	wordsStartedAgain = "The workspace was started again, as %s. " +
+		"Its files are still there, but its variables, background processes and /tmp are not."
+	wordsStopped     = "the user had stopped it"
+	wordsNewPackages = "the user has changed its packages"
+	wordsNewerEdits  = "The user's newer edits are missing here: %v."
+	wordsNotRecorded = "A later conversation will get these files as they lie in the user's folder: %v."
+	wordsToolGone    = "the workspace was destroyed: it was removed or idle, or its machine reset; " +
+		"the next call starts in a new one, so install your packages and write your files again"
+	wordsToolNotLive = "this workspace cannot be live, so this tool does not work; use run_code"
+	wordsOffline     = "The sandbox blocks network access%s on purpose, so trying again will not help. " +
 		"Use what is here%s, or ask the user to allow it."
 )
 
@@ -55,15 +68,21 @@ type Answer struct {
 	files         []string
 }
 
+// Add adds text that came from the machine.
+func (a *Answer) Add(output string) { a.output += output }
+
 // Note adds a line of Playpen's own.
 func (a *Answer) Note(format string, args ...any) {
 	a.notes += "[playpen] " + fmt.Sprintf(format, args...) + "\n"
 }
 
-// NoteLeftOut tells of the files that were not sent, if there are any.
-func (a *Answer) NoteLeftOut(leftOut ignore.LeftOut) {
-	if names := leftOut.String(); names != "" {
+// noteNotSent tells of the files that were not sent, if there are any.
+func (a *Answer) noteNotSent(files *Copier) {
+	if names := files.leftOut.String(); names != "" {
 		a.Note(wordsNotSent, names)
+	}
+	if files.stillDeleted > 0 {
+		a.Note(wordsStillDeleted, text.Count(files.stillDeleted, "file"))
 	}
 }
 
@@ -81,14 +100,31 @@ func (a *Answer) AddFailure(err error) int {
 	return job.ExitPlaypen
 }
 
+// Explain returns the words for a tool other than a block that has failed, after any notes.
+func (a *Answer) Explain(err error) string {
+	words := err.Error()
+	switch {
+	case refusal.IsWorkspaceGone(err):
+		words = wordsToolGone
+	case refusal.Is(err, refusal.NotLive):
+		words = wordsToolNotLive
+	case refusal.Is(err, refusal.RunnerTooOld):
+		words += "; until then, use run_code"
+	}
+	return a.Text(text.Clip(words, maxNames)+"\n", "")
+}
+
 // AddRun adds a run's output, and what the output alone would not tell. It returns the block's exit code.
 func (a *Answer) AddRun(result *client.Result, policy client.Policy) int {
 	r := result.Report()
 	output := r.Stderr + r.Stdout // This is the order of AutoGen's own executors.
 	a.output += output
-	for _, name := range landed(result) {
-		if !slices.Contains(a.files, name) {
-			a.files = append(a.files, name)
+	if value := result.Outputs.Value; value != nil {
+		a.output = endLine(a.output) + *value + "\n"
+	}
+	for _, file := range landed(result) {
+		if !slices.Contains(a.files, file.Path) {
+			a.files = append(a.files, file.Path)
 		}
 	}
 	switch {
@@ -104,7 +140,7 @@ func (a *Answer) AddRun(result *client.Result, policy client.Policy) int {
 	}
 	a.noteNetwork(r, output, policy)
 	for _, skipped := range r.Skipped[:min(len(r.Skipped), few)] {
-		a.Note("Not brought back: %s (%s)", skipped.Path, skipped.Reason)
+		a.Note(wordsNotBack, skipped.Path, skipped.Reason)
 	}
 	if len(r.Skipped) > few {
 		a.Note("More files were not brought back; %d are listed by `playpen show`.", len(r.Skipped))
@@ -145,11 +181,17 @@ func (a *Answer) Text(headline, whenCut string) string {
 	}
 	output := clip(a.output, MaxText-len(headline)-len(end)-1, mark)
 	// Output that stands alone is given exactly, as the frameworks' own executors give it.
-	alone := headline == "" && end == ""
-	if !alone && output != "" && !strings.HasSuffix(output, "\n") {
-		output += "\n"
+	if alone := headline == "" && end == ""; alone {
+		return output
 	}
-	return headline + output + end
+	return headline + endLine(output) + end
+}
+
+func endLine(s string) string {
+	if s == "" || strings.HasSuffix(s, "\n") {
+		return s
+	}
+	return s + "\n"
 }
 
 // Advice returns the notes alone, for a framework that shows the output in its own way.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
 	"playpen/internal/protocol/text"
 	"playpen/storage"
@@ -88,7 +89,7 @@ func regular(source, dest string, info fs.FileInfo) *file {
 func (g *gatherer) addTarget() (string, error) {
 	name := filepath.Base(g.Target)
 	if g.Target == "-" {
-		name = "script"
+		name = job.StdinScript
 	} else if isFolder(g.Target) {
 		if err := g.addFolder(g.Target, ".", false); err != nil {
 			return "", err

@@ -55,7 +55,7 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 		return landing, undelivered(id, err)
 	}
 	landing.Dir = dir
-	l := &lander{dir: dir, home: string(c.Home), made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
+	l := c.newLander(dir)
 	if to.Out != "" { // No other run lands in the default folder.
 		defer l.remember(c.Home.Landed())()
 	}
@@ -90,6 +90,21 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 	return landing, nil
 }
 
+// LandOwn puts a file that the host itself holds into the folder out, under the rules for outputs.
+func (c *Client) LandOwn(ctx context.Context, out, name string, content []byte) (job.Output, error) {
+	safe, err := new(job.Names).Safe(name)
+	output := job.Output{Path: safe, Ref: storage.RefOf(content)}
+	if safe != name {
+		output.EscapedFrom = name
+	}
+	if err := cmp.Or(err, os.MkdirAll(out, 0o777)); err != nil {
+		return output, err
+	}
+	l := c.newLander(out)
+	defer l.remember(c.Home.Landed())()
+	return output, l.land(ctx, output, inMemory(name, content))
+}
+
 func undelivered(id string, err error) error {
 	if storage.IsDamage(err) {
 		return fmt.Errorf("the stored outputs are damaged: %w; see `playpen verify %s`", err, id)
@@ -113,6 +128,10 @@ type lander struct {
 }
 
 const landedVersion = 1
+
+func (c *Client) newLander(dir string) *lander {
+	return &lander{dir: dir, home: string(c.Home), made: map[string]bool{".": true}, Files: map[string]storage.Ref{}}
+}
 
 // remember loads the folder's record, and returns a function that saves it. Without
 // a record nothing is replaced, so losing one is safe.

@@ -78,7 +78,7 @@ func (g *gatherer) addCopy() error {
 		g.live.Name = name
 	}
 	if g.Target != "-" && isFolder(g.Target) {
-		return g.addPath(g.Target, ".", true)
+		return g.addFolder(g.Target, ".", !g.SendAll)
 	}
 	g.Program.Entry.Path = "file"
 	return g.addPath(g.Target, g.Program.Entry.Path, true)

@@ -17,7 +17,11 @@ const maxListed = 50
 func (s *server) record(run client.Summary) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.runs = append(s.runs, run)
+	if i := slices.IndexFunc(s.runs, func(known client.Summary) bool { return known.ID == run.ID }); i >= 0 {
+		s.runs[i] = run
+	} else {
+		s.runs = append(s.runs, run)
+	}
 }
 
 // ownRun returns the ID of one of this session's runs. The host's other runs are not the model's to read.

@@ -48,7 +48,7 @@ func (s *server) readOutput(ctx context.Context, _ *request, in readInput) (*rep
 	case in.Path != "" && in.Stream != "":
 		return nil, nil, errors.New("path and stream do not go together; give one")
 	case in.Path != "":
-		result, err := s.readFile(id, strings.TrimPrefix(in.Path, "/work/"), in.Offset)
+		result, err := s.readLanded(id, strings.TrimPrefix(in.Path, "/work/"), in.Offset)
 		return result, nil, err
 	}
 	run, err := s.session.Client.Find(id)
@@ -80,21 +80,26 @@ func (s *server) openOutput(id, name string) (*os.File, fs.FileInfo, error) {
 	return agent.OpenRegular(root, name)
 }
 
-func (s *server) readFile(id, name string, offset int64) (*reply, error) {
+func (s *server) readLanded(id, name string, offset int64) (*reply, error) {
 	f, info, err := s.openOutput(id, name)
 	if err != nil {
 		return nil, fmt.Errorf("run %s brought back no file %.200q; leave path out to list its files", id, name)
 	}
 	defer f.Close()
-	if picture := asImage(f, info.Size()); picture != nil {
+	return show(f, name, info.Size(), offset)
+}
+
+// show returns a file as an image, or else one page of it as text.
+func show(f io.ReaderAt, name string, size, offset int64) (*reply, error) {
+	if picture := asImage(f, size); picture != nil {
 		return &reply{Content: []sdk.Content{picture}}, nil
 	}
 	head := make([]byte, 1024)
 	if n, _ := f.ReadAt(head, 0); bytes.IndexByte(head[:n], 0) >= 0 {
 		return nil, fmt.Errorf("%.200q (%s) is neither text nor %s; use run_code to examine or convert it",
-			name, text.Size(info.Size()), wordsImage)
+			name, text.Size(size), wordsImage)
 	}
-	return page(f, info.Size(), offset)
+	return page(f, size, offset)
 }
 
 // page returns the text from offset on, and ends between two characters.

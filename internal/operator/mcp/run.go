@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,16 +13,16 @@ import (
 
 	"playpen/internal/operator/agent"
 	"playpen/internal/operator/client"
-	"playpen/internal/operator/client/ignore"
 	"playpen/internal/protocol/text"
 )
 
 type runInput struct {
 	Code     string   `json:"code" jsonschema:"the program; a first line such as '# filename: pkg/a.py' also keeps it under that name"`
 	Language string   `json:"language,omitempty" jsonschema:"python (the default), bash or sh"`
-	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each arrives at its path within the folder that it may come from"`
+	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each arrives at its path within the folder that it may come from. One that was sent before is sent again only if the user has changed it, or if you deleted it and name it itself"`
 }
 
+// runCode answers with an error only if the code did not run. Some clients give up after two errors in a row.
 func (s *server) runCode(ctx context.Context, req *request, in runInput) (*reply, any, error) {
 	var answer agent.Answer
 	result, err := s.run(ctx, req, in, &answer)
@@ -31,11 +32,10 @@ func (s *server) runCode(ctx context.Context, req *request, in runInput) (*reply
 		failure.IsError = true
 		return failure, nil, nil
 	}
-	exitCode := answer.AddRun(result, s.Policy)
+	answer.AddRun(result, s.Policy)
 	images := s.images(result, &answer)
 	ended := say(answer.Text(headline(client.Summarise(result.Run))+"\n", "read_output has more"))
 	ended.Content = append(ended.Content, images...)
-	ended.IsError = exitCode != 0
 	return ended, nil, nil
 }
 
@@ -45,22 +45,19 @@ func (s *server) run(ctx context.Context, req *request, in runInput, answer *age
 	if err != nil {
 		return nil, err
 	}
-	defer reportProgress(ctx, req)()
-	if err := s.turn.Acquire(ctx, 1); err != nil {
+	release, err := s.takeTurn(ctx, req)
+	if err != nil {
 		return nil, err
 	}
-	defer s.turn.Release(1)
+	defer release()
 	temp, err := os.MkdirTemp(s.Out, ".run-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(temp) //nolint:errcheck // It holds only copies.
 
-	s.used = true
-	var leftOut ignore.LeftOut
-	addFiles := func(c *agent.Copier) error { return s.folders.Copy(ctx, c, in.Files, &leftOut) }
-	result, err := s.session.RunBlock(ctx, b, client.Destination{Dir: temp}, addFiles)
-	answer.NoteLeftOut(leftOut)
+	addFiles := func(c *agent.Copier) error { return s.folders.Copy(ctx, c, in.Files) }
+	result, err := s.session.RunBlock(ctx, b, client.Destination{Dir: temp}, addFiles, answer)
 	if result != nil && result.Run.ID != "" {
 		s.record(client.Summarise(result.Run))
 	}
@@ -70,6 +67,38 @@ func (s *server) run(ctx context.Context, req *request, in runInput, answer *age
 		}
 	}
 	return result, err
+}
+
+// takeTurn waits until no other tool uses the session.
+func (s *server) takeTurn(ctx context.Context, req *request) (release func(), _ error) {
+	stop := reportProgress(ctx, req)
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		stop()
+		return nil, err
+	}
+	s.used = true
+	return func() {
+		s.turn.Release(1)
+		stop()
+	}, nil
+}
+
+// useSession carries out a tool in its turn. What do returns comes first in the reply, and then any notes.
+func (s *server) useSession(ctx context.Context, req *request, do func(*agent.Answer) (*reply, error)) (*reply, any, error) {
+	release, err := s.takeTurn(ctx, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer release()
+	var answer agent.Answer
+	result, err := do(&answer)
+	if err != nil {
+		return nil, nil, errors.New(answer.Explain(err))
+	}
+	if notes := answer.Text("", ""); notes != "" {
+		result.Content = append(result.Content, say(notes).Content...)
+	}
+	return result, nil, nil
 }
 
 // reportProgress keeps a client that asked for it from timing out. Nothing is sent once stop has returned.

@@ -21,8 +21,7 @@ import (
 	"playpen/internal/operator/agent"
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/text"
-	"playpen/internal/protocol/version"
+	"playpen/internal/protocol/refusal"
 )
 
 // Options are the operator's policy.
@@ -32,6 +31,12 @@ type Options struct {
 	Folders []string
 	// Out keeps each run's outputs, under its ID. If empty, they go when the server ends.
 	Out string
+	// From is a folder that the workspace starts from, for the user to take its changes with `playpen apply`.
+	From string
+	// Workspace is made up if it is empty. With it or with From, the workspace stays when the server ends.
+	Workspace string
+	// Say, if set, is given lines for the user.
+	Say func(string)
 
 	// transport replaces stdin and stdout in tests.
 	transport sdk.Transport
@@ -56,19 +61,23 @@ type server struct {
 
 	mu   sync.Mutex
 	runs []client.Summary
+	// commands holds an *agent.Background for each ID.
+	commands sync.Map
 }
 
 // Serve checks the policy, and answers on stdin and stdout until the client leaves
-// or ctx ends. It then stops what is running and removes the workspace.
+// or ctx ends. It then stops what is running, and removes the workspace unless the user will want it.
 func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A client that dies must not orphan its job.
-	if err := checkPolicy(ctx, c, o.Policy); err != nil {
+	if err := cmp.Or(checkPolicy(ctx, c, o), checkFrom(o.From, c.Home)); err != nil {
 		return err
 	}
 	s := &server{Options: o, turn: semaphore.NewWeighted(1)}
 	s.session = agent.Session{
-		Call: agent.Call{Client: c, Patience: agent.DefaultPatience}, Policy: o.Policy, Workspace: "mcp-" + job.NewID(),
+		Call: agent.Call{Client: c, Patience: agent.DefaultPatience}, Policy: o.Policy,
+		Workspace: cmp.Or(o.Workspace, "mcp-"+job.NewID()), Stateful: true, Source: o.From,
 	}
+	before, _ := c.FindWorkspace(s.session.Workspace)
 	if s.folders, err = agent.OpenFolders(o.Folders, c.Home); err != nil {
 		return err
 	}
@@ -82,28 +91,56 @@ func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 		return err
 	}
 
+	if o.From != "" && o.Say != nil {
+		o.Say(s.howToReview())
+	}
 	err = s.tools(ctx).Run(ctx, cmp.Or[sdk.Transport](o.transport, &sdk.StdioTransport{}))
 	if ctx.Err() != nil {
 		err = nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	_ = s.turn.Acquire(ctx, 1) // A run that was cancelled lets go within seconds.
-	if s.used {
-		err = errors.Join(err, s.session.Reset(ctx))
+	_ = s.turn.Acquire(ctx, 1)        // A run that was cancelled lets go within seconds.
+	if s.used && before.Live == nil { // One that the user had started is theirs to stop.
+		err = errors.Join(err, s.leave(ctx))
 	}
 	return err
 }
 
+// leave ends the workspace's processes, and removes it unless it holds work for the user.
+func (s *server) leave(ctx context.Context) error {
+	if s.From == "" && s.Workspace == "" {
+		return s.session.Reset(ctx)
+	}
+	err := s.session.Client.StopWorkspace(ctx, s.session.Workspace)
+	if refusal.Is(err, refusal.NoSuchWorkspace) {
+		return nil
+	}
+	return err
+}
+
+func checkFrom(dir string, h home.Host) error {
+	if dir == "" {
+		return nil
+	}
+	if err := agent.CheckApart("--from", dir, h); err != nil {
+		return err
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("--from: there is no folder %s; name one that exists", dir)
+	}
+	return nil
+}
+
 // checkPolicy finds a mistake while the user is looking, and not at the model's first call.
-func checkPolicy(ctx context.Context, c *client.Client, policy client.Policy) error {
-	if err := c.Home.CheckSetUp(); err != nil && !policy.Local {
+func checkPolicy(ctx context.Context, c *client.Client, o Options) error {
+	if err := c.Home.CheckSetUp(); err != nil && !o.Policy.Local {
 		return err
 	}
 	if err := c.Home.Keys().CheckUnattended(); err != nil {
 		return err
 	}
 	nothing := client.Input{Target: "-", Stdin: strings.NewReader(""), Lang: "sh"}
-	d, err := c.Prepare(ctx, client.Request{Input: nothing, Policy: policy})
+	d, err := c.Prepare(ctx, client.Request{Input: nothing, Policy: o.Policy, Workspace: o.Workspace})
 	if err == nil {
 		d.Close()
 	}
@@ -120,69 +157,13 @@ func makeOut(dir string, h home.Host) (string, error) {
 	return filepath.Abs(dir)
 }
 
-func (s *server) tools(life context.Context) *sdk.Server {
-	m := sdk.NewServer(&sdk.Implementation{Name: "playpen", Version: version.String()}, nil)
-	m.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
-		// The SDK waits for the calls in progress when it is told to stop.
-		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(life, cancel)()
-			return next(ctx, method, req)
+func (s *server) resetWorkspace(ctx context.Context, req *request, _ struct{}) (*reply, any, error) {
+	return s.useSession(ctx, req, func(*agent.Answer) (*reply, error) {
+		if s.From != "" {
+			return say("The workspace holds the user's folder again, as it is now."), s.session.Reset(ctx)
 		}
+		return say("The workspace is empty."), s.session.Reset(ctx)
 	})
-	readOnly := &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
-	sdk.AddTool(m, &sdk.Tool{Name: "run_code", Description: s.describeRun()}, s.runCode)
-	sdk.AddTool(m, &sdk.Tool{
-		Name: "read_output", Annotations: readOnly,
-		Description: "Read a file that a run brought back, or its stdout or stderr, a page at a time. " +
-			"With neither path nor stream, list its files.",
-	}, s.readOutput)
-	sdk.AddTool(m, &sdk.Tool{
-		Name: "list_runs", Annotations: readOnly, Description: "List the runs of this session, newest first.",
-	}, s.listRuns)
-	sdk.AddTool(m, &sdk.Tool{
-		Name:        "reset_workspace",
-		Description: "Delete the workspace's files and installed packages. The next run starts in an empty one.",
-	}, s.resetWorkspace)
-	return m
-}
-
-func (s *server) describeRun() string {
-	about := "Run Python or shell code in a sandbox. Each call is a new process in the same folder: " +
-		"files and installed packages last, variables do not. " +
-		"Print what you want to see. New and changed files come back, PNG and JPEG as images, so save plots to a file. " +
-		"There is no network unless these settings, which you cannot change, allow it: " + describePolicy(s.Policy) + "."
-	if len(s.folders) > 0 {
-		about += " Files may come from: " + s.folders.String() + "."
-	}
-	return about
-}
-
-// describePolicy returns the settings that are not at their defaults, and the timeout.
-func describePolicy(p client.Policy) string {
-	p.Timeout = cmp.Or(p.Timeout, text.Duration(job.DefaultTimeout))
-	var words []string
-	for _, setting := range [][2]string{
-		{"on", p.On}, {"timeout", p.Timeout}, {"memory", p.Memory}, {"cpus", p.CPUs}, {"pids", p.Pids}, {"disk", p.Disk},
-		{"net", p.Net}, {"allow", strings.Join(p.Allow, ",")}, {"wheels", p.Wheels}, {"container", p.Container},
-	} {
-		if setting[1] != "" {
-			words = append(words, "--"+setting[0]+"="+setting[1])
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-func (s *server) resetWorkspace(ctx context.Context, _ *request, _ struct{}) (*reply, any, error) {
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return nil, nil, err
-	}
-	defer s.turn.Release(1)
-	if err := s.session.Reset(ctx); err != nil {
-		return nil, nil, err
-	}
-	return say("The workspace is empty."), nil, nil
 }
 
 func say(words string) *reply {

@@ -38,6 +38,9 @@ type liveParams struct {
 func (c *call) carryOutLive(ctx context.Context, waiting agent.Call, method string, p params) (any, error) {
 	r := p.Request
 	r.Live = job.Live{Action: job.Action(method), Path: p.Path, WritableRoot: p.WritableRoot, Fresh: p.Fresh, Port: p.Port}
+	if p.SendOut && len(r.Collect) == 0 {
+		r.Collect = []string{"*"}
+	}
 	r.Nowhere = r.Live.Action != job.ActionCell && len(r.Collect) == 0
 	if p.Streams {
 		r.OnOutput = func(stream job.Stream, data []byte) {
@@ -53,7 +56,7 @@ func (c *call) carryOutLive(ctx context.Context, waiting agent.Call, method stri
 	case "describe":
 		return c.describe(r.Workspace)
 	case "exec", "cell":
-		return c.command(ctx, waiting, r, p.liveParams)
+		return c.command(ctx, waiting, r, p)
 	case "show_run":
 		return c.show(ctx, p.RunID)
 	case "forward":
@@ -95,7 +98,7 @@ func (c *call) runInWorkspace(ctx context.Context, waiting agent.Call, r client.
 	return result, nil
 }
 
-func (c *call) command(ctx context.Context, waiting agent.Call, r client.Request, p liveParams) (any, error) {
+func (c *call) command(ctx context.Context, waiting agent.Call, r client.Request, p params) (any, error) {
 	if r.Live.Action == job.ActionCell {
 		r.Target, r.Stdin = "-", bytes.NewReader(p.Code)
 	}
@@ -115,6 +118,12 @@ func (c *call) command(ctx context.Context, waiting agent.Call, r client.Request
 	result, err := c.runInWorkspace(ctx, waiting, r)
 	if err != nil {
 		return nil, err
+	}
+	if p.SendOut {
+		seen, err := agent.WorkDir(p.Out).Record(ctx, c.client.Home, p.Learned.Seen, result)
+		if c.send("seen", seen); err != nil {
+			c.note("cannot record what has landed in work_dir: " + err.Error())
+		}
 	}
 	return c.withWords(result), nil
 }

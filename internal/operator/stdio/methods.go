@@ -21,10 +21,11 @@ type params struct {
 	// Blocks holds one block in place of the Target, for "run", or all those of a turn, for "execute".
 	Blocks []agent.RawBlock `json:"blocks"`
 	// SendOut says that Out is a work_dir, and Ask that each block needs approval.
-	SendOut bool         `json:"send_out"`
-	Ask     bool         `json:"ask"`
-	Learned agent.Memory `json:"memory_of_session"`
-	RunID   string       `json:"run_id"`
+	SendOut  bool         `json:"send_out"`
+	Stateful bool         `json:"stateful"`
+	Ask      bool         `json:"ask"`
+	Learned  agent.Memory `json:"memory_of_session"`
+	RunID    string       `json:"run_id"`
 	liveParams
 }
 
@@ -39,6 +40,7 @@ func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 		Submitted: func(id string) { c.send("submitted", id) },
 	}
 	session := &agent.Session{Call: waiting, Policy: p.Policy, Workspace: p.Workspace, Memory: p.Learned}
+	session.Stateful = p.Stateful
 	switch r.Method {
 	case "run":
 		return run(ctx, waiting, p)
@@ -46,6 +48,8 @@ func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 		return c.execute(ctx, session, p), nil
 	case "remove_workspace":
 		return nil, session.Reset(ctx)
+	case "send_work_dir":
+		return session.SendChanges(ctx, agent.WorkDir(p.Out), c.note)
 	case "check_work_dir":
 		return nil, agent.CheckWorkDir(p.Out, c.client.Home)
 	case "cancel_run":
@@ -61,7 +65,7 @@ func run(ctx context.Context, waiting agent.Call, p params) (report client.Repor
 	} else {
 		var b agent.Block
 		if b, err = agent.ParseBlock(string(p.Blocks[0].Code), p.Blocks[0].Language); err == nil {
-			result, err = b.Run(ctx, waiting, p.Request, nil)
+			result, err = b.Run(ctx, waiting, p.Request)
 		}
 	}
 	if err != nil {

@@ -87,6 +87,9 @@ const (
 	UnnamedShellBlock  = ".block.sh"
 )
 
+// StdinScript is the name under which a script from stdin is sent. A live workspace keeps it out of /work.
+const StdinScript = "playpen-stdin"
+
 // ExitNoSuchFile is the exit status of a copy whose path does not exist. Any other failure of a copy is 1.
 const ExitNoSuchFile = 2
 
@@ -100,11 +103,15 @@ type Live struct {
 	// Path is a command's folder, or the place of a copy. One that is relative starts at /work.
 	Path string `json:"path,omitempty"`
 	// Name is what a copy is called if Path is a folder. A folder that has none is merged into that one.
+	// For a cell that is a Block, it is the file in /work that already holds the code, if there is one.
 	Name string `json:"name,omitempty"`
 	// Detached says that the sender does not wait for the result.
 	Detached bool `json:"detached,omitempty"`
-	// Block says that a script is an agent's block. Unless the model has named it, it is kept out of /work.
+	// Block says that a script or a cell is an agent's block. Unless the model has named it, it is kept out of /work.
+	// Such a cell begins and ends as a script would.
 	Block bool `json:"block,omitempty"`
+	// InWork puts a Block that has no name into /work while it runs, because it looks for files beside itself.
+	InWork bool `json:"in_work,omitempty"`
 	// WritableRoot is part of a start's policy. It lets commands make files and folders directly under /.
 	WritableRoot bool `json:"writable_root,omitempty"`
 	// Fresh gives a cell a new interpreter.

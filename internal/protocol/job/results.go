@@ -26,6 +26,8 @@ type Results struct {
 	Denied  []Denial      `json:"denied,omitempty"`
 	// Value is that of a cell's last expression, or says what a copy found.
 	Value *string `json:"value,omitempty"`
+	// Deleted names the files that a command in a live workspace has removed. The names are the job's own, and not safe.
+	Deleted []string `json:"deleted,omitempty"`
 }
 
 // An Output is a file that a job created or changed.
@@ -34,6 +36,8 @@ type Output struct {
 	storage.Ref
 	// EscapedFrom is the name that the job gave it, if that was not safe.
 	EscapedFrom string `json:"escaped_from,omitempty"`
+	// Executable says that it has an execute bit in its live workspace. It never lands with one.
+	Executable bool `json:"executable,omitempty"`
 }
 
 // Skipped tells of a file that was not brought back.

@@ -152,7 +152,7 @@ type Log struct {
 	Offset int64      `json:"offset"`
 }
 
-// PageLength is the most files of either list that a Page holds. It keeps a page
+// PageLength is the most files of any list that a Page holds. It keeps a page
 // of the longest names under MaxMessageSize.
 const PageLength = 250
 
@@ -160,6 +160,8 @@ const PageLength = 250
 type Page struct {
 	Outputs []File `json:"outputs,omitempty"`
 	Skipped []File `json:"skipped,omitempty"`
+	// Deleted is as in job.Results. Its files have only their names.
+	Deleted []File `json:"deleted,omitempty"`
 }
 
 // A File is an output with its Content, or a file left out with the Reason.
@@ -167,6 +169,8 @@ type File struct {
 	Name    []byte      `json:"name"`
 	Content storage.Ref `json:"content,omitzero"`
 	Reason  string      `json:"reason,omitempty"`
+	// Executable is as in job.Output.
+	Executable bool `json:"executable,omitempty"`
 }
 
 // A Report says how a job ended, once its logs and outputs can no longer change.

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ._session import Session, Settings
+from ._session import BlockSettings, Session
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 
 class Adapter:
-    def __init__(self, **settings: Unpack[Settings]) -> None:
+    def __init__(self, **settings: Unpack[BlockSettings]) -> None:
         self._settings = settings
         self._session = Session(**settings)
 

@@ -15,6 +15,7 @@ from typing import Any
 from . import _child, _options
 from ._errors import Error
 from ._options import Options
+from ._work_dir import WorkDir
 
 HOST_TIMEOUT = 30
 
@@ -31,6 +32,8 @@ class Link:
         # Once anything has run in it, a later call must not land in a new workspace of the same name.
         self.begun = False
         self.is_to_be_live = start is not None
+        # Its changed files are sent before each call, and the outputs of commands and cells land in it.
+        self.work_dir: WorkDir | None = None
         self._start = start
         self._started = False
         self._starting = Lock()
@@ -49,10 +52,16 @@ class Link:
 
         def hear(event: _child.Message) -> None:
             _log_note(event)
+            if self.work_dir:
+                self.work_dir.hear(event)
             on_event(event)
 
-        limit = _options.time_limit({"patience": self.options.get("patience")}) if limit is None else limit
-        return _child.call(method, {**self.place(), **params}, limit, cancel, hear)
+        usual = _options.time_limit({"patience": self.options.get("patience")})
+        if self.work_dir:
+            self.work_dir.send(lambda p: _child.call("send_work_dir", self.place() | p, usual, cancel, hear), cancel)
+            if method in ("exec", "cell") and not params.get("detach"):
+                params = {**params, **self.work_dir.params()}
+        return _child.call(method, {**self.place(), **params}, usual if limit is None else limit, cancel, hear)
 
     def place(self) -> dict[str, Any]:
         """Returns the parameters that say where the workspace is."""

@@ -20,6 +20,7 @@ from ._result import Block, Result
 from ._run import StrPath
 from ._session import Settings
 from ._threads import in_thread
+from ._work_dir import WorkDir
 from ._workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Remote:
 
     def __init__(self, *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
         name, source = settings.pop("name", None), settings.pop("source", None)
-        self._work_dir = settings.pop("work_dir", None)
+        work_dir = settings.pop("work_dir", None)
         self._approve, self.mock = settings.pop("approve", None), settings.pop("mock", None)
         given = [option for option, value in settings.items() if value not in (None, False)]
         self._has_policy = source is not None or any(option not in _NOT_POLICY for option in given)
@@ -60,6 +61,7 @@ class Remote:
         self._untold: SimpleQueue[str] = SimpleQueue()
         if self.mock is None:
             _child.find()
+            self._workspace._link.work_dir = None if work_dir is None else WorkDir(work_dir)
 
     @property
     def opened(self) -> bool:
@@ -145,7 +147,7 @@ class Remote:
         block = Block(code if shown is None else shown, "python", "")
         if answer := self._answer_without_running(block, on_output, cancel, None):
             return answer
-        out = self._work_dir or f"playpen-out/{self.name}"
+        out = f"playpen-out/{self.name}"  # A work_dir takes its place.
         return self.open(cancel)._cell(code, {"on_output": on_output, "out": out}, cancel)
 
     def _exec(

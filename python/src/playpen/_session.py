@@ -17,6 +17,7 @@ from ._options import Options
 from ._result import EXIT_CANCELLED, EXIT_PLAYPEN, Answer, Block
 from ._run import StrPath, raw_block
 from ._threads import in_thread
+from ._work_dir import check_work_dir
 from ._workspace import Workspace
 
 if TYPE_CHECKING:
@@ -36,6 +37,13 @@ class Settings(Options, total=False):
     mock: Mock | None
 
 
+class BlockSettings(Settings, total=False):
+    """The keyword arguments of the adapters that are given blocks of code."""
+
+    # Runs Python blocks as cells, so that their variables last.
+    stateful: bool
+
+
 class Session:
     """Holds one workspace. Safe for several threads; their batches run one at a time."""
 
@@ -45,6 +53,7 @@ class Session:
         work_dir: StrPath | None = None,
         approve: Approver | None = None,
         mock: Mock | None = None,
+        stateful: bool = False,
         **options: Unpack[Options],
     ) -> None:
         if options.get("timeout") is None:
@@ -55,12 +64,13 @@ class Session:
         if mock is None:
             _child.find()
             if work_dir is not None:
-                _check_work_dir(self.work_dir)
+                check_work_dir(self.work_dir)
         if work_dir is not None:
             self.work_dir.mkdir(parents=True, exist_ok=True)
         # The program keeps no state between calls. It hands over what it has learned after each block.
         self._memory: object = {}
         self._approve, self._mock = approve, mock
+        self._stateful = bool(stateful)
         self._lock = Lock()
         self._unfinished: set[Event] = set()
 
@@ -124,6 +134,7 @@ class Session:
             "memory_of_session": self._memory,
             "out": str(self.work_dir),
             "send_out": self._sends_work_dir,
+            "stateful": self._stateful,
             "ask": self._approve is not None,
         }
         if cancel.is_set():
@@ -147,10 +158,3 @@ class Session:
 
     def _remember(self, event: _child.Message) -> None:
         self._memory = event.get("memory", self._memory)
-
-
-def _check_work_dir(path: Path) -> None:
-    try:
-        _child.call("check_work_dir", {"out": str(path)}, 30)
-    except Error as e:
-        raise ValueError(*e.args) from None

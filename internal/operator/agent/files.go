@@ -1,0 +1,115 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/source"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
+)
+
+// useFiles carries out a job that only uses files.
+func (s *Session) useFiles(ctx context.Context, r client.Request) (*client.Result, error) {
+	result, err := s.Run(ctx, r)
+	if err == nil {
+		err = result.FileFailure()
+	}
+	return result, err
+}
+
+func (s *Session) usePath(
+	ctx context.Context, action job.Action, path string, stdin []byte, answer *Answer,
+) (result *client.Result, _ error) {
+	if strings.TrimSpace(path) == "" {
+		return nil, errors.New("the path is empty; name a file, such as pkg/a.py")
+	}
+	err := s.use(ctx, answer, func() (err error) {
+		r := s.request(action, path)
+		r.StdinFile, r.Stdin = "-", bytes.NewReader(stdin)
+		result, err = s.useFiles(ctx, r)
+		return err
+	})
+	return result, err
+}
+
+// ReadFile returns a file of the workspace, of at most job.MaxReadSize bytes.
+func (s *Session) ReadFile(ctx context.Context, path string, answer *Answer) ([]byte, error) {
+	result, err := s.usePath(ctx, job.ActionRead, path, nil, answer)
+	if err != nil {
+		return nil, err
+	}
+	return s.Client.ReadOutput(ctx, result)
+}
+
+// WriteFile makes or replaces a file of the workspace. One that is there keeps its mode.
+func (s *Session) WriteFile(ctx context.Context, path string, content []byte, answer *Answer) error {
+	if len(content) > job.MaxReadSize {
+		return fmt.Errorf("the file would be over the limit of %s; write it with code", text.Size(job.MaxReadSize))
+	}
+	_, err := s.usePath(ctx, job.ActionWrite, path, content, answer)
+	return err
+}
+
+// An Edit replaces text in a file. Unless All is set, Old must occur exactly once.
+type Edit struct {
+	Old, New string
+	All      bool
+}
+
+// EditFile makes an edit, and returns how many places it has changed.
+func (s *Session) EditFile(ctx context.Context, path string, e Edit, answer *Answer) (places int, _ error) {
+	content, err := s.ReadFile(ctx, path, answer)
+	if err != nil {
+		return 0, err
+	}
+	edited, places, err := e.apply(string(content))
+	if err != nil {
+		return 0, err
+	}
+	return places, s.WriteFile(ctx, path, []byte(edited), answer)
+}
+
+func (e Edit) apply(content string) (edited string, places int, _ error) {
+	// The model reads every line end as LF, and a file with CRLF must keep those.
+	usesCRLF := strings.Contains(content, "\r\n") && strings.Count(content, "\r\n") == strings.Count(content, "\n")
+	if usesCRLF || !strings.Contains(content, e.Old) {
+		toCRLF := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
+		e.Old, e.New = toCRLF.Replace(e.Old), toCRLF.Replace(e.New)
+	}
+	places = strings.Count(content, e.Old)
+	switch {
+	case e.Old == "":
+		return "", 0, errors.New("old_text is empty; give the text to replace, or write the whole file")
+	case places == 0:
+		return "", 0, errors.New("old_text is not in the file; read it again, and copy the text with its spaces")
+	case places > 1 && !e.All:
+		return "", 0, fmt.Errorf("old_text is in %d places; add the lines around one, or set replace_all", places)
+	case len(content)+places*(len(e.New)-len(e.Old)) > job.MaxReadSize:
+		return "", 0, fmt.Errorf("the file would be over the limit of %s; edit it with code", text.Size(job.MaxReadSize))
+	}
+	return strings.ReplaceAll(content, e.Old, e.New), places, nil
+}
+
+// Diff returns the workspace's changes to its Source. It has no effect on what `playpen apply` writes.
+func (s *Session) Diff(ctx context.Context, answer *Answer) (patch string, _ error) {
+	err := s.use(ctx, answer, func() error {
+		ctx, cancel := s.limit(ctx, job.DefaultTimeout)
+		defer cancel()
+		from, err := source.Open(ctx, s.Client, s.request("", ""), func(line string) { answer.Note("%s", line) })
+		if err != nil {
+			return err
+		}
+		defer from.Close()
+		d, err := from.Diff(ctx)
+		if err == nil {
+			patch, err = d.Text(ctx, true)
+		}
+		return err
+	})
+	return patch, err
+}
