@@ -1,20 +1,31 @@
 """The adapters, in the real frameworks."""
 
 import asyncio
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from ag2 import Agent
+from ag2.events import ToolCallEvent, ToolResultEvent
+from ag2.testing import TestConfig as ScriptedConfig
+from ag2.tools import SandboxCodeTool
 from ag2.tools.code import CodeEnvironment
+from autogen import ConversableAgent
 from autogen.coding import CodeExecutor as ClassicCodeExecutor
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.conditions import TextMentionTermination
+from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock, CodeExecutor
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+from autogen_ext.models.replay import ReplayChatCompletionClient
 from PIL import Image
 
 import rig
+import sales
 from playpen import ag2, ag2classic, autogen
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:Using LocalCommandLineCodeExecutor")]
@@ -139,3 +150,42 @@ async def test_ag2_takes_calls_at_once_and_refuses_other_languages():
         results = await asyncio.gather(*(environment.run("echo >> ~/n; wc -l < ~/n", "bash") for _ in range(3)))
         assert sorted(r.output for r in results) == ["1\n", "2\n", "3\n"]
         assert (await environment.run("1", "typescript")).exit_code == 1
+
+
+async def chat_with_autogen(replies, **settings):
+    async with autogen.Executor(**settings) as executor:
+        coder = AssistantAgent("coder", model_client=ReplayChatCompletionClient([*replies, "TERMINATE"]))
+        agents = [coder, CodeExecutorAgent("runner", code_executor=executor)]
+        team = RoundRobinGroupChat(agents, termination_condition=TextMentionTermination("TERMINATE"))
+        return [message.content for message in (await team.run(task="Plot.")).messages if message.source == "runner"]
+
+
+async def chat_with_ag2classic(replies, **settings):
+    script = iter([*replies, None])
+    coder = ConversableAgent("coder", llm_config=False, human_input_mode="NEVER")
+    coder.register_reply(ConversableAgent, lambda *_, **__: (True, next(script)))
+    with ag2classic.Executor(**settings) as executor:
+        runner = ConversableAgent("runner", human_input_mode="NEVER", code_execution_config={"executor": executor})
+        chat = runner.initiate_chat(coder, message="Plot.", silent=True)
+    return [message["content"] for message in chat.chat_history[2::2]]
+
+
+async def chat_with_ag2(replies, **settings):
+    blocks = [{"code": reply.removeprefix("```python\n").removesuffix("```"), "language": "python"} for reply in replies]
+    model = ScriptedConfig(*(ToolCallEvent("run_code", arguments=json.dumps(block)) for block in blocks), "Done.")
+    async with ag2.Environment(**settings) as environment:
+        reply = await Agent("coder", config=model, tools=[SandboxCodeTool(environment)]).ask("Plot.")
+        return [e.result.parts[0].content for e in await reply.history.get_events() if isinstance(e, ToolResultEvent)]
+
+
+@pytest.mark.filterwarnings("ignore:No approval function")
+@pytest.mark.parametrize("chat", [chat_with_autogen, chat_with_ag2classic, chat_with_ag2])
+async def test_an_agent_loads_a_csv_and_plots_it_over_several_steps(chat, science):
+    Path("w").mkdir()
+    Path("w/sales.csv").write_text(sales.CSV)
+    answers = await chat([f"```python\n{step}```" for step in sales.STEPS], work_dir="w", wheels=science, stateful=True)
+    expected = ["loaded 6 rows", "kept 3 rows", "KeyError", "plotted 15 in all; the file has 3 rows"]
+    assert all(words in answer for words, answer in zip(expected, answers, strict=True)), answers
+    with Image.open("w/sales.png") as plot:
+        assert sales.count_bars(plot) == 3
+    assert Path("w/sales.csv").read_text() == sales.CSV

@@ -10,7 +10,7 @@ from autogen import ConversableAgent
 import rig
 from mcp_client import connect, sh
 
-GUIDE = (rig.REPO / "docs/agents.md").read_text()
+GUIDE = (rig.REPO / "docs/mcp.md").read_text()
 EXAMPLES = {
     f"{page.stem}-{i}": example
     for page in sorted((rig.REPO / "docs").rglob("*.md"))

@@ -7,8 +7,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/protocol/job"
+	"playpen/signing"
 )
 
 // The tools are tested with the official Python client, in python/tests.
@@ -68,11 +73,58 @@ func TestMCPRefusesABadPolicyAtOnce(t *testing.T) {
 	check(t, os.Symlink(string(r.home), r.path("link")))
 	for _, dir := range []string{".", "/", "host", "link", "link/keys", "link/new"} {
 		r.playpen("mcp", "--files-from", dir).exits(1).says("holds the host's keys")
+		r.playpen("mcp", "--from", dir).exits(1).says("holds the host's keys")
 		r.playpen("mcp", "--out", dir).exits(1).says("holds the host's keys")
 	}
 	r.playpen("mcp", "--files-from", "nope").exits(1).says("name a folder that exists")
 	r.playpen("mcp", "--files-from", "").exits(1).says("is empty")
+	r.playpen("mcp", "--from", "nope").exits(1).says("there is no folder nope")
+	r.playpen("mcp", "--from", "").fails().says("--from")
+	r.playpen("mcp", "--workspace", "../a").exits(1).says("--workspace")
 	r.playpen("mcp", "--on", "nope").exits(1).says(`no machine named "nope"`)
 	r.playpen("mcp", "--timeout", "0").exits(1).says("more than 0")
 	r.playpen("mcp", "--unconfined").exits(2).says("not known")
+}
+
+func TestMCPKeepsTheWorkspaceOfAFolder(t *testing.T) {
+	t.Parallel()
+	r, n := newRig(t), aeon()
+	r.write("shop/price", "1\n")
+	p, stdin := r.mcpRunning("echo 2 >price; sleep "+n+" &", "--local", "--from", "shop", "--workspace", "fix")
+	p.says("`playpen apply fix`").shows("succeeded")
+	eventually(t, "its process runs", func() bool { return running(n) })
+	stdin.Close()
+	if p.exits(0); running(n) {
+		t.Error("its process lives on")
+	}
+	if r.playpen("apply", "--yes", "fix").exits(0); r.read("shop/price") != "2\n" {
+		t.Error("the change was not applied")
+	}
+}
+
+func TestMCPGivesAnEarlierRunnerAPlainJobAndSaysSo(t *testing.T) {
+	eachFixture(t, func(t *testing.T, f fixture) {
+		f.serve()
+		f.playpen("cancel", f.Queued).exits(0)
+		host := must(openSubsystem(must(f.login("laptop", f.laptop.key()))(t), "playpen-control"))(t)
+		hello := slices.IndexFunc(f.exchange, func(e frame) bool { return e.op() == "hello" })
+		check(t, f.exchange[hello].writeTo(host))
+		p, stdin := f.mcpRunning("dirname $0")
+		var offer frame
+		for offer.Message["op"] != "offer" {
+			offer = must(readFrame(host))(t)
+		}
+		id := offer.Message["run"].(string)
+		l := must(ledger.Open(f.home.Ledger()))(t)
+		defer l.Close()
+		keys := must(f.home.Keys().SigningKeys())(t)
+		signed := must(signing.Verify[job.Job](must(l.Runs.Bundle(id))(t), keys...))(t).Predicate()
+		if signed.Live != (job.Live{}) || signed.Entry.Path != job.UnnamedShellBlock {
+			t.Errorf("it was offered %+v", signed)
+		}
+		f.playpen("cancel", id).exits(0)
+		p.shows("cannot be live, as the runner on laptop is of an earlier release")
+		stdin.Close()
+		p.exits(0)
+	})
 }

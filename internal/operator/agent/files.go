@@ -29,6 +29,9 @@ func (s *Session) usePath(
 		return nil, errors.New("the path is empty; name a file, such as pkg/a.py")
 	}
 	err := s.use(ctx, answer, func() (err error) {
+		if err := s.makeIfPlain(ctx); err != nil {
+			return err
+		}
 		r := s.request(action, path)
 		r.StdinFile, r.Stdin = "-", bytes.NewReader(stdin)
 		result, err = s.useFiles(ctx, r)
@@ -37,9 +40,23 @@ func (s *Session) usePath(
 	return result, err
 }
 
+// makeIfPlain makes a workspace that cannot be live. Only a script can do that.
+func (s *Session) makeIfPlain(ctx context.Context) error {
+	if !s.Plain || s.Begun {
+		return nil
+	}
+	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Destination: client.Destination{Nowhere: true}}
+	result, err := Block{Code: "true", Language: "sh", Filename: job.UnnamedShellBlock}.Run(ctx, s.Call, r)
+	s.Begun = err == nil && result.Run.Machine != ""
+	return err
+}
+
 // ReadFile returns a file of the workspace, of at most job.MaxReadSize bytes.
 func (s *Session) ReadFile(ctx context.Context, path string, answer *Answer) ([]byte, error) {
 	result, err := s.usePath(ctx, job.ActionRead, path, nil, answer)
+	if failure, ok := errors.AsType[*client.FileError](err); ok && failure.Errno == "EFBIG" {
+		err = fmt.Errorf("%w; past %s, use code on it", err, text.Size(job.MaxReadSize))
+	}
 	if err != nil {
 		return nil, err
 	}

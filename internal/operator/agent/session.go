@@ -79,18 +79,19 @@ func (s *Session) RunBlock(
 
 func (s *Session) runBlock(ctx context.Context, b Block, to client.Destination, files *Copier) (*client.Result, error) {
 	r := client.Request{Policy: s.Policy, Workspace: s.Workspace, Resume: s.Begun, Destination: to}
+	if !s.Plain {
+		r.Policy, r.OnlyLive = s.commandPolicy(), true
+	}
 	if s.Stateful && !s.Plain && b.Language == "python" {
 		if err := s.send(ctx, files); err != nil {
 			return nil, err
 		}
-		r.Policy = s.commandPolicy()
 		return b.runAsCell(ctx, s.Call, r)
 	}
 	result, err := b.runAsScript(ctx, s.Call, r, files)
 	if err == nil && result.Run.Machine != "" {
 		s.Begun = true
 		s.see(files.fresh)
-		s.WasStopped = !s.Plain && !result.Run.Live.InSandbox()
 	}
 	return result, err
 }

@@ -99,6 +99,8 @@ func (d *Draft) putIn(place job.Placement) error {
 		}
 		// The host would refuse another policy too, but must not be left holding a signature for it.
 		return place.Policy.CheckSame(name, j.LivePolicy())
+	case place.Policy == nil && d.onlyLive:
+		return refusal.NotLive.With(refusal.Fields{"workspace": name, "arguments": name})
 	case place.Policy == nil:
 		return nil
 	}

@@ -13,6 +13,8 @@ type Request struct {
 	Resume    bool   `json:"resume"`
 	// Live says what to do in the Workspace other than running a script. Its Start and Key are filled in later.
 	Live job.Live `json:"-"`
+	// OnlyLive refuses a script whose Workspace is not live, in place of giving it a sandbox of its own.
+	OnlyLive bool `json:"-"`
 	// Scratch has the host remove a new workspace once its shell has ended.
 	Scratch bool `json:"-"`
 	// Detach says that nobody waits for the run, so that by default it waits for a machine as long as it takes.

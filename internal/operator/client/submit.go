@@ -21,9 +21,10 @@ type Draft struct {
 	// Job lacks its workspace's ID, and perhaps its machine, until it has been submitted.
 	Job job.Job
 
-	need    job.Need
-	wait    time.Duration
-	release func()
+	need     job.Need
+	wait     time.Duration
+	onlyLive bool
+	release  func()
 }
 
 // Close lets go of the share, and frees the copies of input that could be read only once.
@@ -55,7 +56,7 @@ func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
 
 // draft holds the share while fill makes the program, and makes a job of that for the place that r asks for.
 func (c *Client) draft(ctx context.Context, r Request, fill func(*Pack) error) (_ *Draft, err error) {
-	d := &Draft{Pack: &Pack{live: r.Live}}
+	d := &Draft{Pack: &Pack{live: r.Live}, onlyLive: r.OnlyLive}
 	d.live.Detached = r.Detach
 	if d.release, err = c.HoldShare(ctx); err != nil {
 		return nil, err

@@ -65,6 +65,10 @@ func TestMistakesAreAnswersForTheModel(t *testing.T) {
 		{"run_code", arguments{"code": "1", "files": []string{"../other"}}, "not in a folder that files may come from"},
 		{"run_code", arguments{"code": "1", "files": []string{"id_rsa"}}, "only the user can allow it"},
 		{"run_code", arguments{"code": "1"}, "playpen-serve is not running"},
+		{"read_file", arguments{"path": " "}, "the path is empty"},
+		{"write_file", arguments{"path": "f", "content": ""}, "playpen-serve is not running"},
+		{"start_command", arguments{"command": ""}, "the command is empty"},
+		{"stop_command", arguments{"run": "last"}, "has no background command"},
 		{"read_output", arguments{"run": "0123456789abcdef"}, "this session has no run"},
 	} {
 		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: c.tool, Arguments: c.arguments})
