@@ -25,7 +25,7 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 from PIL import Image
 
 import rig
-import sales
+import table
 from playpen import ag2, ag2classic, autogen
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:Using LocalCommandLineCodeExecutor")]
@@ -171,7 +171,9 @@ async def chat_with_ag2classic(replies, **settings):
 
 
 async def chat_with_ag2(replies, **settings):
-    blocks = [{"code": reply.removeprefix("```python\n").removesuffix("```"), "language": "python"} for reply in replies]
+    blocks = [
+        {"code": reply.removeprefix("```python\n").removesuffix("```"), "language": "python"} for reply in replies
+    ]
     model = ScriptedConfig(*(ToolCallEvent("run_code", arguments=json.dumps(block)) for block in blocks), "Done.")
     async with ag2.Environment(**settings) as environment:
         reply = await Agent("coder", config=model, tools=[SandboxCodeTool(environment)]).ask("Plot.")
@@ -182,10 +184,10 @@ async def chat_with_ag2(replies, **settings):
 @pytest.mark.parametrize("chat", [chat_with_autogen, chat_with_ag2classic, chat_with_ag2])
 async def test_an_agent_loads_a_csv_and_plots_it_over_several_steps(chat, science):
     Path("w").mkdir()
-    Path("w/sales.csv").write_text(sales.CSV)
-    answers = await chat([f"```python\n{step}```" for step in sales.STEPS], work_dir="w", wheels=science, stateful=True)
+    Path("w/sales.csv").write_text(table.CSV)
+    answers = await chat([f"```python\n{step}```" for step in table.STEPS], work_dir="w", wheels=science, stateful=True)
     expected = ["loaded 6 rows", "kept 3 rows", "KeyError", "plotted 15 in all; the file has 3 rows"]
     assert all(words in answer for words, answer in zip(expected, answers, strict=True)), answers
     with Image.open("w/sales.png") as plot:
-        assert sales.count_bars(plot) == 3
-    assert Path("w/sales.csv").read_text() == sales.CSV
+        assert table.count_bars(plot) == 3
+    assert Path("w/sales.csv").read_text() == table.CSV

@@ -64,7 +64,11 @@ LATE = "import time\ndef late(): time.sleep(0.2); print('late')\n"
         ),
         (UNITTEST.format("Old", 0) + "\n", "print(open('/tmp/status').read())", (0, "1\n")),
         ("# filename: helper.py\nN = 4\nif __name__ == '__main__': N = 5", "import helper; helper.N", (0, "4\n")),
-        ("# filename: pkg/b.py\nB = 6", "# filename: pkg/a.py\nimport b; print(b.B, __file__)", (0, "6 /work/pkg/a.py\n")),
+        (
+            "# filename: pkg/b.py\nB = 6",
+            "# filename: pkg/a.py\nimport b; print(b.B, __file__)",
+            (0, "6 /work/pkg/a.py\n"),
+        ),
         ("f = open('unclosed', 'w'); f.write('all')", "print(open('unclosed').read())", (0, "all\n")),
         ("import os; os.chdir('/tmp')", "import os; print(os.getcwd())", (0, "/work\n")),
         ("import io, sys; sys.stdout = io.StringIO()", "print('seen')", (0, "seen\n")),
@@ -123,7 +127,9 @@ def test_a_workspace_that_the_user_stopped_is_started_again(session, language):
     s = session(stateful=True, env={"KEPT": "yes"})
     py(s, "x = 1; open('f', 'w').close()")
     rig.playpen_cli("stop", s.workspace.name)
-    output = s.execute([("#", language), ("import os; 'x' in dir(), os.listdir() == ['f'], os.environ['KEPT']", "py")])[1]
+    output = s.execute([("#", language), ("import os; 'x' in dir(), os.listdir() == ['f'], os.environ['KEPT']", "py")])[
+        1
+    ]
     assert output.startswith("(False, True, 'yes')\n[playpen] The workspace was started again, as the user had stop")
 
 
@@ -132,7 +138,9 @@ def test_a_package_that_the_user_adds_meanwhile_arrives(session):
         with zipfile.ZipFile(wheel := f"{name}-1-py3-none-any.whl", "w") as files:
             files.writestr(f"{name}.py", "")
             files.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
-            files.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            files.writestr(
+                f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+            )
             files.writestr(f"{name}-1.dist-info/RECORD", "")
         rig.playpen_cli("wheels", "add", "--name=growing", "--for=laptop", f"./{wheel}")
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import playpen
 import rig
-import sales
+import table
 from mcp_client import call, connect, refusal, sh
 
 pytestmark = pytest.mark.anyio
@@ -39,15 +39,15 @@ def shop():
 
 async def test_an_agent_loads_a_csv_and_plots_it(science):
     Path("data").mkdir()
-    Path("data/sales.csv").write_text(sales.CSV)
-    load, clean, mistake, plot = sales.STEPS
+    Path("data/sales.csv").write_text(table.CSV)
+    load, clean, mistake, plot = table.STEPS
     async with connect("--files-from=data", f"--wheels={science}") as c:
         assert "loaded 6 rows" in await call(c, "run_code", code=load, files=["sales.csv"])
         assert "kept 3 rows" in await call(c, "run_code", code=clean)
         assert re.search(r"(?s)exit code 1\n.*KeyError", await call(c, "run_code", code=mistake))
         words, image = (await c.call_tool("run_code", {"code": plot, "files": ["sales.csv"]})).content
         assert "plotted 15 in all; the file has 3 rows" in words.text
-        assert sales.count_bars(Image.open(io.BytesIO(base64.b64decode(image.data)))) == 3
+        assert table.count_bars(Image.open(io.BytesIO(base64.b64decode(image.data)))) == 3
         _, shown = (await c.call_tool("run_code", {"code": "sales.plot(); plt.show()"})).content
         assert shown.mime_type == "image/png"
         assert (await c.call_tool("read_file", {"path": "sales.png"})).content == [image]

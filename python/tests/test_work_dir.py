@@ -55,7 +55,9 @@ def test_a_file_of_the_users_that_was_deleted_stays_on_the_host(session):
     sh(first, "rm deleted made-again")
     sh(first, "echo other >made-again")
     output = sh(session(work_dir="w"), "ls")
-    assert output.startswith("made-again\n[playpen] Not sent: 1 file of the user's that an earlier conversation deleted")
+    assert output.startswith(
+        "made-again\n[playpen] Not sent: 1 file of the user's that an earlier conversation deleted"
+    )
     os.utime("w/deleted", (1, 1))
     assert sh(session(work_dir="w"), "cat *") == "the user's\n" * 2
 
