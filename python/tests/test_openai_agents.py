@@ -216,7 +216,9 @@ async def test_a_loss_that_another_command_hears_of_reaches_the_model():
 async def test_an_exposed_port_leads_to_the_sandbox_until_the_session_ends():
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     manifest = Manifest(entries={"f": File(content=b"served")})
-    async with opened(manifest=manifest, options=Options(exposed_ports=(8000,))) as session:
+    # A named workspace stays live, so it is the session that must close the port.
+    client = Client(name="server", on="laptop")
+    async with opened(client, manifest=manifest, options=Options(exposed_ports=(8000,))) as session:
         await stdout(
             session, "python3 -m http.server -b 127.0.0.1 & until : </dev/tcp/127.0.0.1/8000; do sleep .1; done"
         )
@@ -227,6 +229,7 @@ async def test_an_exposed_port_leads_to_the_sandbox_until_the_session_ends():
             await session.resolve_exposed_port(8001)
     with socket.create_server((endpoint.host, endpoint.port)) as free_again:
         assert free_again.getsockname()[1] == endpoint.port
+    await client.aclose()
 
 
 async def test_resume_reattaches_and_keeps_what_is_newer_than_the_snapshot():
@@ -251,6 +254,18 @@ async def test_resume_restores_the_snapshot_once_the_workspace_is_gone():
     assert b"secret" not in next(Path("s").iterdir()).read_bytes()
     async with opened(state=saved(first)) as second:
         assert await stdout(second, "./.link f; test -x f; cat key; ls /tmp") == "second\nsecret\n"
+
+
+async def test_work_dir_is_sent_and_gets_outputs_before_and_after_a_snapshot():
+    Path("data").mkdir()
+    Path("data/a").write_text("1\n")
+    async with opened(Client(work_dir="data"), snapshot=LocalSnapshotSpec(base_path=Path("s"))) as first:
+        await converse(sh("cat a a > /workspace/b"), session=first)
+    assert Path("data/b").read_text() == "1\n1\n"
+    Path("data/newer").write_text("2\n")
+    [said] = await converse(sh("cat b newer"), client=Client(work_dir="data"), session_state=saved(first))
+    assert output(said) == "1\n1\n2\n"
+    assert sorted(path.name for path in Path("data").glob("[!.]*")) == ["a", "b", "newer"]
 
 
 async def test_a_snapshot_is_never_opened_on_the_host(tmp_path, monkeypatch):

@@ -211,6 +211,22 @@ def test_a_named_workspace_is_attached_to_and_never_replaced():
         a.run("")
 
 
+def test_a_named_workspace_that_it_has_made_is_not_replaced_either():
+    with Executor(name="mine", on="laptop") as executor:
+        executor("1")
+        rig.playpen_cli("workspaces", "remove", "mine")
+        with pytest.raises(playpen.WorkspaceGone):
+            executor("1")
+
+
+def test_work_dir_is_sent_and_gets_outputs():
+    Path("data").mkdir()
+    Path("data/a").write_text("21")
+    with agent("print(2 * int(open('a').read()), file=open('b', 'w'))", "final_answer(0)", work_dir="data") as a:
+        a.run("")
+    assert Path("data/b").read_text() == "42\n"
+
+
 def test_a_timeout_keeps_the_variables_and_the_model_is_told():
     with agent("x = 3\nwhile True: pass", "final_answer(x)", timeout=2) as a:
         assert a.run("") == 3

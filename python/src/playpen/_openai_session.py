@@ -308,6 +308,9 @@ class Session(BaseSandboxSession):
             )
         await super()._restore_snapshot_into_workspace_on_resume()
 
+    async def _clear_workspace_root_on_resume(self) -> None:
+        """Does nothing. Only a new workspace gets a snapshot, and all that it has is what `work_dir` has just sent."""
+
     async def persist_workspace(self) -> io.IOBase:
         try:
             workspace = await self._remote.aopen()
