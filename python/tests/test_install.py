@@ -36,12 +36,13 @@ def test_it_installs_and_needs_no_other_package(source):
     program = """
 import playpen
 print(playpen.run(code="print(6 * 7)").stdout, end="")
-for adapter in ("autogen", "ag2classic", "ag2"):
+for adapter in ("autogen", "ag2classic", "ag2", "openai_agents", "smolagents"):
     try:
         __import__("playpen." + adapter)
     except ImportError as e:
         print(str(e).partition("; ")[2])
 """
     out = subprocess.check_output([sys.executable, "-S", "-c", program], env={**os.environ, "PYTHONPATH": "site"})
-    hints = [f"install it with `pip install '{name}'`" for name in ("autogen-core", "autogen", "ag2>=1")]
+    packages = "autogen-core", "autogen", "ag2>=1", "openai-agents>=0.30", "smolagents>=1.26"
+    hints = [f"install it with `pip install '{name}'`" for name in packages]
     assert out.decode().splitlines() == ["42", *hints]

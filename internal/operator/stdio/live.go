@@ -145,7 +145,9 @@ func (c *call) withWords(result *client.Result) wordedReport {
 		}
 	}
 	var answer agent.Answer
-	answer.AddRun(result, policy)
+	withoutValue := *result // An adapter shows a cell's value by itself.
+	withoutValue.Outputs.Value = nil
+	answer.AddRun(&withoutValue, policy)
 	return wordedReport{result.Report(), answer.Text("", "print less, or write it to a file"), answer.Advice()}
 }
 
