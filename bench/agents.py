@@ -1,4 +1,4 @@
-"""Measures what each adapter adds to `playpen run`. Run it with `make bench-agents`."""
+"""Measures what each adapter adds to `playpen run` in a live workspace. Run it with `make bench-agents`."""
 
 import asyncio
 import os
@@ -25,6 +25,9 @@ async def measure() -> dict[str, list[float]]:
     Path("block.py").write_text(CODE)
     executor, classic, environment = autogen.Executor(), ag2classic.Executor(), ag2.Environment()
 
+    stateful = ag2.Environment(stateful=True)
+    rig.playpen_cli("start", "bench")
+
     async def command() -> str:
         return subprocess.check_output(["playpen", "run", "--workspace=bench", "block.py"], text=True)
 
@@ -37,14 +40,18 @@ async def measure() -> dict[str, list[float]]:
     async def with_ag2() -> str:
         return (await environment.run(CODE, "python")).output
 
+    async def with_cells() -> str:
+        return (await stateful.run(CODE, "python")).output
+
     ways: dict[str, Callable[[], Awaitable[str]]] = {
         "playpen run": command,
         "playpen.autogen": with_autogen,
         "playpen.ag2classic": with_classic,
         "playpen.ag2": with_ag2,
+        "stateful=True": with_cells,
     }
     times: dict[str, list[float]] = {name: [] for name in ways}
-    async with executor, environment:
+    async with executor, environment, stateful:
         with classic:
             for _ in range(WARM_UP + ROUNDS):
                 for name in random.sample(list(ways), len(ways)):

@@ -5,7 +5,10 @@ from itertools import groupby
 CSV = "month,units\nJan,3\nJan,3\nFeb,\nMar,7\nApr,\nMay,5\n"
 STEPS = [
     "import pandas as pd\nsales = pd.read_csv('sales.csv')\nprint('loaded', len(sales), 'rows')\n",
-    "sales = sales.dropna().drop_duplicates()\nsales.to_csv('sales.csv', index=False)\nprint('kept', len(sales), 'rows')\n",
+    """sales = sales.dropna().drop_duplicates()
+sales.to_csv('sales.csv', index=False)
+print('kept', len(sales), 'rows')
+""",
     "sales['sold'].sum()\n",
     """import matplotlib.pyplot as plt
 plt.bar(sales['month'], sales['units'], color='red')

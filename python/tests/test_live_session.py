@@ -1,6 +1,7 @@
 """What a live workspace adds for the adapters that are given blocks, and what they do without one."""
 
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -131,6 +132,27 @@ def test_a_workspace_that_the_user_stopped_is_started_again(session, language):
         1
     ]
     assert output.startswith("(False, True, 'yes')\n[playpen] The workspace was started again, as the user had stop")
+
+
+def test_a_python_that_is_killed_leaves_no_process_behind():
+    program = """import os, playpen._session
+s = playpen._session.Session()
+print(s.execute([("sleep 300 &", "sh")]).exit_code, s.workspace.name, flush=True)
+os.kill(os.getpid(), 9)"""
+    exit_code, name = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True).stdout.split()
+    assert exit_code == "0"
+    rig.eventually(lambda: [w["live"] for w in rig.ask("workspaces") if w["name"] == name] == [False])
+    rig.playpen_cli("workspaces", "remove", name)
+
+
+def test_a_session_outlasts_a_change_of_the_child(session, monkeypatch):
+    s = session(stateful=True)
+    py(s, "x = 42")
+    old = playpen._child._current.process
+    monkeypatch.setenv("TMPDIR", "/tmp/")
+    py(s, "pass")
+    rig.eventually(lambda: old.poll() is not None)
+    assert py(s, "x") == (0, "42\n")
 
 
 def test_a_package_that_the_user_adds_meanwhile_arrives(session):

@@ -84,7 +84,9 @@ func (s *server) takeTurn(ctx context.Context, req *request) (release func(), _ 
 }
 
 // useSession carries out a tool in its turn. What do returns comes first in the reply, and then any notes.
-func (s *server) useSession(ctx context.Context, req *request, do func(*agent.Answer) (*reply, error)) (*reply, any, error) {
+func (s *server) useSession(
+	ctx context.Context, req *request, do func(*agent.Answer) (*reply, error),
+) (*reply, any, error) {
 	release, err := s.takeTurn(ctx, req)
 	if err != nil {
 		return nil, nil, err

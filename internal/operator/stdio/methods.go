@@ -45,8 +45,10 @@ func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 	case "run":
 		return run(ctx, waiting, p)
 	case "execute":
+		c.sessions.Store(p.Workspace, nil)
 		return c.execute(ctx, session, p), nil
 	case "remove_workspace":
+		c.sessions.Delete(p.Workspace)
 		return nil, session.Reset(ctx)
 	case "send_work_dir":
 		return session.SendChanges(ctx, agent.WorkDir(p.Out), c.note)

@@ -2,7 +2,7 @@
 //
 // Each message is one line of JSON with the id of a call. Python starts a call by naming a method. It may then send
 // "cancel", or "approved" in answer to a question. We send events, and end each call with a "result" or an "error".
-// No state outlasts a call, so Python loses nothing by starting another child. The protocol is private to the two,
+// No call depends on another, so Python loses nothing by starting another child. The protocol is private to the two,
 // and they refuse each other's messages if their versions differ.
 package stdio
 
@@ -43,13 +43,15 @@ type call struct {
 	send     func(kind string, value any)
 	cancel   context.CancelFunc
 	verdicts chan bool
+	sessions *sessions
 }
 
 type server struct {
 	home home.Host
 	// calls holds a *call for each id.
-	calls   sync.Map
-	running sync.WaitGroup
+	calls    sync.Map
+	running  sync.WaitGroup
+	sessions sessions
 
 	sending sync.Mutex
 	out     *json.Encoder
@@ -60,6 +62,7 @@ func Serve(ctx context.Context, h home.Host, in io.Reader, out io.Writer) error 
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A Python that dies must not orphan its jobs.
 	s := &server{home: h, out: json.NewEncoder(out)}
 	ctx, stop := context.WithCancelCause(ctx)
+	defer s.sessions.stopIfOrphaned(ctx, h, os.Getppid())
 	defer s.running.Wait()
 	requests := make(chan request)
 	go func() { stop(read(in, requests)) }()
@@ -103,7 +106,7 @@ func (s *server) handle(ctx context.Context, r request) {
 }
 
 func (s *server) start(ctx context.Context, r request) {
-	c := &call{client: client.New(s.home), verdicts: make(chan bool, 1)}
+	c := &call{client: client.New(s.home), verdicts: make(chan bool, 1), sessions: &s.sessions}
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.send = func(kind string, value any) {
 		s.sending.Lock()
