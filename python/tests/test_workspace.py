@@ -96,6 +96,7 @@ def test_files(box):
         (FileNotFoundError, lambda: box.list("missing")),
         (FileNotFoundError, lambda: box.delete("missing")),
         (FileNotFoundError, lambda: box.download("missing", "here")),
+        (FileNotFoundError, lambda: box.upload("missing")),
         (IsADirectoryError, lambda: box.read("d é")),
         (IsADirectoryError, lambda: box.write("d é", "")),
         (NotADirectoryError, lambda: box.list("d é/empty")),
@@ -147,8 +148,11 @@ def test_changes_come_back():
             box.apply()
         with pytest.raises(playpen.Conflict, match=r"a\.py"):
             box.start()
+        box.stop()
+        assert "+2" in playpen.Workspace(box.name, on="laptop", source="shop").diff()
+        assert box.read("a.py") == b"2\n"
         Path("shop/a.py").write_text("1\n")
-        assert box.apply() == ["a.py"]
+        assert box.apply("a.py") == ["a.py"]
     assert {p.name: p.read_text() for p in Path("shop").iterdir()} == {"a.py": "2\n", "b.py": "new\n"}
 
 
@@ -159,7 +163,7 @@ def test_a_workspace_that_is_removed_is_never_made_again():
         with pytest.raises(playpen.WorkspaceGone):
             attached.exec("echo up; sleep 600", on_output=lambda _: remove.start())
         remove.join()
-        for use in (lambda: box.exec("true"), lambda: box.write("f", ""), box.start, attached.list):
+        for use in (lambda: box.exec("true"), lambda: box.write("f", ""), box.start, box.stop, attached.list):
             with pytest.raises(playpen.WorkspaceGone):
                 use()
         assert box.name not in rig.workspaces()

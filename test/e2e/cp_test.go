@@ -34,6 +34,15 @@ var copyCases = map[string]func(*testing.T, box){
 			}
 		}
 	},
+	"a link of the user's is written through, and ~ is the workspace's home": func(t *testing.T, b box) {
+		b.cp(b.write("new", "new"), "BOX:~/f").exits(0)
+		b.do("cat ~/f; ls").exits(0).prints("new")
+		check(t, os.Symlink(b.write(b.name+"-target", "longer and old"), b.path(b.name)))
+		b.cp("BOX:~/f", b.name).exits(0)
+		if got := b.read(b.name + "-target"); got != "new" {
+			t.Errorf("the link's target holds %q", got)
+		}
+	},
 	"a pipe goes in and out": func(t *testing.T, b box) {
 		cmd := b.command("playpen", "cp", "-", b.name+":piped")
 		cmd.Stdin = strings.NewReader("data")

@@ -88,6 +88,15 @@ var commandCases = map[string]func(*testing.T, box){
 		b.do("true").exits(125).says("playpen start")
 		b.playpen("cp", b.name+":file", "-").exits(0).prints("kept\n")
 	},
+	"a script that was saved on Windows is named as such": func(_ *testing.T, b box) {
+		b.do(`printf '#!/bin/sh\r\n' >crlf; printf '\357\273\277#!/bin/sh\n' >bom; chmod +x crlf bom`).exits(0)
+		b.playpen("exec", b.name, "./crlf").exits(127).says("is there", "LF line ends")
+		b.playpen("exec", b.name, "./bom").exits(126).says("byte-order mark")
+	},
+	"a folder that was closed before fails no later command": func(_ *testing.T, b box) {
+		b.do("mkdir closed; chmod 0 closed").exits(0)
+		b.do("true", "--collect", "*").exits(0)
+	},
 	"each command starts afresh": func(_ *testing.T, b box) {
 		work := b.do("mkdir sub; pwd; cd sub; export A=1").line()
 		b.do("pwd; echo $A").exits(0).prints(work + "\n\n")
@@ -210,6 +219,13 @@ func TestLimitsOfALiveWorkspace(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
 	runLiveHogs(t, r)
+
+	retrying := r.startBox("--disk", "1M")
+	for i := range 8 {
+		retrying.do(fmt.Sprint("head -c 900000 /dev/zero >f", i)).wait()
+	}
+	retrying.do("test $(cat f* | wc -c) -lt 4000000 && rm f*").exits(0)
+	retrying.do("head -c 900000 /dev/zero >f").exits(0)
 
 	b := r.startBox("--disk", "1M", "--env", "A=start", "--env", "B=start")
 	b.do("echo $A $B", "--env", "B=own").exits(0).prints("start own\n")

@@ -158,6 +158,7 @@ func (r shellRig) runs(marker string, want bool) {
 func (r shellRig) everyday() {
 	s := r.atPrompt("desk")
 	s.types(`printf '\033[31m%s\033]52;c;AA\a\033]0;title\a\033[21t!\n' $TERM` + "\r").sees("\x1b\\[31mxterm-256color!\r\n")
+	s.types("stty -a\r").sees(" iutf8")
 	shown := s.types("seq 50000; exit 7\r").leaves(7)
 	hasExtras := strings.Contains(shown, "playpen: ") || strings.Contains(shown, "\x1b]")
 	if hasExtras || !strings.Contains(shown, "\n50000\r\n") {

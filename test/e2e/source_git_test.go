@@ -33,4 +33,14 @@ func TestARepositoryIsOneInTheWorkspaceToo(t *testing.T) {
 	atHome("git apply ../patch; test $(cat tracked.log) = 2; test -f s")
 	b.playpen("apply", "--yes", "shop").exits(0)
 	b.changed()
+
+	// A folder within the repository goes by all of its rules, unless it is ignored there as a whole.
+	atHome(`mkdir -p a/b ignored; echo /a/b/secret >>.git/info/exclude; printf 'ignored/\n' >>.gitignore
+		echo b/local >a/.gitignore; touch a/b/secret a/b/local a/b/x.log a/b/kept ignored/x.log`)
+	b.name = "part"
+	r.playpen("start", "--from", "shop/a/b", "part").exits(0).says("secret")
+	b.do("ls; touch new new.log").exits(0).prints("kept\n")
+	b.changed("new")
+	r.playpen("start", "--from", "shop/ignored", "apart").exits(0)
+	r.playpen("exec", "apart", "ls").exits(0).prints("x.log\n")
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -74,6 +75,7 @@ var sourceCases = map[string]func(*testing.T, *rig){
 		b.do("echo 2 >f; echo 3 >g").exits(0)
 		b.changed("f", "g")
 		b.do("echo evil >f; echo evil >h").exits(0)
+		b.playpen("diff", "--stat", b.name).exits(0).shows("3 files")
 		b.playpen("stop", b.name).exits(0)
 		b.playpen("gc", "--older-than", "0").exits(0)
 		b.playpen("apply", "--yes", b.name, "h").exits(1).says("no change to")
@@ -117,6 +119,32 @@ var sourceCases = map[string]func(*testing.T, *rig){
 		b.sendAgain().exits(0)
 		b.do("cat both mine theirs swap/f d").exits(0).prints("A\nb\nc\nD\n2234")
 		b.changed("theirs")
+	},
+	"a send that does not fit changes nothing, and one that leaves a file out keeps it": func(t *testing.T, r *rig) {
+		b := r.startFrom(map[string]string{"d/a": "1", "gone": "1"})
+		b.do("echo K= >.env").exits(0)
+		b.playpen("apply", "--yes", b.name).exits(0)
+		b.write(b.name+"/.env", "K=secret")
+		b.do("touch d/new x").exits(0)
+		check(t, errors.Join(os.RemoveAll(b.path(b.name+"/d")), os.Remove(b.path(b.name+"/gone"))))
+		b.write(b.name+"/d", "2")
+		b.write(b.name+"/x/y", "3")
+		b.sendAgain().exits(1).says("changes to d, x/y;")
+		b.changed("d/new", "x")
+		b.do("rm d/new x; mkdir d/empty").exits(0)
+		b.sendAgain().exits(0)
+		b.do("ls; cat .env d x/y").exits(0).prints("d\nx\nK=\n23")
+		b.changed()
+	},
+	"a diff counts although its reader has left early": func(t *testing.T, r *rig) {
+		b := r.startFrom(map[string]string{"f": "1\n"})
+		b.do("echo 2 >f; seq 100000 >long").exits(0)
+		head := b.command("playpen", "diff", b.name)
+		head.Path, head.Args = "/bin/sh", []string{"sh", "-c", `"$0" diff "$1" | head -n 1`, head.Path, b.name}
+		start(t, head).exits(0)
+		b.do("echo unseen >f").exits(0)
+		b.playpen("apply", "--yes", b.name).exits(0)
+		b.hasAtHome(map[string]string{"f": "2\n"})
 	},
 	"a workspace that has files already keeps them": func(_ *testing.T, r *rig) {
 		b := r.startBox()

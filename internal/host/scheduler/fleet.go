@@ -111,7 +111,10 @@ func (f *fleet) whyQueued(r *job.Run) (why string) {
 	var held []string
 	for name, m := range f.machines.All() {
 		if f.expectedFor(name, r) {
-			if m.Takes(r.Workspace) {
+			if m.Takes(r.Workspace) && r.Live.InSandbox() {
+				const format = "queued, as a workspace runs one cell and %d commands at a time; `playpen workspaces` lists them"
+				return fmt.Sprintf(format, job.MaxCommands)
+			} else if m.Takes(r.Workspace) {
 				return "queued behind other runs"
 			}
 			held = append(held, name)

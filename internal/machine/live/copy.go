@@ -42,7 +42,7 @@ func (e *execution) checkKept() error {
 	clean := path.Clean(e.box.Resolve(e.Live.Path)) + "/"
 	for _, dir := range []string{"/tmp/", "/var/tmp/", "/dev/shm/"} {
 		if !e.Live.InSandbox() && strings.HasPrefix(clean, dir) {
-			return fmt.Errorf("only a live workspace keeps %s; start it with `playpen start %s`", dir, e.Workspace.Name)
+			return fmt.Errorf("only a live workspace keeps %s; use `playpen start` first, or a path in /work", dir)
 		}
 	}
 	return nil

@@ -99,6 +99,7 @@ type execution struct {
 func (s *Session) Run(ctx context.Context, j Job) (_ Result, err error) {
 	e := &execution{Session: s, Job: j}
 	e.result.Limits = s.box.Limits()
+	e.Live.Path = s.box.ExpandHome(j.Live.Path)
 	e.jobs.Add(1)
 	if j.Live.Action != job.ActionCell {
 		s.listing.Store(nil)

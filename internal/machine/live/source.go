@@ -10,28 +10,25 @@ import (
 	"strings"
 
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/pattern"
 	"playpen/storage/tree"
 )
 
 var errBothChanged = errors.New("the workspace has changes of its own to the files that were sent")
 
-func (e *execution) readBaseline() (*tree.Index, pattern.Rules, error) {
-	var baseline job.Baseline
+func (e *execution) readBaseline() (baseline job.Baseline, _ error) {
 	if err := json.NewDecoder(e.StdinFile).Decode(&baseline); err != nil {
-		return nil, nil, fmt.Errorf("cannot read what the workspace was sent before: %w", err)
+		return baseline, fmt.Errorf("cannot read what the workspace was sent before: %w", err)
 	}
-	index, err := tree.New(baseline.Entries)
-	return index, baseline.Ignored, err
+	return baseline, nil
 }
 
 // sync brings the user's edits into the working folder, unless that would undo any of the job's.
 func (e *execution) sync(ctx context.Context) error {
-	base, _, err := e.readBaseline()
+	baseline, err := e.readBaseline()
 	if err != nil {
 		return err
 	}
-	bothChanged, err := e.Dir.Sync(ctx, e.box, base)
+	bothChanged, err := e.Dir.Sync(ctx, e.box, baseline)
 	if err != nil || len(bothChanged) == 0 {
 		return err
 	}
@@ -41,11 +38,15 @@ func (e *execution) sync(ctx context.Context) error {
 
 // changes returns how the working folder differs from what it was sent.
 func (e *execution) changes(ctx context.Context) error {
-	base, ignored, err := e.readBaseline()
+	baseline, err := e.readBaseline()
 	if err != nil {
 		return err
 	}
-	changes, err := e.snapshot.AddDifferences(ctx, e.box, base, ignored)
+	base, err := tree.New(baseline.Entries)
+	if err != nil {
+		return err
+	}
+	changes, err := e.snapshot.AddDifferences(ctx, e.box, base, baseline.Ignored)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -67,6 +68,17 @@ func becomeForFiles(uid, gid int) error {
 
 // Resolve returns a path as the job would see it.
 func (s *Sandbox) Resolve(path string) string { return s.spec.resolve(path) }
+
+// ExpandHome replaces a ~ at the start of a path, as a shell does.
+func (s *Sandbox) ExpandHome(path string) string {
+	switch {
+	case path != "~" && !strings.HasPrefix(path, "~/"):
+		return path
+	case s.spec.Unconfined:
+		return s.spec.Home + path[1:]
+	}
+	return HomeDir + path[1:]
+}
 
 // Open opens what is at path, with the flags of open(2). It follows links as the job would.
 func (a Access) Open(path string, flags int) (*os.File, error) {
@@ -134,6 +146,15 @@ func (s *Sandbox) OpenTerminal() (ours, jobs *os.File, err error) {
 
 func openPeer(terminal uintptr) (*os.File, error) {
 	if err := unix.IoctlSetPointerInt(int(terminal), unix.TIOCSPTLCK, 0); err != nil {
+		return nil, err
+	}
+	// With IUTF8, Backspace erases a whole character.
+	settings, err := unix.IoctlGetTermios(int(terminal), unix.TCGETS)
+	if err == nil {
+		settings.Iflag |= unix.IUTF8
+		err = unix.IoctlSetTermios(int(terminal), unix.TCSETS, settings)
+	}
+	if err != nil {
 		return nil, err
 	}
 	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, terminal, unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)

@@ -133,6 +133,7 @@ func (s *Sandbox) Start(c Command) (*Process, error) {
 	}
 	p := s.children.add(c)
 	command := launch{Invocation: c.Invocation, Tag: p.Tag, FileSize: s.fileSize}
+	command.FileSizeNow = s.guard.FileSizeNow(s.fileSize)
 	command.Env, command.Dir = s.spec.variables(s.proxy, c.Env), s.spec.resolve(c.Dir)
 	defer s.endUnlessAnswered().Stop()
 	if err := s.supervisor.launch(command, files); err != nil {

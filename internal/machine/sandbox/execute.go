@@ -95,7 +95,12 @@ func (p *parent) execute(command launch, files []*os.File) (pid int, _ Exit) {
 	if err == nil {
 		pid, err = p.fork(path, command, attributes)
 	}
+	const badStart = "; check its #! line, and save it with LF line ends and no byte-order mark"
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && syscall.Access(path, unix.F_OK) == nil:
+		return 0, Exit{127, command.Args[0] + " is there, but its interpreter was not found" + badStart}
+	case errors.Is(err, syscall.ENOEXEC):
+		return 0, Exit{126, command.Args[0] + " is neither a script nor a program for this machine" + badStart}
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
 		return 0, Exit{127, p.whyNotFound(command)}
 	case err != nil:
@@ -107,7 +112,7 @@ func (p *parent) execute(command launch, files []*os.File) (pid int, _ Exit) {
 // fork starts the program, with the limits that it inherits from us set just for it.
 func (p *parent) fork(path string, command launch, attributes *syscall.ProcAttr) (int, error) {
 	if command.FileSize > 0 {
-		if err := lower(unix.RLIMIT_FSIZE, command.FileSize, command.FileSize); err != nil {
+		if err := lower(unix.RLIMIT_FSIZE, command.FileSizeNow, command.FileSize); err != nil {
 			return 0, err
 		}
 	}

@@ -60,8 +60,8 @@ type launch struct {
 	Invocation
 	Tag   Tag
 	Files int
-	// FileSize, if set, is the most that a file may be written up to.
-	FileSize int64
+	// FileSize, if set, is the most that a file may be written up to. FileSizeNow is the soft limit.
+	FileSize, FileSizeNow int64
 }
 
 // A report is what a supervisor says. The first says only whether the sandbox is ready.

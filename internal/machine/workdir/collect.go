@@ -66,7 +66,7 @@ func (d *Dir) Collect(globs []string, room int64) *Outputs {
 
 // walker returns one that records in o what it has to skip. The job began at that time.
 func (o *Outputs) walker(globs []string, began time.Time) *walker {
-	return &walker{globs: globs, skip: o.Skip, tooDeep: func(f found) {
+	return &walker{globs: globs, since: began, skip: o.Skip, tooDeep: func(f found) {
 		if changeTime(f).After(began) { // An older path must not fail every later run of its workspace.
 			const format = "over the limit of %d bytes or %d levels in a path"
 			o.Skip(f.path, fmt.Errorf(format, tree.MaxPathBytes, tree.MaxDepth))

@@ -9,37 +9,46 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"syscall"
 
 	"playpen/internal/machine/sandbox"
+	"playpen/internal/protocol/job"
 	"playpen/storage/tree"
 )
 
-// Sync makes in a sandbox the changes that lead from base to d's inputs. If the sandbox has changes of its own
-// to any of those paths, it writes nothing and returns the paths. It can be run again after a failure.
-func (d *Dir) Sync(ctx context.Context, box *sandbox.Sandbox, base *tree.Index) (bothChanged []string, _ error) {
-	changes := tree.Compare(base, d.inputs)
-	err := inWork(box, func(work *os.Root) error {
+// Sync makes in a sandbox the changes that lead from a baseline to d's inputs. If the sandbox has changes of its own
+// that are in their way, it writes nothing and returns the paths. It can be run again after a failure.
+func (d *Dir) Sync(ctx context.Context, box *sandbox.Sandbox, from job.Baseline) (bothChanged []string, _ error) {
+	changes, err := from.ChangesTo(d.inputs)
+	if err != nil {
+		return nil, err
+	}
+	isDeleted := map[string]bool{}
+	var wanted []tree.Entry
+	for _, c := range changes {
+		if isDeleted[c.Path] = !c.New.Exists(); c.New.Exists() {
+			wanted = append(wanted, c.New)
+		}
+	}
+	err = inWork(box, func(work *os.Root) error {
 		for _, c := range changes {
-			there, err := lookAt(work, c, base, d.inputs)
+			fits, err := changeFits(work, c, isDeleted)
 			if err != nil {
 				return fmt.Errorf("cannot read %s: %w", c.Path, Reason(err))
 			}
-			if there != c.Old && there != c.New {
+			if !fits {
 				bothChanged = append(bothChanged, c.Path)
 			}
 		}
 		if len(bothChanged) > 0 {
 			return nil
 		}
-		return removeDeleted(work, changes)
+		return makeRoom(work, changes)
 	})
 	if err != nil || len(bothChanged) > 0 {
 		return bothChanged, err
 	}
-	var wanted []tree.Entry
 	for _, e := range d.inputs.Entries() {
-		if old, _ := base.Find(e.Path); e != old {
+		if e.Kind == tree.Folder && len(from.Entries) == 0 { // Scripts expect an empty folder to be there at first.
 			wanted = append(wanted, e)
 		}
 	}
@@ -57,8 +66,13 @@ func inWork(box *sandbox.Sandbox, do func(*os.Root) error) error {
 	})
 }
 
-// lookAt returns what is at a change's path. A folder is as good as nothing, if one of the two trees has it too.
-func lookAt(work *os.Root, c tree.Change, base, inputs *tree.Index) (tree.Entry, error) {
+// changeFits reports whether a change can be made, or has been, without the loss of anything that the job has made.
+func changeFits(work *os.Root, c tree.Change, isDeleted map[string]bool) (bool, error) {
+	for dir := path.Dir(c.Path); dir != "."; dir = path.Dir(dir) {
+		if info, err := work.Lstat(dir); err == nil && !info.IsDir() {
+			return isDeleted[dir] || !c.New.Exists(), nil
+		}
+	}
 	dir, name := path.Split(c.Path)
 	folder, err := work.OpenRoot(dir + ".")
 	var info fs.FileInfo
@@ -67,31 +81,42 @@ func lookAt(work *os.Root, c tree.Change, base, inputs *tree.Index) (tree.Entry,
 		info, err = folder.Lstat(name)
 	}
 	switch {
-	case isAbsent(err):
-		return tree.Entry{}, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return !c.Old.Exists() || !c.New.Exists(), nil
 	case err != nil:
-		return tree.Entry{}, err
-	case info.IsDir() && len(base.Below(c.Path))+len(inputs.Below(c.Path)) == 0:
-		return tree.Entry{Kind: tree.Folder}, nil
+		return false, err
+	case info.IsDir():
+		return !c.New.Exists() || !c.Old.Exists() && holdsOnly(work, c.Path, isDeleted), nil
 	}
-	return describe(found{info, folder, c.Path}, c.Old, c.New)
+	there, err := describe(found{info, folder, c.Path}, c.Old, c.New)
+	return there == c.Old || there == c.New, err
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+// holdsOnly reports whether a folder has no files but those that are listed.
+func holdsOnly(work *os.Root, dir string, listed map[string]bool) bool {
+	folder, err := work.OpenRoot(dir + "/.")
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	only := true
+	w := walker{withTools: true, tooDeep: func(found) { only = false }, skip: func(string, error) { only = false }}
+	w.visit = func(f found) { only = only && listed[f.path] }
+	w.walk(folder, dir)
+	return only
 }
 
-// removeDeleted also removes the folders that become empty, as git does.
-func removeDeleted(work *os.Root, changes []tree.Change) error {
+// makeRoom removes the deleted files, the folders that they leave empty, and any folder that a file is to replace.
+func makeRoom(work *os.Root, changes []tree.Change) error {
 	isFolder := func(name string) bool {
 		info, err := work.Lstat(name)
 		return err == nil && info.IsDir()
 	}
 	for _, c := range changes {
-		if c.New.Exists() || isFolder(c.Path) {
+		if c.New.Exists() != isFolder(c.Path) || !isFolder(path.Dir(c.Path)) {
 			continue
 		}
-		if err := work.Remove(c.Path); err != nil && !isAbsent(err) {
+		if err := work.RemoveAll(c.Path); err != nil {
 			return fmt.Errorf("cannot remove %s: %w", c.Path, Reason(err))
 		}
 		for dir := path.Dir(c.Path); dir != "." && isFolder(dir) && work.Remove(dir) == nil; {

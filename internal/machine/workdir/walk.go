@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"playpen/internal/protocol/job"
 	"playpen/storage/tree"
@@ -35,6 +36,8 @@ type walker struct {
 	// withTools also searches the folders of tools, and unlock opens those that the job has closed to their owner.
 	withTools, unlock bool
 
+	// since is when the job began, if only what has changed from then on matters.
+	since time.Time
 	// prune, if set, passes over an entry. It is told whether that belongs to a tool.
 	prune func(f found, isTools bool) bool
 
@@ -80,7 +83,9 @@ func (w *walker) descend(f found) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return
 	} else if err != nil {
-		w.skip(f.path, err)
+		if changeTime(f).After(w.since) { // One that was closed before must not fail every later command.
+			w.skip(f.path, err)
+		}
 		return
 	}
 	defer folder.Close()

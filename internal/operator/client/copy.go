@@ -55,10 +55,10 @@ func copyOnlyOutput(ctx context.Context, c *Client, r *Result, w io.Writer) erro
 }
 
 // saveFile replaces a file in one step, once all of it has been checked. The new one has no execute bit, and is as
-// private as the old. A device or a pipe, such as /dev/null, is written to instead.
+// private as the old. A link, a device or a pipe, such as /dev/stdout, is written to instead.
 func saveFile(dest string, write func(io.Writer) error) error {
 	mode := fs.FileMode(0o666)
-	switch there, err := os.Stat(dest); {
+	switch there, err := os.Lstat(dest); {
 	case err != nil:
 		if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil {
 			return err
@@ -68,7 +68,10 @@ func saveFile(dest string, write func(io.Writer) error) error {
 	case there.Mode().IsRegular():
 		mode &= there.Mode()
 	default:
-		device, err := os.OpenFile(dest, os.O_WRONLY, 0)
+		if err := write(io.Discard); err != nil {
+			return err
+		}
+		device, err := os.OpenFile(dest, os.O_WRONLY|os.O_TRUNC, 0)
 		if err != nil {
 			return err
 		}

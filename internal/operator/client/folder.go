@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"playpen/internal/operator/client/ignore"
+	"playpen/internal/protocol/job"
 	"playpen/storage/tree"
 )
 
@@ -18,6 +19,7 @@ func (g *gatherer) addFolder(source, dest string, extra bool) error {
 		return errSecret(source)
 	}
 	options := ignore.Options{Exclude: g.Exclude, All: g.SendAll && !extra}
+	options.WithRepository = g.live.Action == job.ActionSync
 	if !extra && g.Entry != "" {
 		inside, _ := filepath.Rel(source, g.Entry)
 		options.Named = []string{g.Entry, inside}
@@ -122,7 +124,11 @@ func (g *gatherer) describe(full, name string, e fs.DirEntry) (*file, error) {
 		return nil, unreadable(full, err)
 	}
 	if path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) {
-		g.note("left out %s, a link to outside the folder; to send what it points to, name it with --file", full)
+		how := "name it with --file"
+		if g.live.Action != "" {
+			how = "copy that with `playpen cp`"
+		}
+		g.note("left out %s, a link to outside the folder; to send what it points to, %s", full, how)
 		return nil, nil
 	}
 	return &file{Entry: tree.Entry{Kind: tree.Link, Target: target}}, nil

@@ -231,21 +231,9 @@ func (p *Plan) undo(failed int) (err error) {
 	return err
 }
 
-// noteApplied makes base what later diffs compare with.
+// noteApplied records the new base, and what remains of the last diff.
 func (s *Source) noteApplied(ctx context.Context, base *tree.Index, applied []tree.Change) error {
-	encoded, err := base.Encode()
-	if err != nil {
-		return err
-	}
-	batch, err := s.client.Share.Blobs().Begin()
-	if err != nil {
-		return err
-	}
-	defer batch.Discard()
-	if s.record.Base, err = batch.AddBytes(ctx, encoded); err == nil {
-		err = batch.Commit()
-	}
-	if err != nil {
+	if err := s.setBase(ctx, base); err != nil {
 		return err
 	}
 	done := map[string]bool{}
@@ -253,7 +241,6 @@ func (s *Source) noteApplied(ctx context.Context, base *tree.Index, applied []tr
 		done[c.Path] = true
 		delete(s.record.Merged, c.Path)
 	}
-	s.base = base
 	s.record.Shown = slices.DeleteFunc(s.record.Shown, func(c tree.Change) bool { return done[c.Path] })
 	if len(s.record.Shown) == 0 && len(applied) > 0 {
 		s.record.Shown = nil

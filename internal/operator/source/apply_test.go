@@ -175,6 +175,7 @@ func TestTheHostChecksWhatAMachineLists(t *testing.T) {
 		file("new.log"), file("sub/build/f"),
 		file(".git/config"), file("a/.GIT/hooks/x"), file(".g\u200cit/x"), file("git~1/x"), file(".git ./x"),
 		file(".git::$INDEX_ALLOCATION/x"), file(`b\.git\x`), file("c/.git"),
+		file("bare/HEAD"), file("bare/config"), file("bare/objects/k"), file("bare/refs/k"),
 		link("l1", "/etc"), link("l2", ".."), link("d/l3", "../../x"), link("d/l4", "up/.."), link("l5", ".Git/config"))
 	if want := []string{".github/x", "build/f", "d/up", "tracked.log"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)

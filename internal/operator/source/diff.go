@@ -22,7 +22,8 @@ type Diff struct {
 // Diff asks the machine for the workspace's changes, and checks them. It leaves what Apply writes as it is.
 func (s *Source) Diff(ctx context.Context) (Diff, error) {
 	d := Diff{content: s.client.Share.Blobs()}
-	result, _, err := run(ctx, s.client, s.request(job.ActionChanges), s.note)
+	baseline := job.Baseline{Entries: s.base.Entries(), Ignored: s.record.Rules}
+	result, _, err := run(ctx, s.client, s.request(job.ActionChanges, baseline), s.note)
 	if err != nil {
 		return d, err
 	}
@@ -69,7 +70,7 @@ func (s *Source) check(answer job.Changes, outputs []job.Output) ([]tree.Change,
 		if !c.Old.Exists() && s.record.Rules.Ignores(c.Path, false) {
 			continue
 		}
-		if reason := whyUnsafe(c); reason != "" {
+		if reason := whyUnsafe(c, now); reason != "" {
 			leftOut = append(leftOut, job.Skipped{Path: c.Path, Reason: reason})
 		} else {
 			changes = append(changes, c)
@@ -112,6 +113,9 @@ func (s *Source) Remember(d Diff) error {
 	s.record.Shown, s.record.Merged = d.Changes, nil
 	return s.save()
 }
+
+// Forget takes Remember back, for a diff that could not be shown after all.
+func (s *Source) Forget() error { return s.Remember(Diff{}) }
 
 // HasShown reports whether the user has been shown a diff that has not been applied.
 func (s *Source) HasShown() bool { return s.record.Shown != nil }

@@ -22,6 +22,7 @@ type folder struct {
 	home home.Host
 	// deleted holds the paths that the plan removes.
 	deleted map[string]bool
+	spellings
 }
 
 // errNoParent says that a folder above a path is missing, so that nothing is at that path.
@@ -74,8 +75,10 @@ func (f folder) look(c tree.Change) (fs.FileInfo, tree.Entry, error) {
 		return nil, tree.Entry{}, nil
 	case err != nil:
 		return nil, yours, err
-	case info.IsDir() && (!c.New.Exists() || f.becomesEmpty(c.Path)):
+	case info.IsDir() && (!c.New.Exists() || f.becomesEmpty(c.Path)), f.belongsToTwin(c, info):
 		return nil, tree.Entry{}, nil
+	case !f.isSpelt(c.Path):
+		return nil, yours, conflict("you have a file whose name differs only in letter case")
 	case info.Mode().Type() == fs.ModeSymlink:
 		yours.Kind = tree.Link
 		yours.Target, err = f.Readlink(c.Path)

@@ -2,8 +2,6 @@ package source
 
 import (
 	"bytes"
-	"fmt"
-	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 )
@@ -40,44 +38,4 @@ func overlap(x, y []udiff.Edit) bool {
 		}
 	}
 	return false
-}
-
-// editsBetween returns the edits that the diff shows. udiff's own comparison gives up after a hundred changed lines.
-func editsBetween(before, after []byte) (edits []udiff.Edit) {
-	starts := []int{0}
-	for line := range bytes.Lines(before) {
-		starts = append(starts, starts[len(starts)-1]+len(line))
-	}
-	var added strings.Builder
-	// The edit that is being read replaces the lines from first up to next.
-	first, next := 0, 0
-	endEdit := func() {
-		if first < next || added.Len() > 0 {
-			edits = append(edits, udiff.Edit{Start: starts[first], End: starts[next], New: added.String()})
-		}
-		added.Reset()
-	}
-	lines := strings.SplitAfter(compareLines(before, after), "\n")
-	for i, line := range lines[:len(lines)-1] {
-		switch line[0] {
-		case '@':
-			endEdit()
-			_, _ = fmt.Sscanf(line, "@@ -%d", &next)
-			next = max(next-1, 0)
-			first = next
-		case ' ':
-			endEdit()
-			next++
-			first = next
-		case '-':
-			next++
-		case '+':
-			if strings.HasPrefix(lines[i+1], `\`) { // That line says that this one has no end.
-				line = strings.TrimSuffix(line, "\n")
-			}
-			added.WriteString(line[1:])
-		}
-	}
-	endEdit()
-	return edits
 }

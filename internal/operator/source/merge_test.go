@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,19 @@ func TestMerge(t *testing.T) {
 	}
 }
 
+func TestRepeatedLinesAreToldApart(t *testing.T) {
+	rows := func(edited ...int) []byte {
+		all := slices.Repeat([]string{"0,0\n"}, 30)
+		for _, i := range edited {
+			all[i] = fmt.Sprintln(i)
+		}
+		return []byte(strings.Join(all, ""))
+	}
+	if hunks := compareLines(rows(), rows(2, 28)); strings.Count(hunks, "\n-") != 2 {
+		t.Errorf("the diff is\n%s", hunks)
+	}
+}
+
 func TestManyEditsOnOneSideStillMerge(t *testing.T) {
 	var base, theirs []string
 	for i := range 2000 {
@@ -48,12 +62,16 @@ func TestManyEditsOnOneSideStillMerge(t *testing.T) {
 	}
 }
 
-func TestEditsLeadFromOneTextToTheOther(t *testing.T) {
+// someText returns a text that is hard to compare, the same for each seed.
+func someText(seed int) string {
 	pieces := []string{"a\n", "b\n", "c\r\n", "\n", "@@ -1 +1 @@\n", "\\ x\n", "+++ b\n", "-\n", "d", "\xff"}
 	join := func(parts []string) string { return strings.Join(parts, "") }
-	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30), join)
+	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 30), join).Example(seed)
+}
+
+func TestEditsLeadFromOneTextToTheOther(t *testing.T) {
 	for seed := range 2000 {
-		before, after := text.Example(2*seed), text.Example(2*seed+1)
+		before, after := someText(2*seed), someText(2*seed+1)
 		if got, err := udiff.Apply(before, editsBetween([]byte(before), []byte(after))); got != after {
 			t.Fatalf("from %q to %q gives %q, %v", before, after, got, err)
 		}

@@ -11,11 +11,13 @@ import (
 	"playpen/storage/tree"
 )
 
-// whyUnsafe says why a change can never be applied. It returns nothing for one that can.
-func whyUnsafe(c tree.Change) string {
+// whyUnsafe says why a change can never be applied, given the tree that it is part of. It may say nothing.
+func whyUnsafe(c tree.Change, after *tree.Index) string {
 	switch {
 	case namesGit(c.Path):
 		return "it is in .git"
+	case isInBareRepository(c.Path, after):
+		return "git would take its folder for a repository"
 	case c.New.Kind != tree.Link:
 		return ""
 	case namesGit(c.New.Target):
@@ -24,6 +26,20 @@ func whyUnsafe(c tree.Change) string {
 		return "a link that leads out of the folder"
 	}
 	return ""
+}
+
+// isInBareRepository reports whether git, when run in a folder above the path, would obey the settings in there.
+func isInBareRepository(name string, x *tree.Index) bool {
+	has := func(name string) bool {
+		_, isThere := x.Find(name)
+		return isThere || len(x.Below(name)) > 0
+	}
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if has(dir+"/HEAD") && (has(dir+"/commondir") || has(dir+"/objects") && has(dir+"/refs")) {
+			return true
+		}
+	}
+	return false
 }
 
 // namesGit reports whether any file system would take a part of the path for ".git". HFS+ ignores invisible

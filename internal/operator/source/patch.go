@@ -10,8 +10,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rogpeppe/go-internal/diff"
-
 	"playpen/internal/protocol/text"
 	"playpen/storage"
 	"playpen/storage/tree"
@@ -112,15 +110,6 @@ func (d Diff) read(ctx context.Context, e tree.Entry) ([]byte, error) {
 		return nil, fmt.Errorf("the share's copy of %s: %w", e.Path, err)
 	}
 	return data, nil
-}
-
-// compareLines returns the hunks of a unified diff.
-func compareLines(before, after []byte) string {
-	_, hunks, found := strings.Cut(string(diff.Diff("a", before, "b", after)), "\n+++ b\n")
-	if !found {
-		return ""
-	}
-	return hunks
 }
 
 // looksBinary reports whether more than a few of the bytes are no text. One NUL in a script does not hide its lines.

@@ -54,7 +54,7 @@ func (s *Source) Plan(ctx context.Context, paths []string) (*Plan, error) {
 		return nil, fmt.Errorf("%w; put the folder back, or name its new place with `playpen start --from`", err)
 	}
 	p := &Plan{Diff: Diff{changes, s.client.Share.Blobs()}, source: s}
-	p.folder = folder{Root: root, home: s.client.Home, deleted: map[string]bool{}}
+	p.folder = folder{Root: root, home: s.client.Home, deleted: map[string]bool{}, spellings: newSpellings(s.base)}
 	for _, c := range changes {
 		p.folder.deleted[c.Path] = !c.New.Exists()
 	}

@@ -81,11 +81,12 @@ func run(
 
 func (s *Source) send(ctx context.Context, folder string) error {
 	// A folder that has been moved may carry on under its new name.
-	if before := s.record.Folder; before != folder && exists(before) {
+	if before := s.record.Folder; exists(before) && !isSame(before, folder) {
 		const format = "the workspace %s was started from %s; name that folder, or start another workspace"
 		return fmt.Errorf(format, s.workspace.Name, before)
 	}
-	r := s.request(job.ActionSync)
+	baseline := job.Baseline{Entries: s.base.Entries(), Deleted: deletedFrom(folder, s.base)}
+	r := s.request(job.ActionSync, baseline)
 	r.Target = folder
 	result, sent, err := run(ctx, s.client, r, s.note)
 	if value := result.Outputs.Value; value != nil && result.Run.Outcome.ExitCode == job.ExitBothChanged {
@@ -95,9 +96,13 @@ func (s *Source) send(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
+	changes, err := baseline.ChangesTo(sent.Index)
+	if err != nil {
+		return err
+	}
 	changed := map[string]bool{}
 	var listing strings.Builder
-	for _, c := range tree.Compare(s.base, sent.Index) {
+	for _, c := range changes {
 		changed[c.Path] = true
 		listing.WriteString(c.Path + "\x00")
 	}
@@ -108,9 +113,39 @@ func (s *Source) send(ctx context.Context, folder string) error {
 			return err
 		}
 	}
-	s.record.Folder, s.record.Base, s.record.Rules = folder, sent.Program.Index, sent.Rules
+	base, err := s.base.With(changes)
+	if err == nil {
+		err = s.setBase(ctx, base)
+	}
+	if err != nil {
+		return err
+	}
+	s.record.Folder, s.record.Rules = folder, sent.Rules
 	s.record.Shown = slices.DeleteFunc(s.record.Shown, func(c tree.Change) bool { return changed[c.Path] })
 	return s.save()
+}
+
+// deletedFrom returns the paths of base at which the folder has no file any more.
+func deletedFrom(folder string, base *tree.Index) (deleted []string) {
+	isReal := map[string]bool{}
+	for _, e := range base.Entries() {
+		name := filepath.Join(folder, e.Path)
+		dir := filepath.Dir(name)
+		if _, known := isReal[dir]; !known {
+			real, _ := filepath.EvalSymlinks(dir)
+			isReal[dir] = real == dir
+		}
+		if info, err := os.Lstat(name); err != nil || info.IsDir() || !isReal[dir] {
+			deleted = append(deleted, e.Path)
+		}
+	}
+	return deleted
+}
+
+func isSame(a, b string) bool {
+	infoA, _ := os.Stat(a)
+	infoB, _ := os.Stat(b)
+	return os.SameFile(infoA, infoB)
 }
 
 func exists(path string) bool {

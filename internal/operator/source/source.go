@@ -3,6 +3,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -144,11 +145,29 @@ func (s *Source) save() error {
 	return storage.WriteFile(recordPath(s.client.Home, s.workspace), data, 0o600)
 }
 
+// setBase makes an index what later diffs compare with, from the next save on.
+func (s *Source) setBase(ctx context.Context, base *tree.Index) error {
+	encoded, err := base.Encode()
+	if err != nil {
+		return err
+	}
+	batch, err := s.client.Share.Blobs().Begin()
+	if err != nil {
+		return err
+	}
+	defer batch.Discard()
+	if s.record.Base, err = batch.AddBytes(ctx, encoded); err != nil {
+		return err
+	}
+	s.base = base
+	return batch.Commit()
+}
+
 // request returns a job for the workspace that has the baseline as its stdin.
-func (s *Source) request(action job.Action) client.Request {
-	baseline, _ := json.Marshal(job.Baseline{Entries: s.base.Entries(), Ignored: s.record.Rules}) // It is plain data.
+func (s *Source) request(action job.Action, baseline job.Baseline) client.Request {
+	encoded, _ := json.Marshal(baseline) // It is plain data.
 	r := s.place
-	r.Live.Action, r.StdinFile, r.Stdin = action, "-", strings.NewReader(string(baseline))
+	r.Live.Action, r.StdinFile, r.Stdin = action, "-", bytes.NewReader(encoded)
 	return r
 }
 

@@ -110,7 +110,8 @@ var python = refusal.Wording{
 	refusal.NothingToResume: "the workspace {workspace} was removed; call its remove() to start it afresh",
 	refusal.WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +
 		"call its remove() to start it afresh",
-	refusal.NothingToEnter:     "there is no workspace named \"{workspace}\"; a Workspace with live=True makes one",
+	refusal.NothingToEnter: "there is no workspace named \"{workspace}\": it has been removed, " +
+		"or has yet to be made by run() or live=True",
 	refusal.NotLive:            "the workspace {workspace} is not live; pass live=True, or run `playpen start`",
 	refusal.NoSource:           "the workspace {workspace} was not sent a folder to compare with; pass source=",
 	refusal.WorkspaceIsLocal:   "the workspace {workspace} is on this computer; pass local=True, or choose another name",
@@ -128,7 +129,7 @@ func explain(err error) map[string]string {
 		exception = "Conflict"
 	case errors.As(err, new(agent.BadBlockError)):
 		exception = "BadBlock"
-	case refusal.IsWorkspaceGone(err):
+	case refusal.IsWorkspaceGone(err), refusal.Is(err, refusal.NoSuchWorkspace):
 		exception = "WorkspaceGone"
 	case errors.As(err, new(agent.NotRunError)), errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.GaveUp):
 		exception = "Refused"

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"strings"
 
@@ -24,21 +25,29 @@ func (s Session) Diff(ctx context.Context, r client.Request, onlyStat bool) erro
 	if err != nil {
 		return err
 	}
-	switch {
-	case s.AsJSON:
-		err = s.printDiffAsJSON(ctx, d, onlyStat)
-	case onlyStat:
-		err = d.WriteStat(ctx, s.Stdout)
-	default:
-		err = writeDiff(ctx, d, s.Stdout)
-	}
-	if err != nil {
-		return err
-	}
 	if len(d.Changes) == 0 && !s.AsJSON {
 		s.Say("nothing in %s differs from what it was sent", r.Workspace)
 	}
-	return from.Remember(d)
+	switch {
+	case onlyStat && s.AsJSON:
+		return s.printDiffAsJSON(ctx, d, true)
+	case onlyStat: // It shows no content, so it must not change what Apply writes.
+		return d.WriteStat(ctx, s.Stdout)
+	case s.AsJSON:
+		return showAndRemember(from, d, func() error { return s.printDiffAsJSON(ctx, d, false) })
+	}
+	return showAndRemember(from, d, func() error { return writeDiff(ctx, d, s.Stdout) })
+}
+
+// showAndRemember remembers first, because a reader that leaves early, such as a pager, ends this program.
+func showAndRemember(from *source.Source, d source.Diff, show func() error) error {
+	if err := from.Remember(d); err != nil {
+		return err
+	}
+	if err := show(); err != nil {
+		return errors.Join(err, from.Forget())
+	}
+	return nil
 }
 
 func writeDiff(ctx context.Context, d source.Diff, to io.Writer) error {
@@ -106,13 +115,10 @@ func (s Session) showNewDiff(ctx context.Context, from *source.Source) error {
 		to = s.Stderr
 	}
 	d, err := from.Diff(ctx)
-	if err == nil {
-		err = writeDiff(ctx, d, to)
-	}
 	if err != nil {
 		return err
 	}
-	return from.Remember(d)
+	return showAndRemember(from, d, func() error { return writeDiff(ctx, d, to) })
 }
 
 // sayPlan lists what will be written. The warnings come last, so that no number of files can scroll them away.

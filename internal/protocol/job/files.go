@@ -1,6 +1,7 @@
 package job
 
 import (
+	"slices"
 	"time"
 
 	"playpen/internal/protocol/pattern"
@@ -28,6 +29,21 @@ type Baseline struct {
 	Entries []tree.Entry `json:"entries"`
 	// Ignored spares the machine from searching and sending what the host would throw away.
 	Ignored pattern.Rules `json:"ignored,omitempty"`
+	// Deleted lists the entries that the user no longer has. Any other that a job lacks is only kept at home now.
+	Deleted []string `json:"deleted,omitempty"`
+}
+
+// ChangesTo returns what ActionSync changes in a workspace, if its job has those files.
+func (b Baseline) ChangesTo(files *tree.Index) ([]tree.Change, error) {
+	base, err := tree.New(b.Entries)
+	if err != nil {
+		return nil, err
+	}
+	deleted := slices.Sorted(slices.Values(b.Deleted))
+	return slices.DeleteFunc(tree.Compare(base, files), func(c tree.Change) bool {
+		_, isDeleted := slices.BinarySearch(deleted, c.Path)
+		return !c.New.Exists() && !isDeleted
+	}), nil
 }
 
 // Changes is the answer of ActionChanges. The content of each new file is another of the run's outputs.

@@ -86,14 +86,14 @@ func TestSafeNamesNeverCollideOrAct(t *testing.T) {
 		if err != nil {
 			continue
 		}
-		if _, taken := isFile[fold(safe)]; taken || tree.CheckPath(safe) != nil || text.Line(safe) != safe {
+		if _, taken := isFile[Fold(safe)]; taken || tree.CheckPath(safe) != nil || text.Line(safe) != safe {
 			t.Fatalf("%q became %q", &raw, safe)
 		}
 		for p := safe; p != "."; p = path.Dir(p) {
-			if name := path.Base(p); isFile[fold(p)] || len(name) > 255 || name[0] == '.' || name[0] == '-' {
+			if name := path.Base(p); isFile[Fold(p)] || len(name) > 255 || name[0] == '.' || name[0] == '-' {
 				t.Fatalf("%q became %q", &raw, safe)
 			}
-			isFile[fold(p)] = p == safe
+			isFile[Fold(p)] = p == safe
 		}
 	}
 	if len(isFile) < 10000 {

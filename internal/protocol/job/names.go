@@ -38,7 +38,7 @@ type Names struct {
 // A twin is the digest of a folded path, which takes less room.
 type twin [sha256.Size]byte
 
-func twinOf(path string) twin { return sha256.Sum256([]byte(fold(path))) }
+func twinOf(path string) twin { return sha256.Sum256([]byte(Fold(path))) }
 
 // Size returns about how many bytes the folders so far take in memory.
 func (n *Names) Size() int { return n.size }
@@ -85,11 +85,12 @@ func (n *Names) claim(dir, name string) string {
 	}
 }
 
-func fold(s string) string { return norm.NFD.String(cases.Fold().String(norm.NFD.String(s))) }
+// Fold returns the same text for all names that some file system takes for the same.
+func Fold(s string) string { return norm.NFD.String(cases.Fold().String(norm.NFD.String(s))) }
 
 // IsActiveName reports whether common tools read or run a file or a folder of that name just for being there.
 func IsActiveName(name string) bool {
-	return strings.HasPrefix(name, ".") || slices.Contains(activeNames, fold(name))
+	return strings.HasPrefix(name, ".") || slices.Contains(activeNames, Fold(name))
 }
 
 // escapeName writes each byte that makes name unsafe as %XX.

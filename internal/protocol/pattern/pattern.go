@@ -15,6 +15,8 @@ type Rule struct {
 	Glob string `json:"glob"`
 	// Base is the folder of the rule's file. It is empty or ends in a slash.
 	Base string `json:"base,omitempty"`
+	// Above is for a file that lies above the top. It leads from that file's folder to the top, and ends in a slash.
+	Above string `json:"above,omitempty"`
 	// An Anchored rule matches a path from Base on. Any other matches the last name of a path.
 	Anchored    bool `json:"anchored,omitempty"`
 	FoldersOnly bool `json:"folders_only,omitempty"`
@@ -38,7 +40,7 @@ func (r Rule) matches(name string, isFolder bool) bool {
 	case !applies || r.FoldersOnly && !isFolder:
 		return false
 	case r.Anchored:
-		return doublestar.MatchUnvalidated(r.Glob, inside)
+		return doublestar.MatchUnvalidated(r.Glob, r.Above+inside)
 	}
 	return doublestar.MatchUnvalidated(r.Glob, path.Base(name))
 }

@@ -63,6 +63,7 @@ class Files:
 
     def upload(self, local: StrPath, path: StrPath = "") -> None:
         """Copies a file or a folder in, as `playpen cp` does."""
+        os.stat(local)
         self._use("put", path, target=_local(local))
 
     def download(self, path: StrPath, local: StrPath) -> None:
@@ -88,6 +89,7 @@ class Files:
         await self._ause("delete", path)
 
     async def aupload(self, local: StrPath, path: StrPath = "") -> None:
+        os.stat(local)
         await self._ause("put", path, target=_local(local))
 
     async def adownload(self, path: StrPath, local: StrPath) -> None:

@@ -35,7 +35,7 @@ class Link:
         # Its changed files are sent before each call, and the outputs of commands and cells land in it.
         self.work_dir: WorkDir | None = None
         self._start = start
-        self._started = False
+        self._started = self._sent = False
         self._starting = Lock()
         self._cleanup: weakref.finalize[[str, int], Link] | None = None
 
@@ -48,7 +48,9 @@ class Link:
         on_event: Callable[[_child.Message], None] = lambda _: None,
     ) -> Any:
         """Calls a method in the workspace. Limit is the longest that it may take, if that is not as for a run."""
-        self.prepare(cancel)
+        # These two are the way out of a conflict, so they must not first try to send the folder.
+        if method not in ("diff", "apply") or not (self.begun or self.describe()["exists"]):
+            self.prepare(cancel)
 
         def hear(event: _child.Message) -> None:
             _log_note(event)
@@ -83,8 +85,11 @@ class Link:
             if again or not self._started:
                 params = _options.params(self.options) | {"workspace": self.name, "resume": self.begun, "timeout": ""}
                 limit = _options.time_limit({"patience": self.options.get("patience")})
-                _child.call("start", params | dict(self._start or {}), limit, cancel, _log_note)
-                self._started = self.begun = True
+                params |= self._start or {}
+                if self._sent and not again:  # Only its owner's own call may end in a conflict with the agent's work.
+                    params["source"] = ""
+                _child.call("start", params, limit, cancel, _log_note)
+                self._started = self._sent = self.begun = True
         finally:
             self._starting.release()
 
@@ -99,7 +104,7 @@ class Link:
 
     def remove(self) -> None:
         _child.call("remove_workspace", {"workspace": self.name}, HOST_TIMEOUT)
-        self.begun = self._started = False
+        self.begun = self._started = self._sent = False
         if self._cleanup:
             self._cleanup.detach()
             self._cleanup = None

@@ -34,6 +34,8 @@ type disk struct {
 	// allowed is the most that they may hold. held and free are as the job began.
 	allowed    atomic.Int64
 	held, free int64
+	// granted is the limit, with the job's own input.
+	granted int64
 	// estimate is set for a sandbox that stays up.
 	estimate *estimate
 }
@@ -51,13 +53,23 @@ func (g *Guard) Measure(folders []string, input int64, staysUp bool) (fileSize i
 	d := &disk{folders: folders, device: stat.Dev}
 	d.held, _ = d.measure()
 	// In a workspace that is over the limit already, a job must be able to clear up.
-	d.allowed.Store(max(g.limits.Disk+min(input, d.held), d.held+clearingRoom))
+	d.granted = g.limits.Disk + min(input, d.held)
+	d.allowed.Store(max(d.granted, d.held+clearingRoom))
 	d.free = d.available()
 	if staysUp {
 		d.estimate = newEstimate(folders[0], d.held)
 	}
 	g.disk = d
 	return d.allowed.Load() + 1, nil
+}
+
+// FileSizeNow returns the most that the next command should let a file grow to. A job is killed only once it has
+// passed its limit, and what it has written stays. So without this, each retry would take a workspace further past.
+func (g *Guard) FileSizeNow(most int64) int64 {
+	if d := g.disk; d != nil && d.held > 2*d.granted && g.used(2*d.granted) > 2*d.granted {
+		return 4 * clearingRoom
+	}
+	return most
 }
 
 // used returns what the job has on the disk. Where that is surely no more than enough, it may return an upper bound.

@@ -42,6 +42,8 @@ type Options struct {
 	Named []string
 	// WithoutGit disregards .gitignore files and what git tracks.
 	WithoutGit bool
+	// WithRepository adds the rules that git has for the folder from elsewhere: see rulesFromElsewhere.
+	WithRepository bool
 	// All sends everything. It is for a folder whose files have been chosen already.
 	All bool
 }
@@ -86,6 +88,12 @@ func Open(dir string, o Options) (*Folder, error) {
 			return nil, fmt.Errorf("--exclude: %w", err)
 		}
 		f.own = append(f.own, pattern.Parse(glob, ""))
+	}
+	if o.WithRepository {
+		if f.git, err = rulesFromElsewhere(top); err != nil {
+			return nil, err
+		}
+		*f.allGit = slices.Clone(f.git)
 	}
 	return f, f.readGitignore("")
 }
