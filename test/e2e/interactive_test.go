@@ -183,7 +183,12 @@ func (r shellRig) jobControl() {
 		s.types("\x03") // The first may come before it has the terminal again.
 		return !running(marker)
 	})
-	s.does("").sees(`[$#] $`).types("\x04").leaves(0)
+	eventually(r.t, "the shell takes a line", func() bool {
+		s.types("\recho ta''ken\r") // A late Ctrl-C makes the shell drop what it has read of one.
+		return strings.Contains(s.stdout.String(), "taken")
+	})
+	s.types("exit 0\r").leaves(0)
+	r.atPrompt("desk").types("\x04").leaves(0)
 }
 
 func (r shellRig) endings() {
