@@ -178,7 +178,8 @@ func (r shellRig) jobControl() {
 	s.resize(40, 120)
 	s.does(`until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done;`).types(sleep + "\r")
 	r.runs(marker, true)
-	s.types("\x1a").sees("Stopped").does("bg;").types("jobs\r").sees("Running").types("fg\r").sees(sleep)
+	s.types("\x1a").sees("Stopped").does("bg;").types("jobs\r").sees("Running.*&")
+	s.types("fg\r").sees(sleep)
 	eventually(r.t, "Ctrl-C has ended it", func() bool {
 		s.types("\x03") // The first may come before it has the terminal again.
 		return !running(marker)
