@@ -127,6 +127,13 @@ async def test_files_are_read_written_and_edited():
         assert "read-only" in await refusal(c, "write_file", path="/usr/f", content="x")
 
 
+async def test_an_edit_of_the_same_size_is_not_hidden_by_pythons_cache():
+    async with connect() as c:
+        for n in "1234":
+            await call(c, "write_file", path="m.py", content=f"print({n})")
+            assert await sh(c, "python -c 'import m'") == n + "\n"
+
+
 async def test_a_background_command_is_started_read_and_stopped():
     async with connect() as c:
         await sh(c, "mkfifo /tmp/step /tmp/done")

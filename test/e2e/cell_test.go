@@ -298,6 +298,7 @@ func TestCellsInEachPython(t *testing.T) {
 			own.dir = must(os.MkdirTemp(r.dir, ""))(t)
 			n := own.notebook("--env", "PATH=/home/playpen/.local/bin:"+folder+"/bin:/usr/bin:/bin")
 			n.gives("import sys; kept = 'here'; sys.version_info[:2] "+version, "True")
+			t.Run("scripts", func(t *testing.T) { n.in(t).runsScriptsAsCells(folder) })
 			for name, test := range cellCases {
 				t.Run(name, func(t *testing.T) {
 					n := notebook{n.in(t), n.name}

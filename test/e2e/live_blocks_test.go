@@ -60,3 +60,28 @@ func TestMCPsBlocksInALiveWorkspace(t *testing.T) {
 	}
 	r.holdsNoBlock(name)
 }
+
+// scriptsAsCells lean on the parts of Python that differ between its versions. Each must print "done".
+var scriptsAsCells = []string{
+	"import threading; threading.Timer(0.1, print, ['done']).start()",
+	"import concurrent.futures as c; threads = c.ThreadPoolExecutor(); threads.submit(print, 'done');",
+	"import concurrent.futures as c; pool = c.ProcessPoolExecutor(1); pool.submit(print, 'done');",
+	"import atexit; atexit.register(print, 'done');",
+	"import os; f = open('f', 'w'); f.write('done'); os.chdir('/'); print('done')",
+	"print(open('f').read())",
+	"import multiprocessing as m\ndef f(): print('done')\n" +
+		"if __name__ == '__main__': m.set_start_method('spawn'); m.Process(target=f).start()",
+}
+
+// runsScriptsAsCells gives those to the Python in that folder, as the adapters do.
+func (r *rig) runsScriptsAsCells(folder string) {
+	program := "import playpen._session, sys\n" +
+		"s = playpen._session.Session(stateful=True, timeout=20, env={'PATH': sys.argv[1] + '/bin'})\n" +
+		"for code in sys.argv[2:]:\n" +
+		"    answer = s.execute([(code, 'python')])\n" +
+		"    assert answer.exit_code == 0 and answer.output.startswith('done'), (code, answer)"
+	r.programs = bin + ":"
+	cmd := r.command("python3", append([]string{"-B", "-c", program, folder}, scriptsAsCells...)...)
+	cmd.Env = append(cmd.Env, "PYTHONPATH="+must(filepath.Abs("../../python/src"))(r.t))
+	start(r.t, cmd).exits(0)
+}

@@ -582,21 +582,30 @@ def workers() -> set[Any]:
     """Returns the threads and the child processes that Python would wait for before it exits."""
     threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
     children = sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else []
-    of_pools = [child for thread in threads for child in list((getattr(thread, "processes", None) or {}).values())]
-    return {worker for worker in threads + children if not worker.daemon and worker not in of_pools}
+    pools = {thread: pool for thread in threads if (pool := pool_of(thread))}
+    of_pools = [child for processes, _ in pools.values() for child in list(processes.values())]
+    return {*pools, *(worker for worker in threads + children if not worker.daemon and worker not in of_pools)}
+
+
+def pool_of(thread: Any) -> Any:
+    """Returns the processes and the unfinished work of the ProcessPoolExecutor that a thread runs, if it runs one."""
+    if hasattr(thread, "pending_work_items"):
+        return thread.processes or {}, thread.pending_work_items
+    is_of_python_3_8 = thread.name == "QueueManagerThread"
+    return getattr(thread, "_args", ())[1:3] if is_of_python_3_8 else None
 
 
 def is_busy(worker: Any) -> bool:
     """Tells work from the waiting of a pool or a manager, which only the real exit would end."""
-    if hasattr(worker, "pending_work_items"):  # This thread runs a pool of processes.
-        return bool(worker.pending_work_items)
+    if pool := pool_of(worker):
+        return bool(pool[1])
     if hasattr(worker, "pid"):
         return "Manager-" not in worker.name
     queue = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).get(worker)
     frame = sys._current_frames().get(worker.ident)
     if queue is not None:
         return frame is not None and (frame.f_code.co_name != "_worker" or not queue.empty())
-    return frame is not None and frame.f_globals is not globals()
+    return frame is not None and frame.f_globals is not globals()  # The main thread is here, and waits.
 
 
 def is_writing_a_file() -> bool:

@@ -116,9 +116,11 @@ func copyMode(input fs.DirEntry, path string, there fs.FileInfo) error {
 // awaitNewSecond keeps an edit from having both the size and the whole second of the file that it replaces, since
 // Python's bytecode cache goes by those two alone. Agents' blocks have hidden names, and are never imported.
 func awaitNewSecond(input tree.Entry, old fs.FileInfo) {
-	wait := time.Until(old.ModTime().Truncate(time.Second).Add(time.Second))
+	newSecond := old.ModTime().Truncate(time.Second).Add(time.Second)
+	wait := time.Until(newSecond)
 	if input.Content.Size == old.Size() && wait <= time.Second && !strings.HasPrefix(old.Name(), ".") {
 		time.Sleep(wait)
+		awaitFileClock(newSecond) // The clock that dates files runs a little behind.
 	}
 }
 
