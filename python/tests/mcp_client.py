@@ -23,6 +23,8 @@ async def refusal(client, tool, **arguments):
     return result.content[0].text
 
 
-async def sh(client, code, **arguments):
+async def sh(client, code, exit_code=0, **arguments):
     """Returns what follows the line that names the run."""
-    return (await call(client, "run_code", code=code, language="sh", **arguments)).partition("\n")[2]
+    first, _, rest = (await call(client, "run_code", code=code, language="sh", **arguments)).partition("\n")
+    assert first.endswith(f"exit code {exit_code}"), (first, rest)
+    return rest

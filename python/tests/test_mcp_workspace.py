@@ -60,7 +60,7 @@ async def test_an_agent_fixes_a_test_and_the_user_applies_that_later(science, sh
     async with connect("--from=shop", f"--wheels={science}") as c:
         assert not [tool.name for tool in (await c.list_tools()).tools if "apply" in tool.name]
         assert await call(c, "show_diff") == "Nothing has changed."
-        assert "1 failed" in await sh(c, "python -m pytest -q")
+        assert "1 failed" in await sh(c, "python -m pytest -q", exit_code=1)
         assert "return max(prices)" in await call(c, "read_file", path="price.py")
         await call(c, "edit_file", path="price.py", old_text="max(", new_text="sum(")
         assert "1 passed" in await sh(c, "python -m pytest -q")
