@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"io"
 	"slices"
 	"testing"
 
@@ -12,14 +13,20 @@ import (
 	"playpen/signing"
 )
 
+// connectEarlierRunner greets the host as the recorded runner did, and returns its control channel.
+func (f fixture) connectEarlierRunner() io.ReadWriter {
+	host := must(openSubsystem(must(f.login("laptop", f.laptop.key()))(f.t), "playpen-control"))(f.t)
+	hello := slices.IndexFunc(f.exchange, func(e frame) bool { return e.op() == "hello" })
+	check(f.t, f.exchange[hello].writeTo(host))
+	return host
+}
+
 func TestEarlierRunnerGetsNoLiveJob(t *testing.T) {
 	eachFixture(t, func(t *testing.T, f fixture) {
 		f.serve()
 		f.playpen("cancel", f.Queued).exits(0)
 		early := f.playpen("start", "--on", "laptop", "early").says("for laptop to connect")
-		host := must(openSubsystem(must(f.login("laptop", f.laptop.key()))(t), "playpen-control"))(t)
-		hello := slices.IndexFunc(f.exchange, func(e frame) bool { return e.op() == "hello" })
-		check(t, f.exchange[hello].writeTo(host))
+		host := f.connectEarlierRunner()
 		const why = "the runner on laptop is of an earlier release"
 		early.fails().says(why)
 		f.playpen("start", "late").fails().says(why)

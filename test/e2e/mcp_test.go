@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 
@@ -106,9 +105,7 @@ func TestMCPGivesAnEarlierRunnerAPlainJobAndSaysSo(t *testing.T) {
 	eachFixture(t, func(t *testing.T, f fixture) {
 		f.serve()
 		f.playpen("cancel", f.Queued).exits(0)
-		host := must(openSubsystem(must(f.login("laptop", f.laptop.key()))(t), "playpen-control"))(t)
-		hello := slices.IndexFunc(f.exchange, func(e frame) bool { return e.op() == "hello" })
-		check(t, f.exchange[hello].writeTo(host))
+		host := f.connectEarlierRunner()
 		p, stdin := f.mcpRunning("dirname $0")
 		var offer frame
 		for offer.Message["op"] != "offer" {

@@ -533,7 +533,8 @@ class Script:
         folder = os.path.dirname(self.path)
         if folder.startswith(WORK_PREFIX):
             sys.path.insert(0, folder)
-            self.undo.callback(lambda: folder in sys.path and sys.path.remove(folder))
+            self.undo.enter_context(contextlib.suppress(ValueError))  # The cell may take it off the path itself.
+            self.undo.callback(sys.path.remove, folder)
         allow_setting_up_again(source)
 
     def catch_exit_handlers(self) -> None:
