@@ -109,6 +109,9 @@ def test_files(box):
     ]:
         with pytest.raises(error):
             use()
+    with pytest.raises(OSError, match="busy"):
+        box.delete("/tmp")
+    assert box.stat("/tmp/raw").size == 256
     box.exec("truncate -s 65M large")
     with pytest.raises(OSError, match="large") as too_large:
         box.read("large")

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/protocol/job"
 	"playpen/storage"
@@ -159,12 +161,26 @@ func Delete(a sandbox.Access, name string) error {
 	if last == "" || last == "." || last == ".." || holdsWorkingFolder(a, there) {
 		return syscall.EINVAL
 	}
+	if isMountPoint(a, dir+last) { // The runner is outside the sandbox's mounts, so the kernel would let it.
+		return syscall.EBUSY
+	}
 	folder, err := a.OpenFolder(dir)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
 	return folder.RemoveAll(last)
+}
+
+func isMountPoint(a sandbox.Access, name string) bool {
+	there, err := a.Open(name, openToLook|syscall.O_NOFOLLOW)
+	if err != nil {
+		return false
+	}
+	defer there.Close()
+	var info unix.Statx_t
+	err = unix.Statx(int(there.Fd()), "", unix.AT_EMPTY_PATH, 0, &info)
+	return err == nil && info.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 func holdsWorkingFolder(a sandbox.Access, folder fs.FileInfo) bool {

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
 	"playpen/storage"
+	"playpen/storage/tree"
 )
 
 // EachOutput calls do for each of a run's outputs, in order. Do must copy the output, whole, from that source.
@@ -51,6 +53,23 @@ func (c *Client) ReadAnswer(ctx context.Context, r *Result, answer any) error {
 	}
 	if err := json.Unmarshal(data, answer); err != nil {
 		return fmt.Errorf("the machine's answer makes no sense, so distrust it: %w", err)
+	}
+	return nil
+}
+
+// ReadListing returns the answer of ActionList. No name in it can lead out of a folder that it is joined to.
+func (c *Client) ReadListing(ctx context.Context, r *Result) (listing []job.FileInfo, _ error) {
+	if err := c.ReadAnswer(ctx, r, &listing); err != nil {
+		return nil, err
+	}
+	return listing, checkListing(listing)
+}
+
+func checkListing(listing []job.FileInfo) error {
+	for _, info := range listing {
+		if tree.CheckPath(info.Name) != nil || strings.Contains(info.Name, "/") {
+			return fmt.Errorf("the machine has listed a file named %.80q, which no folder can hold, so distrust it", info.Name)
+		}
 	}
 	return nil
 }

@@ -179,7 +179,7 @@ func (c *call) useFiles(ctx context.Context, waiting agent.Call, r client.Reques
 	case job.ActionStat:
 		answer = new(job.FileInfo)
 	case job.ActionList:
-		answer = new([]job.FileInfo)
+		return c.client.ReadListing(ctx, result)
 	default:
 		return nil, nil
 	}
