@@ -110,6 +110,14 @@ async def test_a_file_that_is_named_again_is_sent_only_if_it_changed_or_was_dele
         assert await sh(c, "cat f", files=["."]) == "newer\n"
 
 
+async def test_a_second_server_undoes_no_edit(shop, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    async with connect("--files-from=~/shop", "--workspace=fix") as c:
+        await call(c, "run_code", code="open('price.py', 'w').write('model')", files=["price.py"])
+    async with connect("--files-from=shop", "--workspace=fix") as c:
+        assert await sh(c, "cat price.py", files=["."]) == "model\n"
+
+
 async def test_files_are_read_written_and_edited():
     async with connect() as c:
         await call(c, "write_file", path="a/é $(b).sh", content="echo a a\n" + "#" * 20_000)

@@ -268,6 +268,25 @@ async def test_work_dir_is_sent_and_gets_outputs_before_and_after_a_snapshot():
     assert sorted(path.name for path in Path("data").glob("[!.]*")) == ["a", "b", "newer"]
 
 
+async def test_written_files_land_but_not_the_manifests_and_resuming_undoes_no_edit():
+    Path("data").mkdir()
+    Path("data/a").write_text("given\n")
+    manifest = Manifest(entries={"listed": File(content=b"")})
+    async with opened(Client(work_dir="data"), manifest=manifest) as first:
+        for name in ("a", "b"):
+            await first.write(Path(name), io.BytesIO(b"model\n"))
+        assert {path.name: path.read_text() for path in Path("data").iterdir()} == {"a": "given\n", "b": "model\n"}
+        second = await Client(work_dir="data").resume(saved(first))
+        await second.start()
+        assert await stdout(second, "cat a") == "model\n"
+
+
+async def test_the_shell_tools_output_cannot_drive_a_terminal():
+    hostile = r"printf '\33[1;31mred\33[0m \33]0;title\7 \342\200\256 1\r2'"
+    said = await converse(sh(hostile), sh(hostile, tty=True), client=Client())
+    assert [output(each) for each in said] == ["red \ufffd]0;title\ufffd \ufffd 1\n2"] * 2
+
+
 async def test_a_snapshot_is_never_opened_on_the_host(tmp_path, monkeypatch):
     with tarfile.open("bad.tar", "w") as tar:
         tar.addfile(tarfile.TarInfo("../escaped"))

@@ -177,10 +177,63 @@ def test_a_mock_needs_no_program(adapter, monkeypatch):
 
 
 def test_mistakes_are_named(adapter):
-    with pytest.raises(TypeError, match="'machine'"):
+    with pytest.raises(TypeError, match="'machine'.*wheels.*work_dir.*source"):
         adapter(machine="laptop")
     with pytest.raises(ValueError, match="NUL"):
         adapter(on="laptop").sh("echo \0")
+
+
+def test_leaving_warns_of_changes_that_were_not_applied(adapter, caplog):
+    Path("shop").mkdir()
+    Path("shop/a").touch()
+    with playpen.Workspace(source="shop") as applied:
+        applied.write("b", "")
+        applied.apply()
+    assert not caplog.text
+    with playpen.Workspace(source="shop") as workspace, adapter(on="laptop", source="shop") as box:
+        workspace.write("c", "")
+        box.sh("rm a b")
+    for name, count in ((workspace.name, 1), (box.name, 2)):
+        assert f"{name}, and with it the changes to {count} file" in caplog.text
+
+
+def test_a_python_that_is_killed_leaves_only_lasting_workspaces_live():
+    program = """
+import asyncio, os, playpen, playpen._remote, playpen.openai_agents
+async def main():
+    session = await playpen.openai_agents.Client().create()
+    await session.start()
+    named, unnamed = playpen.Workspace("lasting", live=True), playpen.Workspace(live=True)
+    adapters, kept = playpen._remote.Remote(), playpen._remote.Remote()
+    kept.keep()
+    named.start(), unnamed.start(), adapters.open(), kept.open()
+    print(named.name, kept.name, unnamed.name, adapters.name, session.state.workspace, flush=True)
+    os.kill(os.getpid(), 9)
+asyncio.run(main())
+"""
+    names = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True).stdout.split()
+    assert len(names) == 5
+    rig.eventually(lambda: {w["name"] for w in rig.ask("workspaces") if w["live"]} & set(names) == set(names[:2]))
+    for name in names:
+        rig.playpen_cli("workspaces", "remove", name)
+
+
+def test_a_forked_process_that_ends_leaves_its_parents_workspace_live():
+    program = """
+import os, select, signal, playpen
+with playpen.Workspace(live=True) as box:
+    box.cell("x = 42")
+    read, write = os.pipe()
+    if (forked := os.fork()) == 0:
+        box.exec("true")
+        os.write(write, b"%d" % playpen._child._current.process.pid)
+        signal.pause()
+    program_ended = os.pidfd_open(int(os.read(read, 20)))
+    os.kill(forked, 9)
+    select.select([program_ended], [], [], 60)
+    print(box.cell("x").value)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "42\n"
 
 
 def test_folders_at_the_root_count_against_the_disk(adapter):

@@ -1,12 +1,15 @@
 """A work_dir over several blocks and several conversations."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import dotenv
 import pytest
 
+import playpen
 from playpen._remote import Remote
 
 BUILD = """mkdir .github; echo ci >.github/ci.yml; echo mine >conftest.py; echo A >A; echo a >a
@@ -106,3 +109,68 @@ def test_commands_side_by_side_send_a_file_once():
         Path("w/count").write_text("\n")
         list(pool.map(remote.exec, ["echo >>count"] * 4))
         assert remote.exec("wc -l <count").stdout == "5\n"
+
+
+def test_attaching_again_undoes_no_edit_but_a_new_workspace_gets_all():
+    with closing(Remote(name="again", on="laptop", work_dir="w")) as first:
+        for name in ("edited", "deleted", "newer"):
+            Path("w", name).write_text("given\n")
+        first.exec("echo model >edited; rm deleted; echo 1 >made")
+        playpen.Workspace("again").write("made", "2\n")
+        Path("w/newer").write_text("user\n")
+        assert Remote(name="again", work_dir="w").exec("cat *").stdout == "model\n2\nuser\n"
+    with closing(Remote(name="again", on="laptop", work_dir="w")) as new:
+        assert new.exec("cat edited made").stdout == "given\n1\n"
+
+
+def test_what_is_written_or_deleted_without_a_command_lands_too(caplog):
+    with closing(Remote(work_dir="w", writable_root=True)) as first:
+        Path("w/own").write_text("user")
+        first.exec("echo v1 >r.md; touch scratch; ln -s /work /link")
+        files = first.open()
+        for path in ("/work/r.md", "/link/linked", "/tmp/outside", "own"):
+            files.write(path, "v2")
+        files.delete("scratch")
+        on_host = {path.name: path.read_text() for path in Path("w").iterdir()}
+        assert on_host == {"r.md": "v2", "linked": "v2", "own": "user", "scratch": ""}
+        assert (files.read("own"), "1 output not written" in caplog.text) == (b"v2", True)
+    with closing(Remote(work_dir="w")) as second:
+        assert second.open().list() == ["linked", "own", "r.md"]
+
+
+def test_files_that_are_written_side_by_side_can_all_be_replaced():
+    names = [f"f{i}" for i in range(8)]
+    with closing(Remote(work_dir="w")) as remote, ThreadPoolExecutor(8) as pool:
+        for content in ("1", "2"):
+            list(pool.map(remote.open().write, names, [content] * 8))
+        assert [Path("w", name).read_text() for name in names] == ["2"] * 8
+
+
+def test_a_blocked_output_is_told_once_and_without_the_hosts_path(session):
+    with closing(Remote(work_dir="w")) as remote:
+        Path("w/own").write_text("user")
+        for told in (remote.exec("echo model >own").advice, sh(session(work_dir="w"), "echo model >own")):
+            [line] = told.splitlines()
+            assert line.startswith("[playpen] Not brought back: own (")
+
+
+@pytest.mark.parametrize("stateful", [False, True])
+def test_a_library_finds_the_files_beside_a_block(session, stateful):
+    shutil.copytree(Path(dotenv.__file__).parent, "w/dotenv")
+    s = session(work_dir="w", stateful=stateful)
+    sh(s, "echo KEY=found >.env")
+    code = "import os\nfrom dotenv import load_dotenv\nload_dotenv()\nprint(os.environ['KEY'])"
+    assert s.execute([(code, "python")]) == (0, "found\n")
+
+
+def test_a_tilde_is_the_users_home(session, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    Path("home/shop").mkdir(parents=True)
+    Path("home/shop/a").write_text("sent")
+    sh(session(work_dir="~/blocks"), "touch b")
+    with closing(Remote(work_dir="~/commands", source="~/shop")) as remote:
+        remote.exec("cp a b")
+        remote.open().download("a", "~/copy")
+    playpen.run(code="touch b", language="sh", out="~/out")
+    assert sorted(path.parent.name for path in Path("home").glob("*/b")) == ["blocks", "commands", "out"]
+    assert (os.listdir(), Path("home/copy").read_text()) == (["home"], "sent")

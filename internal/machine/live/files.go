@@ -34,6 +34,19 @@ func (e *execution) useFile(ctx context.Context) error {
 	return fmt.Errorf("%s: %w", e.box.Resolve(name), workdir.Reason(err))
 }
 
+// changeFile is useFile for an action that changes files. If the job collects, those become its outputs.
+func (e *execution) changeFile(ctx context.Context) error {
+	if len(e.Collect) > 0 {
+		before, err := workdir.List(e.box, e.Collect)
+		if err != nil {
+			return err
+		}
+		before.Await()
+		defer e.collect(before)
+	}
+	return e.useFile(ctx)
+}
+
 func (e *execution) useFileWith(ctx context.Context, a sandbox.Access, name string) (err error) {
 	var answer any
 	switch e.Live.Action {

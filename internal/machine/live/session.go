@@ -135,6 +135,8 @@ func (e *execution) act(ctx context.Context) (sandbox.Exit, error) {
 		return e.copy(ctx, e.sync)
 	case job.ActionChanges:
 		return e.copy(ctx, e.changes)
+	case job.ActionWrite, job.ActionDelete:
+		return e.copy(ctx, e.changeFile)
 	case job.ActionStart: // It is done once its sandbox is there.
 		return sandbox.Exit{}, nil
 	}

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,6 +43,30 @@ func TestParseBlock(t *testing.T) {
 	}
 }
 
+func TestABlockThatLooksBesideItselfRunsInWork(t *testing.T) {
+	for code, want := range map[string]bool{
+		"Flask(__name__)": true, "Blueprint('a',\n __name__, url_prefix='/')": true, "Quart(import_name=__name__)": true,
+		"Flask('__main__')": true, "sys.modules[__name__]": true, "from dotenv import load_dotenv": true,
+		"from decouple import config": true, "inspect.stack()[0].filename": true, `cd "$(dirname "$0")"`: true,
+		"if __name__ == '__main__': main()": false, `if (__name__ == "__main__"): main()`: false,
+		"logging.getLogger(__name__)": false, "print(type(e).__name__, os.environ)": false,
+	} {
+		var live job.Live
+		if (Block{Code: code, Filename: job.UnnamedPythonBlock}).mark(&live); live.InWork != want {
+			t.Errorf("%q gives %v", code, live.InWork)
+		}
+	}
+}
+
+func TestADamagedRecordIsNotTakenForAnEmptyOne(t *testing.T) {
+	h, w := home.Host(t.TempDir()), job.Workspace{ID: job.NewID(), Name: "w"}
+	check(t, changeSeen(t.Context(), h, w, func(Seen) error { return nil }))
+	check(t, os.WriteFile(seenPath(h, w), []byte("{"), 0o600))
+	if _, err := readSeen(h, w); err == nil {
+		t.Error("it was read")
+	}
+}
+
 func TestAnswerIsShortAndHarmless(t *testing.T) {
 	a := Answer{output: "\x1b[31mhead\u202e" + strings.Repeat("é", MaxText) + "tail", files: []string{"plot.png"}}
 	exitCode := a.AddFailure(refusal.WorkspaceRemoved.With(nil))
@@ -67,11 +92,11 @@ func copierFor(t *testing.T, h string, seen Seen) *Copier {
 
 func TestWorkDirSendsEachChangeOnce(t *testing.T) {
 	dir := openRoot(t)
-	var memory Memory
+	seen := Seen{}
 	send := func() (names []string) {
-		c := copierFor(t, filepath.Join(dir.Name(), "host"), memory.Seen)
+		c := copierFor(t, filepath.Join(dir.Name(), "host"), seen)
 		check(t, WorkDir(dir.Name()).CopyChanges(c))
-		memory.see(c.fresh)
+		maps.Copy(seen, c.fresh)
 		names, err := fs.Glob(c.dest.FS(), "*")
 		check(t, err)
 		return names
@@ -138,8 +163,7 @@ func TestNoNameFromAMachineLeadsOutOrStopsAConversation(t *testing.T) {
 		check(t, dir.WriteFile(name, nil, 0o600))
 		result.Outputs.Outputs = append(result.Outputs.Outputs, job.Output{Path: name, EscapedFrom: from})
 	}
-	_, err := WorkDir(dir.Name()).Record(t.Context(), home.Host(host), nil, &result)
-	check(t, err)
+	check(t, WorkDir(dir.Name()).Record(t.Context(), home.Host(host), &result))
 	c := copierFor(t, host, nil)
 	check(t, WorkDir(dir.Name()).CopyChanges(c))
 	if sent, _ := fs.Glob(c.dest.FS(), "*"); !slices.Equal(sent, []string{".d", "a", "b", "c"}) {
@@ -158,6 +182,14 @@ func TestEdit(t *testing.T) {
 		{"a\r\nb\r\n", Edit{Old: "a\nb", New: "c\nd"}, "c\r\nd\r\n"},
 		{"a\r\n", Edit{Old: "a", New: "a\nb"}, "a\r\nb\r\n"},
 		{"a\r\nb\nc\n", Edit{Old: "b\nc", New: "c\nb"}, "a\r\nc\nb\n"},
+		{"a\rb\rc", Edit{Old: "a\nb", New: "x\ny\nz"}, "x\ry\rz\rc"},
+		{"0\na\r\nb\nc\rd\r\n", Edit{Old: "a\nb\nc\nd", New: "A\nB\nC\nD"}, "0\nA\r\nB\nC\rD\r\n"},
+		{"a\r\nb a\nb a\rb", Edit{"a\nb", "c\nd", true}, "c\r\nd c\nd c\rd"},
+		{"a\r\nb\r\n", Edit{Old: "\nb\n"}, "a"},
+		{"a\r\nb\r\n", Edit{Old: "\r", All: true}, "a\nb\n"},
+		{"a\nb\n", Edit{"\n", "\r\n", true}, "a\r\nb\r\n"},
+		{"a\r\nb", Edit{Old: "a\n\nb"}, "old_text is not in the file"},
+		{"a\r\nb a\nb", Edit{Old: "a\nb"}, "old_text is in 2 places"},
 		{"a a", Edit{Old: "a"}, "old_text is in 2 places"},
 		{"a", Edit{Old: "b"}, "old_text is not in the file"},
 		{"a", Edit{All: true}, "old_text is empty"},

@@ -66,13 +66,25 @@ func (b Block) isNamed() bool {
 	return b.Filename != job.UnnamedPythonBlock && b.Filename != job.UnnamedShellBlock
 }
 
-// ownPath matches the ways in which a script finds the folder that it lies in.
-const ownPath = `__file__|\b(argv|path)\[0\]|BASH_SOURCE|\$\{0%|(dirname|readlink|realpath)\b.*\$\{?0`
+// ownPath matches the ways in which a script finds the folder that it lies in, or has a library find it.
+var ownPath = []string{
+	`__file__|\b(argv|path)\[0\]`,
+	`BASH_SOURCE|\$\{0%|(dirname|readlink|realpath)\b.*\$\{?0`,
+	// A library that is given the module, as in Flask(__name__), looks beside it.
+	`[(\[,=]\s*(__name__|["']__main__["'])\s*[,)\]]|__loader__`,
+	`co_filename|\b(_getframe|currentframe|getfile|getabsfile|getsourcefile|extract_stack)\b|inspect\.stack`,
+	// These look beside the file that calls them.
+	`\b(dotenv|decouple|environs|read_env|dynaconf|hydra|testfile|DocFileSuite)\b`,
+}
+
+// onlyOwnName matches the common uses of a script's name that lead to no file.
+const onlyOwnName = `(getLogger|get_logger)\(\s*__name__|==\s*(__name__|["']__main__["'])`
 
 // mark tells the runner that a job is this block.
 func (b Block) mark(live *job.Live) {
 	live.Block = true
-	live.InWork = !b.isNamed() && regexp.MustCompile(ownPath).MatchString(b.Code)
+	code := regexp.MustCompile(onlyOwnName).ReplaceAllString(b.Code, "?")
+	live.InWork = !b.isNamed() && regexp.MustCompile(strings.Join(ownPath, "|")).MatchString(code)
 }
 
 // Run runs the block as a script, as r says.

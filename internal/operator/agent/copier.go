@@ -20,18 +20,6 @@ import (
 	"playpen/storage/tree"
 )
 
-// Seen holds the user's files that need not be sent, or spoken of, again. Its keys are their paths on the host.
-type Seen map[string]Version
-
-// A Version is how one of the user's files looked when it last agreed with the workspace's.
-type Version struct {
-	// Stamp saves reading a file that has not been touched since.
-	Stamp   string      `json:"stamp"`
-	Content storage.Ref `json:"content,omitzero"`
-	// Deleted says that the workspace has removed its copy.
-	Deleted bool `json:"deleted,omitempty"`
-}
-
 // A Copier gathers the files that go to a workspace, within the limits of a job's input. It copies them to a folder
 // of its own, so that one that changes meanwhile cannot fail the run.
 type Copier struct {

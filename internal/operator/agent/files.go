@@ -72,12 +72,6 @@ func (s *Session) WriteFile(ctx context.Context, path string, content []byte, an
 	return err
 }
 
-// An Edit replaces text in a file. Unless All is set, Old must occur exactly once.
-type Edit struct {
-	Old, New string
-	All      bool
-}
-
 // EditFile makes an edit, and returns how many places it has changed.
 func (s *Session) EditFile(ctx context.Context, path string, e Edit, answer *Answer) (places int, _ error) {
 	content, err := s.ReadFile(ctx, path, answer)
@@ -89,27 +83,6 @@ func (s *Session) EditFile(ctx context.Context, path string, e Edit, answer *Ans
 		return 0, err
 	}
 	return places, s.WriteFile(ctx, path, []byte(edited), answer)
-}
-
-func (e Edit) apply(content string) (edited string, places int, _ error) {
-	// The model reads every line end as LF, and a file with CRLF must keep those.
-	usesCRLF := strings.Contains(content, "\r\n") && strings.Count(content, "\r\n") == strings.Count(content, "\n")
-	if usesCRLF || !strings.Contains(content, e.Old) {
-		toCRLF := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
-		e.Old, e.New = toCRLF.Replace(e.Old), toCRLF.Replace(e.New)
-	}
-	places = strings.Count(content, e.Old)
-	switch {
-	case e.Old == "":
-		return "", 0, errors.New("old_text is empty; give the text to replace, or write the whole file")
-	case places == 0:
-		return "", 0, errors.New("old_text is not in the file; read it again, and copy the text with its spaces")
-	case places > 1 && !e.All:
-		return "", 0, fmt.Errorf("old_text is in %d places; add the lines around one, or set replace_all", places)
-	case len(content)+places*(len(e.New)-len(e.Old)) > job.MaxReadSize:
-		return "", 0, fmt.Errorf("the file would be over the limit of %s; edit it with code", text.Size(job.MaxReadSize))
-	}
-	return strings.ReplaceAll(content, e.Old, e.New), places, nil
 }
 
 // Diff returns the workspace's changes to its Source. It has no effect on what `playpen apply` writes.

@@ -34,21 +34,17 @@ type Memory struct {
 	Plain   bool           `json:"plain"`
 	// WasStopped says that it has turned out to be live no longer.
 	WasStopped bool `json:"was_stopped"`
-	Seen       Seen `json:"seen"`
-}
-
-func (m *Memory) see(fresh Seen) {
-	if m.Seen == nil {
-		m.Seen = Seen{}
-	}
-	maps.Copy(m.Seen, fresh)
 }
 
 // RunBlock sends the files that add copies, and runs b. Add may be nil.
 func (s *Session) RunBlock(
 	ctx context.Context, b Block, to client.Destination, add AddFiles, answer *Answer,
 ) (result *client.Result, _ error) {
-	files, err := newCopier(s.Client.Home, s.Seen)
+	seen, err := s.seen()
+	if err != nil {
+		return nil, err
+	}
+	files, err := newCopier(s.Client.Home, seen)
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +68,39 @@ func (s *Session) RunBlock(
 	}
 	if err == nil {
 		answer.noteNotSent(files)
-		s.noteDeleted(result)
+		if err := s.recordBlock(ctx, files, result); err != nil {
+			answer.Note(wordsNotSeen, err)
+		}
 	}
 	return result, err
+}
+
+// seen returns what the workspace has been sent, which is nothing if it has yet to be made.
+func (s *Session) seen() (Seen, error) {
+	w, err := s.Client.FindWorkspace(s.Workspace)
+	if refusal.IsWorkspaceGone(err) || err == nil && w.Destroyed != "" {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return readSeen(s.Client.Home, w.Workspace)
+}
+
+// recordBlock records the files that have gone with a block, and which of the user's files it has deleted.
+func (s *Session) recordBlock(ctx context.Context, files *Copier, result *client.Result) error {
+	if result.Run.Machine == "" || len(files.seen)+len(files.fresh) == 0 {
+		return nil
+	}
+	return changeSeenAfterRun(ctx, s.Client.Home, result.Run, func(seen Seen) error {
+		maps.Copy(seen, files.fresh)
+		for name, exists := range existence(result.Outputs) {
+			if version, known := seen[name]; known {
+				version.Deleted = !exists
+				seen[name] = version
+			}
+		}
+		return nil
+	})
 }
 
 func (s *Session) runBlock(ctx context.Context, b Block, to client.Destination, files *Copier) (*client.Result, error) {
@@ -83,7 +109,7 @@ func (s *Session) runBlock(ctx context.Context, b Block, to client.Destination, 
 		r.Policy, r.OnlyLive = s.commandPolicy(), true
 	}
 	if s.Stateful && !s.Plain && b.Language == "python" {
-		if err := s.send(ctx, files); err != nil {
+		if err := s.sendBeforeCell(ctx, files); err != nil {
 			return nil, err
 		}
 		return b.runAsCell(ctx, s.Call, r)
@@ -91,51 +117,71 @@ func (s *Session) runBlock(ctx context.Context, b Block, to client.Destination, 
 	result, err := b.runAsScript(ctx, s.Call, r, files)
 	if err == nil && result.Run.Machine != "" {
 		s.Begun = true
-		s.see(files.fresh)
 	}
 	return result, err
 }
 
+// sendBeforeCell records the files at once, since they stay in the workspace even if the cell never runs.
+func (s *Session) sendBeforeCell(ctx context.Context, files *Copier) error {
+	if len(files.fresh) == 0 {
+		return s.send(ctx, files)
+	}
+	return s.changeSeen(ctx, func(seen Seen) error {
+		err := s.send(ctx, files)
+		if err == nil {
+			maps.Copy(seen, files.fresh)
+		}
+		return err
+	})
+}
+
 // send copies files into the workspace as a job of its own.
 func (s *Session) send(ctx context.Context, files *Copier) error {
-	if files.files > 0 {
-		r := s.request(job.ActionPut, "")
-		r.Target, r.SendAll = files.dest.Name()+"/.", true
-		_, err := s.useFiles(ctx, r)
-		if errors.As(err, new(*client.FileError)) {
-			return BadBlockError{err}
-		} else if err != nil {
-			return err
-		}
+	if files.files == 0 {
+		return nil
 	}
-	s.see(files.fresh)
-	return nil
+	r := s.request(job.ActionPut, "")
+	r.Target, r.SendAll = files.dest.Name()+"/.", true
+	_, err := s.useFiles(ctx, r)
+	if errors.As(err, new(*client.FileError)) {
+		return BadBlockError{err}
+	}
+	return err
 }
 
 // SendChanges sends what is new in w to a workspace that somebody else has made live. It tells note of omissions.
-func (s *Session) SendChanges(ctx context.Context, w WorkDir, note func(string)) (Seen, error) {
-	files, err := newCopier(s.Client.Home, s.Seen)
-	if err != nil {
-		return nil, err
-	}
-	defer files.close()
-	if err := w.CopyChanges(files); err != nil {
-		return nil, err
-	}
-	var answer Answer
-	if answer.noteNotSent(files); answer.notes != "" {
-		note(answer.notes)
-	}
-	return files.fresh, s.send(ctx, files)
+// Calls take turns, since a second that sent the same file could undo an edit.
+func (s *Session) SendChanges(ctx context.Context, w WorkDir, note func(string)) error {
+	return s.changeSeen(ctx, func(seen Seen) error {
+		files, err := newCopier(s.Client.Home, seen)
+		if err != nil {
+			return err
+		}
+		defer files.close()
+		if err := w.CopyChanges(files); err != nil {
+			return err
+		}
+		var answer Answer
+		if answer.noteNotSent(files); answer.notes != "" {
+			note(answer.notes)
+		}
+		if err := s.send(ctx, files); err != nil {
+			return err
+		}
+		maps.Copy(seen, files.fresh)
+		return nil
+	})
 }
 
-func (s *Session) noteDeleted(result *client.Result) {
-	for name, exists := range existence(result.Outputs) {
-		if version, known := s.Seen[name]; known {
-			version.Deleted = !exists
-			s.Seen[name] = version
-		}
+// changeSeen changes the record of a workspace that exists.
+func (s *Session) changeSeen(ctx context.Context, change func(Seen) error) error {
+	w, err := s.Client.FindWorkspace(s.Workspace)
+	if err != nil {
+		return err
 	}
+	ctx, cancel := s.limit(ctx, job.DefaultTimeout)
+	defer cancel()
+	return changeSeen(ctx, s.Client.Home, w.Workspace, change)
 }
 
 // Reset removes the workspace, if it exists.

@@ -62,8 +62,7 @@ func (s *Session) step(ctx context.Context, t Turn, raw RawBlock, answer *Answer
 	exitCode = answer.AddRun(result, s.Policy)
 	s.landBlock(ctx, b, result, t.Out, answer)
 	if t.SendOut {
-		fresh, err := WorkDir(t.Out).Record(ctx, s.Client.Home, s.Seen, result)
-		if s.see(fresh); err != nil {
+		if err := WorkDir(t.Out).Record(ctx, s.Client.Home, result); err != nil {
 			answer.Note(wordsNotRecorded, err)
 		}
 	}

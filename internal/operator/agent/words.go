@@ -45,6 +45,7 @@ const (
 	wordsNewPackages = "the user has changed its packages"
 	wordsNewerEdits  = "The user's newer edits are missing here: %v."
 	wordsNotRecorded = "A later conversation will get these files as they lie in the user's folder: %v."
+	wordsNotSeen     = "The host could not record what it has sent, so the user's files may be sent over yours: %v."
 	wordsToolGone    = "the workspace was destroyed: it was removed or idle, or its machine reset; " +
 		"the next call starts in a new one, so install your packages and write your files again"
 	wordsToolNotLive = "this workspace cannot be live, so this tool does not work; use run_code"
@@ -116,7 +117,11 @@ func (a *Answer) Explain(err error) string {
 
 // AddRun adds a run's output, and what the output alone would not tell. It returns the block's exit code.
 func (a *Answer) AddRun(result *client.Result, policy client.Policy) int {
-	r := result.Report()
+	told := *result
+	if errors.As(told.Err, new(client.BlockedError)) { // Each such file is named below, without the host's path.
+		told.Err = nil
+	}
+	r := told.Report()
 	output := r.Stderr + r.Stdout // This is the order of AutoGen's own executors.
 	a.output += output
 	if value := result.Outputs.Value; value != nil {
@@ -222,7 +227,7 @@ func Harmless(s string) string {
 	if strings.Contains(s, "\x1b[") {
 		s = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`).ReplaceAllString(s, "")
 	}
-	s = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(s)
+	s = withLF(s)
 	return strings.Map(func(r rune) rune {
 		if text.Active(r) && r != '\n' && r != '\t' {
 			return utf8.RuneError

@@ -90,23 +90,42 @@ func (c *Copier) holdBack(root *os.Root, name string, from origin) {
 	}
 }
 
-// Record notes for later workspaces what a run has landed, and which of the files seen it has deleted.
-// It returns what is to be added to seen.
-func (w WorkDir) Record(ctx context.Context, h home.Host, seen Seen, result *client.Result) (Seen, error) {
-	fresh := Seen{}
-	if len(result.Outputs.Outputs)+len(result.Outputs.Deleted) == 0 {
-		return fresh, nil
+// Land lands the outputs of a run that has left them in the bucket, and records them. No other call lands or sends
+// meanwhile, as it would take them for the user's own files. The result says what has not landed.
+func (w WorkDir) Land(ctx context.Context, c *client.Client, result *client.Result) error {
+	if len(existence(result.Outputs)) == 0 {
+		return nil
 	}
+	err := changeSeenAfterRun(ctx, c.Home, result.Run, func(seen Seen) error {
+		c.Deliver(ctx, result, client.Destination{Out: string(w)})
+		return w.record(ctx, c.Home, seen, result)
+	})
+	if err != nil {
+		return fmt.Errorf("cannot bring work_dir up to date: %w", err)
+	}
+	return nil
+}
+
+// Record notes what a run has landed, and which of the user's files it has deleted, for its own workspace and for
+// later ones.
+func (w WorkDir) Record(ctx context.Context, h home.Host, result *client.Result) error {
+	if len(existence(result.Outputs)) == 0 {
+		return nil
+	}
+	return changeSeenAfterRun(ctx, h, result.Run, func(seen Seen) error { return w.record(ctx, h, seen, result) })
+}
+
+func (w WorkDir) record(ctx context.Context, h home.Host, seen Seen, result *client.Result) error {
 	root, err := os.OpenRoot(string(w))
 	if err != nil {
-		return fresh, err
+		return err
 	}
 	defer root.Close()
 	outputs := landed(result)
 	for _, output := range outputs {
-		fresh[output.Path] = Version{Stamp: stampOf(root, output.Path), Content: output.Ref}
+		seen[output.Path] = Version{Stamp: stampOf(root, output.Path), Content: output.Ref}
 	}
-	return fresh, changeOrigins(ctx, h, w, func(origins map[string]origin) {
+	return changeOrigins(ctx, h, w, func(origins map[string]origin) {
 		markDeleted(origins, root, seen, result.Outputs)
 		for _, output := range outputs {
 			origins[output.Path] = origin{Landed: true, Name: output.EscapedFrom, Executable: output.Executable}

@@ -38,6 +38,9 @@ type Landing struct {
 	Blocked []job.Skipped
 }
 
+// A BlockedError says that all outputs have landed but those that are Blocked.
+type BlockedError struct{ error }
+
 // Land puts a run's outputs in the folder that the user chose, or in DefaultDir and links that as "last". They
 // get no execute bit, go through no link, and replace only files that an earlier
 // landing put there and that are still as it left them. If some are blocked, the
@@ -77,8 +80,8 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 	})
 	if err == nil && len(landing.Blocked) > 0 {
 		first := landing.Blocked[0]
-		err = fmt.Errorf("%s not written, as %s: %s",
-			text.Count(len(landing.Blocked), "output"), filepath.Join(l.dir, first.Path), first.Reason)
+		err = BlockedError{fmt.Errorf("%s not written, as %s: %s",
+			text.Count(len(landing.Blocked), "output"), filepath.Join(l.dir, first.Path), first.Reason)}
 	}
 	if err != nil {
 		return landing, undelivered(id, err)

@@ -42,6 +42,21 @@ type Options struct {
 	transport sdk.Transport
 }
 
+// expandHome expands a ~ at the start of each folder's path, because a client starts us without a shell.
+func (o *Options) expandHome() {
+	expand := func(path string) string {
+		user, err := os.UserHomeDir()
+		if first, rest, _ := strings.Cut(path, "/"); first == "~" && err == nil {
+			return filepath.Join(user, rest)
+		}
+		return path
+	}
+	o.From, o.Out = expand(o.From), expand(o.Out)
+	for i, folder := range o.Folders {
+		o.Folders[i] = expand(folder)
+	}
+}
+
 // These are the SDK's types for a call of a tool and for its answer.
 type (
 	request = sdk.CallToolRequest
@@ -69,6 +84,7 @@ type server struct {
 // or ctx ends. It then stops what is running, and removes the workspace unless the user will want it.
 func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A client that dies must not orphan its job.
+	o.expandHome()
 	if err := cmp.Or(checkPolicy(ctx, c, o), checkFrom(o.From, c.Home)); err != nil {
 		return err
 	}

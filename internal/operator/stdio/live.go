@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"playpen/internal/operator/agent"
 	"playpen/internal/operator/client"
@@ -41,7 +42,8 @@ func (c *call) carryOutLive(ctx context.Context, waiting agent.Call, method stri
 	if p.SendOut && len(r.Collect) == 0 {
 		r.Collect = []string{"*"}
 	}
-	r.Nowhere = r.Live.Action != job.ActionCell && len(r.Collect) == 0
+	collects := r.Live.Action == job.ActionCell || len(r.Collect) > 0
+	r.Nowhere = !collects || p.SendOut // A work_dir lands the outputs itself.
 	if p.Streams {
 		r.OnOutput = func(stream job.Stream, data []byte) {
 			c.send("output", map[string]any{"stream": stream.String(), "data": data})
@@ -52,6 +54,7 @@ func (c *call) carryOutLive(ctx context.Context, waiting agent.Call, method stri
 		_, err := source.Start(ctx, c.client, r, p.Source, c.note)
 		return nil, err
 	case "stop":
+		c.sessions.Delete(r.Workspace)
 		return nil, c.client.StopWorkspace(ctx, r.Workspace)
 	case "describe":
 		return c.describe(r.Workspace)
@@ -61,13 +64,15 @@ func (c *call) carryOutLive(ctx context.Context, waiting agent.Call, method stri
 		return c.show(ctx, p.RunID)
 	case "forward":
 		return nil, c.forward(ctx, r, p.LocalPort)
+	case "count_changes":
+		return c.countChanges(ctx, r)
 	case "diff", "apply":
 		return c.useSource(ctx, r, method, p.Paths)
 	}
 	if !r.Live.Action.IsCopy() {
 		return nil, fmt.Errorf("there is no method %q; upgrade the playpen program", method)
 	}
-	return c.useFiles(ctx, waiting, r)
+	return c.useFiles(ctx, waiting, r, p.SendOut)
 }
 
 func (c *call) note(line string) { c.send("note", text.Line(line)) }
@@ -120,9 +125,8 @@ func (c *call) command(ctx context.Context, waiting agent.Call, r client.Request
 		return nil, err
 	}
 	if p.SendOut {
-		seen, err := agent.WorkDir(p.Out).Record(ctx, c.client.Home, p.Learned.Seen, result)
-		if c.send("seen", seen); err != nil {
-			c.note("cannot record what has landed in work_dir: " + err.Error())
+		if err := agent.WorkDir(p.Out).Land(ctx, c.client, result); err != nil {
+			c.note(err.Error())
 		}
 	}
 	return c.withWords(result), nil
@@ -160,13 +164,21 @@ func (c *call) show(ctx context.Context, id string) (client.Report, error) {
 }
 
 // useFiles carries out an action that only uses files. A copy's local side is the request's Target.
-func (c *call) useFiles(ctx context.Context, waiting agent.Call, r client.Request) (answer any, _ error) {
+// With toWorkDir, what the action has changed lands in the request's Out.
+func (c *call) useFiles(ctx context.Context, waiting agent.Call, r client.Request, toWorkDir bool) (answer any, _ error) {
 	result, err := c.runInWorkspace(ctx, waiting, r)
-	if err == nil {
-		err = result.FileFailure()
-	}
 	if err != nil {
 		return nil, err
+	}
+	failure := result.FileFailure() // A file that cannot land has been written all the same.
+	if toWorkDir {
+		err := agent.WorkDir(r.Out).Land(ctx, c.client, result)
+		if err := cmp.Or(err, result.Err, result.Incomplete); err != nil {
+			c.note(err.Error())
+		}
+	}
+	if failure != nil {
+		return nil, failure
 	}
 	for _, line := range result.Notes {
 		c.note(line)
@@ -219,6 +231,19 @@ func (c *call) useSource(ctx context.Context, r client.Request, method string, p
 		applied = append(applied, change.Path)
 	}
 	return applied, plan.Apply(ctx)
+}
+
+// countChanges returns how many files differ from the source. Nobody has seen them, so none can be applied by this.
+func (c *call) countChanges(ctx context.Context, r client.Request) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // A machine that is away must not hold up a removal for long.
+	defer cancel()
+	from, err := source.Open(ctx, c.client, r, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer from.Close()
+	d, err := from.Diff(ctx)
+	return len(d.Changes), err
 }
 
 // forward sends the address on which it listens, and goes on until it is cancelled.

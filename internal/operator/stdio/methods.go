@@ -26,6 +26,8 @@ type params struct {
 	Ask      bool         `json:"ask"`
 	Learned  agent.Memory `json:"memory_of_session"`
 	RunID    string       `json:"run_id"`
+	// EndsWithPython says that the workspace's processes must not outlast our Python.
+	EndsWithPython bool `json:"ends_with_python"`
 	liveParams
 }
 
@@ -41,17 +43,19 @@ func (c *call) carryOut(ctx context.Context, r request) (any, error) {
 	}
 	session := &agent.Session{Call: waiting, Policy: p.Policy, Workspace: p.Workspace, Memory: p.Learned}
 	session.Stateful = p.Stateful
+	if p.EndsWithPython {
+		c.sessions.Store(p.Workspace, nil)
+	}
 	switch r.Method {
 	case "run":
 		return run(ctx, waiting, p)
 	case "execute":
-		c.sessions.Store(p.Workspace, nil)
 		return c.execute(ctx, session, p), nil
 	case "remove_workspace":
 		c.sessions.Delete(p.Workspace)
 		return nil, session.Reset(ctx)
 	case "send_work_dir":
-		return session.SendChanges(ctx, agent.WorkDir(p.Out), c.note)
+		return nil, session.SendChanges(ctx, agent.WorkDir(p.Out), c.note)
 	case "check_work_dir":
 		return nil, agent.CheckWorkDir(p.Out, c.client.Home)
 	case "cancel_run":

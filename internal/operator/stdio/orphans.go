@@ -10,7 +10,7 @@ import (
 	"playpen/internal/operator/client"
 )
 
-// sessions has as its keys the workspaces in which we have run a model's blocks, until they are removed.
+// sessions has as its keys the workspaces that are to end with our Python, until they are stopped or removed.
 type sessions struct{ sync.Map }
 
 // stopIfOrphaned ends the processes of those workspaces if the Python with that ID has died. Otherwise they would run,

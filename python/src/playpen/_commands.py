@@ -18,7 +18,7 @@ from ._detached import Detached
 from ._link import Link
 from ._output import Chunk, OnOutput, Relay
 from ._result import Result, from_report
-from ._run import StrPath, as_file
+from ._run import StrPath, absolute, as_file
 from ._threads import in_thread
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Commands:
             await in_thread(lambda _: forwarding.close())
 
     def _exec(self, command: Command, detach: bool, how: ExecOptions, cancel: Event) -> Result | Detached:
-        _check_names(how, ExecOptions)
+        check_names(how, ExecOptions)
         words = ["bash", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
         if not words:
             raise ValueError("the command is empty; give a program and its arguments")
@@ -113,7 +113,7 @@ class Commands:
             return self._wait_for("exec", params, how, cancel)
 
     def _cell(self, code: str, how: CellOptions, cancel: Event) -> Result:
-        _check_names(how, CellOptions)
+        check_names(how, CellOptions)
         params = {"code": base64.b64encode(code.encode()).decode(), "fresh": bool(how.get("fresh"))}
         return self._wait_for("cell", params, how, cancel)
 
@@ -137,9 +137,9 @@ class Commands:
         return str(call.receive(_options.time_limit({}), cancel).get("address"))
 
 
-def _check_names(how: Mapping[str, object], known: type) -> None:
+def check_names(how: Mapping[str, object], known: type) -> None:
     if unknown := sorted(how.keys() - known.__annotations__.keys()):
-        raise TypeError(f"unknown argument {unknown[0]!r}; the arguments are {', '.join(known.__annotations__)}")
+        raise TypeError(f"unknown option {unknown[0]!r}; the options are {', '.join(known.__annotations__)}")
 
 
 def _limits(how: _Waiting, default_timeout: float | None) -> dict[str, Any]:
@@ -155,7 +155,7 @@ def _limits(how: _Waiting, default_timeout: float | None) -> dict[str, Any]:
         "endless": timeout == math.inf,
         "collect": list(how.get("collect") or ()),
         "dir": os.getcwd(),
-        "out": "" if out is None else os.path.abspath(out),
+        "out": "" if out is None else absolute(out),
     }
 
 

@@ -63,7 +63,7 @@ class Files:
 
     def upload(self, local: StrPath, path: StrPath = "") -> None:
         """Copies a file or a folder in, as `playpen cp` does."""
-        os.stat(local)
+        os.stat(_local(local))
         self._use("put", path, target=_local(local))
 
     def download(self, path: StrPath, local: StrPath) -> None:
@@ -89,25 +89,25 @@ class Files:
         await self._ause("delete", path)
 
     async def aupload(self, local: StrPath, path: StrPath = "") -> None:
-        os.stat(local)
+        os.stat(_local(local))
         await self._ause("put", path, target=_local(local))
 
     async def adownload(self, path: StrPath, local: StrPath) -> None:
         await self._ause("get", path, target=_local(local))
 
-    def _write(self, path: StrPath, data: str | bytes, cancel: Event | None) -> None:
+    def _write(self, path: StrPath, data: str | bytes, cancel: Event | None, **params: object) -> None:
         with as_file(data) as content:
-            self._use("write", path, cancel, stdin_file=content)
+            self._use("write", path, cancel, stdin_file=content, **params)
 
-    def _use(self, method: str, path: StrPath, cancel: Event | None = None, **params: str) -> Any:
+    def _use(self, method: str, path: StrPath, cancel: Event | None = None, **params: object) -> Any:
         if "\0" in os.fspath(path):
             raise ValueError(f"the path {path!r} holds a NUL character, which no file's name can")
         return self._link.call(method, {"path": os.fspath(path), **params}, cancel or Event())
 
-    async def _ause(self, method: str, path: StrPath, **params: str) -> Any:
+    async def _ause(self, method: str, path: StrPath, **params: object) -> Any:
         return await in_thread(lambda cancel: self._use(method, path, cancel, **params))
 
 
 def _local(path: StrPath) -> str:
     """Makes a path absolute, and keeps a "/" or a "/." at its end, which mean something to a copy."""
-    return os.path.join(os.getcwd(), path)
+    return os.path.join(os.getcwd(), os.path.expanduser(path))

@@ -9,15 +9,22 @@ import subprocess
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
 from . import _child, _options
 from ._errors import Error
 from ._options import Options
-from ._work_dir import WorkDir
 
 HOST_TIMEOUT = 30
+# These are the methods by which an adapter changes files.
+_CHANGING = ("exec", "cell", "write", "delete")
+_UNAPPLIED = (
+    "playpen: removing the workspace %s, and with it the changes to %d file(s) that were not applied to %s; "
+    "to keep such changes, apply them first, or give the workspace a name and do not close it"
+)
 
 log = logging.getLogger("playpen")
 
@@ -29,11 +36,15 @@ class Link:
         self.name = "py-" + secrets.token_hex(8) if name is None else name
         self.options = options
         self.temporary = name is None
+        # Whether its processes are ended when Python has gone, even if that was killed.
+        self.ends_with_python = self.temporary
+        # The process that has used it first. A forked child must leave its parent's workspace alone.
+        self._owner: int | None = None
         # Once anything has run in it, a later call must not land in a new workspace of the same name.
         self.begun = False
         self.is_to_be_live = start is not None
-        # Its changed files are sent before each call, and the outputs of commands and cells land in it.
-        self.work_dir: WorkDir | None = None
+        # Its changed files are sent before each call, and the files that a call changes land in it.
+        self.work_dir: Path | None = None
         self._start = start
         self._started = self._sent = False
         self._starting = Lock()
@@ -54,21 +65,25 @@ class Link:
 
         def hear(event: _child.Message) -> None:
             _log_note(event)
-            if self.work_dir:
-                self.work_dir.hear(event)
             on_event(event)
 
         usual = _options.time_limit({"patience": self.options.get("patience")})
         if self.work_dir:
-            self.work_dir.send(lambda p: _child.call("send_work_dir", self.place() | p, usual, cancel, hear), cancel)
-            if method in ("exec", "cell") and not params.get("detach"):
-                params = {**params, **self.work_dir.params()}
+            work_dir = {"out": str(self.work_dir), "send_out": True}
+            _child.call("send_work_dir", self.place() | work_dir, usual, cancel, hear)
+            if method in _CHANGING and params.get("send_out", True) and not params.get("detach"):
+                params = {**params, **work_dir}
+        params = {**params, **self.lifetime()}
         return _child.call(method, {**self.place(), **params}, usual if limit is None else limit, cancel, hear)
 
     def place(self) -> dict[str, Any]:
         """Returns the parameters that say where the workspace is."""
         policy = _options.params(self.options)
         return {"workspace": self.name} | {name: policy[name] for name in ("local", "on", "wait", "patience")}
+
+    def lifetime(self) -> dict[str, bool]:
+        """Returns the parameter that ties the workspace to Python. Each call has it, since the child may be new."""
+        return {"ends_with_python": self.ends_with_python and self._owner == os.getpid()}
 
     def prepare(self, cancel: Event) -> None:
         """Starts a workspace that is to be live, unless that has been done."""
@@ -85,7 +100,7 @@ class Link:
             if again or not self._started:
                 params = _options.params(self.options) | {"workspace": self.name, "resume": self.begun, "timeout": ""}
                 limit = _options.time_limit({"patience": self.options.get("patience")})
-                params |= self._start or {}
+                params |= {**(self._start or {}), **self.lifetime()}
                 if self._sent and not again:  # Only its owner's own call may end in a conflict with the agent's work.
                     params["source"] = ""
                 _child.call("start", params, limit, cancel, _log_note)
@@ -105,15 +120,25 @@ class Link:
     def remove(self) -> None:
         _child.call("remove_workspace", {"workspace": self.name}, HOST_TIMEOUT)
         self.begun = self._started = self._sent = False
+        self._owner = None
         if self._cleanup:
             self._cleanup.detach()
             self._cleanup = None
 
     def close(self) -> None:
         if self._cleanup:
-            self.remove()
+            self.discard()
+
+    def discard(self) -> None:
+        """Removes it on its owner's behalf, with a warning if it holds changes to `source`."""
+        if self._sent and self._start and self._start["source"]:
+            with suppress(Error):  # It must be removed even if its machine is away.
+                if count := _child.call("count_changes", self.place(), HOST_TIMEOUT):
+                    log.warning(_UNAPPLIED, self.name, count, self._start["source"])
+        self.remove()
 
     def will_be_used(self) -> None:
+        self._owner = self._owner or os.getpid()
         if self.temporary and not self._cleanup:
             _child.find()
             self._cleanup = weakref.finalize(self, _abandon, self.name, os.getpid())

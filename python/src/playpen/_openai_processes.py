@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import secrets
 from collections.abc import Callable, Coroutine
 from threading import Lock
@@ -10,12 +11,14 @@ from typing import Any
 
 from agents.sandbox.session.pty_types import PtyExecUpdate, truncate_text_by_tokens
 
-from ._output import Chunk, OnOutput
+from ._output import Chunk, OnOutput, inert
 from ._result import EXIT_CANCELLED, Result
 
 DEFAULT_TOKENS = 10_000
 # Of the output that the model has not read, this much of the start and of the end is held.
 _HELD = 512 << 10
+# These sequences set a colour or move the cursor, and would only be noise to the model.
+_STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 # This runs a command on a terminal of its own, and types there whatever is written to a FIFO.
 _ON_TERMINAL = """
@@ -82,4 +85,4 @@ class Process:
                 self._unread[_HELD:_HELD] = b"\n[playpen: %d bytes cut here]\n" % self._left_out
             output = self._unread.decode(errors="replace")
             self._unread, self._left_out = bytearray(), 0
-        return output
+        return inert(_STYLING.sub("", output))

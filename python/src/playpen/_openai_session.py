@@ -272,7 +272,9 @@ class Session(BaseSandboxSession):
         stream = cast(IO[bytes], coerce_write_payload(path=path, data=data).stream)
         content = b"".join(iter(lambda: stream.read(1 << 20), b""))
         try:
-            await (await self._remote.aopen()).awrite(path, content)
+            workspace = await self._remote.aopen()
+            # The manifest's files must not land in work_dir, where they would replace an earlier session's results.
+            await in_thread(lambda cancel: workspace._write(path, content, cancel, send_out=not self._starting))
         except (OSError, Error) as e:
             raise errors.WorkspaceArchiveWriteError(path=path, message=str(e), cause=e) from e
 

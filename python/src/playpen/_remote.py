@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from . import _child, _mock
 from ._approval import ask
-from ._commands import Command, ExecOptions
+from ._commands import Command, ExecOptions, check_names
 from ._errors import Error, WorkspaceGone
 from ._link import log
 from ._output import Capture, OnOutput
@@ -20,7 +20,7 @@ from ._result import Block, Result
 from ._run import StrPath
 from ._session import Settings
 from ._threads import in_thread
-from ._work_dir import WorkDir
+from ._work_dir import make_work_dir
 from ._workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class Remote:
     """Starts a live workspace at first use, or attaches to one. Safe for several threads."""
 
     def __init__(self, *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
+        check_names(settings, RemoteSettings)
         name, source = settings.pop("name", None), settings.pop("source", None)
         work_dir = settings.pop("work_dir", None)
         self._approve, self.mock = settings.pop("approve", None), settings.pop("mock", None)
@@ -61,7 +62,7 @@ class Remote:
         self._untold: SimpleQueue[str] = SimpleQueue()
         if self.mock is None:
             _child.find()
-            self._workspace._link.work_dir = None if work_dir is None else WorkDir(work_dir)
+            self._workspace._link.work_dir = None if work_dir is None else make_work_dir(work_dir)
 
     @property
     def opened(self) -> bool:
@@ -80,7 +81,11 @@ class Remote:
 
     def keep(self) -> None:
         """Lets a workspace with no name outlast Python, as a named one does. Call it before the first use."""
-        self._workspace._link.temporary = False
+        self._workspace._link.temporary = self._workspace._link.ends_with_python = False
+
+    def stop_with_python(self) -> None:
+        """Has the processes of a named workspace ended when Python has gone. Its files stay."""
+        self._workspace._link.ends_with_python = True
 
     def open(self, cancel: Event | None = None) -> Workspace:
         """Returns the workspace, which is live. Raises WorkspaceGone if there is none to attach to."""
@@ -113,7 +118,7 @@ class Remote:
         """Removes a workspace that it has made. Any later use raises WorkspaceGone."""
         with self._opening:
             if self._made:
-                self._workspace.remove()
+                self._workspace._link.discard()
                 self._workspace._link.is_to_be_live = not self._opened
                 self._made = False
 

@@ -47,6 +47,11 @@ async def arun(script: StrPath | None = None, *args: str, **call: Unpack[Call]) 
     return await in_thread(lambda cancel: submit(script, args, call, {}, cancel))
 
 
+def absolute(path: StrPath) -> str:
+    """Makes a path absolute, since the child has another working folder. A ~ at its start is the user's home."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def raw_block(code: str, language: str) -> dict[str, str]:
     """Returns a block as the program takes it. Code that is not text stays so, for the program to refuse."""
     encoded = base64.b64encode(code.encode(errors="surrogatepass")).decode()
@@ -73,13 +78,13 @@ def submit(script: StrPath | None, args: Sequence[str], call: Call, place: Mappi
     # The child has another working folder, so every path is made absolute.
     here = os.getcwd()
     params = {**_options.params(options), **place, "dir": here, "args": [os.fspath(arg) for arg in args]}
-    params["files"] = [os.path.join(here, path) for path in call.get("files", ())]
+    params["files"] = [os.path.join(here, os.path.expanduser(path)) for path in call.get("files", ())]
     if "out" in call:
-        params["out"] = os.path.abspath(call["out"])
+        params["out"] = absolute(call["out"])
     if script is None:
         params["blocks"] = [raw_block(call["code"], call.get("language", "python"))]
     else:
-        params |= {"target": os.path.abspath(script), "lang": call.get("language", "")}
+        params |= {"target": absolute(script), "lang": call.get("language", "")}
     with ExitStack() as cleanup:
         if "stdin" in call:
             params["stdin_file"] = cleanup.enter_context(as_file(call["stdin"]))

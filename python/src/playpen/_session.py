@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 
 from . import _child, _mock, _options
 from ._approval import Approver, ask
+from ._commands import check_names
 from ._errors import Error
 from ._mock import Mock
 from ._options import Options
 from ._result import EXIT_CANCELLED, EXIT_PLAYPEN, Answer, Block
 from ._run import StrPath, raw_block
 from ._threads import in_thread
-from ._work_dir import check_work_dir
+from ._work_dir import make_work_dir
 from ._workspace import Workspace
 
 if TYPE_CHECKING:
@@ -56,17 +57,17 @@ class Session:
         stateful: bool = False,
         **options: Unpack[Options],
     ) -> None:
+        check_names(options, BlockSettings)
         if options.get("timeout") is None:
             options["timeout"] = DEFAULT_TIMEOUT
         self.workspace = Workspace(**options)
-        self.work_dir = Path(Path("playpen-out", self.workspace.name) if work_dir is None else work_dir).resolve()
-        self._sends_work_dir = work_dir is not None
         if mock is None:
             _child.find()
-            if work_dir is not None:
-                check_work_dir(self.work_dir)
-        if work_dir is not None:
-            self.work_dir.mkdir(parents=True, exist_ok=True)
+        self._sends_work_dir = work_dir is not None
+        if work_dir is None:
+            self.work_dir = Path("playpen-out", self.workspace.name).resolve()
+        else:
+            self.work_dir = make_work_dir(work_dir, check=mock is None)
         # The program keeps no state between calls. It hands over what it has learned after each block.
         self._memory: object = {}
         self._approve, self._mock = approve, mock
@@ -141,6 +142,7 @@ class Session:
             return Answer(EXIT_CANCELLED, _mock.CANCELLED)
         try:
             self.workspace._link.will_be_used()
+            params |= self.workspace._link.lifetime()
             with _child.Call("execute", params | _options.params(options), self._remember) as call:
                 while "approve" in (message := call.receive(_options.time_limit(options), cancel)):
                     approving = True

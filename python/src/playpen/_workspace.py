@@ -13,7 +13,7 @@ from ._files import Files
 from ._link import Link
 from ._options import Options
 from ._result import Result
-from ._run import Call, StrPath, submit
+from ._run import Call, StrPath, absolute, submit
 from ._threads import in_thread
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Workspace(Commands, Files):
         _options.check(options)
         if source == "":
             raise ValueError("source= is empty; name a folder, or give None")
-        start = {"source": "" if source is None else os.path.abspath(source), "writable_root": writable_root}
+        start = {"source": "" if source is None else absolute(source), "writable_root": writable_root}
         self._link = Link(name, options, start if live or any(start.values()) else None)
         self.name = self._link.name
         self.options = options
@@ -128,7 +128,7 @@ class Workspace(Commands, Files):
 
     def _submit(self, script: StrPath | None, args: tuple[str, ...], call: Call, cancel: Event) -> Result:
         self._link.prepare(cancel)
-        place = {"workspace": self.name, "resume": self._link.begun}
+        place = {"workspace": self.name, "resume": self._link.begun, **self._link.lifetime()}
         result = submit(script, args, {**self.options, **call}, place, cancel)
         self._link.begun = self._link.begun or bool(result.machine)
         return result

@@ -82,6 +82,8 @@ class Client(BaseSandboxClient[Options | None]):
         own: RemoteSettings = {**self._settings, "name": _own_name(state.session_id)}
         own["env"] = own.get("env") or {}  # With a name and no part of a policy, Remote would only attach.
         remote = self._shared or Remote(writable_root=True, **own)
+        if self._shared is None:
+            remote.stop_with_python()
         return self._wrap_session(Session(state, remote, self._approve, shared=self._shared is not None))
 
     async def delete(self, session: SandboxSession) -> SandboxSession:
