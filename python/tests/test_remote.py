@@ -177,7 +177,7 @@ def test_a_mock_needs_no_program(adapter, monkeypatch):
 
 
 def test_mistakes_are_named(adapter):
-    with pytest.raises(TypeError, match="'machine'.*wheels.*work_dir.*source"):
+    with pytest.raises(TypeError, match=r"'machine'.*wheels.*work_dir.*source"):
         adapter(machine="laptop")
     with pytest.raises(ValueError, match="NUL"):
         adapter(on="laptop").sh("echo \0")

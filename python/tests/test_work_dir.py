@@ -161,6 +161,14 @@ def test_a_library_finds_the_files_beside_a_block(session, stateful):
     sh(s, "echo KEY=found >.env")
     code = "import os\nfrom dotenv import load_dotenv\nload_dotenv()\nprint(os.environ['KEY'])"
     assert s.execute([(code, "python")]) == (0, "found\n")
+    named = "# filename: a.py\nimport dotenv\nprint(dotenv.find_dotenv())"
+    assert s.execute([(named, "python")]) == (0, "/work/.env\n")
+
+
+def test_a_traceback_shows_a_named_cell_as_it_is_now(session):
+    s = session(stateful=True)
+    assert s.execute([("# filename: a.py\ndef f(): pass", "python"), ("echo 1/0 >a.py", "sh")]).exit_code == 0
+    assert "    1/0\n" in s.execute([("import a", "python")]).output
 
 
 def test_a_tilde_is_the_users_home(session, monkeypatch, tmp_path):

@@ -654,6 +654,8 @@ class Interpreter:
         # What belongs to the running cell.
         self.answers: int | None = None
         self.script: Script | None = None
+        # The path of the latest cell, if that was a script in /work.
+        self.last_script = ""
         self.interruptible = False
         self.interrupted = False
         self.lines_needed = False  # A cell's lines are kept if a later traceback can pass through its functions.
@@ -718,7 +720,7 @@ class Interpreter:
         self.interrupted = False
         signal.signal(INTERRUPT_SIGNAL, self.interrupt)
         reopen_closed_streams()
-        filename = f"<cell {self.count}>"
+        filename = self.name_cell()
         self.lines_needed = False
         status = self.attempt(lambda: self.execute(code, filename))
         if self.script:
@@ -731,6 +733,13 @@ class Interpreter:
                 status = status or drawing_status
         discard_open_figures()
         return status
+
+    def name_cell(self) -> str:
+        """Returns the filename of the cell's code. Some libraries look for files beside the code that calls them."""
+        if os.path.isfile(self.last_script):  # It has stayed, so its lines must follow later edits.
+            linecache.cache.pop(self.last_script, None)
+        self.last_script = self.script.path if self.script and self.script.path.startswith(WORK_PREFIX) else ""
+        return self.last_script or f"<cell {self.count}>"
 
     def end_script(self, script: Script, status: int) -> int:
         if not self.interrupted:

@@ -95,16 +95,16 @@ class Files:
     async def adownload(self, path: StrPath, local: StrPath) -> None:
         await self._ause("get", path, target=_local(local))
 
-    def _write(self, path: StrPath, data: str | bytes, cancel: Event | None, **params: object) -> None:
+    def _write(self, path: StrPath, data: str | bytes, cancel: Event | None) -> None:
         with as_file(data) as content:
-            self._use("write", path, cancel, stdin_file=content, **params)
+            self._use("write", path, cancel, stdin_file=content)
 
-    def _use(self, method: str, path: StrPath, cancel: Event | None = None, **params: object) -> Any:
+    def _use(self, method: str, path: StrPath, cancel: Event | None = None, **params: str) -> Any:
         if "\0" in os.fspath(path):
             raise ValueError(f"the path {path!r} holds a NUL character, which no file's name can")
         return self._link.call(method, {"path": os.fspath(path), **params}, cancel or Event())
 
-    async def _ause(self, method: str, path: StrPath, **params: object) -> Any:
+    async def _ause(self, method: str, path: StrPath, **params: str) -> Any:
         return await in_thread(lambda cancel: self._use(method, path, cancel, **params))
 
 

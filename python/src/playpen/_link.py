@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from threading import Event, Lock
 from typing import Any
@@ -27,6 +28,8 @@ _UNAPPLIED = (
 )
 
 log = logging.getLogger("playpen")
+# This is false while an adapter fills a workspace with files that are not the model's work.
+lands_changes = ContextVar("lands_changes", default=True)
 
 
 class Link:
@@ -71,7 +74,7 @@ class Link:
         if self.work_dir:
             work_dir = {"out": str(self.work_dir), "send_out": True}
             _child.call("send_work_dir", self.place() | work_dir, usual, cancel, hear)
-            if method in _CHANGING and params.get("send_out", True) and not params.get("detach"):
+            if method in _CHANGING and lands_changes.get() and not params.get("detach"):
                 params = {**params, **work_dir}
         params = {**params, **self.lifetime()}
         return _child.call(method, {**self.place(), **params}, usual if limit is None else limit, cancel, hear)

@@ -24,7 +24,7 @@ from . import _mock, _openai_snapshots
 from ._approval import Approver, ask
 from ._commands import ExecOptions
 from ._errors import Error
-from ._link import log
+from ._link import lands_changes, log
 from ._openai_processes import Process, new_keyboard, on_terminal
 from ._output import Chunk
 from ._remote import Remote
@@ -77,12 +77,15 @@ class Session(BaseSandboxSession):
 
     async def start(self) -> None:
         self._starting = True
+        # In work_dir, the files of a manifest or a snapshot would replace the results of an earlier session.
+        before = lands_changes.set(False)
         try:
             if self._remote.mock is None:
                 await super().start()
             self._started = True
         finally:
             self._starting = False
+            lands_changes.reset(before)
 
     async def running(self) -> bool:
         if not self._started or self._remote.mock is not None:
@@ -272,9 +275,7 @@ class Session(BaseSandboxSession):
         stream = cast(IO[bytes], coerce_write_payload(path=path, data=data).stream)
         content = b"".join(iter(lambda: stream.read(1 << 20), b""))
         try:
-            workspace = await self._remote.aopen()
-            # The manifest's files must not land in work_dir, where they would replace an earlier session's results.
-            await in_thread(lambda cancel: workspace._write(path, content, cancel, send_out=not self._starting))
+            await (await self._remote.aopen()).awrite(path, content)
         except (OSError, Error) as e:
             raise errors.WorkspaceArchiveWriteError(path=path, message=str(e), cause=e) from e
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from threading import Event, Thread
 from typing import TypeVar
 
@@ -25,7 +26,7 @@ async def in_thread(work: Callable[[Event], T]) -> T:
             outcome.set_exception(e)
 
     # The loop's own pool has few threads, and a run may hold one for hours.
-    Thread(target=main, name="playpen", daemon=True).start()
+    Thread(target=copy_context().run, args=[main], name="playpen", daemon=True).start()
     done = asyncio.wrap_future(outcome)
     try:
         return await asyncio.shield(done)
