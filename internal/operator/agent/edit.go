@@ -83,7 +83,8 @@ func nextLineEnd(s string) (end, rest string) {
 	return cutShown(s[at:], 1)
 }
 
-// withLineEndsOf gives the lines of s the ends that old has, in order. Further lines get the last of those, or else end.
+// withLineEndsOf gives the lines of s the ends that old has, in order.
+// Further lines get the last of those, or end if old has none.
 func withLineEndsOf(old, s, end string) string {
 	var result strings.Builder
 	for line := range strings.Lines(s) {

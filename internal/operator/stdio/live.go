@@ -165,7 +165,9 @@ func (c *call) show(ctx context.Context, id string) (client.Report, error) {
 
 // useFiles carries out an action that only uses files. A copy's local side is the request's Target.
 // With toWorkDir, what the action has changed lands in the request's Out.
-func (c *call) useFiles(ctx context.Context, waiting agent.Call, r client.Request, toWorkDir bool) (answer any, _ error) {
+func (c *call) useFiles(
+	ctx context.Context, waiting agent.Call, r client.Request, toWorkDir bool,
+) (answer any, _ error) {
 	result, err := c.runInWorkspace(ctx, waiting, r)
 	if err != nil {
 		return nil, err
