@@ -8,7 +8,7 @@ from threading import Thread
 import pytest
 
 import rig
-from mcp_client import call, connect, refusal
+from mcp_client import call, connect
 
 HOG = "print('before'); hog = [b'x' * (1 << 20) for _ in range(512)]"
 
@@ -49,8 +49,8 @@ def test_a_memory_limit_is_explained(session):
 async def test_mcp_applies_and_explains_the_policy(site):
     address, fetch = site
     async with connect("--memory=64M") as c:
-        assert f"blocks network access to {address} on purpose" in await refusal(c, "run_code", code=fetch)
-        assert "killed at its memory limit" in await refusal(c, "run_code", code=HOG)
+        assert f"blocks network access to {address} on purpose" in await call(c, "run_code", code=fetch)
+        assert "killed at its memory limit" in await call(c, "run_code", code=HOG)
     async with connect(f"--allow={address}") as c:
         assert "the page" in await call(c, "run_code", code=fetch)
 

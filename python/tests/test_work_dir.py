@@ -138,12 +138,12 @@ def test_what_is_written_or_deleted_without_a_command_lands_too(caplog):
         assert second.open().list() == ["linked", "own", "r.md"]
 
 
-def test_files_that_are_written_side_by_side_can_all_be_replaced():
+def test_files_that_are_written_side_by_side_land_with_their_last_content():
     names = [f"f{i}" for i in range(8)]
     with closing(Remote(work_dir="w")) as remote, ThreadPoolExecutor(8) as pool:
-        for content in ("1", "2"):
+        for content in "0123456789":
             list(pool.map(remote.open().write, names, [content] * 8))
-        assert [Path("w", name).read_text() for name in names] == ["2"] * 8
+            assert [Path("w", name).read_text() for name in names] == [content] * 8
 
 
 def test_a_blocked_output_is_told_once_and_without_the_hosts_path(session):

@@ -54,6 +54,7 @@ func (u *upload) add(page wire.Page) error {
 	for _, f := range page.Deleted {
 		u.addDeleted(string(f.Name))
 	}
+	u.results.Searched = page.Searched
 	return nil
 }
 

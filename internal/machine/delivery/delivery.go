@@ -168,6 +168,7 @@ func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _
 			return grants, err
 		}
 	}
+	report.Searched = d.outputs.Searched
 	err := host.Call(ctx, wire.New(wire.OpReport, d.Run, report), &grants)
 	return grants, err
 }

@@ -23,8 +23,9 @@ type Outputs struct {
 	// Dir is the working folder. Files have their sizes, but no digests yet.
 	Dir   string
 	Files []wire.File
-	// Deleted is known only in a live workspace.
-	Deleted []wire.File
+	// Deleted and Searched are as in job.Results, and known only in a live workspace.
+	Deleted  []wire.File
+	Searched int64
 	// dropped and special are the skipped files with content and without. Each list is capped, and its count is not.
 	dropped, special           []wire.File
 	droppedCount, specialCount int

@@ -66,6 +66,7 @@ func (s *Snapshot) Close() { s.copies.Close() }
 // AddChanges copies the files that match globs and differ from before. It returns how they all look now.
 func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs []string, before *Listing) *Listing {
 	now := &Listing{stamps: make(map[string]stamp, len(before.stamps))}
+	s.Searched = time.Now().UnixNano()
 	w := s.walker(globs, before.taken)
 	w.visit = func(f found) {
 		now.stamps[f.path] = stampOf(f)

@@ -58,6 +58,21 @@ func TestABlockThatLooksBesideItselfRunsInWork(t *testing.T) {
 	}
 }
 
+func TestOnlyARunBesideItOutdatesAnOutput(t *testing.T) {
+	submitted := time.Now()
+	seen := Seen{
+		"newer":          {Landed: submitted.Add(time.Second), Searched: 3},
+		"older":          {Landed: submitted.Add(time.Second), Searched: 1},
+		"clock has gone": {Landed: submitted.Add(-time.Second), Searched: 3},
+	}
+	isOutdated := seen.outdated(&client.Result{Run: job.Run{Submitted: submitted}, Outputs: job.Results{Searched: 2}})
+	for name := range seen {
+		if got := isOutdated(job.Output{Path: name}); got != (name == "newer") {
+			t.Errorf("%q gives %v", name, got)
+		}
+	}
+}
+
 func TestADamagedRecordIsNotTakenForAnEmptyOne(t *testing.T) {
 	h, w := home.Host(t.TempDir()), job.Workspace{ID: job.NewID(), Name: "w"}
 	check(t, changeSeen(t.Context(), h, w, func(Seen) error { return nil }))

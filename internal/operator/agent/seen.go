@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"time"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
 	"playpen/storage"
 )
@@ -30,6 +32,19 @@ type Version struct {
 	Content storage.Ref `json:"content,omitzero"`
 	// Deleted says that the workspace has removed its copy.
 	Deleted bool `json:"deleted,omitempty"`
+	// Landed is when an output landed, and Searched is that of its run's results.
+	Landed   time.Time `json:"landed,omitzero"`
+	Searched int64     `json:"searched,omitempty"`
+}
+
+// outdated returns a test for the outputs of which a run beside this one has landed a newer copy. Each run takes all
+// that changes while it goes on, even a file that another is still writing, and runs may land in any order.
+func (s Seen) outdated(result *client.Result) func(job.Output) bool {
+	return func(output job.Output) bool {
+		there := s[output.Path]
+		wasBeside := there.Landed.After(result.Run.Submitted) // Over longer times, a machine's clock may go back.
+		return wasBeside && there.Searched > result.Outputs.Searched
+	}
 }
 
 type seenRecord struct {

@@ -97,7 +97,7 @@ func (w WorkDir) Land(ctx context.Context, c *client.Client, result *client.Resu
 		return nil
 	}
 	err := changeSeenAfterRun(ctx, c.Home, result.Run, func(seen Seen) error {
-		c.Deliver(ctx, result, client.Destination{Out: string(w)})
+		c.Deliver(ctx, result, client.Destination{Out: string(w), IsOutdated: seen.outdated(result)})
 		return w.record(ctx, c.Home, seen, result)
 	})
 	if err != nil {
@@ -121,9 +121,11 @@ func (w WorkDir) record(ctx context.Context, h home.Host, seen Seen, result *cli
 		return err
 	}
 	defer root.Close()
-	outputs := landed(result)
+	outputs := slices.DeleteFunc(landed(result), seen.outdated(result))
 	for _, output := range outputs {
-		seen[output.Path] = Version{Stamp: stampOf(root, output.Path), Content: output.Ref}
+		seen[output.Path] = Version{
+			Stamp: stampOf(root, output.Path), Content: output.Ref, Landed: time.Now(), Searched: result.Outputs.Searched,
+		}
 	}
 	return changeOrigins(ctx, h, w, func(origins map[string]origin) {
 		markDeleted(origins, root, seen, result.Outputs)

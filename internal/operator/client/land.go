@@ -71,6 +71,9 @@ func (c *Client) Land(ctx context.Context, id string, results job.Results, to De
 	outputs := results.Outputs
 	err = storage.Split(ctx, m.Source(objects), results.Pieces, len(outputs), func(i int, from storage.Source) error {
 		output := outputs[i]
+		if to.IsOutdated != nil && to.IsOutdated(output) {
+			return storage.Copy(ctx, io.Discard, from, output.Ref)
+		}
 		err := l.land(ctx, output, from)
 		if reason, ok := errors.AsType[blocked](err); ok {
 			landing.Blocked = append(landing.Blocked, job.Skipped{Path: output.Path, Reason: reason.Error()})

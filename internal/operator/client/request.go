@@ -55,4 +55,6 @@ type Destination struct {
 	Dir string `json:"dir"`
 	// Nowhere says that nothing lands, so that the outputs of the run before stay the last ones.
 	Nowhere bool `json:"-"`
+	// IsOutdated, if set, picks the outputs to pass over, because a newer copy has landed.
+	IsOutdated func(job.Output) bool `json:"-"`
 }

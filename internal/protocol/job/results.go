@@ -28,6 +28,9 @@ type Results struct {
 	Value *string `json:"value,omitempty"`
 	// Deleted names the files that a command in a live workspace has removed. The names are the job's own, and not safe.
 	Deleted []string `json:"deleted,omitempty"`
+	// Searched is when a live workspace began to look for the outputs, in Unix nanoseconds by the machine's clock.
+	// Of two runs that were side by side and have the same output, it tells which has the newer content.
+	Searched int64 `json:"searched,omitempty"`
 }
 
 // An Output is a file that a job created or changed.

@@ -162,6 +162,8 @@ type Page struct {
 	Skipped []File `json:"skipped,omitempty"`
 	// Deleted is as in job.Results. Its files have only their names.
 	Deleted []File `json:"deleted,omitempty"`
+	// Searched is as in job.Results. Only the last page has it.
+	Searched int64 `json:"searched,omitempty"`
 }
 
 // A File is an output with its Content, or a file left out with the Reason.
