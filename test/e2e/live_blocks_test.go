@@ -64,7 +64,8 @@ func TestMCPsBlocksInALiveWorkspace(t *testing.T) {
 // scriptsAsCells lean on the parts of Python that differ between its versions. Each must print "done".
 var scriptsAsCells = []string{
 	"import threading; threading.Timer(0.1, print, ['done']).start()",
-	"import concurrent.futures as c; threads = c.ThreadPoolExecutor(); threads.submit(print, 'done');",
+	"import concurrent.futures as c, time; t = c.ThreadPoolExecutor()\n" +
+		"t.submit(lambda: print(time.sleep(.1) or 'done'));",
 	"import concurrent.futures as c; pool = c.ProcessPoolExecutor(1); pool.submit(print, 'done');",
 	"import atexit; atexit.register(print, 'done');",
 	"import os; f = open('f', 'w'); f.write('done'); os.chdir('/'); print('done')",

@@ -585,7 +585,14 @@ def workers() -> set[Any]:
     children = sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else []
     pools = {thread: pool for thread in threads if (pool := pool_of(thread))}
     of_pools = [child for processes, _ in pools.values() for child in list(processes.values())]
-    return {*pools, *(worker for worker in threads + children if not worker.daemon and worker not in of_pools)}
+    others = [worker for worker in threads + children if not worker.daemon and worker not in of_pools]
+    # In Python 3.8 the threads of a ThreadPoolExecutor are daemons, and are waited for all the same.
+    return {*pools, *others, *(thread for thread in threads if queue_of(thread) is not None)}
+
+
+def queue_of(thread: Any) -> Any:
+    """Returns the waiting work of the ThreadPoolExecutor that a thread belongs to, if it belongs to one."""
+    return getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).get(thread)
 
 
 def pool_of(thread: Any) -> Any:
@@ -602,10 +609,12 @@ def is_busy(worker: Any) -> bool:
         return bool(pool[1])
     if hasattr(worker, "pid"):
         return "Manager-" not in worker.name
-    queue = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {}).get(worker)
+    queue = queue_of(worker)
+    # The queue comes first, or a thread that took its work between the two looks would pass for idle.
+    has_queued = queue is not None and not queue.empty()
     frame = sys._current_frames().get(worker.ident)
     if queue is not None:
-        return frame is not None and (frame.f_code.co_name != "_worker" or not queue.empty())
+        return frame is not None and (has_queued or frame.f_code.co_name != "_worker" or "work_item" in frame.f_locals)
     return frame is not None and frame.f_globals is not globals()  # The main thread is here, and waits.
 
 
