@@ -22,7 +22,8 @@ func execCommand() *cli.Command {
 			"  playpen exec chat pytest -x\n  playpen exec --detach chat python -m http.server",
 		Flags: slices.Concat([]cli.Flag{
 			option("cwd", "the `DIR` to start in", "/work"),
-			envFlag(), stdinFlag(),
+		}, envFlags(), []cli.Flag{
+			stdinFlag(),
 			option("timeout", "kill the command and all that it started after `D`", "10m; never with --detach"),
 			toggle("detach", "print the run's ID and return"),
 			mergeFlag(),

@@ -17,7 +17,7 @@ func mcpCommand() *cli.Command {
 		Usage: "let an MCP client run code, within the policy that these flags fix",
 		Description: "Speaks the Model Context Protocol on stdin and stdout. Have the client start it:\n\n" +
 			"  playpen mcp --on laptop --timeout 2m --files-from ~/data\n  playpen mcp --local --from ~/shop --workspace fix",
-		Flags: slices.Concat(placeFlags(), sandboxFlags(), []cli.Flag{
+		Flags: slices.Concat(placeFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
 			option("from", "start from a copy of the folder `DIR`, and keep the workspace for diff and apply", "nothing"),
 			option("workspace", "use the workspace `NAME`, and keep it", "a new one"),
 			repeated("files-from", "let the model send files from `DIR`"),

@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -36,7 +34,7 @@ func enterFlags() []cli.Flag {
 
 // policyFlags say where a live workspace is, and what all of its commands may do.
 func policyFlags() []cli.Flag {
-	return slices.Concat(placeFlags(), []cli.Flag{unconfinedFlag()}, limitFlags(), []cli.Flag{envFlag()})
+	return slices.Concat(placeFlags(), []cli.Flag{unconfinedFlag()}, limitFlags(), hostFlags(), envFlags())
 }
 
 // sandboxFlags say how long a job may take, and what it may use and reach.
@@ -50,7 +48,7 @@ func limitFlags() []cli.Flag {
 		option("cpus", "let the job use `N` processors, such as 2 or 0.5", "all"),
 		option("pids", "kill the job past `N` processes and threads", "1024"),
 		option("disk", "kill the job past `N` in its folder, HOME and /tmp", "8GiB"),
-		repeated("allow", "let the job reach `HOST[:PORT]`: a name, *.NAME or an address; no port means 80 and 443"),
+		repeated("allow", "let the job reach `HOST[:PORT]`: a name, *.NAME, an address, or a preset such as @pypi"),
 		option("net", "`none|internet`; the internet leaves out the LAN", "none"),
 		option("wheels", "the `SET` of Python packages, or none", "the set named default"),
 		option("container", "use the image `NAME` as the job's root", "the machine's system"),
@@ -71,7 +69,20 @@ func unconfinedFlag() cli.Flag {
 	return toggle("unconfined", "use no sandbox, where the machine's runner permits it")
 }
 
-func envFlag() cli.Flag { return repeated("env", "set the variable `K=V`; the job inherits none") }
+// hostFlags give a job what only this computer has. A published script can have none of it.
+func hostFlags() []cli.Flag {
+	return []cli.Flag{
+		repeated("secret", "let the job use our $NAME in HTTPS requests to HOST, and not see it: `NAME@HOST[:PORT]`"),
+		repeated("host-port", "let the job's localhost:`PORT` lead to that port on this computer"),
+	}
+}
+
+func envFlags() []cli.Flag {
+	return []cli.Flag{
+		repeated("env", "set the variable `K=V`, or K to our own value; the job inherits none"),
+		repeated("env-file", "set the variables of a dotenv `FILE`"),
+	}
+}
 
 func stdinFlag() cli.Flag {
 	return option("stdin", "what the job reads: a `FILE`, or - for our stdin", "nothing")
@@ -101,14 +112,11 @@ func readPolicy(c *cli.Context) (client.Policy, error) {
 		Local: c.Bool("local"), On: c.String("on"), Wait: c.String("wait"), Unconfined: c.Bool("unconfined"),
 		Timeout: c.String("timeout"), Memory: c.String("memory"), CPUs: c.String("cpus"),
 		Pids: c.String("pids"), Disk: c.String("disk"), Net: c.String("net"), Allow: c.StringSlice("allow"),
-		Wheels: c.String("wheels"), Container: c.String("container"), Env: map[string]string{},
+		Wheels: c.String("wheels"), Container: c.String("container"),
+		Secrets: c.StringSlice("secret"), HostPorts: c.StringSlice("host-port"),
 	}
-	for _, pair := range c.StringSlice("env") {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok || name == "" {
-			return p, fmt.Errorf("--env %q is not NAME=VALUE; nothing is passed on by name alone, so write the value out", pair)
-		}
-		p.Env[name] = value
+	if err := p.AddVariables(c.StringSlice("env-file"), c.StringSlice("env")); err != nil {
+		return p, err
 	}
 	return p, cmp.Or(
 		console.NotEmpty(c, "on", "wait", "timeout", "memory", "cpus", "pids", "disk", "net", "wheels", "container",

@@ -26,8 +26,7 @@ func runCommand() *cli.Command {
 			toggle("resume", "refuse to make the workspace if it is not there"),
 			unconfinedFlag(),
 			toggle("published", "TARGET is a published NAME[@sha256:HEX]"),
-		}, inputFlags(), sandboxFlags(), []cli.Flag{
-			envFlag(),
+		}, inputFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
 			stdinFlag(),
 			mergeFlag(),
 			outFlag(),

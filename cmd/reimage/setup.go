@@ -27,6 +27,7 @@ func setupCommand() *cli.Command {
 			Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m",
 		},
 		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
+		&cli.BoolFlag{Name: "fenced", Usage: "it can reach only this host, which therefore makes its jobs' connections"},
 		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is, with all its runs so far"},
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
@@ -41,7 +42,7 @@ func setupCommand() *cli.Command {
 		ArgsUsage: "MACHINE",
 		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
 			"Run again, it keeps the policy, the times and the qemu flags that you do not name.\n" +
-			"With --new-baseline and no other flag, it keeps the driver too.\n\n" +
+			"With --new-baseline or --fenced and no other flag, it keeps the driver too.\n\n" +
 			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm",
 		Flags:  flags,
 		Action: withPlans(setup),
@@ -54,6 +55,14 @@ func setup(c *cli.Context, plans resets.Plans, name string) error {
 		if !slices.Contains([]string{"new-baseline", "force", "json"}, flag) {
 			change.Flags[flag] = c.Value(flag)
 		}
+	}
+	if fenced, given := change.Flags["fenced"].(bool); given && len(change.Flags) == 1 && !change.NewBaseline {
+		stored, err := plans.Fence(c.Context, name, fenced)
+		if err != nil {
+			return err
+		}
+		who := map[bool]string{true: "this host", false: "the machine itself"}[fenced]
+		return console.Report(c, stored, "%s: its jobs' connections are made by %s", stored.Machines[0], who)
 	}
 	if change.NewBaseline && len(change.Flags) == 0 {
 		stored, err := plans.Accept(c.Context, name)

@@ -33,6 +33,8 @@ type Pool interface {
 	Driver
 	// Size returns how many machines the flags ask for. The pool has current of them now, and 0 if it is new.
 	Size(flags Flags, current int) (int, error)
+	// IsFenced reports whether machines with those stored settings can reach only the host.
+	IsFenced(settings json.RawMessage) bool
 	// Try starts a machine that cannot reach the host, and throws it away.
 	Try(ctx context.Context, m Machine) error
 }

@@ -2,6 +2,7 @@
 package drivers
 
 import (
+	"encoding/json"
 	"strings"
 
 	"playpen/provisioning/command"
@@ -39,4 +40,10 @@ func Names() string {
 	}
 	last := len(names) - 1
 	return strings.Join(names[:last], ", ") + " or " + names[last]
+}
+
+// IsFencedPool reports whether a driver with those stored settings makes machines that can reach only the host.
+func IsFencedPool(name string, settings json.RawMessage) bool {
+	pool, isPool := Find(name).(driver.Pool)
+	return isPool && pool.IsFenced(settings)
 }

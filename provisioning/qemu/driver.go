@@ -3,6 +3,7 @@ package qemu
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -141,4 +142,10 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 	}
 	to := "image " + vm.image.String()
 	return driver.Fresh{To: to, Admit: admit, Stop: vm.stop, Gone: vm.exited}, nil
+}
+
+// IsFenced implements driver.Pool.
+func (Driver) IsFenced(stored json.RawMessage) bool {
+	var s Settings
+	return json.Unmarshal(stored, &s) == nil && !s.OpenNetwork
 }

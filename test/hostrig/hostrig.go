@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/relay"
 	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
@@ -63,6 +64,7 @@ func New(t testing.TB, changes ...func(*scheduler.Options)) *Host {
 	h := &Host{Jobs: newSigner(t)}
 	h.Options = scheduler.Options{
 		Ledger: book, Share: share.Share(dir), Bucket: results, Embedded: results, Spool: filepath.Join(dir, "spool"),
+		Relay: &relay.Relay{}, IsFenced: func(p ledger.Plan) bool { return p.Fenced },
 		Trusted: h.Jobs.Public(), Receipts: newSigner(t),
 		LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
 		Logf: func(string, ...any) {}, Disconnect: func(string) {}, CheckSpace: func() error { return nil },
@@ -93,7 +95,7 @@ func (h *Host) QueueAt(t testing.TB, place job.Place, wait time.Duration) string
 	j := NewJob(place)
 	bundle, _, err := h.Jobs.Sign(j)
 	Check(t, err)
-	Check(t, h.Submit(bundle, wait, 0, place.Picked))
+	Check(t, h.Submit(bundle, wait, 0, place.Picked, nil))
 	return j.ID
 }
 

@@ -41,7 +41,7 @@ func (h Host) Config() (HostConfig, error) {
 
 func parseHostConfig(path string, data []byte) (HostConfig, error) {
 	c := HostConfig{
-		Version: configVersion, Addresses: []string{loopback}, Listen: loopback, Port: 7022,
+		Version: configVersion, Addresses: []string{loopback}, Listen: loopback, Port: DefaultPort,
 		LostAfter: Duration{5 * time.Minute}, MachineBudget: Size{50 << 30}, WorkspaceIdle: Duration{24 * time.Hour},
 		MinFree: Size{512 << 20},
 	}
@@ -141,4 +141,12 @@ type Size struct{ Bytes int64 }
 func (s *Size) UnmarshalText(value []byte) (err error) {
 	s.Bytes, err = text.ParseSize(string(value))
 	return err
+}
+
+// DefaultPort is that of the share, unless the settings name another.
+const DefaultPort = 7022
+
+// OwnPorts returns the ports of the share, of the embedded bucket, and of `playpen invite`.
+func (c HostConfig) OwnPorts() []uint16 {
+	return []uint16{uint16(c.Port), uint16(c.Port + 1), uint16(c.Port + 2)}
 }

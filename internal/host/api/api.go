@@ -22,7 +22,8 @@ const requestTimeout = time.Minute
 
 // Runs is the part of the host that the operator drives.
 type Runs interface {
-	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error
+	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string) error
+	Supply(id string, secrets map[string]string)
 	Cancel(id string) error
 	Follow(ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error)
 	Stream(ctx context.Context, id string) (io.ReadWriteCloser, error)
@@ -138,10 +139,13 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	note := func(note string) error { return emit(job.Update{Note: note}) }
 	switch m.Op {
 	case hostapi.OpSubmit:
-		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked)
+		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked, r.Secrets)
 	case hostapi.OpCancel:
 		return nil, s.Runs.Cancel(m.Run)
 	case hostapi.OpFollow:
+		if len(r.Secrets) > 0 {
+			s.Runs.Supply(m.Run, r.Secrets)
+		}
 		return s.Runs.Follow(ctx, m.Run, r.From, r.Follow, emit)
 	case hostapi.OpPlace:
 		return s.Places.Place(ctx, r.Need, note)

@@ -112,7 +112,7 @@ func TestFollowCarriesBytesAndEndsWithItsClient(t *testing.T) {
 	run := endlessRun{left: make(chan struct{})}
 	enough := errors.New("enough")
 	var got []string
-	_, err := serve(t, &Server{Runs: run}).Follow(t.Context(), "id", job.Offsets{}, true, func(u job.Update) error {
+	_, err := serve(t, &Server{Runs: run}).Follow(t.Context(), "id", job.Offsets{}, true, nil, func(u job.Update) error {
 		got = append(got, string(u.Data))
 		if len(got) == 2 {
 			return enough

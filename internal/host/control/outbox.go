@@ -10,9 +10,9 @@ import (
 type outbox struct {
 	added chan struct{}
 
-	mu      sync.Mutex
-	waiting []wire.Message
-	most    int
+	mu          sync.Mutex
+	waiting     []wire.Message
+	most, extra int
 }
 
 func (o *outbox) open(most int) { o.added, o.most = make(chan struct{}, 1), most }
@@ -23,11 +23,17 @@ func (o *outbox) growTo(most int) {
 	o.most = max(o.most, most)
 }
 
+func (o *outbox) allowExtra(extra int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.extra = extra
+}
+
 // add reports whether there was room for m.
 func (o *outbox) add(m wire.Message) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.waiting) >= o.most {
+	if len(o.waiting) >= o.most+o.extra {
 		return false
 	}
 	o.waiting = append(o.waiting, m)

@@ -120,7 +120,7 @@ func (s *Session) greet() (_ wire.Hello, ok bool) {
 func (s *Session) write(handler Handler) {
 	defer s.Close()
 	for m, open := s.outbox.take(s.done); open; m, open = s.outbox.take(s.done) {
-		if m.Op == wire.OpStream && len(m.Data) > 0 {
+		if (m.Op == wire.OpStream || m.Op == wire.OpRelay) && len(m.Data) > 0 {
 			<-s.chunks
 		}
 		var err error
@@ -157,6 +157,9 @@ func (s *Session) SendChunk(m wire.Message) {
 // Expect makes room in the outbox for the messages of that many runs, which in live workspaces take no slots,
 // and for those of the streams that some of them have.
 func (s *Session) Expect(runs, streams int) { s.outbox.growTo(64 + 8*runs + wire.StreamWindow*streams) }
+
+// ExpectRelayed makes room in the outbox for the messages of the connections that the host makes for the machine.
+func (s *Session) ExpectRelayed() { s.outbox.allowExtra(16 * wire.MaxRelayed) }
 
 // Reply answers m, if it is a call. The host's own failures go to its log, and not to the machine.
 func (s *Session) Reply(m wire.Message, body any, err error) {

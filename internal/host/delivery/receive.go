@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"crypto/md5"
+	"slices"
 	"strings"
 
 	"playpen/internal/host/control"
@@ -114,8 +115,10 @@ func (d *Delivery) countDeclared() (others int) {
 }
 
 // Report checks a report of outputs that are to go to the bucket to, and has commit record it.
-// If that fails, the machine must start its lists again.
-func (d *Delivery) Report(r wire.Report, to bucket.Bucket, commit func(job.Report) error) (err error) {
+// If that fails, the machine must start its lists again. Ours lists the connections that the host has made for the run.
+func (d *Delivery) Report(
+	r wire.Report, ours []job.Connection, to bucket.Bucket, commit func(job.Report) error,
+) (err error) {
 	defer func() {
 		if err != nil {
 			d.forgetUpload()
@@ -133,6 +136,7 @@ func (d *Delivery) Report(r wire.Report, to bucket.Bucket, commit func(job.Repor
 		u.results.Pieces = append(u.results.Pieces, piece.Ref)
 	}
 	u.results.Denied = job.CheckedDenials(r.Denied)
+	u.results.Connections = slices.Concat(ours, job.CheckedConnections(r.Connections))
 	if r.Value != nil {
 		value := (*r.Value)[:min(len(*r.Value), job.MaxValueSize)]
 		u.results.Value = new(strings.ToValidUTF8(string(value), "\uFFFD"))
@@ -144,7 +148,9 @@ func (d *Delivery) Report(r wire.Report, to bucket.Bucket, commit func(job.Repor
 		return err
 	}
 	u.phase, u.names, u.pieces, u.logs = reported, job.Names{}, r.Pieces, r.Logs
-	return commit(job.Report{Outcome: r.Outcome, Results: storage.RefOf(u.encoded), OutputBytes: u.results.Size()})
+	return commit(job.Report{
+		Outcome: r.Outcome, Results: storage.RefOf(u.encoded), OutputBytes: u.results.Size(), HostConnections: ours,
+	})
 }
 
 // Grant returns grants for a few of the reported pieces, from that index on.

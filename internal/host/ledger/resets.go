@@ -25,6 +25,8 @@ type Plan struct {
 
 	Driver   string          `json:"driver"`
 	Settings json.RawMessage `json:"settings,omitempty"`
+	// Fenced is its owner's word that it can reach only the host. For a pool, the driver says that.
+	Fenced bool `json:"fenced,omitempty"`
 
 	When      job.Policy    `json:"when"`
 	IdleAfter time.Duration `json:"idle_after,omitempty"`

@@ -89,6 +89,9 @@ func (m *Machine) Stage() job.ResetStage { return m.stage }
 // Pool returns the pool of a virtual machine that the host owns, and otherwise "".
 func (m *Machine) Pool() string { return m.plan.Pool }
 
+// Plan returns how and when it is reset.
+func (m *Machine) Plan() ledger.Plan { return m.plan }
+
 // Holder returns the workspace that may go on using the machine after it has made a reset due.
 func (m *Machine) Holder() job.Workspace { return m.history.Holder }
 

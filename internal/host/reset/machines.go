@@ -102,7 +102,8 @@ func (ms *Machines) Load() error {
 	for name, m := range ms.byName {
 		// Revoking a machine deletes both of its records, and its name may since have been given to another.
 		_, hasHistory := histories[name]
-		hadPlan, lostHistory := !m.plan.Made.IsZero(), !hasHistory && m.history != ledger.History{Machine: name}
+		hadPlan := !m.plan.Made.IsZero() || m.plan.Fenced
+		lostHistory := !hasHistory && m.history != ledger.History{Machine: name}
 		if !planned[name] && (hadPlan || lostHistory) {
 			ms.forget(name, m)
 		}

@@ -29,6 +29,7 @@ type connection struct {
 	// streams has a *wire.Stream for each of those that has one, by ID. It may be read off the loop.
 	streams     sync.Map
 	streamCount int
+	relayed     wire.Relayed
 
 	// The rest is from the hello of a runner that takes work.
 	slots   int
@@ -51,6 +52,10 @@ func (c *connection) Handle(m wire.Message) {
 		}
 	case wire.OpStream:
 		c.receiveStream(m)
+	case wire.OpConnect:
+		err = c.connect(m)
+	case wire.OpRelay:
+		c.relayed.Receive(m)
 	case wire.OpSandboxes:
 		err = decide(c, m, func(b wire.Workspaces) (any, error) {
 			c.setSandboxes(b.IDs)
@@ -167,6 +172,7 @@ func (c *connection) Join(hello wire.Hello) {
 
 // Leave is called when the session has ended.
 func (c *connection) Leave() {
+	c.relayed.Close()
 	c.s.loop.Run(func() {
 		c.release()
 		c.s.dispatch()

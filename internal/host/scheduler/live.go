@@ -38,6 +38,9 @@ func (c *connection) tooManyLive() error {
 // checkOffer says why c cannot be offered r, which may have been accepted while its machine was away.
 func (c *connection) checkOffer(r *run) error {
 	ws := &c.s.workspaces
+	if r.Network.UsesHost() && c.mostLive == 0 { // The two came in one release.
+		return refusal.RunnerCannotRelay.With(refusal.Fields{"machine": c.Machine})
+	}
 	if err := ws.checkAction(c.Machine, r.Live.Action, false); err != nil || r.Live.Action != job.ActionStart {
 		return err
 	}

@@ -34,6 +34,7 @@ func (s *Scheduler) Place(
 	var passedOver, said string
 	placedOrNews := func() bool {
 		place, err = s.workspaces.place(need)
+		place.Fenced = s.isFenced(place.Machine)
 		passedOver = ""
 		if err == nil && place.Machine == "" && s.fleet.takenOver(wanted) != "" {
 			passedOver = s.fleet.whyAlone(wanted)

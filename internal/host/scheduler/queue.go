@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -58,7 +59,8 @@ func (s *Scheduler) dispatch() {
 			if r == nil {
 				break
 			}
-			if err := c.checkOffer(r); err != nil {
+			authority, err := r.authority()
+			if err := cmp.Or(c.checkOffer(r), err); err != nil {
 				if r.refuse(err) != nil {
 					break
 				}
@@ -67,7 +69,7 @@ func (s *Scheduler) dispatch() {
 			c.hold(r, offered)
 			r.clock.beginStep()
 			w, open := s.workspaces.find(r.Workspace)
-			c.Send(wire.New(wire.OpOffer, r.ID, wire.Offer{NewWorkspace: open && w.Runs == 0}))
+			c.Send(wire.New(wire.OpOffer, r.ID, wire.Offer{NewWorkspace: open && w.Runs == 0, Authority: authority}))
 		}
 	}
 	s.local.startIfNeeded()

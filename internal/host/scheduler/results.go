@@ -53,6 +53,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 	}
 	var d *delivery.Delivery
 	var to bucket.Bucket
+	var connections []job.Connection
 	err := withRun(func(r *run) error {
 		d = r.delivery
 		if err := d.CheckTurn(m.Op); err != nil {
@@ -62,7 +63,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 			r.finish(func(err error) { c.reply(m, nil, err) })
 			return errAnswered
 		}
-		to = r.bucket()
+		to, connections = r.bucket(), r.hostConnections()
 		return nil
 	})
 	if err != nil {
@@ -81,7 +82,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 			return nil, err
 		}
 		commit := func(e job.Report) error { return withRun(func(r *run) error { return r.report(e) }) }
-		if err := d.Report(report, to, commit); err != nil {
+		if err := d.Report(report, connections, to, commit); err != nil {
 			return nil, err
 		}
 		return d.Grant(c.s.loop.Context(), to, 0)
@@ -106,14 +107,14 @@ func (r *run) report(e job.Report) error {
 	return r.advance(e, time.Now())
 }
 
-// bucket returns where the run's machine uploads. A local VM reaches nothing but the host,
+// bucket returns where the run's machine uploads. A local VM or a fenced machine reaches nothing but the host,
 // and a machine that is to be reset has no time to wait for a bucket that is failing it.
 func (r *run) bucket() bucket.Bucket {
 	m := r.s.machines.Get(r.Machine)
 	if m.Phase() == reset.Resetting && (r.machineTrouble != "" || r.bucketFault != "") {
 		r.detour = true
 	}
-	if r.detour || m.Pool() != "" {
+	if r.detour || m.Pool() != "" || r.s.isFenced(r.Machine) {
 		return r.s.Embedded
 	}
 	return r.s.Bucket

@@ -50,6 +50,8 @@ type run struct {
 	deferredLoss *job.Lose
 	// stream is that of a shell or a forwarded port, from its start until its sender takes it.
 	stream *wire.Stream
+	// traffic, if set, lists the connections that the host has made for it.
+	traffic func() []job.Connection
 	// unstored says that the host has failed to store something of it since it last recorded a change.
 	unstored bool
 }
@@ -117,6 +119,7 @@ func (r *run) advance(e job.Event, now time.Time) error {
 		return err
 	}
 	r.Run, r.unstored = next, false
+	r.s.endGrants()
 	if r.phase == offered && r.State == job.Running {
 		r.enter(started, r.holder)
 	}

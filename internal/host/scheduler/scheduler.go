@@ -14,6 +14,7 @@ import (
 	"playpen/internal/host/delivery"
 	"playpen/internal/host/ledger"
 	"playpen/internal/host/loop"
+	"playpen/internal/host/relay"
 	"playpen/internal/host/reset"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
@@ -45,6 +46,10 @@ type Options struct {
 	WorkspaceIdle time.Duration
 	// CheckSpace says why the disk is too full for a new run. Those that were accepted go on regardless.
 	CheckSpace func() error
+
+	// Relay makes connections for jobs, and IsFenced says whether a machine with that plan needs it for all of them.
+	Relay    *relay.Relay
+	IsFenced func(ledger.Plan) bool
 
 	// Drive carries out a plan, and returns once the machine's old state is erased.
 	Drive func(context.Context, ledger.Plan) (driver.Fresh, error)
@@ -144,7 +149,10 @@ func (s *Scheduler) checkOpenFor(on string) error {
 
 // Submit durably queues a signed job, whose content must be in the share. Wait,
 // inputSize and picked are as in job.Run. Submitting the same job again changes nothing.
-func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool) error {
+// Secrets has the values of the job's secrets, or of its live workspace's.
+func (s *Scheduler) Submit(
+	bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string,
+) error {
 	verified, err := signing.Verify[job.Job](bundle, s.Trusted)
 	if err != nil {
 		return refusal.JobNotVerified.Because(err)
@@ -155,6 +163,9 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
 		Workspace: j.Workspace, Unconfined: j.Unconfined, Live: j.Live, Picked: picked,
 		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
+	}
+	if !j.Live.InSandbox() {
+		record.Network = j.Network
 	}
 	return s.loop.Do(func() error {
 		if err := s.checkOpenFor(record.On); err != nil {
@@ -188,7 +199,7 @@ func (s *Scheduler) Submit(bundle []byte, wait time.Duration, inputSize int64, p
 			s.workspaces.remember(w.(ledger.Workspace))
 			s.workspaces.announce(record.On)
 		}
-		s.track(record)
+		s.track(record).supply(secrets)
 		s.dispatch()
 		return nil
 	})

@@ -106,12 +106,13 @@ func (c *connection) begin(r *run, claim string) error {
 func (c *connection) attach(r *run) (any, error) {
 	s := c.s
 	c.hold(r, started)
+	r.watchTraffic()
 	used, err := s.Ledger.Runs.Usage(c.Machine)
 	room := max(0, min(job.MaxOutputBytes, s.MachineBudget-used))
 	r.room = max(r.room, room)
 	return wire.Resume{
 		Run: r.ID, Offsets: r.delivery.Attach(), Cancel: r.CancelAsked, Room: room,
-		NoMD5: r.bucket() == s.Embedded,
+		NoMD5: r.bucket() == s.Embedded, Fenced: s.isFenced(c.Machine),
 	}, err
 }
 
@@ -240,6 +241,6 @@ func (s *Scheduler) readScript(script string) (_ job.Run, bundle []byte, _ error
 	p := verified.Predicate()
 	return job.Run{
 		ID: job.NewID(), State: job.Queued, Statement: verified.Pin(), Index: p.Index,
-		Script: item.Pinned.String(), Command: p.Command, Timeout: p.Limits.Timeout(),
+		Script: item.Pinned.String(), Command: p.Command, Timeout: p.Limits.Timeout(), Network: p.Network,
 	}, bundle, nil
 }

@@ -14,16 +14,19 @@ const maxStreamBacklog = 16 << 20
 
 // openStream makes the host's end of the stream of a run that c has just started. The host only carries its bytes.
 func (c *connection) openStream(r *run) {
-	r.stream = wire.NewStream(r.ID, func(m wire.Message) {
-		if len(m.Data) > 0 {
-			c.SendChunk(m)
-		} else {
-			c.Send(m)
-		}
-	})
+	r.stream = wire.NewStream(r.ID, c.sendOnStream)
 	c.streams.Store(r.ID, r.stream)
 	c.streamCount++
 	c.Expect(len(c.runs), c.streamCount)
+}
+
+// sendOnStream is called off the loop, unless m has no data.
+func (c *connection) sendOnStream(m wire.Message) {
+	if len(m.Data) > 0 {
+		c.SendChunk(m)
+	} else {
+		c.Send(m)
+	}
 }
 
 // closeStream ends the run's stream, if it has one. A stream lasts no longer than the connection that it began on.

@@ -86,6 +86,7 @@ func anyIn(runs map[string]*run, w job.Workspace) bool {
 
 // announce tells a machine which workspaces to keep. It removes all others.
 func (ws *workspaces) announce(machine string) {
+	ws.s.endGrants()
 	if c := ws.s.fleet.runners[machine]; c != nil {
 		keep := wire.Workspaces{Live: ws.liveOn(machine)}
 		for _, w := range ws.openOn(machine) {

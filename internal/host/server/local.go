@@ -29,7 +29,12 @@ func (s Server) runLocal(ctx context.Context, l *ledger.Ledger, card wire.Card) 
 		return err
 	}
 	runner := exec.CommandContext(ctx, program, "--local-to", string(s.Home))
-	runner.Env = append(os.Environ(), "PLAYPEN_RUNNER_HOME="+string(s.Home.LocalRunner()))
+	runner.Env = []string{"PLAYPEN_RUNNER_HOME=" + string(s.Home.LocalRunner())}
+	for _, name := range []string{"PATH", "HOME", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"} { // Others may be secrets.
+		if value, isSet := os.LookupEnv(name); isSet {
+			runner.Env = append(runner.Env, name+"="+value)
+		}
+	}
 	runner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := runner.StdinPipe()
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
+	"playpen/provisioning/drivers"
 )
 
 // idleTimeout is how long a server that was started on demand waits for another run.
@@ -74,6 +75,10 @@ func (s Server) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if options.Relay, err = newRelay(hostKey, config, sharePort, bucketPort); err != nil {
+		return err
+	}
+	options.IsFenced = func(p ledger.Plan) bool { return p.Fenced || drivers.IsFencedPool(p.Driver, p.Settings) }
 	if options.Ledger, err = ledger.OpenIn(s.Home); err != nil {
 		return err
 	}

@@ -32,8 +32,9 @@ type Host interface {
 type Ending struct {
 	Outcome job.Outcome
 	Denied  []job.Denial
-	// Value is as in job.Results.
-	Value *[]byte
+	// Connections and Value are as in wire.Report.
+	Connections []job.Connection
+	Value       *[]byte
 }
 
 // A Delivery takes one started run to the host. One goroutine uses it.
@@ -147,7 +148,7 @@ func (d *Delivery) streamLogs(host Host, at job.Offsets) error {
 // report tells the host how the job ended and what it left, and returns the first grants.
 func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _ error) {
 	report := wire.Report{Outcome: d.Ending.Outcome, Pieces: d.outputs.pieces, Denied: d.Ending.Denied}
-	report.Value = d.Ending.Value
+	report.Connections, report.Value = d.Ending.Connections, d.Ending.Value
 	for stream, log := range d.Logs.files {
 		report.Logs[stream] = log.hasher.Ref()
 	}

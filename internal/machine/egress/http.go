@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/reach"
 )
 
 const (
@@ -40,10 +41,10 @@ func (p *Proxy) serveHTTP(conn net.Conn) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n")
 		return
 	}
-	far, err := p.open(target{host, uint16(port)})
+	far, err := p.open(reach.Target{Host: host, Port: uint16(port)})
 	if err != nil {
 		// Any status for a plain request would pass for the server's own answer, so it gets none.
-		if tunnel && errors.As(err, new(*denial)) {
+		if tunnel && errors.As(err, new(*reach.Denial)) {
 			_, _ = io.WriteString(conn, "HTTP/1.1 403 Denied by Playpen\r\nConnection: close\r\n\r\n")
 		} else if tunnel {
 			_, _ = io.WriteString(conn, "HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n\r\n")

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/reach"
 )
 
 // maxNames is how many different names one job may look up.
@@ -44,13 +45,13 @@ func (n *names) standIn(name string) netip.Addr {
 }
 
 // target returns what the job means by that address.
-func (n *names) target(to netip.AddrPort) target {
+func (n *names) target(to netip.AddrPort) reach.Target {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if name, ok := n.byAddr[to.Addr().Unmap()]; ok {
-		return target{name, to.Port()}
+		return reach.Target{Host: name, Port: to.Port()}
 	}
-	return target{to.Addr().Unmap().String(), to.Port()}
+	return reach.Target{Host: to.Addr().Unmap().String(), Port: to.Port()}
 }
 
 // answer returns the reply to a DNS query, or nil.
@@ -72,10 +73,10 @@ func (p *Proxy) answer(query []byte) []byte {
 	name, ok := job.CanonicalHost(q.Name.String())
 	switch {
 	case !ok || q.Type != dnsmessage.TypeA && q.Type != dnsmessage.TypeAAAA:
-	case !p.internet && !slices.ContainsFunc(p.rules, func(r job.Rule) bool { return r.Covers(name) }):
+	case !p.policy.Internet && !slices.ContainsFunc(p.policy.Rules, func(r job.Rule) bool { return r.Covers(name) }):
 		reply.RCode = dnsmessage.RCodeNameError
-		const advice = "; to allow it, add --allow %s, or --allow %[1]s:PORT for other ports than 80 and 443"
-		p.report(deny(target{host: name}, advice, name))
+		t := reach.Target{Host: name}
+		p.report(reach.Deny(t, "; to allow it, add %s, or --allow %s:PORT for other ports than 80 and 443", t.Flag(), name))
 	case q.Type == dnsmessage.TypeA:
 		if addr := p.names.standIn(name); addr.IsValid() {
 			reply.Answers = []dnsmessage.Resource{{

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"playpen/internal/protocol/reach"
 )
 
 // receive hands each packet on a socket to handle, and sends back what that returns.
@@ -60,11 +62,11 @@ func (p *Proxy) attempted(packet []byte) (noReply []byte) {
 	}
 	to := netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[16:20])), binary.BigEndian.Uint16(packet[(packet[0]&15)*4+2:]))
 	t := p.names.target(to)
-	if d := p.screen(t); d != nil {
+	if d := p.policy.Screen(t); d != nil {
 		p.report(d)
 	} else if !p.hasDirect(to) {
 		const reason = ", as the program ignores $https_proxy and the port is not a usual one; to allow it, add %s"
-		p.report(deny(t, reason, t.flag()))
+		p.report(reach.Deny(t, reason, t.Flag()))
 	}
 	return nil
 }

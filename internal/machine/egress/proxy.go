@@ -1,18 +1,21 @@
+// Package egress is a job's only way to the network. The job has no interface but
+// loopback; the runner serves sockets in there, and connects on its behalf or has the host do so.
 package egress
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/reach"
 )
 
 // maxConnections is how many a job may have open through its Proxy. More have to wait.
@@ -37,8 +40,13 @@ type Sockets struct {
 
 // A Proxy passes on the connections that a job.Network allows, for one sandbox.
 type Proxy struct {
-	policy
-	names names
+	network job.Network
+	policy  reach.Policy
+	host    atomic.Pointer[Host]
+	// traffic counts the connections that the machine makes itself.
+	traffic    job.Traffic
+	unconfined bool
+	names      names
 	// direct has the addresses that are served for programs that ignore $http_proxy, which names httpAt.
 	direct []netip.AddrPort
 	httpAt netip.AddrPort
@@ -56,12 +64,12 @@ type Proxy struct {
 }
 
 // New returns a Proxy that is not yet serving.
-func New(n job.Network, outside Outside) (*Proxy, error) {
-	rules, err := n.Rules()
+func New(n job.Network, outside reach.Outside) (*Proxy, error) {
+	policy, err := reach.NewPolicy(n, outside)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{policy: policy{n.Internet, rules, outside}}
+	p, rules := &Proxy{network: n, policy: policy}, policy.Rules
 	p.slots = make(chan struct{}, maxConnections)
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.names.taken = func(addr netip.Addr) bool {
@@ -82,6 +90,7 @@ func New(n job.Network, outside Outside) (*Proxy, error) {
 			p.addDirect(p.names.standIn(r.Host), r.Ports()...)
 		}
 	}
+	p.addDirect(netip.MustParseAddr(job.Loopback), n.HostPorts...)
 	for port := uint16(usualProxyPort); !p.httpAt.IsValid() || p.hasDirect(p.httpAt); port-- {
 		p.httpAt = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
 	}
@@ -122,14 +131,18 @@ func (p *Proxy) Serve(s Sockets) error {
 		if err != nil {
 			return err
 		}
-		context.AfterFunc(p.ctx, func() { l.Close() })
-		if i == 0 {
-			p.work.Go(func() { p.accept(l, p.serveHTTP) })
-		} else {
-			p.work.Go(func() { p.accept(l, p.serveDirect) })
-		}
+		p.listen(l, i == 0)
 	}
 	return errors.Join(p.receive(s.Names, p.answer), p.receive(s.Attempts, p.attempted))
+}
+
+func (p *Proxy) listen(l net.Listener, asHTTPProxy bool) {
+	context.AfterFunc(p.ctx, func() { l.Close() })
+	if asHTTPProxy {
+		p.work.Go(func() { p.accept(l, p.serveHTTP) })
+	} else {
+		p.work.Go(func() { p.accept(l, p.serveDirect) })
+	}
 }
 
 // Close cuts every connection.
@@ -162,7 +175,7 @@ func (p *Proxy) accept(l net.Listener, serve func(net.Conn)) {
 }
 
 // closeWithProxy closes conn when the Proxy closes, or when the function returned is called.
-func (p *Proxy) closeWithProxy(conn net.Conn) func() {
+func (p *Proxy) closeWithProxy(conn io.Closer) func() {
 	unwatch := context.AfterFunc(p.ctx, func() { conn.Close() })
 	return func() {
 		unwatch()
@@ -179,30 +192,4 @@ func (p *Proxy) serveDirect(conn net.Conn) {
 	} else {
 		_ = conn.(*net.TCPConn).SetLinger(0) // A reset, which no client takes for an empty answer.
 	}
-}
-
-// open connects to t. If it cannot, it tells the watchers why.
-func (p *Proxy) open(t target) (net.Conn, error) {
-	conn, err := p.connect(p.ctx, t)
-	if d, denied := errors.AsType[*denial](err); denied {
-		p.report(d)
-	} else if err != nil && p.ctx.Err() == nil {
-		p.tell("failed "+t.String(), fmt.Sprintf("%s is allowed, but the machine cannot reach it: %v", t, err), nil)
-	}
-	return conn, err
-}
-
-// splice copies both ways until both have ended. from is near, with any bytes that were read ahead.
-func splice(from io.Reader, near, far net.Conn) {
-	pass := func(to net.Conn, from io.Reader) {
-		_, err := io.Copy(to, from)
-		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
-			near.Close()
-			far.Close()
-		}
-	}
-	var back sync.WaitGroup
-	back.Go(func() { pass(near, far) })
-	pass(far, from)
-	back.Wait()
 }

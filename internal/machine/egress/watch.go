@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/reach"
 	"playpen/internal/protocol/text"
 )
 
@@ -20,14 +21,21 @@ type watcher struct {
 	denied  []job.Denial
 }
 
+// Use is what a command has done with the network.
+type Use struct {
+	Denied      []job.Denial
+	Connections []job.Connection
+}
+
 // Watch has each denial, and each failure to connect, written to notices once as a line.
-// After stop, which returns the denials, nothing more is written.
-func (p *Proxy) Watch(notices io.Writer) (stop func() []job.Denial) {
+// After stop nothing more is written.
+func (p *Proxy) Watch(notices io.Writer) (stop func() Use) {
+	connections := p.traffic.Watch(job.SeenByMachine)
 	w := &watcher{notices: notices, told: map[string]bool{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watchers = append(p.watchers, w)
-	return func() []job.Denial {
+	return func() Use {
 		// A command may end as soon as it is refused, with the packet that tells of it still unread.
 		for _, flush := range p.flushes {
 			flush()
@@ -39,13 +47,13 @@ func (p *Proxy) Watch(notices io.Writer) (stop func() []job.Denial) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.notices = io.Discard
-		return slices.Clone(w.denied)
+		return Use{slices.Clone(w.denied), connections()}
 	}
 }
 
-func (p *Proxy) report(d *denial) { p.tell(d.Target, d.Message, d) }
+func (p *Proxy) report(d *reach.Denial) { p.tell(d.Target, d.Message, d) }
 
-func (p *Proxy) tell(key, line string, d *denial) {
+func (p *Proxy) tell(key, line string, d *reach.Denial) {
 	p.mu.Lock()
 	watchers := slices.Clone(p.watchers)
 	p.mu.Unlock()
@@ -54,7 +62,7 @@ func (p *Proxy) tell(key, line string, d *denial) {
 	}
 }
 
-func (w *watcher) tell(key, line string, d *denial) {
+func (w *watcher) tell(key, line string, d *reach.Denial) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.told[key] || len(w.told) >= job.MaxDenials {

@@ -47,6 +47,6 @@ func (e *execution) connect(ctx context.Context, stream *wire.Stream) {
 		stream.CloseBecause(fmt.Sprintf("cannot reach port %d in the workspace: %v; check on its server", port, err))
 	default:
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		wire.Splice(conn.(*net.TCPConn), stream)
+		wire.Splice(conn.(*net.TCPConn), conn, stream)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"playpen/internal/machine/delivery"
+	"playpen/internal/machine/egress"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
@@ -70,6 +71,7 @@ type Job struct {
 	StdinFile *os.File
 	Stream    io.ReadWriteCloser
 	Logs      *delivery.Logs
+	Host      egress.Host
 }
 
 // A Result is what is known of a job once it has ended.
@@ -78,7 +80,7 @@ type Result struct {
 	sandbox.Exit
 	Outputs *workdir.Outputs
 	Value   *[]byte
-	Denied  []job.Denial
+	Network egress.Use
 	Limits  job.Enforcement
 	// Restarted and Truncated are as in job.Outcome.
 	Restarted string
@@ -145,13 +147,13 @@ func (e *execution) act(ctx context.Context) (sandbox.Exit, error) {
 
 // watchNetwork has denials written to the job's stderr until its logs end.
 func (e *execution) watchNetwork() {
-	denied := func() []job.Denial { return nil }
-	if action := e.Live.Action; !action.IsCopy() && action != job.ActionForward && action != job.ActionStart {
-		denied = e.box.WatchNetwork(e.stderr())
+	use := func() egress.Use { return egress.Use{} }
+	if e.Live.Action.UsesNetwork() {
+		use = e.box.WatchNetwork(e.stderr(), e.Host)
 	}
 	e.endLogs = func(tag sandbox.Tag) {
 		e.endLogs = func(sandbox.Tag) {}
-		e.result.Denied = denied()
+		e.result.Network = use()
 		e.result.Truncated = e.Logs.Finish(func(closed <-chan struct{}) {
 			if tag != 0 {
 				e.box.Settle(tag, closed)

@@ -22,7 +22,7 @@ func (r *runner) prepareLive(t *task, link *uplink.Link, remote storage.Source) 
 			return nil, nil, err
 		}
 		spec := r.sandboxSpec(policy, packages)
-		spec.Folders, spec.Live = folders, true
+		spec.Folders, spec.Live, spec.Authority = folders, true, t.offer.Authority
 		box, err := r.sandboxes.New(spec)
 		if err != nil {
 			packages.Close()

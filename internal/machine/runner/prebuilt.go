@@ -48,7 +48,7 @@ type prebuilder struct {
 
 // suitsPrebuilt reports whether an order needs no more than a prebuilt has.
 func (o order) suitsPrebuilt() bool {
-	return !o.Unconfined && !o.Workspace.IsSet() && o.Stdin.Size == 0
+	return !o.Unconfined && !o.Workspace.IsSet() && o.Stdin.Size == 0 && len(o.Network.Secrets) == 0
 }
 
 // keyOf returns a text that is the same for two specs only if their sandboxes are.

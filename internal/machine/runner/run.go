@@ -11,6 +11,7 @@ import (
 
 	"playpen/internal/machine/cache"
 	"playpen/internal/machine/delivery"
+	"playpen/internal/machine/egress"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/machine/workdir"
@@ -32,6 +33,7 @@ func (r *runner) prepare(t *task, link *uplink.Link, remote storage.Source) (err
 		return err
 	}
 	spec, from := r.sandboxSpec(t.order.LivePolicy(), t.packages), r.cache.Source(remote, t.offer.Content)
+	spec.Authority = t.offer.Authority
 	t.box, t.dir = r.prebuilt.take(t.ctx, t.order, spec, from)
 	if t.box == nil {
 		if err := r.fillFolder(t, from); err != nil {
@@ -104,7 +106,7 @@ func (r *runner) execute(t *task, c *uplink.Control, resume wire.Resume) error {
 	if resume.Cancel {
 		t.cancel()
 	}
-	go t.run(r.Identity.Name, resume.Room)
+	go t.run(r.Identity.Name, resume.Room, r.hostFor(t, resume.Fenced))
 	d := delivery.Delivery{
 		Run: t.id, Claim: t.claim, Logs: t.logs, Ended: t.ended, Ending: &t.ending, Collect: t.collect,
 		Reconnect: func() (delivery.Host, error) { return r.reconnect(t) }, Cancel: t.cancel, Logf: r.Logf,
@@ -113,6 +115,18 @@ func (r *runner) execute(t *task, c *uplink.Control, resume wire.Resume) error {
 	t.cancel() // If the host has given the run up, so do we.
 	<-t.ended
 	return err
+}
+
+// hostFor returns how a task's connections go through the host. Those of a live workspace outlast the task.
+func (r *runner) hostFor(t *task, fenced bool) egress.Host {
+	run, workspace := t.id, ""
+	if t.order.Live.InSandbox() {
+		run, workspace = "", t.order.Workspace.ID
+	}
+	connect := func(ctx context.Context, host string, port uint16) (*wire.Stream, wire.Connected, error) {
+		return r.session.Relay(ctx, run, wire.Connect{Workspace: workspace, Host: host, Port: port})
+	}
+	return egress.Host{Fenced: fenced, Connect: connect}
 }
 
 // reconnect waits until there is a live connection.

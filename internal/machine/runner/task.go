@@ -14,6 +14,7 @@ import (
 
 	"playpen/internal/machine/cache"
 	"playpen/internal/machine/delivery"
+	"playpen/internal/machine/egress"
 	"playpen/internal/machine/live"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/sandbox/limit"
@@ -76,14 +77,15 @@ func newTask(ctx context.Context, id string) *task {
 func (t *task) cancel() { t.stop(errCancelled) }
 
 // run executes the job, and closes ended. The host takes up to room bytes of its outputs.
-func (t *task) run(machine string, room int64) {
+func (t *task) run(machine string, room int64, host egress.Host) {
 	defer close(t.ended)
 	var result live.Result
 	var err error
 	if t.session == nil {
-		result, err = t.runAlone()
+		result, err = t.runAlone(host)
 	} else {
 		j := live.Job{Job: t.order.Job, Dir: t.dir, Room: room, StdinFile: t.stdin, Logs: t.logs, Stream: t.stream.Load()}
+		j.Host = host
 		result, err = t.session.Run(t.ctx, j)
 		if errors.Is(err, errCancelled) && t.session.IsStopped() { // The host cancels the runs of a workspace that it stops.
 			err = live.ErrStopped
@@ -92,11 +94,12 @@ func (t *task) run(machine string, room int64) {
 	}
 	outcome := t.outcome(result.Exit, err, machine)
 	outcome.Limits, outcome.Truncated, outcome.Restarted = result.Limits, result.Truncated, result.Restarted
-	t.ending, t.outputs = delivery.Ending{Outcome: outcome, Denied: result.Denied, Value: result.Value}, result.Outputs
+	t.ending = delivery.Ending{Outcome: outcome, Value: result.Value}
+	t.ending.Denied, t.ending.Connections, t.outputs = result.Network.Denied, result.Network.Connections, result.Outputs
 }
 
 // runAlone executes the one command of a job that has a sandbox of its own.
-func (t *task) runAlone() (live.Result, error) {
+func (t *task) runAlone(host egress.Host) (live.Result, error) {
 	inputs := t.dir.Inputs()
 	command := sandbox.Command{
 		Invocation: sandbox.Invocation{Args: t.order.Command, Env: t.order.Env},
@@ -106,9 +109,9 @@ func (t *task) runAlone() (live.Result, error) {
 	if t.order.Merge {
 		command.Stderr = command.Stdout
 	}
-	denied := t.box.WatchNetwork(command.Stderr)
+	network := t.box.WatchNetwork(command.Stderr, host)
 	ran, err := t.box.Exec(t.ctx, command)
-	result := live.Result{Exit: ran.Exit, Denied: denied(), Limits: t.box.Limits()}
+	result := live.Result{Exit: ran.Exit, Network: network(), Limits: t.box.Limits()}
 	t.closingBox.Go(t.box.Close) // The delivery need not wait for this.
 	t.box = nil
 	result.Truncated = t.logs.Finish(func(closed <-chan struct{}) {

@@ -43,6 +43,8 @@ type root struct {
 	writableTop *bind
 	// settings is the copy in Spec.Settings, if there is one.
 	settings *os.File
+	// authority is as in Spec.
+	authority string
 	// path is the job's PATH.
 	path   string
 	limits limit.Config
@@ -55,7 +57,7 @@ func gather(spec setup) (_ *root, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
-	r := &root{path: spec.Path, limits: spec.Limits, links: map[string]string{
+	r := &root{path: spec.Path, limits: spec.Limits, authority: spec.Authority, links: map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
 		"/dev/ptmx": "pts/ptmx",
 	}}
@@ -166,6 +168,11 @@ func (r *root) enter() error {
 	// Only now do an image's links lead where they will for the job.
 	if python, err := find("python3", r.path); err == nil {
 		if err := errors.Join(os.MkdirAll(shimDir, 0o755), os.Symlink(python, shimDir+"/python")); err != nil {
+			return err
+		}
+	}
+	if r.authority != "" {
+		if err := writeCertificates(certificatesFile, r.authority); err != nil {
 			return err
 		}
 	}

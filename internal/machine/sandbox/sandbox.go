@@ -15,6 +15,7 @@ import (
 	"playpen/internal/machine/egress"
 	"playpen/internal/machine/sandbox/limit"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/reach"
 )
 
 // What a job sees.
@@ -48,9 +49,11 @@ type Spec struct {
 	Software
 	Resources job.Resources
 	Network   job.Network
+	// Authority is the certificate with which the host stands in for the servers of the Network's secrets, as PEM.
+	Authority string
 	// Hosts has the HOST:PORT addresses of the Playpen host, which do not count as the internet.
 	Hosts []string
-	// Unconfined asks for no namespaces and no proxy: commands run as our own user and see the whole machine.
+	// Unconfined asks for no namespaces: commands run as our own user and see the whole machine.
 	// Their descendants are still killed, but they can have a service manager start what they like.
 	Unconfined bool
 	// Live keeps the sandbox up for any number of commands.
@@ -104,7 +107,7 @@ type Sandbox struct {
 	spec       Spec
 	supervisor *supervisor
 	guard      *limit.Guard
-	// proxy is nil if the sandbox is unconfined.
+	// proxy is nil if the sandbox is unconfined and has asked for no network.
 	proxy *egress.Proxy
 	logf  func(format string, args ...any)
 
@@ -126,11 +129,11 @@ func (f *Factory) New(spec Spec) (*Sandbox, error) {
 	s := &Sandbox{spec: spec, guard: guard, logf: f.logf}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	first := setup{Folders: spec.Folders, Software: spec.Software, Hide: f.hide, Settings: f.settings}
-	first.Limits, first.Live = guard.Config, spec.Live
-	if !spec.Unconfined {
+	first.Limits, first.Live, first.Authority = guard.Config, spec.Live, spec.Authority
+	if spec.Unconfined {
+		err = s.startUnconfined(first)
+	} else {
 		err = s.confine(first)
-	} else if s.supervisor, err = start(unconfinedName, first, new(syscall.SysProcAttr)); err != nil {
-		err = fmt.Errorf("cannot start the job: %w", err)
 	}
 	if err == nil {
 		err = guard.Arm(s.supervisor.job())
@@ -147,9 +150,26 @@ func (f *Factory) New(spec Spec) (*Sandbox, error) {
 	return s, nil
 }
 
+// startUnconfined starts a supervisor with no namespaces. Only a job that asks for some network gets a proxy.
+func (s *Sandbox) startUnconfined(first setup) (err error) {
+	if !s.spec.Network.IsZero() {
+		s.proxy, err = egress.ServeUnconfined(s.spec.Network, reach.System(s.spec.Hosts))
+	}
+	if err == nil && s.spec.Authority != "" {
+		err = writeCertificates(s.spec.certificatesPath(), s.spec.Authority)
+	}
+	if err == nil {
+		s.supervisor, err = start(unconfinedName, first, new(syscall.SysProcAttr))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start the job: %w", err)
+	}
+	return nil
+}
+
 // confine makes the namespaces, and has the proxy serve the sockets in them.
 func (s *Sandbox) confine(first setup) (err error) {
-	if s.proxy, err = egress.New(s.spec.Network, egress.Machine(s.spec.Hosts)); err != nil {
+	if s.proxy, err = egress.New(s.spec.Network, reach.System(s.spec.Hosts)); err != nil {
 		return err
 	}
 	first.Listen = s.proxy.Addresses()
@@ -167,11 +187,12 @@ func (s *Sandbox) Moved(to Folders) { s.spec.Folders = to }
 func (s *Sandbox) Limits() job.Enforcement { return s.guard.Means }
 
 // WatchNetwork has each denial, and each failure to connect, written to w once as a line.
-// After stop, which returns the denials, nothing more is written.
-func (s *Sandbox) WatchNetwork(w io.Writer) (stop func() []job.Denial) {
+// After stop nothing more is written. From now on, connections that need the host go through that one.
+func (s *Sandbox) WatchNetwork(w io.Writer, host egress.Host) (stop func() egress.Use) {
 	if s.proxy == nil {
-		return func() []job.Denial { return nil }
+		return func() egress.Use { return egress.Use{} }
 	}
+	s.proxy.UseHost(host)
 	return s.proxy.Watch(w)
 }
 

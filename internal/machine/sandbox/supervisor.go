@@ -47,6 +47,8 @@ type setup struct {
 	// Listen has the addresses at which the proxy needs listeners.
 	Listen []netip.AddrPort
 	Live   bool
+	// Authority is as in Spec.
+	Authority string
 }
 
 // A request asks a supervisor to start a command, or else to send a TCP socket of that address family.

@@ -28,9 +28,11 @@ func (spec Spec) variables(proxy *egress.Proxy, own map[string]string) map[strin
 		if me, err := user.Current(); err == nil {
 			env["USER"] = me.Username
 		}
-	} else {
+	}
+	if proxy != nil {
 		maps.Copy(env, proxy.Env())
 	}
+	spec.addSecretVariables(env)
 	offline := !spec.Unconfined && spec.Network.IsZero()
 	if spec.Wheels == "" {
 		if offline {

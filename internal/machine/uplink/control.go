@@ -24,6 +24,7 @@ type Control struct {
 	*Link
 	conn    *wire.Conn
 	uploads *http.Client
+	relayed wire.Relayed
 
 	mu    sync.Mutex
 	seq   uint64
@@ -71,13 +72,16 @@ func (l *Link) Control(hello wire.Hello, handle func(*Control, wire.Message)) (_
 
 func (c *Control) receive(handle func(*Control, wire.Message)) {
 	defer c.uploads.CloseIdleConnections()
+	defer c.relayed.Close()
 	defer c.Close()
 	for {
 		m, err := c.conn.Receive()
 		if err != nil {
 			return
 		}
-		if m.Op != wire.OpReply {
+		if m.Op == wire.OpRelay {
+			c.relayed.Receive(m)
+		} else if m.Op != wire.OpReply {
 			handle(c, m)
 		} else if answer := c.forget(m.Seq); answer != nil {
 			answer <- m

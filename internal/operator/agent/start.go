@@ -71,7 +71,8 @@ func (s *Session) policyOf(ctx context.Context, r client.Request) (storage.Diges
 
 // commandPolicy returns what is left of the policy for a job in a workspace that has been started under it.
 func (s *Session) commandPolicy() client.Policy {
-	return client.Policy{Local: s.Policy.Local, On: s.Policy.On, Wait: s.Policy.Wait, Timeout: s.Policy.Timeout}
+	p := s.Policy
+	return client.Policy{Local: p.Local, On: p.On, Wait: p.Wait, Timeout: p.Timeout, SecretValues: p.SecretValues}
 }
 
 // request returns a job that acts on a path in the workspace. The model's timeout is not for those.

@@ -36,6 +36,8 @@ type Follower struct {
 	tell    func(string)
 	holdUp  string
 	pending *time.Timer
+	// secrets has the values of the run's secrets, if we have submitted it.
+	secrets map[string]string
 	// onOutput, if set, is given all that the Logs are.
 	onOutput func(job.Stream, []byte)
 	// at is how much of each log has been copied, and copied is its digest so far.
@@ -109,7 +111,7 @@ func (f *Follower) say(reason string) {
 }
 
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
-	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, func(u job.Update) error {
+	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, f.secrets, func(u job.Update) error {
 		if f.returnIfUnrecorded && u.Code == refusal.CancelUnrecorded {
 			return errUnrecorded
 		}

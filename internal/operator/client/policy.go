@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -89,16 +88,17 @@ func (p Policy) network(network job.Network) (job.Network, error) {
 	}
 	for _, list := range p.Allow {
 		for host := range strings.SplitSeq(list, ",") {
-			rule, err := job.ParseRule(host)
+			rules, err := job.ParseRules(host)
 			if err != nil {
 				return network, err
 			}
-			if !slices.Contains(network.Allow, rule.String()) {
-				network.Allow = append(network.Allow, rule.String())
+			for _, rule := range rules {
+				network.Add(rule)
 			}
 		}
 	}
-	return network, nil
+	err := p.addHostAccess(&network)
+	return network, err
 }
 
 func (p Policy) wait(detached bool) (time.Duration, error) {
@@ -121,6 +121,7 @@ func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error
 	if program.Limits, err = policy.Limits(program.Limits); err != nil {
 		return err
 	}
+	p.namesHosts = len(policy.Allow)+len(program.Network.Allow) > 0
 	if program.Network, err = policy.network(program.Network); err != nil {
 		return err
 	}
@@ -128,6 +129,12 @@ func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error
 	maps.Copy(env, program.Env)
 	maps.Copy(env, policy.Env)
 	program.Env = env
+	if err := cmp.Or(c.checkHostPorts(program.Network.HostPorts), p.readSecrets(policy)); err != nil {
+		return err
+	}
+	if err := p.checkVariables(policy.Env); err != nil {
+		return err
+	}
 
 	program.Container = cmp.Or(policy.Container, program.Container)
 	program.Wheels = cmp.Or(policy.Wheels, program.Wheels)

@@ -61,6 +61,8 @@ type Report struct {
 	Outputs   []job.Output  `json:"outputs"`
 	Skipped   []job.Skipped `json:"skipped"`
 	Denied    []job.Denial  `json:"denied"`
+	// Connections says whose word each is.
+	Connections []job.Connection `json:"connections"`
 	// Dropped says that some of Skipped are outputs that did not fit or could not be read.
 	Dropped bool `json:"dropped,omitempty"`
 	// Notes say what was left out of the input or changed in it. Only the command that submitted the run has them.
@@ -85,6 +87,7 @@ func NewReport(run job.Run, results job.Results, logs [len(job.Streams)]io.Write
 		Truncated: run.Outcome.Truncated || stdout.cut() || stderr.cut(),
 		Outputs:   append([]job.Output{}, results.Outputs...), Skipped: append([]job.Skipped{}, results.Skipped...),
 		Denied: append([]job.Denial{}, results.Denied...), Limits: run.Outcome.Limits,
+		Connections: append([]job.Connection{}, results.Connections...),
 	}
 	if run.Outcome.Restarted != "" {
 		report.Restarted, report.Notes = true, []string{LossNote(run)}

@@ -53,6 +53,9 @@ func (p *Pack) repeat(ctx context.Context, c *Client, run job.Run) error {
 		return fmt.Errorf("the signed job: %w", err)
 	}
 	p.Program, p.script, p.stdin = j.Program, j.Script, j.Stdin
+	if err := p.readSecrets(Policy{Secrets: j.Network.Secrets}); err != nil {
+		return err
+	}
 	p.Program.Command = slices.Concat(j.Command, run.UnsignedArgs)
 	if p.Index, err = tree.Read(ctx, c.Share.Blobs(), j.Index); err == nil {
 		err = p.checkPresent(c.Share.Blobs())

@@ -45,6 +45,12 @@ type Policy struct {
 	Wheels    string            `json:"wheels"`
 	Container string            `json:"container"`
 	Env       map[string]string `json:"env"`
+
+	HostPorts []string `json:"host_ports"`
+	// Secrets are NAME@HOST[:PORT]. SecretValues has the values that are not to be taken from our environment.
+	// For a command in a live workspace, it supplies that workspace's secrets anew.
+	Secrets      []string          `json:"secrets"`
+	SecretValues map[string]string `json:"secret_values"`
 }
 
 // A Destination says where a run's outputs land.

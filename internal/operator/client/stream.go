@@ -139,7 +139,7 @@ func (s *Stream) Forward(l *net.TCPListener, note func(string)) {
 		slots <- struct{}{}
 		go func() {
 			defer func() { <-slots }()
-			if reason := wire.Splice(conn, s.Open()); reason != "" {
+			if reason := wire.Splice(conn, conn, s.Open()); reason != "" {
 				note("closed a connection: " + text.Clip(reason, maxReason))
 			}
 		}()

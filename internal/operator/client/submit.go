@@ -100,6 +100,9 @@ func (d *Draft) makeJob(c *Client, r Request) (err error) {
 	d.Job.Unconfined = r.Unconfined && d.need.On != ""
 	// What the host has yet to say is made up for the check.
 	check := d.Job
+	if check.Network.UsesHost() {
+		check.Machine = cmp.Or(check.Machine, "any")
+	}
 	if r.Live.Action != "" {
 		d.Job.Live = d.live
 		check.Machine, check.Workspace = cmp.Or(check.Machine, "any"), job.Workspace{Name: r.Workspace, ID: check.ID}
@@ -116,7 +119,7 @@ func (d *Draft) makeJob(c *Client, r Request) (err error) {
 // the run, has to wait. Call Release on the result once the outputs have landed, unless the process is about to end.
 func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Follower, error) {
 	f := c.Follow(d.Job.ID)
-	f.tell = note
+	f.tell, f.secrets = note, d.secrets
 	f.local = d.need.On == job.LocalMachine
 	if f.local {
 		d.wait = job.NoWait
@@ -133,7 +136,11 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	}
 	// The name may be a pool's, and a job is signed for one of its machines.
 	namesRemote := d.need.On != "" && !f.local
-	if namesRemote || d.need.Workspace != "" || d.need.Unconfined {
+	usesHost := d.Job.Network.UsesHost()
+	if usesHost && d.need.On == "" {
+		err = c.checkOneMachine()
+	}
+	if err == nil && (namesRemote || d.need.Workspace != "" || d.need.Unconfined || usesHost && !f.local) {
 		d.need.Note = note
 		err = f.place(ctx, d)
 	}
@@ -207,7 +214,7 @@ func (f *Follower) queue(ctx context.Context, signer *signing.Signer, d *Draft) 
 			return err
 		}
 		// This call is never cut short, because the caller must learn whether there is a run to cancel.
-		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, d.wait, inputSize, d.Job.Picked)
+		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, d.wait, inputSize, d.Job.Picked, d.secrets)
 	})
 	if errors.Is(err, socket.ErrDown) {
 		// The server may have recorded the run, and ended before it could say so.

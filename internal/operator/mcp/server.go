@@ -88,6 +88,9 @@ func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	if err := cmp.Or(checkPolicy(ctx, c, o), checkFrom(o.From, c.Home)); err != nil {
 		return err
 	}
+	if o.Policy, err = o.Policy.ReadSecrets(); err != nil { // Every command supplies them anew.
+		return err
+	}
 	s := &server{Options: o, turn: semaphore.NewWeighted(1)}
 	s.session = agent.Session{
 		Call: agent.Call{Client: c, Patience: agent.DefaultPatience}, Policy: o.Policy,

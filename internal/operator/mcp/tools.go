@@ -85,10 +85,14 @@ func describePolicy(p client.Policy) string {
 	for _, setting := range [][2]string{
 		{"on", p.On}, {"timeout", p.Timeout}, {"memory", p.Memory}, {"cpus", p.CPUs}, {"pids", p.Pids}, {"disk", p.Disk},
 		{"net", p.Net}, {"allow", strings.Join(p.Allow, ",")}, {"wheels", p.Wheels}, {"container", p.Container},
+		{"host-port", strings.Join(p.HostPorts, ",")}, {"secret", strings.Join(p.Secrets, ",")},
 	} {
 		if setting[1] != "" {
 			words = append(words, "--"+setting[0]+"="+setting[1])
 		}
+	}
+	if len(p.Secrets) > 0 {
+		words = append(words, "(a secret's variable holds a placeholder, which works as the key in requests to its host)")
 	}
 	return strings.Join(words, " ")
 }

@@ -73,6 +73,20 @@ func (p Plans) Accept(ctx context.Context, name string) (Stored, error) {
 	return p.store(ctx, plans, nil, true, time.Now())
 }
 
+// Fence records whether a machine can reach only the host, and leaves the rest of its plan alone.
+func (p Plans) Fence(ctx context.Context, name string, fenced bool) (Stored, error) {
+	plans, err := p.of(name)
+	if err != nil {
+		return Stored{}, err
+	}
+	if plans[0].Pool != "" {
+		return Stored{}, fmt.Errorf("%s is a local VM, which is fenced unless it is set up with --open-network", name)
+	}
+	plans[0].Fenced = fenced
+	stored := Stored{Driver: plans[0].Driver, Machines: machinesOf(plans), When: plans[0].When}
+	return stored, p.client.Apply(ctx, ledger.Change{Plans: plans})
+}
+
 // Setup has the driver check a new plan for a machine or a pool, and stores it.
 func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stored, _ error) {
 	old, err := p.ledger.PlansFor(name)
@@ -141,11 +155,15 @@ func applyFlags(plan *ledger.Plan, flags driver.Flags) (_ driver.Driver, err err
 	if name != plan.Driver {
 		plan.Driver, plan.Settings, plan.Baseline = name, nil, time.Time{}
 	}
+	driver.Get(flags, "fenced", &plan.Fenced)
 	if when, given := flags["when"].(string); given {
 		plan.When = job.Policy(strings.ToLower(when))
 	}
 	chosen := drivers.Find(name)
+	_, isPool := chosen.(driver.Pool)
 	switch {
+	case isPool && flags["fenced"] != nil:
+		return nil, driver.UsageError("a pool is fenced unless it has --open-network, so leave --fenced out")
 	case flags["idle-after"] != nil && plan.When != job.WhenIdle:
 		return nil, driver.UsageError("--idle-after needs --when idle")
 	case chosen == nil:

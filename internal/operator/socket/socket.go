@@ -28,8 +28,10 @@ var errStuck = errors.New("playpen-serve does not answer; restart it")
 type Client string
 
 // Submit queues a signed job. Repeating it is harmless.
-func (c Client) Submit(ctx context.Context, bundle []byte, wait time.Duration, inputSize int64, picked bool) error {
-	m := message(hostapi.OpSubmit, "", hostapi.Request{Wait: wait, InputSize: inputSize, Picked: picked})
+func (c Client) Submit(
+	ctx context.Context, bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string,
+) error {
+	m := message(hostapi.OpSubmit, "", hostapi.Request{Wait: wait, InputSize: inputSize, Picked: picked, Secrets: secrets})
 	m.Data = bundle
 	return c.call(ctx, m, nil)
 }
@@ -41,10 +43,12 @@ func (c Client) Cancel(ctx context.Context, id string) error {
 
 // Follow passes a run's logs to emit from the offsets on. It returns the run once it
 // has ended, or, without wait, at once. The rest of an ended run's logs is in the bucket.
+// It also supplies the values of the run's secrets, which a server that has restarted lacks.
 func (c Client) Follow(
-	ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error,
+	ctx context.Context, id string, from job.Offsets, wait bool, secrets map[string]string, emit func(job.Update) error,
 ) (run job.Run, err error) {
-	err = c.exchange(ctx, message(hostapi.OpFollow, id, hostapi.Request{From: from, Follow: wait}), &run, emit)
+	m := message(hostapi.OpFollow, id, hostapi.Request{From: from, Follow: wait, Secrets: secrets})
+	err = c.exchange(ctx, m, &run, emit)
 	return run, err
 }
 

@@ -116,6 +116,7 @@ var python = refusal.Wording{
 		"call its remove() to start it afresh",
 	refusal.NothingToEnter: "there is no workspace named \"{workspace}\": it has been removed, " +
 		"or has yet to be made by run() or live=True",
+	refusal.NameTheMachine:     "a job with secrets= or host_ports= must name its machine; pass on= and one of {machines}",
 	refusal.NotLive:            "the workspace {workspace} is not live; pass live=True, or run `playpen start`",
 	refusal.NoSource:           "the workspace {workspace} was not sent a folder to compare with; pass source=",
 	refusal.WorkspaceIsLocal:   "the workspace {workspace} is on this computer; pass local=True, or choose another name",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -142,6 +143,11 @@ func describe(run job.Run, r client.Report) table {
 		rows.add("arrived late", "the machine came back and reported: "+string(late.State))
 	}
 	rows.add("limits", r.Limits.String())
+	for _, c := range r.Connections {
+		const format = "%s: %s, %s sent, %s received, as the %s saw it"
+		count := text.Count(int(c.Count), "connection")
+		rows.add("connected", fmt.Sprintf(format, c.Target, count, text.Size(c.Sent), text.Size(c.Received), c.SeenBy))
+	}
 	for _, denial := range r.Denied {
 		rows.add("denied", denial.Message)
 	}

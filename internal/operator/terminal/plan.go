@@ -89,6 +89,12 @@ func describeSandbox(p job.Program) (rows table) {
 	for _, rule := range p.Network.Allow {
 		rows.add("allow", rule)
 	}
+	for _, port := range p.Network.HostPorts {
+		rows.add("host port", fmt.Sprint(port))
+	}
+	for _, secret := range p.Network.Secrets {
+		rows.add("secret", secret)
+	}
 	add(p.Wheels != "", "wheels", p.Wheels)
 	add(p.Container != "", "container", p.Container)
 	return rows

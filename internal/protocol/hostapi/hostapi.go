@@ -45,6 +45,8 @@ type Request struct {
 	Need      job.Need       `json:"need,omitzero"`
 	Order     job.ResetOrder `json:"order,omitzero"`
 	Name      string         `json:"name,omitempty"`
+	// Secrets has the values of the secrets of the run that is submitted or followed.
+	Secrets map[string]string `json:"secrets,omitempty"`
 }
 
 // Status is what a running playpen-serve says of itself.

@@ -26,6 +26,8 @@ type (
 		Outcome     Outcome
 		Results     storage.Ref
 		OutputBytes int64
+		// HostConnections is what the host has added to those Results.
+		HostConnections []Connection
 	}
 	// Store says that all that was reported is in the bucket and has been checked.
 	Store struct{ Logs Logs }
@@ -103,7 +105,7 @@ func (r Run) reported(e Report) (Run, error) {
 	case err != nil:
 		return r, err
 	case r.Reported.State == "":
-		r.Reported, r.Declared = outcome, e.Results
+		r.Reported, r.Declared, r.HostConnections = outcome, e.Results, e.HostConnections
 		r.StoredBytes += e.OutputBytes + e.Results.Size
 	case r.Reported != outcome || r.Declared != e.Results:
 		return r, errors.New("the report differs from an earlier one")

@@ -67,6 +67,9 @@ var (
 // IsCopy reports whether the action only uses files. Those alone also work in a workspace that is not live.
 func (a Action) IsCopy() bool { return slices.Contains(copyActions, a) }
 
+// UsesNetwork reports whether a job with that action runs code, and so hears of connections and denials.
+func (a Action) UsesNetwork() bool { return !a.IsCopy() && a != ActionForward && a != ActionStart }
+
 // HasStream reports whether the action carries bytes that could not be signed beforehand.
 func (a Action) HasStream() bool { return a == ActionShell || a == ActionForward }
 
@@ -179,6 +182,8 @@ func (p LivePolicy) CheckSame(workspace string, other LivePolicy) error {
 		"unconfined": p.Unconfined == other.Unconfined,
 		"env":        maps.Equal(p.Env, other.Env),
 
+		"host-port":     slices.Equal(p.Network.HostPorts, other.Network.HostPorts),
+		"secret":        slices.Equal(p.Network.Secrets, other.Network.Secrets),
 		"writable-root": p.WritableRoot == other.WritableRoot,
 	}
 	maps.DeleteFunc(same, func(_ string, isSame bool) bool { return isSame })
@@ -197,4 +202,6 @@ type Placement struct {
 	Start  int         `json:"start,omitempty"`
 	// Named says that the workspace was started on a machine that the user named.
 	Named bool `json:"named,omitempty"`
+	// Fenced says that the machine can reach only the host.
+	Fenced bool `json:"fenced,omitempty"`
 }

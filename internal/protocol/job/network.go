@@ -24,10 +24,20 @@ type Network struct {
 	Internet bool `json:"internet,omitempty"`
 	// Allow holds what ParseRule reads.
 	Allow []string `json:"allow,omitempty"`
+	// HostPorts lead from the job's loopback to the host's. Secrets holds what ParseSecret reads.
+	HostPorts []uint16 `json:"host_ports,omitempty"`
+	Secrets   []string `json:"secrets,omitempty"`
 }
 
 // IsZero reports whether the job may reach nothing.
-func (n Network) IsZero() bool { return !n.Internet && len(n.Allow) == 0 }
+func (n Network) IsZero() bool { return !n.Internet && len(n.Allow) == 0 && !n.UsesHost() }
+
+// Add allows one more host, unless that is allowed already.
+func (n *Network) Add(r Rule) {
+	if !slices.Contains(n.Allow, r.String()) {
+		n.Allow = append(n.Allow, r.String())
+	}
+}
 
 // Rules returns Allow, parsed.
 func (n Network) Rules() (rules []Rule, _ error) {
@@ -84,7 +94,7 @@ func CanonicalHost(host string) (string, bool) {
 	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
 	if host == "localhost" {
-		return "127.0.0.1", true
+		return Loopback, true
 	}
 	labels := strings.Split(host, ".")
 	ok := len(host) <= 253 && !slices.ContainsFunc(labels, func(label string) bool {
@@ -94,6 +104,11 @@ func CanonicalHost(host string) (string, bool) {
 	// Some resolvers read a name such as 127.1 or 0x7f000001 as an address.
 	_, err := strconv.ParseUint(labels[len(labels)-1], 0, 64)
 	return host, ok && err != nil
+}
+
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
 }
 
 // Ports returns the ports that r admits.

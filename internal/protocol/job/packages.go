@@ -162,6 +162,5 @@ func (s Surroundings) check() error {
 			return fmt.Errorf("%.100q is not a pinned name", pinned)
 		}
 	}
-	_, err := s.Network.Rules()
-	return err
+	return s.Network.Check()
 }

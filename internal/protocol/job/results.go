@@ -24,6 +24,8 @@ type Results struct {
 	Pieces  []storage.Ref `json:"pieces"`
 	Skipped []Skipped     `json:"skipped"`
 	Denied  []Denial      `json:"denied,omitempty"`
+	// Connections lists those that the host has made, and then those that the machine says that it has.
+	Connections []Connection `json:"connections,omitempty"`
 	// Value is that of a cell's last expression, or says what a copy found.
 	Value *string `json:"value,omitempty"`
 	// Deleted names the files that a command in a live workspace has removed. The names are the job's own, and not safe.

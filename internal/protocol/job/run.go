@@ -117,6 +117,8 @@ type Run struct {
 	Workspace  Workspace `json:"workspace,omitzero"`
 	Unconfined bool      `json:"unconfined,omitempty"`
 	Live       Live      `json:"live,omitzero"`
+	// Network is left out in a live workspace, whose policy has it.
+	Network Network `json:"network,omitzero"`
 	// Picked says that the host chose On, for a job whose sender named no machine.
 	Picked bool `json:"picked,omitempty"`
 
@@ -138,6 +140,8 @@ type Run struct {
 	// promised. Neither counts until they have become Outcome and Results.
 	Reported Outcome     `json:"reported,omitzero"`
 	Declared storage.Ref `json:"declared,omitzero"`
+	// HostConnections are those among the Declared results that the host has made.
+	HostConnections []Connection `json:"host_connections,omitempty"`
 
 	Outcome Outcome `json:"outcome,omitzero"`
 	// Refusal is what the Outcome of a refused run puts into words, if the reason has a code.

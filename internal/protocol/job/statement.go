@@ -103,8 +103,6 @@ func checkVariables(env map[string]string) error {
 // NeedsSandbox says why p cannot run unconfined, if it cannot.
 func (p Program) NeedsSandbox() error {
 	switch {
-	case !p.Network.IsZero():
-		return errors.New("an unconfined job has all of the machine's network; leave out --allow and --net, or --unconfined")
 	case p.Container != "":
 		return errors.New("an unconfined job has the machine's own root; leave out --container, or --unconfined")
 	case p.Limits.Disk != 0:
@@ -148,6 +146,8 @@ func (j Job) Validate() error {
 		return fmt.Errorf("%.80q cannot be the name of a workspace", j.Workspace.Name)
 	case j.Machine == "" && (j.Unconfined || j.Workspace.IsSet()):
 		return errors.New("a job that is unconfined or in a workspace must name its machine")
+	case j.Machine == "" && j.Network.UsesHost():
+		return errors.New("a job with a secret or a host port must name its machine")
 	case j.Machine == LocalMachine && j.Unconfined:
 		return errors.New("nothing runs unconfined on this computer; use --unconfined with a disposable machine")
 	case j.Unconfined && j.NeedsSandbox() != nil:
@@ -176,6 +176,9 @@ func (Script) PredicateType() string { return "urn:playpen:script:v1" }
 func (s Script) Validate() error {
 	if err := share.CheckName(s.Name); err != nil {
 		return err
+	}
+	if s.Network.UsesHost() {
+		return errors.New("a published script can have neither a secret nor a host port, since any machine may run it")
 	}
 	return s.validate(Live{})
 }

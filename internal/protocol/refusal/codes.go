@@ -66,6 +66,14 @@ var (
 	Conflict = define("conflict",
 		"nothing was written, because of {conflicts}; undo or move your own version and try again, "+
 			"or name the other paths to apply only those")
+	NameTheMachine = define("name_the_machine",
+		"a job with a secret or a host port must name the machine that gets to use it; add --on and one of {machines}")
+	NotFenced = define("not_fenced",
+		"an unconfined job has all of the network of {machine}, which is not fenced; "+
+			"leave out --allow and --net, or --unconfined")
+	RunnerCannotRelay = define("runner_cannot_relay",
+		"the runner on {machine} is of an earlier release, which has no secrets and no host ports; "+
+			"install this one there, as docs/install.md describes")
 	NoStream = define("no_stream", "run {run} has no connection to open; see `playpen show {run}`")
 
 	HostFailed     = define("host_failed", "{problem}")

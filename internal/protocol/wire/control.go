@@ -41,6 +41,7 @@ const (
 	OpReport  Op = "report"  // Report, Grants.
 	OpGrant   Op = "grant"   // GrantRequest, Grants.
 	OpFinish  Op = "finish"  // No body. A yes means that the host has everything.
+	OpConnect Op = "connect" // Connect, Connected. The host makes a connection for a job.
 
 	OpProgress  Op = "progress"  // meter.Progress of a long fetch or upload. Not answered.
 	OpSandboxes Op = "sandboxes" // Workspaces, with those that still have a sandbox. Follows each OpWorkspaces.
@@ -57,6 +58,9 @@ const (
 
 // OpStream goes both ways, and is not answered. It has a chunk of a Stream as data, or else a StreamSignal.
 const OpStream Op = "stream"
+
+// OpRelay is OpStream for a connection that the host has made. It has the stream's ID in place of a run's.
+const OpRelay Op = "relay"
 
 // Hello opens a session.
 type Hello struct {
@@ -104,6 +108,8 @@ type Offer struct {
 	NewWorkspace bool `json:"new_workspace,omitempty"`
 	// Content is some of the job's, to save asking for it. It is trusted no more than the share.
 	Content [][]byte `json:"content,omitempty"`
+	// Authority is the certificate that a job with secrets must trust, as PEM.
+	Authority string `json:"authority,omitempty"`
 }
 
 // Workspaces lists all that the machine is to keep.
@@ -144,6 +150,8 @@ type Resume struct {
 	Room int64 `json:"room"`
 	// NoMD5 says that the bucket checks SHA-256, so that pieces need no other digest.
 	NoMD5 bool `json:"no_md5,omitempty"`
+	// Fenced says that the machine can reach only the host, which therefore makes all of the job's connections.
+	Fenced bool `json:"fenced,omitempty"`
 }
 
 // Log carries part of a log.
@@ -182,6 +190,8 @@ type Report struct {
 	Page                 // The last page.
 	Pieces  []Piece      `json:"pieces,omitempty"`
 	Denied  []job.Denial `json:"denied,omitempty"`
+	// Connections are those that the machine has made itself.
+	Connections []job.Connection `json:"connections,omitempty"`
 	// Value becomes that of job.Results, unless it is nil.
 	Value *[]byte `json:"value,omitempty"`
 }

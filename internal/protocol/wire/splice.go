@@ -12,7 +12,8 @@ const lastBytesTimeout = 10 * time.Second
 
 // Splice copies between a connection and a stream until both directions have ended, and closes both. The end of one
 // direction is passed on, and leaves the other open. It returns the reason that the other side gave for closing.
-func Splice(conn *net.TCPConn, stream *Stream) (reason string) {
+// The bytes pass through the ReadWriter, which is conn or a wrapper around it.
+func Splice(conn *net.TCPConn, through io.ReadWriter, stream *Stream) (reason string) {
 	// Unless all has been passed on, closing resets the connection, even if this process is killed.
 	// Otherwise half of a download could pass for the whole.
 	_ = conn.SetLinger(0)
@@ -27,13 +28,13 @@ func Splice(conn *net.TCPConn, stream *Stream) (reason string) {
 	}()
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		if _, err := io.Copy(stream, conn); err != nil {
+		if _, err := io.Copy(stream, through); err != nil {
 			stream.Close()
 		} else {
 			stream.CloseWrite()
 		}
 	})
-	if _, err := io.Copy(conn, stream); err == nil {
+	if _, err := io.Copy(through, stream); err == nil {
 		_ = conn.SetLinger(-1)
 		_ = conn.CloseWrite()
 	}

@@ -59,15 +59,18 @@ type Stream struct {
 
 // NewStream returns one end of a run's stream. Messages from the other end must be given to Receive.
 // The data that send is given is good only until it returns.
-func NewStream(run string, send func(Message)) *Stream { return newStream(run, StreamWindow, send) }
+func NewStream(run string, send func(Message)) *Stream {
+	return newStream(run, StreamWindow, StreamWindow, send)
+}
 
-func newStream(id string, window int, send func(Message)) *Stream {
+// newStream takes the windows of the two directions.
+func newStream(id string, sending, receiving int, send func(Message)) *Stream {
 	s := &Stream{
-		id: id, send: send, room: make(chan struct{}, window), arrived: make(chan []byte, window),
+		id: id, send: send, room: make(chan struct{}, sending), arrived: make(chan []byte, receiving),
 		done: make(chan struct{}), ended: make(chan struct{}),
 	}
 	s.markDone = sync.OnceFunc(func() { close(s.done) })
-	s.addRoom(window)
+	s.addRoom(sending)
 	return s
 }
 

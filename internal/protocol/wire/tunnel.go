@@ -168,7 +168,7 @@ func (t *Tunnel) pass(m Message) {
 
 // add makes a stream, and keeps it until either it or the tunnel has ended.
 func (t *Tunnel) add(id string) *Stream {
-	stream := newStream(id, tunnelWindow, t.send)
+	stream := newStream(id, tunnelWindow, tunnelWindow, t.send)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.streams[id] = stream

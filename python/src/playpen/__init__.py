@@ -9,7 +9,7 @@ from ._errors import Conflict, Error, NotInstalled, Refused, WorkspaceGone
 from ._files import Entry
 from ._options import Options
 from ._output import Chunk
-from ._result import Block, Denial, Output, Result, Skipped
+from ._result import Block, Connection, Denial, Output, Result, Skipped
 from ._run import arun, run
 from ._workspace import Workspace
 
@@ -17,6 +17,7 @@ __all__ = [
     "Block",
     "Chunk",
     "Conflict",
+    "Connection",
     "Denial",
     "Detached",
     "Entry",

@@ -82,7 +82,8 @@ class Link:
     def place(self) -> dict[str, Any]:
         """Returns the parameters that say where the workspace is."""
         policy = _options.params(self.options)
-        return {"workspace": self.name} | {name: policy[name] for name in ("local", "on", "wait", "patience")}
+        kept = ("local", "on", "wait", "patience", "secret_values")
+        return {"workspace": self.name} | {name: policy[name] for name in kept}
 
     def lifetime(self) -> dict[str, bool]:
         """Returns the parameter that ties the workspace to Python. Each call has it, since the child may be new."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -28,6 +29,9 @@ class Options(TypedDict, total=False):
     pids: int | None
     disk: str | int | None
     env: Mapping[str, str] | None
+    # Each is NAME@HOST[:PORT], and takes its value from os.environ.
+    secrets: Sequence[str] | None
+    host_ports: Sequence[int] | None
     # Not a flag: the time beyond `timeout` that queueing and transfers may take.
     patience: float | None
 
@@ -46,12 +50,22 @@ def check(options: Options) -> None:
         raise ValueError("timeout= must be more than 0")
     if isinstance(options.get("allow"), str):
         raise TypeError(f"allow= takes a list; write allow=[{options['allow']!r}]")
+    if isinstance(options.get("secrets"), str | Mapping):
+        raise TypeError('secrets= takes a list; write secrets=["API_KEY@api.example.com"], and set that variable')
+    if isinstance(options.get("host_ports"), str | int):
+        raise TypeError(f"host_ports= takes a list; write host_ports=[{options['host_ports']}]")
 
 
 def params(options: Options) -> dict[str, Any]:
     """Returns the options as the program takes them."""
     patience = options.get("patience")
+    secrets = [str(secret) for secret in options.get("secrets") or ()]
+    # The program's own environment is as ours was when it started.
+    names = [secret.partition("@")[0].strip() for secret in secrets]
     result: dict[str, Any] = {
+        "secrets": secrets,
+        "secret_values": {name: os.environ.get(name, "").encode(errors="replace").decode() for name in names},
+        "host_ports": [str(port) for port in options.get("host_ports") or ()],
         "local": bool(options.get("local")),
         "allow": [str(host) for host in options.get("allow") or ()],
         "env": {str(name): str(value) for name, value in (options.get("env") or {}).items()},

@@ -52,6 +52,17 @@ class Denial:
 
 
 @dataclass(frozen=True)
+class Connection:
+    """The connections to one server. `seen_by` is "host" or "machine", and says whose word this is."""
+
+    target: str
+    count: int
+    sent: int
+    received: int
+    seen_by: str
+
+
+@dataclass(frozen=True)
 class Result:
     """A run as `playpen run --json` reports it. `exit_code` is the job's own, even if a file could not land."""
 
@@ -75,6 +86,7 @@ class Result:
     value: str | None = None
     # The live workspace has lost processes or variables since the command before. `notes` says which.
     restarted: bool = False
+    connections: tuple[Connection, ...] = ()
     # For a model to read about a command or a cell. `advice` says what to do about a limit, a blocked network or a
     # loss. `answer` is at most 16 KiB of the output with that advice, and is safe to print.
     advice: str = field(default="", repr=False)
@@ -96,5 +108,6 @@ def from_report(report: dict[str, Any]) -> Result:
         outputs=tuple(Output(o["path"], o["size"], o["sha256"]) for o in report["outputs"] if o["path"] not in missing),
         skipped=skipped,
         denied=tuple(Denial(d["target"], d["message"]) for d in report["denied"]),
+        connections=tuple(Connection(**c) for c in report["connections"]),
         notes=tuple(as_reported.notes),
     )

@@ -1,4 +1,4 @@
-package egress
+package reach
 
 import (
 	"context"
@@ -41,12 +41,12 @@ func (f *fake) outside() Outside {
 func try(t *testing.T, network job.Network, to string) (*fake, error) {
 	t.Helper()
 	f := &fake{}
-	p, err := New(network, f.outside())
+	p, err := NewPolicy(network, f.outside())
 	rule, ruleErr := job.ParseRule(to)
 	if err != nil || ruleErr != nil {
 		t.Fatal(err, ruleErr)
 	}
-	_, err = p.connect(t.Context(), target{rule.Host, rule.Port})
+	_, err = p.Connect(t.Context(), Target{rule.Host, rule.Port})
 	return f, err
 }
 
@@ -94,7 +94,7 @@ func TestWhatIsDialed(t *testing.T) {
 		if row.flag == "" {
 			continue
 		}
-		if !errors.As(err, new(*denial)) || !strings.HasSuffix(err.Error(), "add --allow "+row.flag) {
+		if !errors.As(err, new(*Denial)) || !strings.HasSuffix(err.Error(), "add --allow "+row.flag) {
 			t.Errorf("%+v: %v", row, err)
 		}
 		if !network.Internet && !strings.Contains(err.Error(), ", as ") && len(f.resolved) > 0 {
@@ -107,31 +107,48 @@ func TestWhatIsDialed(t *testing.T) {
 	}
 }
 
-func TestDenialsAreToldOnceAndAreBounded(t *testing.T) {
-	p, _ := New(job.Network{}, new(fake).outside())
-	var notices strings.Builder
-	stop := p.Watch(&notices)
-	for i := range uint16(4 * job.MaxDenials) {
-		_, _ = p.open(target{"public.test", 1 + i/2})
-	}
-	denied, lines := stop(), strings.Count(notices.String(), "\n")
-	if len(denied) != job.MaxDenials || denied[1].Target != "public.test:2" || lines != job.MaxDenials {
-		t.Errorf("%d denials, told as %.200q", len(denied), &notices)
+func TestWhatTheHostDials(t *testing.T) {
+	for _, row := range []struct{ allow, to, dials string }{
+		{"public.test", "public.test:443", "203.0.113.7:443"},
+		{"lan.test", "lan.test:443", "192.168.1.5:443"},
+		{"203.0.113.1:8080", "203.0.113.1:8080", "203.0.113.1:8080"},
+		{"public.test", "public.test:8080", ""},
+		{"own.test", "own.test:443", ""},
+		{"loop.test", "loop.test:443", ""},
+		{"loop.test 127.0.0.1", "loop.test:443", ""},
+		{"localhost:8080", "localhost:8080", ""},
+		{"127.0.0.2:8080", "127.0.0.2:8080", ""},
+		{"[::1]:8080", "[::1]:8080", ""},
+		{"link.test", "link.test:80", ""},
+		{"203.0.113.1:7022", "203.0.113.1:7022", ""},
+		{"own.test:7022 203.0.113.1:7022", "own.test:7022", ""},
+	} {
+		f := &fake{}
+		p, _ := NewPolicy(job.Network{Allow: strings.Fields(row.allow)}, f.outside())
+		p.AtHost, p.OwnPorts = true, []uint16{7022}
+		to, _ := job.ParseRule(row.to)
+		_, err := p.Connect(t.Context(), Target{to.Host, to.Port})
+		if got := strings.Join(f.dialed, " "); got != row.dials || errors.As(err, new(*Denial)) != (got == "") {
+			t.Errorf("%+v: dialed %q: %v", row, got, err)
+		}
 	}
 }
 
-func FuzzPackets(f *testing.F) {
-	f.Add([]byte("\x00\x01\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x03a\x1bb\x04test\x00\x00\x01\x00\x01"))
-	f.Add([]byte("\x4f" + strings.Repeat("\x00", 30)))
-	f.Fuzz(func(t *testing.T, packet []byte) {
-		outside := &fake{}
-		p, _ := New(job.Network{Allow: []string{"*.test"}}, outside.outside())
-		var notices strings.Builder
-		p.Watch(&notices)
-		p.answer(packet)
-		p.attempted(packet)
-		if len(outside.resolved)+len(outside.dialed) > 0 || strings.Contains(notices.String(), "\x1b") {
-			t.Errorf("%+v, %q", outside, &notices)
+func TestAHostPortIsNeverPlaypensOwn(t *testing.T) {
+	f := &fake{}
+	p := Policy{Outside: f.outside(), OwnPorts: []uint16{7022}}
+	for _, port := range []uint16{7022, 11434} {
+		_, _ = p.ConnectToLoopback(t.Context(), Target{job.Loopback, port})
+	}
+	if got := strings.Join(f.dialed, " "); got != "127.0.0.1:11434 [::1]:11434" {
+		t.Errorf("dialed %q", got)
+	}
+}
+
+func TestADenialSuggestsAPreset(t *testing.T) {
+	for to, suggests := range map[string]bool{"pypi.org:443": true, "cas.hf.co:443": true, "pypi.org:22": false} {
+		if _, err := try(t, job.Network{}, to); strings.Contains(err.Error(), "--allow @") != suggests {
+			t.Errorf("%s: %v", to, err)
 		}
-	})
+	}
 }

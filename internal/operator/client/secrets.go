@@ -1,0 +1,145 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"playpen/internal/cli/home"
+	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/refusal"
+)
+
+// addHostAccess adds the policy's host ports and secrets to a network. A secret also allows its server.
+func (p Policy) addHostAccess(network *job.Network) error {
+	for _, list := range p.HostPorts {
+		for given := range strings.SplitSeq(list, ",") {
+			port, err := strconv.ParseUint(strings.TrimSpace(given), 10, 16)
+			if err != nil || port == 0 {
+				return badSetting("host-port", fmt.Errorf("%.40q is not a port; give a number from 1 to 65535", given))
+			}
+			network.HostPorts = append(network.HostPorts, uint16(port))
+		}
+	}
+	for _, given := range p.Secrets {
+		secret, err := job.ParseSecret(given)
+		if err != nil {
+			return badSetting("secret", err)
+		}
+		network.Secrets = append(network.Secrets, secret.String())
+		if _, server, _ := strings.Cut(given, "@"); !network.IsHostPort(secret.Host, secret.Port) {
+			rule, _ := job.ParseRule(server)
+			network.Add(rule)
+		}
+	}
+	// In order and each once, so that the same policy has the same digest.
+	network.HostPorts = slices.Compact(slices.Sorted(slices.Values(network.HostPorts)))
+	network.Secrets = slices.Compact(slices.Sorted(slices.Values(network.Secrets)))
+	return network.Check()
+}
+
+// ReadSecrets returns the policy with the value of each of its secrets, from our environment if it has none yet.
+func (p Policy) ReadSecrets() (Policy, error) {
+	values := map[string]string{}
+	maps.Copy(values, p.SecretValues)
+	for _, given := range p.Secrets {
+		secret, err := job.ParseSecret(given)
+		if err != nil {
+			return p, badSetting("secret", err)
+		}
+		if _, known := values[secret.Name]; !known {
+			values[secret.Name] = os.Getenv(secret.Name)
+		}
+		if err := job.CheckSecretValue(secret.Name, values[secret.Name]); err != nil {
+			return p, badSetting("secret", err)
+		}
+	}
+	p.SecretValues = values
+	return p, nil
+}
+
+func (p *Pack) readSecrets(policy Policy) error {
+	policy, err := policy.ReadSecrets()
+	p.secrets = policy.SecretValues
+	return err
+}
+
+// checkVariables refuses to sign a secret's value as a variable too, and points out other variables that look like one.
+func (p *Pack) checkVariables(given map[string]string) error {
+	isCredential := regexp.MustCompile(`(?i)(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$`)
+	var likely []string
+	for name, value := range p.Program.Env {
+		for secretName, secret := range p.secrets {
+			const tellingLength = 8 // A shorter value may be there by chance.
+			if name == secretName || len(secret) >= tellingLength && strings.Contains(value, secret) {
+				const format = "the variable %s would give the machine the secret %s; leave that variable out"
+				return fmt.Errorf(format, name, secretName)
+			}
+		}
+		if given[name] != "" && isCredential.MatchString(name) {
+			likely = append(likely, name)
+		}
+	}
+	if len(likely) > 0 {
+		slices.Sort(likely)
+		const format = "the machine is given the value of %s, and the host stores it; " +
+			"if it is for an HTTPS API, --secret %s@HOST keeps it here"
+		p.Notes = append(p.Notes, fmt.Sprintf(format, strings.Join(likely, ", "), likely[0]))
+	}
+	return nil
+}
+
+// checkHostPorts refuses Playpen's own. The host checks that again, with the ports that it really has.
+func (c *Client) checkHostPorts(ports []uint16) error {
+	if len(ports) == 0 {
+		return nil
+	}
+	config, err := c.Home.Config()
+	if !c.Home.Exists() { // A run with --local is about to set it up.
+		config.Port = home.DefaultPort
+	} else if err != nil {
+		return err
+	}
+	for _, port := range ports {
+		if slices.Contains(config.OwnPorts(), port) {
+			return badSetting("host-port", fmt.Errorf("%d is one of Playpen's own ports, which no job may reach", port))
+		}
+	}
+	return nil
+}
+
+// checkOneMachine refuses if several machines or pools have joined. It is for a job that uses the host and names none,
+// which must not go to whichever machine asks first.
+func (c *Client) checkOneMachine() error {
+	l, err := c.Ledger()
+	if err != nil {
+		return err
+	}
+	members, membersErr := l.Members.All()
+	plans, plansErr := l.Plans()
+	if err := errors.Join(membersErr, plansErr); err != nil {
+		return err
+	}
+	var names []string
+	inPool := map[string]bool{}
+	for _, plan := range plans {
+		if inPool[plan.Machine] = plan.Pool != ""; plan.Pool != "" {
+			names = append(names, plan.Pool)
+		}
+	}
+	for _, m := range members {
+		if !m.Reader && !m.Rescue && m.Name != job.LocalMachine && !inPool[m.Name] {
+			names = append(names, m.Name)
+		}
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > 1 {
+		return refusal.NameTheMachine.With(refusal.Fields{"machines": strings.Join(names, ", ")})
+	}
+	return nil
+}
