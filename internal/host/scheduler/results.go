@@ -107,14 +107,14 @@ func (r *run) report(e job.Report) error {
 	return r.advance(e, time.Now())
 }
 
-// bucket returns where the run's machine uploads. A local VM or a fenced machine reaches nothing but the host,
+// bucket returns where the run's machine uploads. A local VM reaches nothing but the host,
 // and a machine that is to be reset has no time to wait for a bucket that is failing it.
 func (r *run) bucket() bucket.Bucket {
 	m := r.s.machines.Get(r.Machine)
 	if m.Phase() == reset.Resetting && (r.machineTrouble != "" || r.bucketFault != "") {
 		r.detour = true
 	}
-	if r.detour || m.Pool() != "" || r.s.isFenced(r.Machine) {
+	if r.detour || m.Pool() != "" {
 		return r.s.Embedded
 	}
 	return r.s.Bucket
