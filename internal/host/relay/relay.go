@@ -168,6 +168,8 @@ func (g *Grant) Serve(stream *wire.Stream, t reach.Target, fenced bool, answer f
 		return
 	}
 	defer server.Close()
+	// Bytes that wait for a server which reads nothing must not keep the connection open beyond its holder.
+	defer context.AfterFunc(g.life, func() { server.Close() })()
 	g.Traffic.Add(job.Connection{Target: t.String(), Count: 1})
 	counted := reach.Counted(server, t, &g.Traffic)
 	if len(g.network.SecretsFor(t.Host, t.Port)) == 0 {
@@ -187,7 +189,7 @@ func (g *Grant) Serve(stream *wire.Stream, t reach.Target, fenced bool, answer f
 }
 
 // dial judges a target, and connects to the very address that it has judged.
-func (g *Grant) dial(ctx context.Context, t reach.Target, fenced bool) (net.Conn, error) {
+func (g *Grant) dial(ctx context.Context, t reach.Target, fenced bool) (conn net.Conn, err error) {
 	policy, err := reach.NewPolicy(g.network, g.relay.Outside)
 	if err != nil {
 		return nil, err
@@ -195,11 +197,16 @@ func (g *Grant) dial(ctx context.Context, t reach.Target, fenced bool) (net.Conn
 	policy.AtHost, policy.OwnPorts = true, g.relay.OwnPorts
 	switch {
 	case g.network.IsHostPort(t.Host, t.Port):
-		return policy.ConnectToLoopback(ctx, t)
+		conn, err = policy.ConnectToLoopback(ctx, t)
 	case fenced || len(g.network.SecretsFor(t.Host, t.Port)) > 0:
-		return policy.Connect(ctx, t)
+		conn, err = policy.Connect(ctx, t)
+	default:
+		err = reach.Deny(t, ", as the host connects only to a secret's server and to a host port for this machine")
 	}
-	return nil, reach.Deny(t, ", as the host connects only to a secret's server and to a host port for this machine")
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetWriteBuffer(wire.SocketBuffer)
+	}
+	return conn, err
 }
 
 // whyNoSecrets says what to do about secrets that were lost with an earlier playpen-serve.

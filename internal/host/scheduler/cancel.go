@@ -66,6 +66,7 @@ func (r *run) cancel() error {
 // cancelInMemory acts on a cancellation that is not in the ledger yet.
 func (r *run) cancelInMemory() {
 	r.CancelAsked = true // It goes into the ledger with the run's next change.
+	r.s.endGrants()
 	if r.State == job.Queued {
 		r.enter(withheld, nil)
 		r.clock.retryLater(func() { _ = r.cancel() })

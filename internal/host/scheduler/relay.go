@@ -14,7 +14,11 @@ var errNoGrant = wire.Final("this machine has no such run or workspace under way
 // policyOf returns the network of a holder whose secrets are still needed, and the machine that may use it now, if any.
 func (s *Scheduler) policyOf(h relay.Holder) (_ job.Network, machine string, alive bool) {
 	if w, open := s.workspaces.find(h.Workspace); open && w.Live != nil && w.Starts == h.Start {
-		return w.Live.Policy.Network, w.Machine, true
+		// Until its start has succeeded, the machine may be one that was taken over, and is yet to be reset.
+		if !w.Live.Since.IsZero() {
+			machine = w.Machine
+		}
+		return w.Live.Policy.Network, machine, true
 	}
 	r := s.runs[h.Run]
 	if r == nil || r.Live.InSandbox() || r.CancelAsked || r.State != job.Queued && r.State != job.Running {

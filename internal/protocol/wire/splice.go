@@ -10,6 +10,9 @@ import (
 // lastBytesTimeout is how long a connection has to take what had arrived when its stream was broken off.
 const lastBytesTimeout = 10 * time.Second
 
+// SocketBuffer is how much the kernel holds for a connection that is not read. Left alone, it would hold megabytes.
+const SocketBuffer = 128 << 10
+
 // Splice copies between a connection and a stream until both directions have ended, and closes both. The end of one
 // direction is passed on, and leaves the other open. It returns the reason that the other side gave for closing.
 // The bytes pass through the ReadWriter, which is conn or a wrapper around it.
@@ -18,7 +21,7 @@ func Splice(conn *net.TCPConn, through io.ReadWriter, stream *Stream) (reason st
 	// Otherwise half of a download could pass for the whole.
 	_ = conn.SetLinger(0)
 	defer conn.Close()
-	_ = conn.SetWriteBuffer(128 << 10) // Left alone, the kernel would hold megabytes for each that is not read.
+	_ = conn.SetWriteBuffer(SocketBuffer)
 	go func() {
 		<-stream.ended
 		_ = conn.SetReadDeadline(time.Now())
