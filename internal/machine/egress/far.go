@@ -34,10 +34,13 @@ type farEnd interface {
 // open connects to t. If it cannot, it tells the watchers why.
 func (p *Proxy) open(t reach.Target) (far farEnd, err error) {
 	who := "machine"
-	if host := p.host.Load(); host != nil && p.goesByHost(t, host.Fenced) {
+	switch host := p.host.Load(); {
+	case host == nil && p.unconfined: // Any program on the machine can reach such a proxy, even before the job begins.
+		err = errors.New("the job has not begun")
+	case host != nil && p.goesByHost(t, host.Fenced):
 		who = "host"
 		far, err = p.connectByHost(host, t)
-	} else {
+	default:
 		far, err = p.connectDirectly(t)
 	}
 	if d, denied := errors.AsType[*reach.Denial](err); denied {

@@ -37,6 +37,15 @@ func TestDenialsAreToldOnceAndAreBounded(t *testing.T) {
 	}
 }
 
+// Any program on the machine can connect to an unconfined job's proxy while the job is being prepared.
+func TestAnUnconfinedProxyPassesNothingOnBeforeItsJobBegins(t *testing.T) {
+	p, _ := New(job.Network{Internet: true}, untouchable(t))
+	p.unconfined = true
+	if _, err := p.open(reach.Target{Host: "a.test", Port: 80}); err == nil {
+		t.Error("it connected")
+	}
+}
+
 func FuzzPackets(f *testing.F) {
 	f.Add([]byte("\x00\x01\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x03a\x1bb\x04test\x00\x00\x01\x00\x01"))
 	f.Add([]byte("\x4f" + strings.Repeat("\x00", 30)))
