@@ -3,7 +3,6 @@
 package control
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"sync"
@@ -42,10 +41,10 @@ type Session struct {
 	server *Server
 	conn   *wire.Conn
 	outbox outbox
-	// chunks has a value for each chunk of a stream in the outbox, and done is closed when the session has ended.
-	chunks chan struct{}
-	done   chan struct{}
-	heard  atomic.Pointer[time.Time]
+	// buffers has those that no chunk of a stream is using, and done is closed when the session has ended.
+	buffers chan []byte
+	done    chan struct{}
+	heard   atomic.Pointer[time.Time]
 }
 
 func (srv *Server) pingInterval() time.Duration { return min(15*time.Second, srv.LostAfter/3) }
@@ -64,7 +63,10 @@ func (srv *Server) Serve(machine string, stream io.ReadWriteCloser, newHandler f
 		return
 	}
 	s.outbox.open(64 + 8*hello.Slots)
-	s.chunks, s.done = make(chan struct{}, wire.StreamWindow), make(chan struct{})
+	s.buffers, s.done = make(chan []byte, wire.StreamWindow), make(chan struct{})
+	for range wire.StreamWindow {
+		s.buffers <- nil // Each takes memory only once it is used.
+	}
 	handler := newHandler(s)
 	defer close(s.done)
 	writer.Go(func() { s.write(handler) })
@@ -120,9 +122,6 @@ func (s *Session) greet() (_ wire.Hello, ok bool) {
 func (s *Session) write(handler Handler) {
 	defer s.Close()
 	for m, open := s.outbox.take(s.done); open; m, open = s.outbox.take(s.done) {
-		if (m.Op == wire.OpStream || m.Op == wire.OpRelay) && len(m.Data) > 0 {
-			<-s.chunks
-		}
 		var err error
 		if m.Op == wire.OpOffer {
 			m, err = handler.CompleteOffer(m)
@@ -132,6 +131,9 @@ func (s *Session) write(handler Handler) {
 		}
 		if err != nil || s.conn.Send(m) != nil {
 			return
+		}
+		if (m.Op == wire.OpStream || m.Op == wire.OpRelay) && len(m.Data) > 0 {
+			s.buffers <- m.Data[:0]
 		}
 	}
 }
@@ -147,8 +149,8 @@ func (s *Session) Send(m wire.Message) {
 // streams together neither take much memory nor keep the answer to a ping waiting for long.
 func (s *Session) SendChunk(m wire.Message) {
 	select {
-	case s.chunks <- struct{}{}:
-		m.Data = bytes.Clone(m.Data)
+	case buffer := <-s.buffers:
+		m.Data = append(buffer, m.Data...)
 		s.Send(m)
 	case <-s.done:
 	}
@@ -159,7 +161,7 @@ func (s *Session) SendChunk(m wire.Message) {
 func (s *Session) Expect(runs, streams int) { s.outbox.growTo(64 + 8*runs + wire.StreamWindow*streams) }
 
 // ExpectRelayed makes room in the outbox for the messages of the connections that the host makes for the machine.
-func (s *Session) ExpectRelayed() { s.outbox.allowExtra(16 * wire.MaxRelayed) }
+func (s *Session) ExpectRelayed() { s.outbox.allowExtra(8 * wire.MaxRelayed) }
 
 // Reply answers m, if it is a call. The host's own failures go to its log, and not to the machine.
 func (s *Session) Reply(m wire.Message, body any, err error) {

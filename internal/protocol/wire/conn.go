@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"playpen/internal/protocol/refusal"
@@ -16,6 +17,9 @@ import (
 
 // MaxMessageSize caps the JSON of a message, and also the data attached to it.
 const MaxMessageSize = 1 << 20
+
+// maxKeptFrame is the most memory that a Conn keeps between two messages. It is ample for a stream's chunk.
+const maxKeptFrame = 2 * MaxChunk
 
 // ErrTooLong says that the peer announced a message over MaxMessageSize.
 var ErrTooLong = errors.New("a message is over the limit of 1 MiB")
@@ -96,6 +100,8 @@ type Conn struct {
 
 	mu sync.Mutex
 	w  io.Writer
+	// frame is memory that Send uses again.
+	frame []byte
 }
 
 // NewConn returns a Conn on stream. Deadlines are the caller's to keep, by closing it.
@@ -112,11 +118,14 @@ func (c *Conn) Send(m Message) error {
 	if len(header) > MaxMessageSize || len(m.Data) > MaxMessageSize {
 		return Final("a %s message is over the limit of 1 MiB", m.Op)
 	}
-	frame := make([]byte, 0, 8+len(header)+len(m.Data))
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(m.Data)))
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	frame := slices.Grow(c.frame[:0], 8+len(header)+len(m.Data))
+	frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))
+	frame = binary.BigEndian.AppendUint32(frame, uint32(len(m.Data)))
+	if cap(frame) <= maxKeptFrame {
+		c.frame = frame
+	}
 	_, err = c.w.Write(append(append(frame, header...), m.Data...))
 	return err
 }

@@ -192,8 +192,10 @@ func (s *Stream) Write(p []byte) (written int, _ error) {
 
 // ReadFrom lets io.Copy fill whole chunks.
 func (s *Stream) ReadFrom(r io.Reader) (int64, error) {
+	// With room left for its header, a message fits in two of SSH's packets, and needs no third.
+	const headerRoom = 128
 	// The wrappers keep io.CopyBuffer from calling this again.
-	return io.CopyBuffer(struct{ io.Writer }{s}, struct{ io.Reader }{r}, make([]byte, MaxChunk))
+	return io.CopyBuffer(struct{ io.Writer }{s}, struct{ io.Reader }{r}, make([]byte, MaxChunk-headerRoom))
 }
 
 // CloseWrite tells the other side that all has been written.
