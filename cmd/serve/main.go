@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -16,6 +17,10 @@ import (
 )
 
 func main() {
+	// A machine can make the host hold much, and left alone the collector would let the heap grow to twice that.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(192 << 20)
+	}
 	os.Exit(console.Program{App: &cli.App{
 		Name:  "playpen-serve",
 		Usage: "serve signed scripts to machines, queue their runs, and take in the results",

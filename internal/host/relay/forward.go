@@ -49,6 +49,10 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		refuse(http.StatusNotImplemented, "a secret cannot be kept out of a WebSocket; use the server's HTTP API")
 		return
+	case hasTooManyHeaders(r.Header):
+		const format = "a request to a secret's server may have %d headers, of which %d may carry credentials"
+		refuse(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf(format, maxHeaders, maxCredentials))
+		return
 	case values == nil:
 		refuse(http.StatusServiceUnavailable, f.grant.whyNoSecrets())
 		return
@@ -78,6 +82,20 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	passBack(w, response, body, hidden)
+}
+
+// These bound the memory that a request takes while it waits for its answer. Each credential may grow by a secret.
+const maxHeaders, maxCredentials = 100, 8
+
+func hasTooManyHeaders(h http.Header) bool {
+	var all, credentials int
+	for name, lines := range h {
+		all += len(lines)
+		if carriesCredentials(name) {
+			credentials += len(lines)
+		}
+	}
+	return all > maxHeaders || credentials > maxCredentials
 }
 
 // isTarget reports whether a Host header names the target.

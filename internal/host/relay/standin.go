@@ -23,6 +23,8 @@ const (
 	headerTimeout = 30 * time.Second
 	idleTimeout   = 5 * time.Minute
 	maxHeader     = 64 << 10
+	// maxRequestHeader comes to 16 KiB, with what net/http adds. Tiny headers take 25 times their size in memory.
+	maxRequestHeader = 12 << 10
 	// copySize is that of one TLS record.
 	copySize = 16 << 10
 )
@@ -70,7 +72,7 @@ func (g *Grant) standIn(
 	}()
 	server := &http.Server{
 		Handler: &forwarder{grant: g, target: t, upstream: upstream}, ErrorLog: log.New(io.Discard, "", 0),
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxRequestHeader,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	config := &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: g.certificates(t), SessionTicketsDisabled: true}
