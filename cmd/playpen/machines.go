@@ -35,8 +35,12 @@ func machinesCommand() *cli.Command {
 				defer s.Say("%v", socket.ErrDown)
 			}
 			return console.List(c, machines, "no machine has joined; add one with `playpen invite NAME`",
-				"NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNOTE", func(m fleet.Machine) []string {
-					return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), m.Note()}
+				"NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNETWORK\tNOTE", func(m fleet.Machine) []string {
+					network := "direct"
+					if m.Fenced {
+						network = "fenced"
+					}
+					return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), network, m.Note()}
 				})
 		}),
 	}

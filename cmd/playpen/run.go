@@ -76,7 +76,6 @@ func checkRunFlags(c *cli.Context) error {
 	}
 	return cmp.Or(
 		console.Exclusive(c, "local", "unconfined"),
-		console.Exclusive(c, "net", "unconfined"),
 		console.Exclusive(c, "detach", "out"),
 		console.Exclusive(c, "published", "entry", "lang"),
 		console.Exclusive(c, "watch", "detach", "dry-run", "published"),

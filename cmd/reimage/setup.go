@@ -56,8 +56,11 @@ func setup(c *cli.Context, plans resets.Plans, name string) error {
 			change.Flags[flag] = c.Value(flag)
 		}
 	}
-	if fenced, given := change.Flags["fenced"].(bool); given && len(change.Flags) == 1 && !change.NewBaseline {
+	if fenced, given := change.Flags["fenced"].(bool); given && len(change.Flags) == 1 {
 		stored, err := plans.Fence(c.Context, name, fenced)
+		if err == nil && change.NewBaseline {
+			stored, err = plans.Accept(c.Context, name)
+		}
 		if err != nil {
 			return err
 		}

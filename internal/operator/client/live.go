@@ -89,10 +89,8 @@ func (d *Draft) putIn(place job.Placement) error {
 	j, name := &d.Job, place.Workspace.Name
 	j.Place = place.Place
 	j.Picked = d.need.On == "" && !place.Named
-	// A secret allows its own server, which any machine can be sent to.
-	asksForMore := j.Network.Internet || len(j.Network.Allow) > 0 && d.namesHosts
 	switch {
-	case j.Unconfined && asksForMore && !place.Fenced:
+	case j.Unconfined && d.limitsNetwork && !place.Fenced:
 		return refusal.NotFenced.With(refusal.Fields{"machine": place.Machine})
 	case j.Live.Action != "" && place.Start == 0:
 		return refusal.OtherVersion.With(nil)

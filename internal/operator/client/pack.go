@@ -57,15 +57,15 @@ type Pack struct {
 
 	// choseNetwork and choseWheels say that those settings were asked for, and are not mere defaults.
 	choseNetwork, choseWheels bool
-	// namesHosts says that hosts were allowed other than by a secret.
-	namesHosts bool
-	live       job.Live
-	secrets    map[string]string
-	script     string
-	stdin      storage.Ref
-	content    map[storage.Ref]origin
-	digests    *digests
-	spools     []io.Closer
+	// limitsNetwork says that --net or --allow was asked for. Only a fence holds an unconfined job to those.
+	limitsNetwork bool
+	live          job.Live
+	secrets       map[string]string
+	script        string
+	stdin         storage.Ref
+	content       map[storage.Ref]origin
+	digests       *digests
+	spools        []io.Closer
 }
 
 // An origin is where content comes from, and what to call that place.

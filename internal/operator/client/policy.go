@@ -121,7 +121,7 @@ func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error
 	if program.Limits, err = policy.Limits(program.Limits); err != nil {
 		return err
 	}
-	p.namesHosts = len(policy.Allow)+len(program.Network.Allow) > 0
+	p.limitsNetwork = policy.Net != "" || len(policy.Allow) > 0 || !program.Network.IsZero()
 	if program.Network, err = policy.network(program.Network); err != nil {
 		return err
 	}

@@ -53,6 +53,8 @@ func (p *Pack) repeat(ctx context.Context, c *Client, run job.Run) error {
 		return fmt.Errorf("the signed job: %w", err)
 	}
 	p.Program, p.script, p.stdin = j.Program, j.Script, j.Stdin
+	// Each secret has added at most one rule, for its own server.
+	p.limitsNetwork = j.Network.Internet || len(j.Network.Allow) > len(j.Network.Secrets)
 	if err := p.readSecrets(Policy{Secrets: j.Network.Secrets}); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/job"
+	"playpen/provisioning/drivers"
 )
 
 // A Member is a name with the fingerprint of its key.
@@ -28,6 +29,8 @@ type Machine struct {
 	State  job.MachineState `json:"state"`
 	Driver string           `json:"driver"`
 	When   job.Policy       `json:"when"`
+	// Fenced says that it can reach only the host, which makes its jobs' connections.
+	Fenced bool `json:"fenced"`
 	// Runs and Dirty are since the last reset.
 	Runs  int  `json:"runs"`
 	Dirty bool `json:"dirty"`
@@ -85,6 +88,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 			Member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
 			Runs: history.Runs, Dirty: history.Dirty, NamedOnly: !history.TakenOver.IsZero(),
 			ResetTo: history.ResetTo, Error: history.Failure,
+			Fenced: plan.Fenced || drivers.IsFencedPool(plan.Driver, plan.Settings),
 		}
 		m.Name = name
 		if history.Failure != "" && m.State == job.Offline {
