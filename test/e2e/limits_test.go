@@ -87,8 +87,9 @@ func TestUnconfinedJobIsHeldOrRefused(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	for flag, value := range map[string]string{"--disk": "1G", "--allow": "a.test", "--net": "none"} {
-		r.sh("echo ran", "--unconfined", flag, value).exits(125).prints("").says(flag)
+		r.sh("echo ran", "--on", "laptop", "--unconfined", flag, value).exits(125).prints("").says(flag)
 	}
+	r.sh("echo ran", "--on", "laptop", "--unconfined", "--net", "internet").exits(125).says("laptop, which is not fenced")
 }
 
 func TestMistypedSandboxFlags(t *testing.T) {

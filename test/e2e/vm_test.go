@@ -107,6 +107,16 @@ for host in "10.0.2.100", "10.0.2.2":
 `)
 	r.playpen("run", "--unconfined", probe, strconv.Itoa(r.port+1), strconv.Itoa(other.Addr().(*net.TCPAddr).Port)).
 		exits(0).prints("True\nFalse\nFalse\nFalse\n")
+	// It is fenced, so the host makes its jobs' connections, and an unconfined job takes --allow.
+	greeter := serveTCP(t, func(conn *net.TCPConn) { fmt.Fprintln(conn, "from the host") })
+	greet := `python3 -c 'import socket; print(socket.create_connection(("127.0.0.1", ` + greeter + `)).makefile().read(), end="")'`
+	r.sh(greet, "--host-port", greeter).exits(0).prints("from the host\n")
+	r.sh(greet+`; python3 -c 'import urllib.request as u; u.urlopen("http://denied.invalid")'`,
+		"--unconfined", "--allow", "allowed.invalid", "--host-port", greeter).
+		fails().prints("from the host\n").says("network access to denied.invalid:80 was denied")
+	if !r.isFenced("vm") {
+		t.Error("the pool is not listed as fenced")
+	}
 	// The emulated processor is x86-64-v3, and the kernel has turned that on.
 	r.sh("/lib64/ld-linux-x86-64.so.2 --help", "--unconfined").exits(0).shows("x86-64-v3 (supported")
 	r.sh("echo o > /proc/sysrq-trigger; poweroff -ff; sleep 300", "--unconfined").exits(125).
