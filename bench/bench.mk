@@ -6,6 +6,10 @@ bench: build ## Runs and transfers beside SSH, rsync and Podman. Needs root; see
 bench-live: build .tools/kernel/ready ## Commands and cells beside SSH and ipykernel. Needs root; see docs/performance.md.
 	$(GO) run -trimpath ./bench/runs -only exec,cell,workspaces,commands $(BENCHFLAGS)
 
+.PHONY: bench-relay
+bench-relay: build ## A download through the host, and what a secret adds. Needs root; see docs/performance.md.
+	$(GO) run -trimpath ./bench/runs -only download,secret $(BENCHFLAGS)
+
 .tools/kernel/ready:
 	python3 -m venv --clear .tools/kernel
 	.tools/kernel/bin/python -m pip install -q ipykernel

@@ -68,9 +68,9 @@ func (b *bench) run(only string) (err error) {
 	names := []string{"script", "delay", "fetch", "return", "in", "out", "changed", "idle"}
 	rows := []func(){b.script, b.delayed, b.fetch, b.giveBack, b.filesIn, b.filesOut, b.oneChanged, b.idle}
 	chosen := names
-	// The rows on live workspaces run only if they are named.
-	names = append(names, "exec", "cell", "workspaces", "commands")
-	rows = append(rows, b.command, b.cell, b.idleWorkspaces, b.manyCommands)
+	// The rows on live workspaces, and on connections through the host, run only if they are named.
+	names = append(names, "exec", "cell", "workspaces", "commands", "download", "secret")
+	rows = append(rows, b.command, b.cell, b.idleWorkspaces, b.manyCommands, b.download, b.secret)
 	if only != "" {
 		chosen = strings.Split(only, ",")
 	}

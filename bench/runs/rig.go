@@ -37,6 +37,7 @@ func (r *rig) open() {
 	check(os.Setenv("PATH", r.bin+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"))
 	r.port = freePorts()
 	r.do("playpen", "init", "--port", strconv.Itoa(r.port))
+	check(os.Setenv("SSL_CERT_FILE", r.path(authorityFile))) // The host reads it at the first use of a secret.
 	r.server = r.start("playpen-serve")
 	await("playpen-serve listens", func() bool { return !isFree(r.port) })
 	r.do("playpen-runner", "join", strings.TrimSpace(r.do("playpen", "invite", "--token", "laptop")))
