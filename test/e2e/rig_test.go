@@ -31,6 +31,8 @@ type rig struct {
 	user *syscall.Credential
 	// programs goes before the $PATH of every command.
 	programs string
+	// env has more variables for every command.
+	env []string
 }
 
 // newRig returns a rig on which nothing has been set up yet.
@@ -119,6 +121,7 @@ func (r *rig) command(program string, args ...string) *exec.Cmd {
 	cmd.Dir, cmd.SysProcAttr = r.dir, &syscall.SysProcAttr{Credential: r.user}
 	cmd.Env = []string{"PATH=" + r.programs + os.Getenv("PATH"), "HOME=" + r.dir, "PLAYPEN_HOME=" + string(r.home),
 		"OPERATOR_SECRET=hunter2"}
+	cmd.Env = append(cmd.Env, r.env...)
 	return cmd
 }
 
