@@ -20,7 +20,7 @@ def fleet():
         patch.setenv("PYTHONPATH", str(rig.REPO / "python/src"))
         patch.setenv("PLAYPEN_HOME", f"{temp}/host")
         patch.setenv("LANGSMITH_TRACING_V2", "false")
-        with rig.connected(Path(temp)):
+        with rig.connected(Path(temp), {"SSL_CERT_FILE": str(rig.certify_localhost(Path(temp)))}):
             yield Path(temp)
 
 

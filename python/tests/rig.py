@@ -67,10 +67,18 @@ def _started(program: str, log: Path, ready: str, env: dict[str, str]) -> Iterat
                 process.kill()
 
 
+def certify_localhost(folder: Path) -> Path:
+    """Makes localhost.key and localhost.pem, and returns the second."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    command += " -addext subjectAltName=DNS:localhost -keyout localhost.key -out localhost.pem"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True, timeout=PATIENCE)
+    return folder / "localhost.pem"
+
+
 @contextmanager
-def connected(folder: Path) -> Iterator[None]:
+def connected(folder: Path, variables: dict[str, str] | None = None) -> Iterator[None]:
     """Runs the host in $PLAYPEN_HOME, and a machine named laptop in folder/laptop."""
-    env = {**os.environ, "PLAYPEN_RUNNER_HOME": str(folder / "laptop")}
+    env = {**os.environ, **(variables or {}), "PLAYPEN_RUNNER_HOME": str(folder / "laptop")}
     init()
     with ExitStack() as running:
         running.enter_context(_started("playpen-serve", folder / "serve.log", "serving the share", env))

@@ -23,9 +23,10 @@ const (
 	// apiName leads to the test's own server, in the test's own network.
 	apiName = "api.example.com"
 	withKey = `curl -sS -H "Authorization: Bearer $KEY" `
-	// pythonClient runs testdata/clients.py in the Python of lendPython.
-	pythonClient = "LD_LIBRARY_PATH=/usr/local/python/lib PYTHONPATH=/usr/local/packages " +
-		"/usr/local/python/bin/python3 clients.py "
+	// lent is where lendPython puts its Python, in which pythonClient runs testdata/clients.py.
+	lent         = "/usr/src"
+	pythonClient = "LD_LIBRARY_PATH=" + lent + "/python/lib PYTHONPATH=" + lent + "/packages " +
+		lent + "/python/bin/python3 clients.py "
 	nodeOptions = `{headers: {Authorization: "Bearer " + process.env.KEY}}`
 )
 
@@ -53,15 +54,10 @@ var usualClients = map[string]string{
 func lendPython(t *testing.T) {
 	const where = "import sys, sysconfig; print(sys.base_prefix); print(sysconfig.get_path('purelib'), end='')"
 	folders := strings.Split(string(must(exec.Command(fetched(t, "python/bin/python"), "-c", where).Output())(t)), "\n")
-	local := t.TempDir()
-	check(t, os.Chmod(local, 0o755))
+	check(t, unix.Mount("tmpfs", lent, "tmpfs", 0, "mode=755"))
 	for i, name := range []string{"python", "packages"} {
-		check(t, os.Mkdir(filepath.Join(local, name), 0o755))
-		check(t, unix.Mount(folders[i], filepath.Join(local, name), "", unix.MS_BIND, ""))
-	}
-	check(t, unix.Mount(local, "/usr/local", "", unix.MS_BIND|unix.MS_REC, ""))
-	for _, name := range []string{"python", "packages"} {
-		check(t, unix.Unmount(filepath.Join(local, name), unix.MNT_DETACH))
+		check(t, os.Mkdir(filepath.Join(lent, name), 0o755))
+		check(t, unix.Mount(folders[i], filepath.Join(lent, name), "", unix.MS_BIND, ""))
 	}
 }
 
@@ -112,7 +108,7 @@ func TestSecretWorksInUnchangedClients(t *testing.T) {
 		})
 	}
 	t.Run("a model on a host port", func(t *testing.T) {
-		// The first request would not get by with the placeholder, which shows that nothing is put into plain HTTP.
+		// The secret is not put into requests to a host port, so the job is told this server's key.
 		url := "URL=http://localhost:" + portOf(model) + "; "
 		in(t).do(url + withKey + "$URL").exits(0).prints("wrong key\n")
 		for _, name := range []string{"openai", "Node's fetch", "Go"} {

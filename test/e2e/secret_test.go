@@ -295,10 +295,15 @@ func TestPresetsAndVariables(t *testing.T) {
 	if p := s.sh("true", "--env", "MONKEY=1", "--env", "MAX_TOKENS=1").exits(0); strings.Contains(p.stderr.String(), "--secret") {
 		t.Errorf("a needless hint: %s", &p.stderr)
 	}
+	s.user.playpen("mcp", "--env", "KEY").says("--secret KEY@HOST")
 	s.user.playpen("start", "--env", "KEY", "w").exits(0).says("--secret KEY@HOST")
 
 	// The file's value for a secret stays on the host.
 	file := s.write(".env", "A=file\nB=file\nKEY="+s.api.value()+"\n")
 	s.sh("echo $A $B $KEY; "+s.api.get("/"), s.api.flags("--env", "B=flag", "--env-file", file)...).exits(0).
 		prints("file flag " + job.Placeholder("KEY") + "\nok\n")
+	flags := s.api.flags("--env-file", s.write("shop/keys", s.read(file)))
+	const refusal = "keys would give the machine the secret"
+	s.sh("true", append(flags, "--file", "shop/keys")...).fails().says(refusal)
+	s.playpen(append([]string{"start", "shop", "--from", "shop"}, flags...)...).fails().says(refusal)
 }

@@ -35,11 +35,19 @@ func (c *connection) tooManyLive() error {
 	return refusal.TooManyLive.With(refusal.Fields{"machine": c.Machine, "limit": strconv.Itoa(c.mostLive)})
 }
 
+// checkRelays refuses a runner that knows of no secrets and host ports. Those came with live workspaces.
+func (c *connection) checkRelays() error {
+	if c.mostLive == 0 {
+		return refusal.RunnerCannotRelay.With(refusal.Fields{"machine": c.Machine})
+	}
+	return nil
+}
+
 // checkOffer says why c cannot be offered r, which may have been accepted while its machine was away.
 func (c *connection) checkOffer(r *run) error {
 	ws := &c.s.workspaces
-	if r.Network.UsesHost() && c.mostLive == 0 { // The two came in one release.
-		return refusal.RunnerCannotRelay.With(refusal.Fields{"machine": c.Machine})
+	if err := c.checkRelays(); err != nil && r.Network.UsesHost() {
+		return err
 	}
 	if err := ws.checkAction(c.Machine, r.Live.Action, false); err != nil || r.Live.Action != job.ActionStart {
 		return err

@@ -35,6 +35,9 @@ func (s *Scheduler) Place(
 	placedOrNews := func() bool {
 		place, err = s.workspaces.place(need)
 		place.Fenced = s.isFenced(place.Machine)
+		if c := s.fleet.runners[place.Machine]; err == nil && c != nil && need.UsesHost {
+			err = c.checkRelays()
+		}
 		passedOver = ""
 		if err == nil && place.Machine == "" && s.fleet.takenOver(wanted) != "" {
 			passedOver = s.fleet.whyAlone(wanted)

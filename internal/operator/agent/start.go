@@ -72,7 +72,9 @@ func (s *Session) policyOf(ctx context.Context, r client.Request) (storage.Diges
 // commandPolicy returns what is left of the policy for a job in a workspace that has been started under it.
 func (s *Session) commandPolicy() client.Policy {
 	p := s.Policy
-	return client.Policy{Local: p.Local, On: p.On, Wait: p.Wait, Timeout: p.Timeout, SecretValues: p.SecretValues}
+	return client.Policy{
+		Local: p.Local, On: p.On, Wait: p.Wait, Timeout: p.Timeout, SecretValues: p.SecretValues, SecretFiles: p.SecretFiles,
+	}
 }
 
 // request returns a job that acts on a path in the workspace. The model's timeout is not for those.

@@ -109,6 +109,11 @@ func (d *Draft) putIn(place job.Placement) error {
 	if err := place.Policy.CheckSame(name, d.askedOf(*place.Policy)); err != nil {
 		return err
 	}
+	for _, secret := range place.Policy.Network.ParsedSecrets() {
+		if _, isGiven := j.Env[secret.Name]; isGiven {
+			return wouldGiveAway("the variable "+secret.Name, secret.Name)
+		}
+	}
 	j.Live = d.live
 	j.Live.Action, j.Live.Start = cmp.Or(j.Live.Action, job.ActionRun), place.Start
 	// The runner refuses the job unless its own record of the policy agrees with these two.

@@ -132,9 +132,10 @@ func (p *Pack) applyPolicy(ctx context.Context, c *Client, r Request) (err error
 	if err := cmp.Or(c.checkHostPorts(program.Network.HostPorts), p.readSecrets(policy)); err != nil {
 		return err
 	}
-	if err := p.checkVariables(policy.Env); err != nil {
+	if err := p.checkSecretsStay(policy); err != nil {
 		return err
 	}
+	p.hintAtSecrets(policy.Env)
 
 	program.Container = cmp.Or(policy.Container, program.Container)
 	program.Wheels = cmp.Or(policy.Wheels, program.Wheels)

@@ -1,6 +1,9 @@
 package client
 
-import "playpen/internal/protocol/job"
+import (
+	"playpen/internal/protocol/job"
+	"playpen/storage"
+)
 
 // A Request describes a run. The command line, MCP and the Python package all fill one in.
 type Request struct {
@@ -51,6 +54,8 @@ type Policy struct {
 	// For a command in a live workspace, it supplies that workspace's secrets anew.
 	Secrets      []string          `json:"secrets"`
 	SecretValues map[string]string `json:"secret_values"`
+	// SecretFiles has the content of the dotenv files that hold a secret. No job may be sent one.
+	SecretFiles []storage.Ref `json:"-"`
 }
 
 // A Destination says where a run's outputs land.

@@ -13,6 +13,7 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
+	"playpen/internal/protocol/text"
 )
 
 // addHostAccess adds the policy's host ports and secrets to a network. A secret also allows its server.
@@ -56,7 +57,7 @@ func (p Policy) ReadSecrets() (Policy, error) {
 			values[secret.Name] = os.Getenv(secret.Name)
 		}
 		if err := job.CheckSecretValue(secret.Name, values[secret.Name]); err != nil {
-			return p, badSetting("secret", err)
+			return p, badSetting("secret", unlessAValue(secret.Name, err))
 		}
 	}
 	p.SecretValues = values
@@ -69,29 +70,53 @@ func (p *Pack) readSecrets(policy Policy) error {
 	return err
 }
 
-// checkVariables refuses to sign a secret's value as a variable too, and points out other variables that look like one.
-func (p *Pack) checkVariables(given map[string]string) error {
-	isCredential := regexp.MustCompile(`(?i)(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$`)
-	var likely []string
-	for name, value := range p.Program.Env {
-		for secretName, secret := range p.secrets {
-			const tellingLength = 8 // A shorter value may be there by chance.
-			if name == secretName || len(secret) >= tellingLength && strings.Contains(value, secret) {
-				const format = "the variable %s would give the machine the secret %s; leave that variable out"
-				return fmt.Errorf(format, name, secretName)
+// tellingLength is the shortest value that does not turn up in another text by chance.
+const tellingLength = 8
+
+func wouldGiveAway(what, secret string) error {
+	return fmt.Errorf("%s would give the machine the secret %s; leave that out, as the job has $%[2]s", what, secret)
+}
+
+// checkSecretsStay refuses to sign a secret's value as a variable or an argument, or to send its dotenv file.
+func (p *Pack) checkSecretsStay(policy Policy) error {
+	for secretName, secret := range p.secrets {
+		holdsIt := func(s string) bool { return len(secret) >= tellingLength && strings.Contains(s, secret) }
+		for name, value := range p.Program.Env {
+			if name == secretName || holdsIt(value) {
+				return wouldGiveAway("the variable "+name, secretName)
 			}
 		}
+		// A model writes the commands of a live workspace, and must not learn from a refusal that it has guessed well.
+		if p.live.Action == "" && slices.ContainsFunc(p.Program.Command, holdsIt) {
+			return wouldGiveAway("an argument", secretName)
+		}
+	}
+	if len(policy.SecretFiles) == 0 {
+		return nil
+	}
+	for _, e := range p.Index.Entries() {
+		if slices.Contains(policy.SecretFiles, e.Content) {
+			const format = "%s would give the machine the secret that it holds; move it away, or call it .env"
+			return fmt.Errorf(format, text.Quote(e.Path))
+		}
+	}
+	return nil
+}
+
+// hintAtSecrets points out the variables that look like credentials.
+func (p *Pack) hintAtSecrets(given map[string]string) {
+	isCredential := regexp.MustCompile(`(?i)(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$`)
+	var likely []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if given[name] != "" && isCredential.MatchString(name) {
 			likely = append(likely, name)
 		}
 	}
 	if len(likely) > 0 {
-		slices.Sort(likely)
 		const format = "the machine is given the value of %s, and the host stores it; " +
 			"if it is for an HTTPS API, --secret %s@HOST keeps it here"
-		p.Notes = append(p.Notes, fmt.Sprintf(format, strings.Join(likely, ", "), likely[0]))
+		p.Notes = slices.Insert(p.Notes, 0, fmt.Sprintf(format, strings.Join(likely, ", "), likely[0]))
 	}
-	return nil
 }
 
 // checkHostPorts refuses Playpen's own. The host checks that again, with the ports that it really has.
@@ -116,6 +141,9 @@ func (c *Client) checkHostPorts(ports []uint16) error {
 // checkOneMachine refuses if several machines or pools have joined. It is for a job that uses the host and names none,
 // which must not go to whichever machine asks first.
 func (c *Client) checkOneMachine() error {
+	if !c.Home.Exists() { // Submit says what to do about that.
+		return nil
+	}
 	l, err := c.Ledger()
 	if err != nil {
 		return err

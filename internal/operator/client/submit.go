@@ -95,12 +95,18 @@ func (d *Draft) makeJob(c *Client, r Request) (err error) {
 			return err
 		}
 	}
+	d.need.UsesHost = d.Program.Network.UsesHost()
+	if d.need.UsesHost && d.need.On == "" {
+		if err := c.checkOneMachine(); err != nil {
+			return err
+		}
+	}
 	d.Job = job.Job{ID: job.NewID(), Script: d.script, Program: d.Program, Stdin: d.stdin}
 	d.Job.Machine = d.need.On
 	d.Job.Unconfined = r.Unconfined && d.need.On != ""
 	// What the host has yet to say is made up for the check.
 	check := d.Job
-	if check.Network.UsesHost() {
+	if d.need.UsesHost {
 		check.Machine = cmp.Or(check.Machine, "any")
 	}
 	if r.Live.Action != "" {
@@ -136,11 +142,7 @@ func (c *Client) Submit(ctx context.Context, d *Draft, note func(string)) (*Foll
 	}
 	// The name may be a pool's, and a job is signed for one of its machines.
 	namesRemote := d.need.On != "" && !f.local
-	usesHost := d.Job.Network.UsesHost()
-	if usesHost && d.need.On == "" {
-		err = c.checkOneMachine()
-	}
-	if err == nil && (namesRemote || d.need.Workspace != "" || d.need.Unconfined || usesHost && !f.local) {
+	if namesRemote || d.need.Workspace != "" || d.need.Unconfined || d.need.UsesHost && !f.local {
 		d.need.Note = note
 		err = f.place(ctx, d)
 	}

@@ -160,10 +160,16 @@ func checkPolicy(ctx context.Context, c *client.Client, o Options) error {
 	}
 	nothing := client.Input{Target: "-", Stdin: strings.NewReader(""), Lang: "sh"}
 	d, err := c.Prepare(ctx, client.Request{Input: nothing, Policy: o.Policy, Workspace: o.Workspace})
-	if err == nil {
-		d.Close()
+	if err != nil {
+		return err
 	}
-	return err
+	defer d.Close()
+	if o.Say != nil {
+		for _, note := range d.Notes {
+			o.Say(note)
+		}
+	}
+	return nil
 }
 
 func makeOut(dir string, h home.Host) (string, error) {

@@ -98,6 +98,7 @@ func open(
 ) (*Source, error) {
 	s := &Source{client: c, workspace: w, note: orSilence(note), base: new(tree.Index)}
 	s.place = client.Request{Workspace: w.Name, Policy: client.Policy{Local: r.Local, On: r.On, Wait: r.Wait}}
+	s.place.SecretFiles = r.SecretFiles
 	s.place.Nowhere = true
 	dir := filepath.Dir(recordPath(c.Home, w))
 	if err := storage.MakeDir(dir); err != nil {

@@ -35,6 +35,8 @@ type Need struct {
 	Action Action `json:"action,omitempty"`
 	// Scratch has a new workspace removed as soon as nobody uses it.
 	Scratch bool `json:"scratch,omitempty"`
+	// UsesHost says that the job has a secret or a host port.
+	UsesHost bool `json:"uses_host,omitempty"`
 	// Note, if set, is told why the job has to wait for a machine that is connected.
 	Note func(string) `json:"-"`
 }

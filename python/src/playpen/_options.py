@@ -64,7 +64,7 @@ def params(options: Options) -> dict[str, Any]:
     names = [secret.partition("@")[0].strip() for secret in secrets]
     result: dict[str, Any] = {
         "secrets": secrets,
-        "secret_values": {name: os.environ.get(name, "").encode(errors="replace").decode() for name in names},
+        "secret_values": {name: os.fsencode(os.environ.get(name, "")).decode(errors="replace") for name in names},
         "host_ports": [str(port) for port in options.get("host_ports") or ()],
         "local": bool(options.get("local")),
         "allow": [str(host) for host in options.get("allow") or ()],
