@@ -114,6 +114,20 @@ func TestRestartedHostIsGivenTheSecretOnlyByAnAttachedClient(t *testing.T) {
 	logs.shows(advice).says(advice)
 }
 
+func TestMCPGivesARestartedHostTheSecretWithItsNextCommand(t *testing.T) {
+	t.Parallel()
+	s := newSecretRig(t)
+	mcp, stdin := s.user.mcpRunning(s.api.get("/"), s.api.flags()...)
+	mcp.shows(`exit code 0\nok\n`)
+	s.restartHost()
+	const call = `{"jsonrpc":"2.0","id":3,"method":"tools/call",` +
+		`"params":{"name":"run_code","arguments":{"language":"sh","code":%q}}}`
+	fmt.Fprintf(stdin, call+"\n", "echo again; "+s.api.get("/"))
+	mcp.shows(`again\nok\n`)
+	stdin.Close()
+	mcp.exits(0)
+}
+
 func TestRepeatedReportKeepsItsConnections(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
