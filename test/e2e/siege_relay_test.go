@@ -149,10 +149,10 @@ func TestHostOutlastsASiegeOnTheRelay(t *testing.T) {
 		check(t, l.call(wire.OpPing, nil, nil))
 		r.sh("true", "--on", "good").exits(0)
 		peak := peakMemory(t, host)
-		if t.Logf("after %s the host's peak is %d MiB, of %d MiB sent", a.name, peak>>20, sent.Swap(0)>>20); peak >= hostMemory {
+		if t.Logf("after %s the host's peak is %d MiB", a.name, peak>>20); peak >= hostMemory {
 			t.Error("the host took too much memory")
 		}
-		// With this the host has bytes that it has promised to pass on, to servers that will never take them.
+		// The host is now left with the last bytes of each upload, which its server will never take.
 		for _, stream := range streams {
 			stream.CloseWrite()
 		}

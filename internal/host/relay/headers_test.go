@@ -20,7 +20,8 @@ func TestARequestsHeadersAreBounded(t *testing.T) {
 		{"A: " + strings.Repeat("b", 15<<10) + "\r\n", http.StatusOK},
 		{"A: " + strings.Repeat("b", 17<<10) + "\r\n", http.StatusRequestHeaderFieldsTooLarge},
 	} {
-		response, err := http.ReadResponse(r.open(server, server, "GET / HTTP/1.1\r\nHost: "+server+"\r\n"+row.headers+"\r\n"), nil)
+		request := "GET / HTTP/1.1\r\nHost: " + server + "\r\n" + row.headers + "\r\n"
+		response, err := http.ReadResponse(r.open(server, server, request), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
