@@ -197,7 +197,8 @@ func TestConnectionsAreSignedAndReproduceAsksForTheSecret(t *testing.T) {
 	near := httptest.NewServer(s.api)
 	defer near.Close()
 	script := s.api.get("/") + "; " + s.api.get("/") + "; curl -sS " + near.URL
-	got := decode[trafficReport](s.user.sh(script, s.api.flags("--json", "--allow", "localhost:"+portOf(near))...).exits(0))
+	flags := s.api.flags("--json", "--allow", "localhost:"+portOf(near))
+	got := decode[trafficReport](s.user.sh(script, flags...).exits(0))
 	want := []connection{
 		{Target: "127.0.0.1:" + s.api.port, Count: 2, SeenBy: "host"},
 		{Target: "127.0.0.1:" + portOf(near), Count: 1, SeenBy: "machine"},
@@ -211,7 +212,8 @@ func TestConnectionsAreSignedAndReproduceAsksForTheSecret(t *testing.T) {
 		if want[i].Sent, want[i].Received = c.Sent, c.Received; c != want[i] || c.Sent < 50 || c.Received < 50 {
 			t.Errorf("got %+v, want %+v", c, want[i])
 		}
-		s.playpen("show", got.ID).shows(fmt.Sprintf("%s: %d connection", c.Target, c.Count)).shows("as the " + c.SeenBy + " saw it")
+		s.playpen("show", got.ID).shows(fmt.Sprintf("%s: %d connection", c.Target, c.Count)).
+			shows("as the " + c.SeenBy + " saw it")
 		if !strings.Contains(s.read("proof/results.json"), `"seen_by":"`+c.SeenBy+`"`) {
 			t.Errorf("the signed results lack %+v", c)
 		}
@@ -306,8 +308,9 @@ func TestPresetsAndVariables(t *testing.T) {
 	if strings.Contains(hinted.stderr.String(), s.api.value()) {
 		t.Error("the hint shows the value")
 	}
-	if p := s.sh("true", "--env", "MONKEY=1", "--env", "MAX_TOKENS=1").exits(0); strings.Contains(p.stderr.String(), "--secret") {
-		t.Errorf("a needless hint: %s", &p.stderr)
+	harmless := s.sh("true", "--env", "MONKEY=1", "--env", "MAX_TOKENS=1").exits(0)
+	if strings.Contains(harmless.stderr.String(), "--secret") {
+		t.Errorf("a needless hint: %s", &harmless.stderr)
 	}
 	s.user.playpen("mcp", "--env", "KEY").says("--secret KEY@HOST")
 	s.user.playpen("start", "--env", "KEY", "w").exits(0).says("--secret KEY@HOST")
