@@ -77,10 +77,10 @@ def test_each_command_supplies_the_value_anew(api, monkeypatch):
     [
         ({"secrets": "KEY@api.test"}, "takes a list"),
         ({"secrets": {"KEY": "hush-hush"}}, "takes a list"),
-        ({"secrets": ["KEY=hush-hush"]}, "not its value"),
+        ({"secrets": ["KEY=hush-hush"]}, "secrets=: .* not its value"),
         ({"secrets": ["NOT_TEXT@api.test"]}, "not printable ASCII"),
         ({"host_ports": 11434}, r"host_ports=\[11434\]"),
-        ({"host_ports": [0]}, "is not a port"),
+        ({"host_ports": [0]}, "host_ports=: .* is not a port"),
     ],
 )
 def test_a_mistake_is_named_and_no_value_is_shown(settings, says, monkeypatch):

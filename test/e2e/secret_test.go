@@ -86,8 +86,9 @@ func TestSecretOfALiveWorkspaceIsSuppliedAgainByStart(t *testing.T) {
 	// A command can neither widen the policy, nor hand the value over by mistake.
 	s.user.sh("true", "--workspace", b.name, "--secret", "KEY@elsewhere.test").fails().says("playpen stop")
 	file := s.write("keys", "KEY="+s.api.value())
-	for _, flag := range []string{"--env=KEY", "--env-file=" + file} {
-		box{s.user, b.name}.do("true", flag).fails().says("would give the machine the secret KEY")
+	withKey := box{s.with("KEY=" + s.api.value()), b.name}
+	for _, flag := range []string{"--env=KEY", "--env-file=" + file, "--env=URL=x" + s.api.value()} {
+		withKey.do("true", flag).fails().says("would give the machine the secret KEY")
 	}
 }
 
@@ -323,4 +324,8 @@ func TestPresetsAndVariables(t *testing.T) {
 	const refusal = "keys would give the machine the secret"
 	s.sh("true", append(flags, "--file", "shop/keys")...).fails().says(refusal)
 	s.playpen(append([]string{"start", "shop", "--from", "shop"}, flags...)...).fails().says(refusal)
+	s.sh("true", append(flags, "--stdin", "shop/keys")...).fails().says("stdin would give the machine the secret")
+	// That holds for the file's value even when the one that we have exported is used.
+	other := s.write("other.env", "KEY=another-key\nURL=https://me:$KEY@api.test\n")
+	s.sh("true", s.api.flags("--env-file", other)...).fails().says("the variable URL of")
 }

@@ -34,14 +34,15 @@ var hopHeaders = []string{
 }
 
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	values := f.grant.secrets()
+	values, everSent := f.grant.secrets()
 	refuse := func(status int, reason string) {
 		w.Header().Set("Connection", "close")
 		http.Error(w, "playpen: "+reason, status)
 	}
 	switch {
 	case !f.isTarget(r.Host):
-		refuse(http.StatusMisdirectedRequest, fmt.Sprintf("this connection is to %s, and the Host header names another", f.target))
+		const format = "this connection is to %s, and the Host header names another"
+		refuse(http.StatusMisdirectedRequest, fmt.Sprintf(format, f.target))
 		return
 	case r.Method == http.MethodConnect || r.Method == http.MethodTrace || !strings.HasPrefix(r.URL.Path, "/"):
 		refuse(http.StatusMethodNotAllowed, "a secret's server is sent only ordinary requests")
@@ -66,7 +67,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if out.Header["User-Agent"] == nil {
 		out.Header.Set("User-Agent", "") // Otherwise Go would add its own.
 	}
-	hidden := newScrubber(values)
+	hidden := newScrubber(everSent...)
 	for _, name := range f.grant.network.SecretsFor(f.target.Host, f.target.Port) {
 		insert(out.Header, job.Placeholder(name), values[name], hidden)
 	}
@@ -119,7 +120,8 @@ func removeHopHeaders(h http.Header) {
 // explain quotes only those errors that can hold nothing of the server's answer.
 func (f *forwarder) explain(err error) string {
 	if failure, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		const format = "the certificate of %s is not trusted: %v; for an authority of your own, start playpen-serve with SSL_CERT_FILE"
+		const format = "the certificate of %s is not trusted: %v; " +
+			"for an authority of your own, start playpen-serve with SSL_CERT_FILE"
 		return fmt.Sprintf(format, f.target, failure.Err)
 	}
 	if errors.As(err, new(*reach.Denial)) || errors.As(err, new(*net.OpError)) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"slices"
 	"sync"
 
 	"playpen/internal/protocol/job"
@@ -63,6 +64,8 @@ type Grant struct {
 	// values holds the secrets, which are nowhere else on the host. supplied is closed once there are any.
 	values   map[string]string
 	supplied chan struct{}
+	// former holds the values that others have replaced.
+	former []map[string]string
 }
 
 // Grant returns the Grant of a holder that is alive and has that network. It makes one if need be.
@@ -106,13 +109,17 @@ func (g *Grant) Supply(values map[string]string) {
 	if g.values == nil {
 		close(g.supplied)
 	}
+	if g.values != nil && !maps.Equal(g.values, own) {
+		g.former = append(g.former, g.values)
+	}
 	g.values = own
 }
 
-func (g *Grant) secrets() map[string]string {
+// secrets returns the values to send, and all that have ever been sent, which a server may still repeat.
+func (g *Grant) secrets() (current map[string]string, ever []map[string]string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return maps.Clone(g.values)
+	return g.values, append(slices.Clone(g.former), g.values)
 }
 
 // Authority returns the certificate that the job must trust, as PEM. It is empty for a job that has no secret.

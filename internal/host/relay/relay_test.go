@@ -235,7 +235,9 @@ func TestTheTargetTheTLSNameAndTheHostHeaderMustAgree(t *testing.T) {
 	if _, _ = io.ReadAll(plain); len(r.seen) > 0 {
 		t.Error("plain HTTP has reached the server")
 	}
-	for _, target := range []reach.Target{{Host: server, Port: 80}, {Host: "plain.test", Port: 443}, {Host: job.Loopback, Port: 1}} {
+	for _, target := range []reach.Target{
+		{Host: server, Port: 80}, {Host: "plain.test", Port: 443}, {Host: job.Loopback, Port: 1},
+	} {
 		if _, err := r.connect(target.Host, target.Port); err == nil {
 			t.Errorf("the host has connected to %s, for a machine that is not fenced", target)
 		}
@@ -300,7 +302,11 @@ func TestAnAuthorityOutlastsTheHostAndServesOneHolder(t *testing.T) {
 	for i, c := range []struct {
 		seed   string
 		holder Holder
-	}{{"seed", Holder{Workspace: w, Start: 1}}, {"seed", Holder{Workspace: w, Start: 2}}, {"other", Holder{Workspace: w, Start: 1}}} {
+	}{
+		{"seed", Holder{Workspace: w, Start: 1}},
+		{"seed", Holder{Workspace: w, Start: 2}},
+		{"other", Holder{Workspace: w, Start: 1}},
+	} {
 		_, leaf := issue(c.seed, c.holder)
 		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: server}); (err == nil) != (i == 0) {
 			t.Errorf("%+v: %v", c, err)

@@ -3,8 +3,6 @@ package relay
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -20,24 +18,27 @@ type scrubber struct {
 
 type swap struct{ secret, placeholder []byte }
 
-// newScrubber knows each value as it is, as a URL or JSON would have it, and as a part of any base64.
-func newScrubber(values map[string]string) *scrubber {
+func newScrubber(sets ...map[string]string) *scrubber {
 	s := &scrubber{}
-	for name, value := range values {
-		placeholder := job.Placeholder(name)
-		quoted, _ := json.Marshal(value)
-		inJSON := string(quoted[1 : len(quoted)-1])
-		for _, form := range []string{value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
-			s.add(form, placeholder)
-		}
-		const shortest = 8 // Fewer digits would turn up in other data by chance.
-		for offset := range 3 {
-			if digits := base64Within(value, offset); len(digits) >= shortest {
-				s.add(digits, base64Within(placeholder, offset))
-			}
+	for _, values := range sets {
+		for name, value := range values {
+			s.add(value, job.Placeholder(name))
+			s.addBase64(value, job.Placeholder(name))
 		}
 	}
 	return s
+}
+
+// addBase64 adds what a value looks like as a part of any base64.
+func (s *scrubber) addBase64(value, placeholder string) {
+	const shortest = 8 // Fewer digits would turn up in other data by chance.
+	forURL := strings.NewReplacer("+", "-", "/", "_")
+	for offset := range 3 {
+		if digits := base64Within(value, offset); len(digits) >= shortest {
+			s.add(digits, base64Within(placeholder, offset))
+			s.add(forURL.Replace(digits), forURL.Replace(base64Within(placeholder, offset)))
+		}
+	}
 }
 
 // base64Within returns the digits that depend on s alone, if that many bytes come before it in a text.
@@ -64,55 +65,26 @@ func (s *scrubber) scrubWhole(text string) string { return string(s.scrub([]byte
 // secret waits for the next.
 func (s *scrubber) scrub(part []byte, isLast bool) (clean []byte) {
 	text := append(s.held, part...)
-	undecided := len(text)
-	if !isLast {
-		undecided = s.firstUndecided(text)
-	}
 	// next has where each secret is next found, so that none is searched for twice in the same bytes.
-	next, done := make([]int, len(s.swaps)), 0
+	next, done := make([]match, len(s.swaps)), 0
 	for i, w := range s.swaps {
-		next[i] = indexFrom(text, w.secret, 0)
+		next[i] = find(text, w.secret, 0, isLast)
 	}
 	for {
-		first := -1
+		first, placeholder := match{len(text), undecided}, []byte(nil)
 		for i, w := range s.swaps {
-			if next[i] < done {
-				next[i] = indexFrom(text, w.secret, done)
+			if next[i].start < done {
+				next[i] = find(text, w.secret, done, isLast)
 			}
-			isLonger := first >= 0 && next[i] == next[first] && len(w.secret) > len(s.swaps[first].secret)
-			if next[i] < undecided && (first < 0 || next[i] < next[first] || isLonger) {
-				first = i
-			}
-		}
-		if first < 0 {
-			break
-		}
-		clean = append(append(clean, text[done:next[first]]...), s.swaps[first].placeholder...)
-		if done = next[first] + len(s.swaps[first].secret); done > undecided {
-			undecided = done + s.firstUndecided(text[done:])
-		}
-	}
-	s.held = bytes.Clone(text[undecided:])
-	return append(clean, text[done:undecided]...)
-}
-
-// firstUndecided returns where the longest end of text begins that is the start of a secret, but not all of it.
-func (s *scrubber) firstUndecided(text []byte) int {
-	first := len(text)
-	for _, w := range s.swaps {
-		for i := max(0, len(text)-len(w.secret)+1); i < first; i++ {
-			if bytes.HasPrefix(w.secret, text[i:]) {
-				first = i
+			if next[i].start < first.start || next[i].start == first.start && next[i].end > first.end {
+				first, placeholder = next[i], w.placeholder
 			}
 		}
+		clean = append(clean, text[done:first.start]...)
+		if first.end == undecided {
+			s.held = bytes.Clone(text[first.start:])
+			return clean
+		}
+		clean, done = append(clean, placeholder...), first.end
 	}
-	return first
-}
-
-// indexFrom returns the length of text if the word is not in it from there on.
-func indexFrom(text, word []byte, from int) int {
-	if i := bytes.Index(text[from:], word); i >= 0 {
-		return from + i
-	}
-	return len(text)
 }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"encoding/base64"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -36,18 +37,48 @@ func TestOnlyWhatMayBeASecretIsHeldBack(t *testing.T) {
 	}
 }
 
-func TestASecretIsFoundInOtherForms(t *testing.T) {
-	const value = `sk/12+"3456789`
-	s := newScrubber(map[string]string{"A": value})
-	for _, form := range []string{`sk%2F12%2B%223456789`, `sk/12+\"3456789`, `sk\/12+\"3456789`} {
-		if got := s.scrubWhole(form); got != job.Placeholder("A") {
-			t.Errorf("%q gives %q", form, got)
+func TestASecretIsFoundHoweverItsPunctuationIsEscaped(t *testing.T) {
+	for value, forms := range map[string][]string{
+		`sk/12+"34`: {
+			`sk%2F12%2B%2234`, `sk%2f12%2b%2234`, `sk/12%2B%2234`, `sk/12+\"34`, `sk\/12+\"34`,
+			`sk/12\u002B\u002234`, `sk&#x2F;12&#43;&quot;34`,
+		},
+		`<a b%25\c&`: {`<a b%25\c&`, `%3Ca+b%2525%5Cc%26`, `\u003ca b%25\\c\u0026`, `&lt;a%20b%25\c&amp;`},
+	} {
+		for _, form := range forms {
+			text := `\%(` + form + ")"
+			for cut := range len(text) {
+				s := newScrubber(map[string]string{"A": value})
+				got := string(s.scrub([]byte(text[:cut]), false)) + string(s.scrub([]byte(text[cut:]), true))
+				if got != `\%(`+job.Placeholder("A")+")" {
+					t.Errorf("%q, cut at %d, gives %q", text, cut, got)
+				}
+			}
 		}
 	}
+}
+
+func TestASecretIsFoundInBase64(t *testing.T) {
+	const value = `sk-???>>>~~~3456789`
+	s := newScrubber(map[string]string{"A": value})
 	for _, user := range []string{"", "a:", "ab:", "abc:"} {
-		encoded := base64.StdEncoding.EncodeToString([]byte(user + value + ":"))
-		if got := s.scrubWhole(encoded); strings.Contains(got, encoded[8:16]) {
-			t.Errorf("%q gives %q", encoded, got)
+		login := []byte(user + value + ":")
+		standard := base64.StdEncoding.EncodeToString(login)
+		for _, encoded := range []string{standard, url.QueryEscape(standard), base64.URLEncoding.EncodeToString(login)} {
+			if got := s.scrubWhole(encoded); strings.Contains(got, encoded[8:16]) {
+				t.Errorf("%q gives %q", encoded, got)
+			}
 		}
+	}
+}
+
+func TestAReplacedValueIsStillTakenOut(t *testing.T) {
+	g := new(Relay).Grant(Holder{}, job.Network{Secrets: []string{"A@api.test:443"}})
+	g.Supply(map[string]string{"A": "the-first"})
+	g.Supply(map[string]string{"A": "the-second"})
+	current, ever := g.secrets()
+	got := newScrubber(ever...).scrubWhole("the-first the-second")
+	if current["A"] != "the-second" || got != job.Placeholder("A")+" "+job.Placeholder("A") {
+		t.Errorf("it sends %q, and passes on %q", current["A"], got)
 	}
 }

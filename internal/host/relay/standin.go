@@ -43,7 +43,8 @@ func (g *Grant) awaitSecrets(ctx context.Context) (notice string) {
 // standIn plays the server t to the job, and passes each request on with the secrets in it, until ctx or the job's
 // connection ends. The first request goes over conn, which redial replaces if the server has closed it.
 func (g *Grant) standIn(
-	ctx context.Context, stream *wire.Stream, t reach.Target, conn net.Conn, redial func(context.Context) (net.Conn, error),
+	ctx context.Context, stream *wire.Stream, t reach.Target, conn net.Conn,
+	redial func(context.Context) (net.Conn, error),
 ) {
 	unused := make(chan net.Conn, 1)
 	unused <- conn
@@ -75,7 +76,9 @@ func (g *Grant) standIn(
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxRequestHeader,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
-	config := &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: g.certificates(t), SessionTicketsDisabled: true}
+	config := &tls.Config{
+		NextProtos: []string{"http/1.1"}, GetCertificate: g.certificates(t), SessionTicketsDisabled: true,
+	}
 	go func() { _ = server.Serve(&oneConn{conn: tls.Server(ours, config)}) }()
 	// The wrappers keep io.CopyBuffer from using the stream's larger buffer.
 	_, err := io.CopyBuffer(struct{ io.Writer }{stream}, struct{ io.Reader }{theirs}, make([]byte, copySize+1024))
@@ -93,7 +96,8 @@ func closeUnused(unused chan net.Conn) {
 	}
 }
 
-// certificates refuses a client that asks for any other name than the target's. One that connects to an address sends none.
+// certificates refuses a client that asks for any other name than the target's.
+// One that connects to an address sends none.
 func (g *Grant) certificates(t reach.Target) func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		name, _ := job.CanonicalHost(hello.ServerName)

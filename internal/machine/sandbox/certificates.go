@@ -15,7 +15,8 @@ const certificatesFile = "/playpen/certificates.pem"
 
 // systemBundles are where Debian, Fedora, openSUSE and Alpine keep all their authorities.
 var systemBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
 // certificateVariables are how programs are told which authorities to trust.

@@ -6,12 +6,10 @@ import (
 	"maps"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
-	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
@@ -67,13 +65,14 @@ func (p *Policy) addEnvFile(file string) error {
 		return fmt.Errorf("--env-file %s: %w", file, err)
 	}
 	for name, value := range variables {
-		isSecret := slices.ContainsFunc(p.Secrets, func(given string) bool {
-			secret, _ := job.ParseSecret(given)
-			return secret.Name == name
-		})
-		if !isSecret {
+		if !p.hasSecret(name) {
 			p.Env[name] = value
 			continue
+		}
+		for other, otherValue := range variables {
+			if !p.hasSecret(other) && holdsSecret(otherValue, value) {
+				return wouldGiveAway("the variable "+other+" of "+file, name)
+			}
 		}
 		if value != "" {
 			p.SecretFiles = append(p.SecretFiles, storage.RefOf(saved))
@@ -85,33 +84,45 @@ func (p *Policy) addEnvFile(file string) error {
 	return nil
 }
 
+var (
+	// envStatement matches a line, or the several that a quoted value takes.
+	envStatement = regexp.MustCompile(`(?m)^[^#=:\n]*[=:][ \t]*("(\\(?s:.)|[^"\\])*"|'(\\(?s:.)|[^'\\])*').*|^.+`)
+	// onlyAComment matches `NAME= # comment`, where the library would take the comment for the value.
+	onlyAComment = regexp.MustCompile(`^([\w \t]+=)[ \t]+#.*`)
+)
+
 // parseEnvFile never quotes the file in an error, as the library would, since it may be full of secrets.
 func parseEnvFile(saved []byte) (map[string]string, error) {
-	errSyntax := errors.New("it is not a dotenv file; write each line as NAME=VALUE, and close every quote")
 	saved, _ = text.Normalize(saved)
-	// The library would take the comment of `NAME= # comment` for its value.
-	content := regexp.MustCompile(`(?m)^([\w \t]+=)[ \t]+#.*`).ReplaceAllString(string(saved), "$1")
-
-	// A $NAME stands only for the file's own. Any other is marked, and the first reading tells which are which.
-	const unknown = "\x00"
-	own, err := dotenv.UnmarshalWithLookup(content, func(string) (string, bool) { return unknown, true })
-	_, hasNoName := own[""]
-	if err != nil || hasNoName || strings.Contains(content, unknown) {
-		return nil, errSyntax
-	}
-	variables, err := dotenv.UnmarshalWithLookup(content, func(name string) (string, bool) {
-		_, isOwn := own[name]
-		return unknown, !isOwn
-	})
-	if err != nil || len(variables) != len(own) { // A line with a name alone sets nothing this time.
-		return nil, errSyntax
-	}
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if strings.Contains(variables[name], unknown) {
-			const format = "the value of %.80s has a $ and a name that the file does not set; " +
-				"put the value in single quotes to keep it as it is"
-			return nil, fmt.Errorf(format, name)
+	content, variables := string(saved), map[string]string{}
+	for _, at := range envStatement.FindAllStringIndex(content, -1) {
+		if err := addStatement(variables, content[at[0]:at[1]]); err != nil {
+			return nil, fmt.Errorf("line %d %w", 1+strings.Count(content[:at[0]], "\n"), err)
 		}
 	}
 	return variables, nil
+}
+
+// addStatement lets a $NAME stand only for one of the variables so far, and never for one of our own.
+func addStatement(variables map[string]string, statement string) error {
+	statement = onlyAComment.ReplaceAllString(statement, "$1")
+	hasUnset := false
+	found, err := dotenv.UnmarshalWithLookup(statement, func(name string) (string, bool) {
+		value, isSet := variables[name]
+		withDefault := `\$\{` + regexp.QuoteMeta(name) + `:?[-+]`
+		if isSet || regexp.MustCompile(withDefault).MatchString(statement) {
+			return value, isSet
+		}
+		hasUnset = true
+		return "", true
+	})
+	_, hasNoName := found[""]
+	switch {
+	case hasUnset:
+		return errors.New("has a $ and a name that no earlier line sets; put the value in single quotes to keep it as it is")
+	case err != nil || hasNoName || strings.Contains(statement, "\x00"):
+		return errors.New("is not as in a dotenv file; write it as NAME=VALUE, and close every quote")
+	}
+	maps.Copy(variables, found)
+	return nil
 }

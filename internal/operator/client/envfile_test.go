@@ -24,6 +24,11 @@ func TestEnvFileIsReadAsPeopleSaveIt(t *testing.T) {
 		"A='pa$OURS'\n":               "pa$OURS",
 		"A=5$\n":                      "5$",
 		"A=one\nA=${A}/two\n":         "one/two",
+		"A=${OURS:-none}\n":           "none",
+		"A=b${OURS:+c}\n":             "b",
+		"A= # $5\nA=${A:-b}":          "b",
+		"A='one\nB= # two'\n":         "one\nB= # two",
+		"# It's A=\"\nA=b\n# \"\n":    "b",
 	} {
 		got, err := parseEnvFile([]byte(saved))
 		if err != nil || !maps.Equal(got, map[string]string{"A": want}) {
@@ -31,14 +36,16 @@ func TestEnvFileIsReadAsPeopleSaveIt(t *testing.T) {
 		}
 	}
 	for saved, want := range map[string]string{
-		"A=hush$OURS\n": "the value of A has a $",
-		"A=pa$hush\n":   "the value of A has a $",
-		"A=\"hush\n":    "close every quote",
-		"A=b\nhush\n":   "NAME=VALUE",
-		"=hush\n":       "NAME=VALUE",
-		"set A=hush\n":  "NAME=VALUE",
-		`{"A": "hush"}`: "NAME=VALUE",
-		"A=hush\x00\n":  "NAME=VALUE",
+		"A=hush$OURS\n":     "line 1 has a $",
+		"A=$hush\nhush=b":   "line 1 has a $",
+		"B='\n'\nA=$A:hush": "line 3 has a $",
+		"A=pa$hush\n":       "line 1 has a $",
+		"A=\"hush\n":        "close every quote",
+		"A=b\nhush\n":       "line 2 is not",
+		"=hush\n":           "NAME=VALUE",
+		"set A=hush\n":      "NAME=VALUE",
+		`{"A": "hush"}`:     "NAME=VALUE",
+		"A=hush\x00\n":      "NAME=VALUE",
 	} {
 		_, err := parseEnvFile([]byte(saved))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -110,8 +111,10 @@ func (d *Draft) putIn(place job.Placement) error {
 		return err
 	}
 	for _, secret := range place.Policy.Network.ParsedSecrets() {
-		if _, isGiven := j.Env[secret.Name]; isGiven {
-			return wouldGiveAway("the variable "+secret.Name, secret.Name)
+		for name, value := range j.Env {
+			if name == secret.Name || holdsSecret(value, os.Getenv(secret.Name)) {
+				return wouldGiveAway("the variable "+name, secret.Name)
+			}
 		}
 	}
 	j.Live = d.live

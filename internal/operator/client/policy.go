@@ -20,8 +20,10 @@ import (
 // DefaultWait is how long a run waits for a machine to connect.
 const DefaultWait = 30 * time.Second
 
+// badSetting takes the name of a flag. Python has a keyword of the same name, but for those that take a list.
 func badSetting(name string, problem error) error {
-	return refusal.BadSetting.With(refusal.Fields{"setting": name, "problem": problem.Error()})
+	keyword := cmp.Or(map[string]string{"secret": "secrets", "host-port": "host_ports"}[name], name)
+	return refusal.BadSetting.With(refusal.Fields{"setting": name, "keyword": keyword, "problem": problem.Error()})
 }
 
 // Limits returns limits with those that the policy sets in their place.

@@ -14,6 +14,7 @@ import (
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/text"
+	"playpen/storage/tree"
 )
 
 // addHostAccess adds the policy's host ports and secrets to a network. A secret also allows its server.
@@ -42,6 +43,13 @@ func (p Policy) addHostAccess(network *job.Network) error {
 	network.HostPorts = slices.Compact(slices.Sorted(slices.Values(network.HostPorts)))
 	network.Secrets = slices.Compact(slices.Sorted(slices.Values(network.Secrets)))
 	return network.Check()
+}
+
+func (p Policy) hasSecret(name string) bool {
+	return slices.ContainsFunc(p.Secrets, func(given string) bool {
+		secret, _ := job.ParseSecret(given)
+		return secret.Name == name
+	})
 }
 
 // ReadSecrets returns the policy with the value of each of its secrets, from our environment if it has none yet.
@@ -73,6 +81,10 @@ func (p *Pack) readSecrets(policy Policy) error {
 // tellingLength is the shortest value that does not turn up in another text by chance.
 const tellingLength = 8
 
+func holdsSecret(s, secret string) bool {
+	return len(secret) >= tellingLength && strings.Contains(s, secret)
+}
+
 func wouldGiveAway(what, secret string) error {
 	return fmt.Errorf("%s would give the machine the secret %s; leave that out, as the job has $%[2]s", what, secret)
 }
@@ -80,7 +92,7 @@ func wouldGiveAway(what, secret string) error {
 // checkSecretsStay refuses to sign a secret's value as a variable or an argument, or to send its dotenv file.
 func (p *Pack) checkSecretsStay(policy Policy) error {
 	for secretName, secret := range p.secrets {
-		holdsIt := func(s string) bool { return len(secret) >= tellingLength && strings.Contains(s, secret) }
+		holdsIt := func(s string) bool { return holdsSecret(s, secret) }
 		for name, value := range p.Program.Env {
 			if name == secretName || holdsIt(value) {
 				return wouldGiveAway("the variable "+name, secretName)
@@ -94,9 +106,9 @@ func (p *Pack) checkSecretsStay(policy Policy) error {
 	if len(policy.SecretFiles) == 0 {
 		return nil
 	}
-	for _, e := range p.Index.Entries() {
+	for _, e := range append(p.Index.Entries(), tree.Entry{Path: "stdin", Content: p.stdin}) {
 		if slices.Contains(policy.SecretFiles, e.Content) {
-			const format = "%s would give the machine the secret that it holds; move it away, or call it .env"
+			const format = "%s would give the machine the secret that it holds; move it out of what is sent"
 			return fmt.Errorf(format, text.Quote(e.Path))
 		}
 	}

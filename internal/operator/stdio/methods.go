@@ -102,7 +102,7 @@ func (c *call) execute(ctx context.Context, session *agent.Session, p params) ma
 
 // python words the refusals whose usual sentences name a flag or a command, for a user of Python.
 var python = refusal.Wording{
-	refusal.BadSetting: "{setting}=: {problem}",
+	refusal.BadSetting: "{keyword}=: {problem}",
 	refusal.GaveUp:     "gave up on the run after {limit}; see `playpen machines`, or raise patience=",
 	refusal.ServerDown: "playpen-serve is not running; start it with `playpen-serve`, " +
 		"or pass local=True to run on this computer",

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// MaxSecrets and MaxHostPorts are how many one job may have.
-	MaxSecrets   = 32
+	// MaxSecrets is how many one job may have.
+	MaxSecrets = 32
+	// MaxHostPorts is how many one job may have.
 	MaxHostPorts = 32
 	// MaxSecretSize is the longest value, which has to fit in a header.
 	MaxSecretSize = 8 << 10
