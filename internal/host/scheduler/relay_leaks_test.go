@@ -60,6 +60,8 @@ func TestRelayedConnectionsLeaveNothingBehind(t *testing.T) {
 		check(t, h.Submit(bundle, job.NoWait, 0, false, secretValues))
 		runner.Start(t)
 		session := h.ConnectWith(t, "one", wire.Hello{})
+		// The welcome comes before the session has all its goroutines, and the answer to a ping after.
+		check(t, session.Call(wire.New(wire.OpPing, "", nil)))
 		before := nowHeld(t)
 		var streams []string
 		for i := range 2 * each {
