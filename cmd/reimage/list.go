@@ -5,6 +5,8 @@ import (
 
 	"playpen/internal/cli/catalog"
 	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/images"
 )
 
 func listCommand() *cli.Command {
@@ -18,13 +20,19 @@ func listCommand() *cli.Command {
 }
 
 func list(c *cli.Context, from catalog.Catalog) error {
-	images, err := catalog.List(c.Context, from)
+	listed, err := catalog.List(c.Context, from)
+	local, isLocal := from.(catalog.Local)
+	if err == nil && isLocal && len(listed) > 0 {
+		host := client.New(local.Host)
+		defer host.Close()
+		err = images.NameOwners(host, listed)
+	}
 	if err != nil {
 		return err
 	}
 	empty := "no images yet; make one with `playpen-reimage capture IMAGE SOURCE`"
-	if _, local := from.(catalog.Local); !local {
+	if !isLocal {
 		empty = "the host has no image for this machine; make one there with `playpen-reimage build --for MACHINE IMAGE`"
 	}
-	return console.List(c, images, empty, catalog.Columns, catalog.Summary.Row)
+	return console.List(c, listed, empty, catalog.Columns, catalog.Summary.Row)
 }

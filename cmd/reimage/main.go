@@ -33,7 +33,7 @@ func main() {
 				"  playpen-reimage restore clean laptop.img",
 			Commands: []*cli.Command{
 				captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(),
-				restoreCommand(), removeCommand(), setupCommand(), resetCommand(),
+				restoreCommand(), giveCommand(), removeCommand(), setupCommand(), resetCommand(),
 			},
 		},
 		Failure:  map[string]int{"verify": exitCannotTell},

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
@@ -29,5 +31,8 @@ func wait(c *cli.Context) error {
 	if c.IsSet("allow-unconfined") {
 		o.Unconfined = c.Bool("allow-unconfined")
 	}
-	return runner.Serve(c.Context, o)
+	if err = runner.Serve(c.Context, o); errors.Is(err, runner.ErrRestart) && c.Err() == nil {
+		return runner.Restart()
+	}
+	return err
 }

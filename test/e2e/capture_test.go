@@ -49,7 +49,7 @@ func wantRefusal(t *testing.T, err error, text string) {
 func TestOnlyAnAwaitedStickCanCapture(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	_, runner := r.issue("laptop", false)
+	runner := r.join("laptop").identity()
 	r.start("playpen-reimage", "capture", "clean", "--from", "laptop").exits(1).says("has no rescue stick")
 	m, stick := r.issue("laptop", true)
 	_, otherStick := r.issue("other", true)

@@ -109,9 +109,14 @@ func TestEarlierFoldersOpen(t *testing.T) {
 		f.sh("cat note ~/note", "--workspace", "w", "--resume").exits(0).prints("kept\nkept\n")
 		f.laptop.do("run", f.Pinned).exits(0).prints("first\n")
 		f.playpen("run", "--published", "hello.sh", "again").exits(0).prints("hello again\n")
-		if f.laptop.reimage("restore", "--yes", "clean", "copy").exits(0); f.read("copy") != fixtureDisk {
+		f.laptop.reimage("list").fails().says("reads no image")
+		stick, _ := f.issue("laptop", true)
+		if stick.reimage("restore", "--yes", "clean", "copy").exits(0); f.read("copy") != fixtureDisk {
 			t.Error("the restored disk differs")
 		}
+		f.playpen("revoke", "laptop").exits(0)
+		next, _ := f.issue("laptop", true)
+		next.reimage("verify", "clean", "copy").exits(2).says("has no image")
 	})
 }
 

@@ -239,9 +239,11 @@ func TestGCBesidePublishingRunningAndRestoring(t *testing.T) {
 		r.playpen("unpublish", "job").exits(0)
 		check(t, os.RemoveAll(r.path("fetched")))
 	})
+	stick, _ := r.issue("desk", true)
 	repeat(func() {
-		r.captureImage("--for", "laptop", "clean", "disk")
-		if m.reimage("restore", "--yes", "clean", r.noisyDisk("copy", 1<<20)).exits(0); r.read("copy") != r.read("disk") {
+		r.captureImage("--for", "desk", "clean", "disk")
+		stick.reimage("restore", "--yes", "clean", r.noisyDisk("copy", 1<<20)).exits(0)
+		if r.read("copy") != r.read("disk") {
 			t.Error("the restored disk differs")
 		}
 		r.start("playpen-reimage", "remove", "clean").exits(0)

@@ -80,7 +80,8 @@ func (r *rig) issue(name string, rescue bool) (*machine, uplink.Identity) {
 func TestAMachineRestoresOverSFTP(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	m := r.join("laptop")
+	r.join("laptop")
+	m, _ := r.issue("laptop", true)
 	// More than a restore holds in memory, so that the rest is probed.
 	first := r.captureImage("--for", "LAPTOP", "clean", r.noisyDisk("golden.img", 20<<20))
 	images := decode[[]storedImage](m.reimage("list", "--json").exits(0))
@@ -114,11 +115,7 @@ func TestAMachineRestoresOverSFTP(t *testing.T) {
 func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 	t.Parallel()
 	r, _ := served(t)
-	keyOf := func(name string) ssh.Signer {
-		id := must(uplink.LoadIdentity(r.join(name).home.Identity()))(t)
-		return must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(id.Seed)))(t)
-	}
-	laptop, other := keyOf("laptop"), keyOf("other")
+	laptop, other := r.stickKey("laptop"), r.stickKey("other")
 	secret := r.captureImage("--for", "laptop", "secret", r.noisyDisk("a.img", 1<<20))
 	r.captureImage("--for", "other", "theirs", r.noisyDisk("b.img", 1<<20))
 	r.captureImage("nobodys", "a.img")
@@ -147,7 +144,11 @@ func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 			client.Close()
 		}
 	}
-	r.machine("other").reimage("verify", "secret", "a.img").exits(2).says("the host has no image secret for other")
+	stick, _ := r.issue("other", true)
+	stick.reimage("verify", "secret", "a.img").exits(2).says("the host has no image secret for other")
+	joined := r.join("laptop")
+	joined.reimage("verify", "secret", "a.img").exits(2).says("a key that takes jobs reads no image", "rescue --for")
+	joined.reimage("list").fails().says("a key that takes jobs reads no image")
 }
 
 func TestEveryKeyOfAMachineWorksUntilItIsRevoked(t *testing.T) {
@@ -158,8 +159,8 @@ func TestEveryKeyOfAMachineWorksUntilItIsRevoked(t *testing.T) {
 	built, _ := r.issue("Laptop", false)
 	late, _ := r.issue("laptop", true)
 	r.captureImage("--for", "laptop", "clean", r.noisyDisk("disk.img", 1<<20))
-	all := []*machine{early, joined, built, late}
-	for _, m := range all {
+	joined.do("list").exits(0)
+	for _, m := range []*machine{early, late} {
 		m.reimage("verify", "clean", "disk.img").exits(0)
 	}
 	late.do().says("rescue stick's, which takes no jobs")
@@ -169,5 +170,34 @@ func TestEveryKeyOfAMachineWorksUntilItIsRevoked(t *testing.T) {
 	r.join("laptop")
 	for _, m := range []*machine{early, built, late} {
 		m.reimage("list").exits(1).says("revoked")
+	}
+}
+
+func TestAnImageDoesNotGoToTheNextMachineOfItsName(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	r.captureImage("--for", "laptop", "backup", r.noisyDisk("disk.img", 1<<20))
+	first, _ := r.issue("laptop", true)
+	first.reimage("verify", "backup", "disk.img").exits(0)
+	r.playpen("revoke", "laptop").exits(0)
+	give := func(args ...string) *process { return r.start("playpen-reimage", append([]string{"give"}, args...)...) }
+	give("backup", "laptop").fails().says("no machine named laptop")
+	owner := func() string {
+		return decode[[]storedImage](r.start("playpen-reimage", "list", "--json").exits(0))[0].For
+	}
+
+	second, _ := r.issue("laptop", true)
+	if second.reimage("verify", "backup", "disk.img").exits(2).says("has no image backup"); owner() != "" {
+		t.Errorf("the image is listed for %s", owner())
+	}
+	give("backup", "LAPTOP").exits(0)
+	second.reimage("verify", "backup", "disk.img").exits(0)
+
+	desk, _ := r.issue("desk", true)
+	give("backup", "desk").fails().says("about to take backup from")
+	give("--yes", "backup", "desk").exits(0).prints("backup is for desk\n")
+	desk.reimage("verify", "backup", "disk.img").exits(0)
+	if second.reimage("verify", "backup", "disk.img").exits(2); owner() != "desk" {
+		t.Errorf("the image is listed for %s", owner())
 	}
 }

@@ -39,6 +39,7 @@ func TestRotationKeepsEverythingWorkingAndRetiresTheOldKey(t *testing.T) {
 	invitation := r.playpen("invite", "--token", "late").line()
 	pinned := r.playpen("publish", r.write("s.sh", "#!/bin/sh\necho old")).line()
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
+	stick, _ := r.issue("laptop", true)
 	r.captureImage("--for", "laptop", "clean", r.noisyDisk("disk", 1<<20))
 	earlier := decode[report](r.sh("echo out >f", "--json").exits(0)).ID
 	running := r.sh("echo started; sleep 600").shows("started")
@@ -62,7 +63,7 @@ func TestRotationKeepsEverythingWorkingAndRetiresTheOldKey(t *testing.T) {
 	r.playpen("verify", earlier).exits(0)
 	r.playpen("reproduce", earlier).exits(0)
 	m.do("run", pinned).exits(0).prints("old\n")
-	m.reimage("restore", "--yes", "clean", "copy").exits(0)
+	stick.reimage("restore", "--yes", "clean", "copy").exits(0)
 	late := r.machine("late")
 	late.do("join", invitation).exits(0)
 	late.do("run", "s.sh").exits(0).prints("executed\n")

@@ -18,11 +18,14 @@ type resettable struct {
 	*machine
 	flags  []string
 	resets int
+	// golden is the identity in its snapshot.
+	golden string
 }
 
 func (r *rig) resettable(setup ...string) *resettable {
 	const name = "box"
 	m := &resettable{machine: r.join(name), flags: []string{"--allow-unconfined", "--jobs", "2"}}
+	m.golden = r.read(m.home.Identity())
 	script := r.write("reset "+name+"; x", `#!/bin/sh
 echo "$# $1 $PLAYPEN_MACHINE" >> "$1.calls"
 until test -s "$1.answer"; do sleep 0.02; done
@@ -58,13 +61,19 @@ func (m *resettable) answer(command string) {
 	check(m.rig.t, os.Rename(m.rig.path(m.rig.write(m.name+".draft", command)), m.rig.path(m.name+".answer")))
 }
 
-// wipe does what a real driver does.
-func (m *resettable) wipe() {
+// rollBack leaves the machine off, and as it is in its snapshot.
+func (m *resettable) rollBack() {
 	if m.runner != nil {
 		m.runner.kill()
 	}
+	m.rig.write(m.home.Identity(), m.golden)
 	check(m.rig.t, os.RemoveAll(filepath.Join(string(m.home), "workspaces")))
 	check(m.rig.t, os.RemoveAll(filepath.Join(string(m.home), "last-run")))
+}
+
+// wipe does what a real driver does.
+func (m *resettable) wipe() {
+	m.rollBack()
 	m.answer("echo chatter; echo golden")
 	m.boot()
 }
@@ -175,11 +184,15 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 	}
 	r.sh("true", "--on", "box").exits(0)
 	fails("printf 'no such\\n\\033[2Jdomain' >&2; exit 3", `exit status 3: no such \x1b[2Jdomain`)
-	fails("true", "still remembers run")
+	// This disk has the golden key, and yet it has not been put back.
 	m.runner.stop()
+	r.write(m.home.Identity(), m.golden)
+	reset := r.start("playpen-reimage", "reset", "box")
+	m.called().answer("true")
 	m.boot()
+	reset.fails().says("still remembers run")
 	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x").exits(0)
-	fails("true", "still remembers run")
+	fails("true", "a key from before the reset tried to")
 	n := aeon()
 	if fails("sleep "+n+" & wait", "did not finish within 4s"); running(n) {
 		t.Error("the driver's child outlived its deadline")
@@ -189,6 +202,7 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 
 	serve.kill()
 	r.serve()
+	m.rollBack()
 	m.boot()
 	r.sh("echo ran", "--on", "box", "--wait", "0").exits(125).prints("").says("no runner connected within")
 	for range 3 {
@@ -199,8 +213,10 @@ func TestFailedResetQuarantinesOnlyThatMachine(t *testing.T) {
 	}
 	r.start("playpen-reimage", "setup", "box", "--driver", "command", "--command", "./reset box; x", "--timeout", "5m",
 		"--new-baseline").exits(0)
-	reset := r.start("playpen-reimage", "reset", "box")
-	m.called().answer("echo golden; (until test -e later; do sleep 0.02; done; echo tick; touch survived) &")
+	reset = r.start("playpen-reimage", "reset", "box")
+	m.called().rollBack()
+	m.boot()
+	m.answer("echo golden; (until test -e later; do sleep 0.02; done; echo tick; touch survived) &")
 	reset.exits(0).prints("box is back, reset to golden\n")
 	r.write("later", "")
 	eventually(t, "what the driver started lives on", func() bool { return os.Remove(r.path("survived")) == nil })
@@ -243,6 +259,7 @@ func TestMachineCannotPutOffItsReset(t *testing.T) {
 			if len(early.offers) > 0 || r.stateOf("box") != "resetting" {
 				t.Error("it was offered work")
 			}
+			m.rollBack()
 			m.boot()
 			next.exits(0)
 		})

@@ -107,3 +107,15 @@ print(box.exec(script).stdout, end="")`
 		})
 	}
 }
+
+// It is not parallel, so the only runner is its own.
+func TestGoldenKeyIsNotLeftInTheRunnersMemory(t *testing.T) {
+	r, _ := served(t)
+	m := r.resettable().boot()
+	golden := m.identity().Seed
+	r.acceptBox().exits(0)
+	memory := memoryOf(t, "playpen-runner")
+	if !bytes.Contains(memory, m.identity().Seed) || bytes.Contains(memory, golden) {
+		t.Error("it has the golden key, or not its working key")
+	}
+}

@@ -21,10 +21,16 @@ func TestEnterAloneResetsNothing(t *testing.T) {
 	r, m := connected(t)
 	lastRun := filepath.Join(string(m.home), "last-run")
 	r.sh("true").exits(0)
-	golden := r.read(lastRun)
+	golden, goldenKey := r.read(lastRun), r.read(m.home.Identity())
+	restart := func() {
+		m.runner.stop()
+		r.write(m.home.Identity(), goldenKey)
+		m.start()
+	}
 	r.captureImage("--for", "laptop", "clean", r.noisyDisk("disk", 1<<20))
 	r.sh("true").exits(0)
 	r.playpen("gc", "--older-than", "0").exits(0)
+	restart()
 	r.resetByHand().fails().says("laptop is quarantined", "still remembers run", "restore it")
 	r.sh("echo ran", "--wait", "0").exits(125).prints("").says("quarantined")
 
@@ -33,6 +39,7 @@ func TestEnterAloneResetsNothing(t *testing.T) {
 	r.sh("true").exits(0)
 
 	// Its owner may also keep it as it is. No receipt then tells of a second reset.
+	restart()
 	r.resetByHand().fails()
 	r.start("playpen-reimage", "setup", "--new-baseline", "laptop").exits(0)
 	r.sh("true").exits(0)

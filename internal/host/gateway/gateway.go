@@ -54,7 +54,7 @@ type Gateway struct {
 	Options
 	config  *ssh.ServerConfig
 	indexes cache[*fileIndex]
-	images  cache[provisioning.Image]
+	images  cache[signedImage]
 	chunks  cache[*provisioning.Index]
 
 	handshakes handshakes
@@ -129,14 +129,20 @@ func (g *Gateway) handle(conn *throttledConn) {
 
 	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
 	defer g.register(p)()
-	p.cutIfRevoked() // A revocation may have come between the handshake and now.
-	p.serve(channels)
+	// A revocation may have come between the handshake and now. A key that has come to enrol another is done.
+	if p.isLetIn() {
+		p.serve(channels)
+		return
+	}
+	conn.Close()
+	for request := range channels {
+		_ = request.Reject(ssh.Prohibited, "")
+	}
 }
 
-func (p *peer) cutIfRevoked() {
-	if _, err := p.gateway.Ledger.Members.ByKey(p.Key); err != nil {
-		p.conn.Close()
-	}
+func (p *peer) isLetIn() bool {
+	member, err := p.gateway.Ledger.Members.ByKey(p.Key)
+	return err == nil && member.Role.LetsIn()
 }
 
 // peers returns the connections that are open now.
@@ -158,9 +164,11 @@ func (g *Gateway) Disconnect(machine string) {
 	}
 }
 
-// Prune cuts the connections of keys that have been revoked.
+// Prune cuts the connections of keys that have been revoked, or have become golden.
 func (g *Gateway) Prune() {
 	for _, p := range g.peers() {
-		p.cutIfRevoked()
+		if !p.isLetIn() {
+			p.conn.Close()
+		}
 	}
 }

@@ -12,11 +12,14 @@ import (
 	"playpen/storage/share"
 )
 
+// errTakesJobs refuses the images to a key that a job could copy.
+var errTakesJobs = errors.New("a key that takes jobs reads no image")
+
 // resolveImage finds a path below /images:
 //
 //	NAME[@sha256:HEX]/{bundle.json, index.json, sha256/HEX}
 //
-// An image may hold its machine's key, so for all others it does not exist.
+// An image may hold its machine's key, so it exists only for that machine's rescue sticks.
 func (p *peer) resolveImage(name, rest string) (node, error) {
 	if name == "" {
 		return p.gateway.folderOf(share.Images, p.resolveImage), nil
@@ -26,14 +29,18 @@ func (p *peer) resolveImage(name, rest string) (node, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return node{}, err
 	}
-	var image provisioning.Image
+	var image signedImage
+	var owner string
 	if err == nil {
 		image, err = g.verifyImage(item.Bundle)
+	}
+	if err == nil {
+		owner, err = g.Ledger.OwnerOf(image.pin, image.For)
 	}
 	if err != nil {
 		g.Logf("cannot serve the image %s: %v", name, err)
 	}
-	if err != nil || !strings.EqualFold(image.For, p.Name) {
+	if err != nil || !strings.EqualFold(owner, p.Name) {
 		return node{}, fs.ErrNotExist
 	}
 	bundle, err := g.stored("bundle.json", item.Bundle)
@@ -52,15 +59,20 @@ func (p *peer) resolveImage(name, rest string) (node, error) {
 	return g.resolveChunk(rest, image.Index)
 }
 
-// verifyImage returns the signed statement, since nothing else can be trusted to say which machine an image is for.
-func (g *Gateway) verifyImage(ref storage.Ref) (provisioning.Image, error) {
-	return g.images.get(ref, func() (provisioning.Image, int, error) {
+type signedImage struct {
+	provisioning.Image
+	pin storage.Digest
+}
+
+// verifyImage returns the signed statement, since nothing else in the share can be trusted to say which image it is.
+func (g *Gateway) verifyImage(ref storage.Ref) (signedImage, error) {
+	return g.images.get(ref, func() (signedImage, int, error) {
 		bundle, err := storage.ReadAll(context.Background(), g.Share.Blobs(), ref, signing.MaxBundleSize)
 		if err != nil {
-			return provisioning.Image{}, 0, err
+			return signedImage{}, 0, err
 		}
 		v, err := signing.Verify[provisioning.Image](bundle, g.Trusted)
-		return v.Predicate(), 1, err
+		return signedImage{v.Predicate(), v.Pin()}, 1, err
 	})
 }
 

@@ -115,6 +115,8 @@ func (h handlers) redact(err error) error {
 		return nil
 	case errors.Is(err, fs.ErrNotExist), errors.As(err, new(*storage.MissingError)):
 		return sftp.ErrSSHFxNoSuchFile
+	case errors.Is(err, errTakesJobs):
+		return sftp.ErrSSHFxPermissionDenied
 	}
 	h.gateway.Logf("cannot serve %s: %v", h.Name, err)
 	return errors.New("the host cannot read this; its log says why")

@@ -49,7 +49,7 @@ func fixedFolder(name string, modified time.Time, children ...node) node {
 //	/scripts/NAME[@sha256:HEX]/{bundle.json, index.json, files/…, sha256/HEX}
 //	/{wheels,containers}/…     only for machines; see resolvePackage
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
-//	/images/…                  see resolveImage
+//	/images/…                  only for rescue sticks; see resolveImage
 //	/rotations/KEY/bundle.json
 //
 // Pinned names, sha256/, jobs/, images/ and rotations/ are not listed.
@@ -68,8 +68,10 @@ func (p *peer) resolve(name string) (node, error) {
 		return p.gateway.resolvePackage(share.Kind(top), name, rest)
 	case top == string(share.Rotations):
 		return p.gateway.resolveRotation(name, rest)
-	case top == "images" && !p.Reader:
+	case top == "images" && p.Rescue:
 		return p.resolveImage(name, rest)
+	case top == "images" && p.isMachine():
+		return node{}, errTakesJobs
 	case top == "jobs" && p.isMachine():
 		if run, ok := p.gateway.Runs.Assigned(p.Name, name); ok {
 			return p.gateway.resolveDigest(rest, run.Index, run.Stdin)

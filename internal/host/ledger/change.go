@@ -19,6 +19,10 @@ type Change struct {
 	Invite []Invitation `json:"invite,omitempty"`
 	// Admit lets keys in. A machine keeps the keys that it has, but a reader's name must be new.
 	Admit []Member `json:"admit,omitempty"`
+	// Gild names the keys that are in new golden states.
+	Gild []Gilding `json:"gild,omitempty"`
+	// Owners give images to machines.
+	Owners []Ownership `json:"owners,omitempty"`
 	// Plans replace those of the same machines.
 	Plans []Plan `json:"plans,omitempty"`
 	// Built lists the indexes of images that were built, and not captured.
@@ -36,7 +40,7 @@ type Invitation struct {
 }
 
 // NeedsReload reports whether a running host must act on c, by cutting connections or taking up plans.
-func (c Change) NeedsReload() bool { return len(c.Retire)+len(c.Revoke)+len(c.Plans) > 0 }
+func (c Change) NeedsReload() bool { return len(c.Retire)+len(c.Revoke)+len(c.Gild)+len(c.Plans) > 0 }
 
 // Apply makes all of a change or none of it. The caller must hold the lock of the host's folder.
 func (l *Ledger) Apply(c Change) error {
@@ -59,6 +63,8 @@ func (l *Ledger) Apply(c Change) error {
 			tx.exec("INSERT OR REPLACE INTO invitations VALUES (?, ?, ?)", i.Name, i.Secret[:], i.Expires.Unix())
 		}
 		saveAll(tx, c.Admit)
+		saveAll(tx, c.Gild)
+		saveAll(tx, c.Owners)
 		saveAll(tx, c.Plans)
 		for _, index := range c.Built {
 			tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", index[:])

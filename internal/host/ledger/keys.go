@@ -1,7 +1,7 @@
 package ledger
 
-// keysSchema holds the keys that the host made for a machine's images and rescue
-// sticks. A stick may be made before its machine is a member.
+// keysSchema holds a machine's keys beyond its first: those of its images and rescue sticks, and those
+// that it enrols. A stick may be made before its machine is a member.
 const keysSchema = `
 CREATE TABLE keys (
 	key     BLOB PRIMARY KEY,
@@ -26,14 +26,16 @@ func (m Member) save(tx *transaction) {
 		addMember(tx, m)
 	default:
 		tx.exec("INSERT INTO keys VALUES (?, ?, ?, ?)", m.Key, m.Name, m.Rescue, m.Joined.Unix())
+		m.saveRole(tx)
 	}
 }
 
 // revoke deletes all that lets a name in.
 func revoke(tx *transaction, name string) {
-	for _, table := range []string{"members", "invitations", "keys"} {
+	for _, table := range []string{"members", "invitations", "keys", "roles"} {
 		tx.exec("DELETE FROM "+table+" WHERE name = ?", name)
 	}
+	disown(tx, name)
 }
 
 // Credentials counts what lets one name in.
@@ -45,7 +47,8 @@ type Credentials struct {
 // CredentialsOf counts the keys and invitations of that name, in any letter case.
 func (ms Members) CredentialsOf(name string) (c Credentials, _ error) {
 	const query = `SELECT
-		(SELECT count(*) FROM members WHERE name = ?1) + (SELECT count(*) FROM keys WHERE name = ?1 AND NOT rescue),
+		(SELECT count(*) FROM members WHERE name = ?1) + (SELECT count(*) FROM keys WHERE name = ?1 AND NOT rescue)
+			- (SELECT count(*) FROM roles WHERE name = ?1 AND role IN ('ended', 'retired')),
 		(SELECT count(*) FROM keys WHERE name = ?1 AND rescue),
 		(SELECT count(*) FROM invitations WHERE name = ?1)`
 	err := ms.l.db.QueryRow(query, name).Scan(&c.Keys, &c.Sticks, &c.Invitations)

@@ -23,17 +23,21 @@ type Member struct {
 	Reader bool
 	// Rescue says that the key is a rescue stick's, which sends captures and takes no jobs.
 	Rescue bool
+	// Role is what a machine's key may do.
+	Role   Role
 	Joined time.Time
 }
 
 // Members is the part of a Ledger that holds the keys and the invitations.
 type Members struct{ l *Ledger }
 
-const selectMembers = "SELECT name, key, reader, false, joined FROM members "
+const selectMembers = "SELECT name, key, reader, false, " + roleOfKey + ", joined FROM members AS m "
+
+const roleOfKey = "coalesce((SELECT role FROM roles WHERE key = m.key), '')"
 
 func scanMember(rows *sql.Rows) (m Member, _ error) {
 	var joined int64
-	err := rows.Scan(&m.Name, &m.Key, &m.Reader, &m.Rescue, &joined)
+	err := rows.Scan(&m.Name, &m.Key, &m.Reader, &m.Rescue, &m.Role, &joined)
 	m.Joined = time.Unix(joined, 0)
 	return m, err
 }
@@ -50,7 +54,7 @@ func (ms Members) Get(name string) (Member, error) {
 
 // ByKey returns the member with that key, or ErrNotFound.
 func (ms Members) ByKey(key []byte) (Member, error) {
-	const added = "SELECT name, key, false, rescue, joined FROM keys "
+	const added = "SELECT name, key, false, rescue, " + roleOfKey + ", joined FROM keys AS m "
 	return first(all(ms.l, scanMember, selectMembers+"WHERE key = ?1 UNION ALL "+added+"WHERE key = ?1", key))
 }
 
@@ -58,6 +62,7 @@ func (ms Members) ByKey(key []byte) (Member, error) {
 func addMember(tx *transaction, m Member) {
 	tx.exec("DELETE FROM invitations WHERE name = ?", m.Name)
 	tx.exec("INSERT INTO members VALUES (?, ?, ?, ?)", m.Name, m.Key, m.Reader, m.Joined.Unix())
+	m.saveRole(tx)
 }
 
 // Reinvite returns a token for a machine that the host itself starts. The machine's old key stops working.
@@ -78,8 +83,8 @@ func (ms Members) Invited(secret storage.Digest, now time.Time) (string, error) 
 }
 
 // Redeem uses up an open invitation to admit key, in one step, or returns ErrNotFound.
-func (ms Members) Redeem(secret storage.Digest, key []byte, now time.Time) (Member, error) {
-	m := Member{Key: key, Joined: now}
+func (ms Members) Redeem(secret storage.Digest, key []byte, role Role, now time.Time) (Member, error) {
+	m := Member{Key: key, Role: role, Joined: now}
 	err := ms.l.write(func(tx *transaction) {
 		if !tx.scan([]any{&m.Name}, selectInvited, secret[:], now.Unix()) {
 			tx.err = cmp.Or(tx.err, ErrNotFound)

@@ -1,6 +1,7 @@
 package reset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,11 +79,19 @@ func (a *attempt) carryOut(ctx context.Context) (to string, err error) {
 	return fresh.To, a.awaitRunner(ctx, fresh)
 }
 
-// erase has the driver put the machine back, and disowns all of its connections up to then.
+// erase has the driver put the machine back, and disowns its key and all of its connections up to then.
 func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 	ms, m, name := a.all, a.machine, a.plan.Machine
+	// By hand the machine has been restored already, so a key that has had no job may be that of its new life.
+	var before ledger.Keys
+	var err error
+	if a.plan.Driver != ledger.ManualDriver {
+		if before, err = ms.Ledger.Members.KeysOf(name); err != nil {
+			return driver.Fresh{}, err
+		}
+	}
 	var stopOld func()
-	err := ms.Loop.Do(func() error {
+	err = ms.Loop.Do(func() error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -111,6 +120,11 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 				ms.Loop.Go(fresh.Stop)
 			}
 			return ctx.Err()
+		}
+		if a.plan.Pool == "" { // A pool's machine has been given a new invitation instead.
+			if err := ms.Ledger.Members.EndLife(name, before.Working); err != nil {
+				return fmt.Errorf("its old key could not be revoked: %w", err)
+			}
 		}
 		m.erased = time.Now()
 		ms.Disconnect(name)
@@ -144,7 +158,7 @@ func (a *attempt) awaitRunner(ctx context.Context, fresh driver.Fresh) error {
 		return connected || vmGone
 	})
 	if err != nil {
-		return err
+		return cmp.Or(ms.explainEarlierKey(a.plan), err)
 	}
 	if !connected {
 		return errors.New("its virtual machine stopped before its runner connected")

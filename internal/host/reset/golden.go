@@ -33,12 +33,27 @@ func (ms *Machines) checkWasReset(ctx context.Context, plan ledger.Plan, lastRun
 	if !started.After(golden) {
 		return nil
 	}
-	next := "check that the driver acts on this machine"
-	if plan.Driver == ledger.ManualDriver {
-		next = "restore it"
-	}
 	return fmt.Errorf("its runner still remembers run %s, so it was not reset; %s, or if its golden state "+
-		"is newer than that run, say so with `playpen-reimage setup --new-baseline %s`", lastRun, next, plan.Machine)
+		"is newer than that run, say so with `playpen-reimage setup --new-baseline %s`", lastRun, redo(plan), plan.Machine)
+}
+
+// redo says what to do about a machine that was not put back.
+func redo(plan ledger.Plan) string {
+	if plan.Driver == ledger.ManualDriver {
+		return "restore it"
+	}
+	return "check that the driver acts on this machine"
+}
+
+// explainEarlierKey returns an error if, in place of its golden key, a key of a machine's earlier life has turned up.
+func (ms *Machines) explainEarlierKey(plan ledger.Plan) error {
+	keys, err := ms.Ledger.Members.KeysOf(plan.Machine)
+	if err != nil || keys.TriedFrom == "" || keys.Working != nil {
+		return nil
+	}
+	return fmt.Errorf("its golden key did not connect, and a key from before the reset tried to, from %s; %s, or if that "+
+		"is its address and you have made it a new golden state, say so with `playpen-reimage setup --new-baseline %s`",
+		keys.TriedFrom, redo(plan), plan.Machine)
 }
 
 // newestGolden returns when the newest state that a reset may bring the machine to was
@@ -71,7 +86,7 @@ func (ms *Machines) newestGolden(ctx context.Context, plan ledger.Plan) (time.Ti
 	return newest, nil
 }
 
-// describeImage returns the machine that an image is for, if any, and when it was made.
+// describeImage returns the machine that an image belongs to, if any, and when it was made.
 func (ms *Machines) describeImage(ctx context.Context, item share.Item) (string, time.Time, error) {
 	blobs := ms.Share.Blobs()
 	bundle, err := storage.ReadAll(ctx, blobs, item.Bundle, signing.MaxBundleSize)
@@ -87,7 +102,8 @@ func (ms *Machines) describeImage(ctx context.Context, item share.Item) (string,
 	if err != nil {
 		return "", time.Time{}, err
 	}
-	return image.Predicate().For, index.ModTime(), nil
+	owner, err := ms.Ledger.OwnerOf(image.Pin(), image.Predicate().For)
+	return owner, index.ModTime(), err
 }
 
 func later(a, b time.Time) time.Time {

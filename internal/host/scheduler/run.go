@@ -155,7 +155,7 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 		if c := s.fleet.runners[after.Machine]; c != nil {
 			history.Unconfined = c.about.Unconfined
 		}
-		records = append(records, history)
+		records = append(records, history, ledger.KeyUse{Machine: after.Machine, Unconfined: after.Unconfined})
 	case after.State == job.Lost && before.State != job.Lost && !s.isRevoked(after.Machine):
 		records = append(records, s.machines.Get(after.Machine).AfterLoss())
 	}

@@ -70,6 +70,9 @@ func (r *runner) read(t *task, c *uplink.Control, m wire.Message) (err error) {
 		return err
 	}
 	t.order, err = r.verify(m, c.Signers())
+	if err == nil && t.order.Unconfined && r.heldGoldenKey.Load() {
+		return errHeldGoldenKey
+	}
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"playpen/internal/machine/cache"
@@ -107,6 +108,8 @@ type runner struct {
 	slots chan struct{}
 	// jobs ends when the runner is told to stop, and links a little later.
 	jobs, links context.Context
+	// heldGoldenKey says that this process has had another key than its present one.
+	heldGoldenKey atomic.Bool
 }
 
 // start returns a runner that is not yet connected. Call stop when done: it waits for the jobs and disconnects.
@@ -133,7 +136,7 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 	}, nil
 }
 
-// Serve takes jobs until ctx ends, and reconnects for ever.
+// Serve takes jobs until ctx ends, and reconnects for ever. It returns ErrRestart when it has changed its key.
 func Serve(ctx context.Context, o Options) error {
 	if o.Jobs < 1 || o.Jobs > wire.MaxSlots {
 		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", o.Jobs, wire.MaxSlots)
@@ -151,15 +154,21 @@ func Serve(ctx context.Context, o Options) error {
 		const advice = "stop it first, or give it --jobs N to take more"
 		return fmt.Errorf("another playpen-runner is waiting for jobs in %s; %s", o.Dir, advice)
 	}
+	ctx, restart := context.WithCancelCause(ctx)
+	defer restart(nil)
 	r, stop, err := start(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer stop()
+	r.session.NewKey = func() error { return r.restartWhenIdle(restart) }
 	go r.session.KeepConnected(r.links, r.Logf)
 	go r.tellSandboxes()
 	go r.live.WatchMemory(ctx, limit.DefaultMemory())
 	r.cache.KeepTrimmed(ctx)
+	if errors.Is(context.Cause(ctx), ErrRestart) {
+		return ErrRestart
+	}
 	return nil
 }
 

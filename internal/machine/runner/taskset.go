@@ -75,6 +75,14 @@ func (s *taskSet) cancel(id string) {
 	}
 }
 
+// closeIfEmpty refuses further tasks if there is none now and isIdle agrees, and reports whether it does.
+func (s *taskSet) closeIfEmpty(isIdle func() bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draining = s.draining || len(s.tasks) == 0 && isIdle()
+	return s.draining
+}
+
 // drain refuses further tasks, and waits until all have been cleaned up.
 func (s *taskSet) drain() {
 	s.mu.Lock()

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"playpen/internal/protocol/wire"
 )
 
 const (
@@ -78,6 +80,15 @@ func (id Identity) connect(ctx context.Context, user string) (*ssh.Client, error
 		"check that `playpen-serve` is running there, or give its address with --host", strings.Join(causes, " or "))
 }
 
+// visit logs in and leaves, for when the user name is the whole request.
+func (id Identity) visit(ctx context.Context, user string) error {
+	client, err := id.connect(ctx, user)
+	if err == nil {
+		client.Close()
+	}
+	return err
+}
+
 var errWrongHost = errors.New("its key is not the pinned one, so it is another computer or was set up anew")
 
 func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Client, error) {
@@ -93,6 +104,10 @@ func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Cl
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
+	clientVersion := "SSH-2.0-Playpen"
+	if strings.HasPrefix(user, wire.JoinPrefix) {
+		clientVersion = wire.EnrollingClient
+	}
 	var refused refusal
 	secure := ssh.SupportedAlgorithms()
 	buffered := bufferedConn{conn, bufio.NewReaderSize(watchedConn{conn}, 256<<10)}
@@ -101,7 +116,7 @@ func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Cl
 			KeyExchanges: secure.KeyExchanges, MACs: secure.MACs,
 			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherChaCha20Poly1305},
 		},
-		ClientVersion:     "SSH-2.0-Playpen",
+		ClientVersion:     clientVersion,
 		User:              user,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
 		HostKeyAlgorithms: secure.HostKeys,

@@ -5,10 +5,8 @@ package uplink
 import (
 	"context"
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 
@@ -103,24 +101,8 @@ func Join(ctx context.Context, invitation, host, path string) (Identity, error) 
 	if host != "" {
 		id.Addresses = append(try.Addresses[:1:1], id.Addresses...)
 	}
-	// Written first, so that a full disk does not waste the invitation.
 	if err := storage.MakeDir(filepath.Dir(path)); err != nil {
 		return id, err
 	}
-	draft, err := storage.NewDraft(path, 0o600, func(w io.Writer) error {
-		enc := json.NewEncoder(w)
-		enc.SetIndent("", "  ")
-		return enc.Encode(id)
-	})
-	if err != nil {
-		return id, err
-	}
-	defer draft.Discard()
-	client, err := try.connect(ctx, wire.JoinPrefix+token.Secret)
-	if err != nil {
-		return id, err
-	}
-	defer client.Close()
-	draft.Replace = true
-	return id, storage.Commit(draft)
+	return id, id.save(func() error { return try.visit(ctx, wire.JoinPrefix+token.Secret) })
 }

@@ -14,14 +14,23 @@ import (
 
 // Images returns the names of the golden images that the host says are for this machine.
 func (l *Link) Images(ctx context.Context) ([]string, error) {
-	return l.list(ctx, "/images")
+	names, err := l.list(ctx, "/images")
+	if errors.Is(err, fs.ErrPermission) {
+		err = errNotAStick
+	}
+	return names, err
 }
+
+var errNotAStick = errors.New("a key that takes jobs reads no image; " +
+	"boot this machine's rescue stick, which `playpen-reimage rescue --for MACHINE FILE` makes on the host")
 
 // Image returns a golden image's verified statement, and the source of its content.
 func (l *Link) Image(name share.Name) (v signing.Verified[provisioning.Image], _ storage.Source, _ error) {
 	bundle, err := l.readBundle("/images/" + name.String())
 	if errors.Is(err, fs.ErrNotExist) {
 		return v, nil, fmt.Errorf("the host has no image %s for %s; see `playpen-reimage list`", name, l.id.Name)
+	} else if errors.Is(err, fs.ErrPermission) {
+		return v, nil, errNotAStick
 	} else if err != nil {
 		return v, nil, fmt.Errorf("image %s: %w", name.Base, err)
 	}

@@ -30,7 +30,7 @@ type Link struct {
 
 // Dial connects to the host. The Link ends with ctx, if not before.
 func Dial(ctx context.Context, id Identity) (*Link, error) {
-	client, err := id.connect(ctx, id.Name)
+	id, client, err := id.logIn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func Dial(ctx context.Context, id Identity) (*Link, error) {
 	}
 	go l.every(keepAlive, func() { _, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) })
 	defer time.AfterFunc(handshakeTimeout, l.Close).Stop()
-	if err := l.followRotations(); err != nil {
+	if err := l.followRotations(ctx); err != nil {
 		l.Close()
 		return nil, err
 	}

@@ -2,14 +2,13 @@ package uplink
 
 import (
 	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 
 	"playpen/signing"
-	"playpen/storage"
 	"playpen/storage/share"
 )
 
@@ -18,7 +17,7 @@ func (l *Link) Signers() []signing.PublicKey { return l.id.Signers }
 
 // followRotations replaces each pinned signer with the key that it has itself named as its
 // successor. The host only carries those statements, so its SSH key cannot move a pin.
-func (l *Link) followRotations() error {
+func (l *Link) followRotations(ctx context.Context) error {
 	saved, err := LoadIdentity(l.id.path)
 	ours := err == nil && bytes.Equal(saved.Seed, l.id.Seed)
 	if ours { // A pin that has moved never moves back.
@@ -38,11 +37,12 @@ func (l *Link) followRotations() error {
 		}
 	}
 	if ours && !slices.EqualFunc(signers, saved.Signers, signing.PublicKey.Equal) {
-		saved.Signers = signers
 		// A rescue stick may be read-only. Like a machine that was reset, it follows the chain each time.
-		if data, err := json.MarshalIndent(saved, "", "  "); err == nil {
-			_ = storage.WriteFile(saved.path, append(data, '\n'), 0o600)
-		}
+		_ = saved.whileLocked(ctx, func() error {
+			saved.takeSavedKey()
+			saved.Signers = signers
+			return saved.save(func() error { return nil })
+		})
 	}
 	l.id.Signers = signers
 	return nil

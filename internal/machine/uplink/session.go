@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"sync"
@@ -13,6 +14,8 @@ import (
 type Session struct {
 	// Revoked, if set, is called whenever the host refuses this machine's key.
 	Revoked func()
+	// NewKey, if set, is called when a connection has been made with another key than the last. Its error ends that.
+	NewKey func() error
 
 	id     Identity
 	hello  func() wire.Hello
@@ -32,11 +35,20 @@ func NewSession(id Identity, hello func() wire.Hello, handle func(*Control, wire
 	return &Session{id: id, hello: hello, handle: handle, changed: make(chan struct{})}
 }
 
-// Connect makes one attempt. The connection ends with ctx, if not before.
+// Connect makes one attempt, and must not be called beside KeepConnected.
+// The connection ends with ctx, if not before.
 func (s *Session) Connect(ctx context.Context) (*Control, error) {
 	link, err := Dial(ctx, s.id)
 	if err != nil {
 		return nil, err
+	}
+	isNewKey := !bytes.Equal(link.id.Seed, s.id.Seed)
+	s.id.Seed = link.id.Seed
+	if isNewKey && s.NewKey != nil {
+		if err := s.NewKey(); err != nil {
+			link.Close()
+			return nil, err
+		}
 	}
 	c, err := link.Control(s.hello(), s.handle)
 	if err == nil {

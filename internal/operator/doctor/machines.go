@@ -8,6 +8,8 @@ import (
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
+	"playpen/provisioning/driver"
+	"playpen/provisioning/drivers"
 )
 
 // machines lists the machines, except the one that serves --local, which is made afresh each time.
@@ -27,6 +29,7 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 				"or accept it as it is with `playpen-reimage setup --new-baseline " + m.Name + "`"
 			d.add(warning, check, fix, "it has run an unconfined job, and takes only jobs that name it")
 		}
+		d.checkKeyEnds(check, m)
 		about, connected := s.Runners[m.Name]
 		switch {
 		case m.State == job.Quarantined:
@@ -42,6 +45,21 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 			d.add(warning, check, "start `playpen-runner` there; "+
 				"if it does not connect, see what it and `playpen-runner doctor` say", "not connected")
 		}
+	}
+}
+
+// checkKeyEnds names a machine whose resets would not end a stolen key.
+func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
+	l, err := d.Client.Ledger()
+	if err != nil { // Another check reports that.
+		return
+	}
+	keys, err := l.Members.KeysOf(m.Name)
+	_, isPool := drivers.Find(m.Driver).(driver.Pool) // Its machines join anew at each reset.
+	if err == nil && keys.Lasting > 0 && !isPool {
+		fix := "restore an image from `playpen-reimage build --for " + m.Name + " IMAGE`; " +
+			"or `playpen revoke` it, `playpen invite` it again, and take a new snapshot"
+		d.add(warning, check, fix, "it has a key of an earlier release, and a copy of that would outlast a reset")
 	}
 }
 

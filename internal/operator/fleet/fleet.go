@@ -32,6 +32,9 @@ func Enrol(ctx context.Context, c *client.Client, name string, key ed25519.Publi
 		return err
 	}
 	member := ledger.Member{Name: name, Key: public.Marshal(), Rescue: rescue, Joined: time.Now()}
+	if !rescue {
+		member.Role = ledger.Golden
+	}
 	return c.Apply(ctx, ledger.Change{Admit: []ledger.Member{member}})
 }
 

@@ -102,6 +102,9 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 func membersOf(l *ledger.Ledger, readers bool) (members []Member, _ error) {
 	all, err := l.Members.All()
 	for _, m := range all {
+		if keys, _ := l.Members.KeysOf(m.Name); keys.Working != nil {
+			m.Key = keys.Working
+		}
 		if key, err := ssh.ParsePublicKey(m.Key); err == nil && m.Reader == readers {
 			members = append(members, Member{m.Name, ssh.FingerprintSHA256(key), m.Joined})
 		}

@@ -9,7 +9,9 @@ import (
 
 	"playpen/internal/cli/catalog"
 	"playpen/internal/cli/console"
+	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
@@ -37,12 +39,25 @@ func Capture(
 	if err != nil {
 		return catalog.Summary{}, err
 	}
-	return image.store(ctx, func(sink provisioning.Sink) (*provisioning.Index, error) {
+	stored, err := image.store(ctx, func(sink provisioning.Sink) (*provisioning.Index, error) {
 		return provisioning.Capture(ctx, sink, source.Path, provisioning.CaptureOptions{
 			Stdin: source.Stdin, TempDir: string(c.Home), Progress: image.bar.Update, KeepFree: source.KeepFree,
 			Whole: func(where, why string) { image.say("capturing all of %s: %s", where, why) },
 		})
 	})
+	if err != nil || image.machine == "" {
+		return stored, err
+	}
+	return stored, image.makeKeyGolden(ctx)
+}
+
+// makeKeyGolden is for an image that holds what is on its machine's disk, and so that machine's present key.
+func (n *newImage) makeKeyGolden(ctx context.Context) error {
+	replaced, err := fleet.MakeGolden(ctx, n.client, n.machine, ledger.Change{})
+	if replaced != "" {
+		n.say("%s capture it again, as a system that is restored from this image cannot connect", replaced)
+	}
+	return err
 }
 
 // Receive waits for the rescue stick of a machine to send its disk, and signs that as an image for the machine.
@@ -63,6 +78,9 @@ func Receive(
 		return stored, err
 	}
 	image.machine = machine
+	if err := image.replaceExposedKey(ctx); err != nil {
+		return stored, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer image.bar.Clear()
@@ -94,7 +112,27 @@ func Receive(
 		err = fmt.Errorf("%s did not send its disk within %s; run this again, perhaps with a longer --timeout",
 			machine, text.Duration(timeout))
 	}
-	return stored, err
+	if err != nil {
+		return stored, err
+	}
+	return stored, image.makeKeyGolden(context.WithoutCancel(ctx))
+}
+
+// replaceExposedKey sees that no key which an unconfined job may have copied goes into the image unnoticed.
+func (n *newImage) replaceExposedKey(ctx context.Context) error {
+	l, err := n.client.Ledger()
+	if err != nil {
+		return err
+	}
+	keys, err := l.Members.KeysOf(n.machine)
+	if err != nil || !keys.Exposed && keys.Outgoing == 0 {
+		return err
+	}
+	replaced, err := fleet.MakeGolden(ctx, n.client, n.machine, ledger.Change{})
+	if replaced != "" {
+		n.say("%s shut it down for the capture", replaced)
+	}
+	return err
 }
 
 // machineWithStick is machineName for a machine that must have a rescue stick.

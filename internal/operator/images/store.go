@@ -10,6 +10,7 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/console/progress"
 	"playpen/internal/cli/home"
+	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	"playpen/provisioning"
 	"playpen/storage"
@@ -88,6 +89,12 @@ func (n *newImage) store(
 			return none, err
 		}
 		if err := n.tryOnPools(ctx, verified); err != nil {
+			return none, err
+		}
+	}
+	if n.machine != "" {
+		owner := ledger.Ownership{Pin: pin, Machine: n.machine}
+		if err := n.client.Apply(ctx, ledger.Change{Owners: []ledger.Ownership{owner}}); err != nil {
 			return none, err
 		}
 	}

@@ -125,6 +125,11 @@ func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stor
 	if err := p.client.Apply(ctx, ledger.Change{}); err != nil {
 		return none, err
 	}
+	if plan.Pool == "" && plan.Driver != ledger.ManualDriver {
+		if err := p.checkKeyIsSafe(ctx, plan, change.NewBaseline); err != nil {
+			return none, err
+		}
+	}
 	checked, err := d.Check(ctx, machine, change.Flags)
 	if err != nil {
 		return none, err
@@ -258,7 +263,7 @@ func (p Plans) store(
 		}
 		change.Plans = append(change.Plans, plan)
 	}
-	if err := p.client.Apply(ctx, change); err != nil {
+	if err := p.apply(ctx, change, accept, plans[0].Baseline.IsZero()); err != nil {
 		return Stored{}, err
 	}
 	status, err := p.client.Socket.Status(ctx)

@@ -86,6 +86,9 @@ func memoryIsOff(v2Controllers, v1Table, commandLine string) bool {
 // Where the kernel has no memory controller, pids will do.
 func (m Machine) findV2(own string) {
 	alone := read(own, "cgroup.procs") == strconv.Itoa(os.Getpid())
+	if filepath.Base(own) == "runner" && mayUse(filepath.Dir(own)) { // It has started again in the cgroup that it made.
+		alone = false
+	}
 	if leaf := filepath.Join(own, "runner"); alone && mayUse(own) {
 		_ = os.Mkdir(leaf, 0o755)
 		alone = write(leaf, "cgroup.procs", 0) == nil

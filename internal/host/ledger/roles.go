@@ -1,0 +1,182 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// rolesSchema says what each of a machine's keys is for. It is a table apart, because the server of an
+// earlier release may still be adding to the others. The keys that such a release admitted have no row.
+const rolesSchema = `
+CREATE TABLE roles (
+	key         BLOB PRIMARY KEY,
+	name        TEXT NOT NULL COLLATE NOCASE,
+	role        TEXT NOT NULL,
+	used        INTEGER NOT NULL DEFAULT false,
+	exposed     INTEGER NOT NULL DEFAULT false,
+	tried_from  TEXT NOT NULL DEFAULT ''
+) STRICT;
+CREATE INDEX roles_of ON roles (name);
+CREATE VIEW machine_keys AS
+	SELECT key, name FROM members WHERE NOT reader UNION ALL SELECT key, name FROM keys WHERE NOT rescue;
+`
+
+// A Role is what a machine's key may do.
+type Role string
+
+// The roles. The ledger stores them, so they never change.
+const (
+	// Lasting is for a runner that cannot enrol. Its key takes jobs, and outlasts resets.
+	Lasting Role = ""
+	// Working takes jobs. A machine has one such key at most.
+	Working Role = "working"
+	// Golden is in an image or a snapshot. It can only enrol a working key.
+	Golden Role = "golden"
+	// Outgoing may have been copied by a job. It can only enrol a working key, and ends when that one first logs in.
+	Outgoing Role = "outgoing"
+	// Ended can do nothing. It is remembered in case it turns up in a snapshot.
+	Ended Role = "ended"
+	// Retired was Lasting, and can do nothing.
+	Retired Role = "retired"
+)
+
+// Enrols reports whether a key can only enrol another.
+func (r Role) Enrols() bool { return r == Golden || r == Outgoing }
+
+// LetsIn reports whether a key may stay connected.
+func (r Role) LetsIn() bool { return r == Lasting || r == Working }
+
+// keptEnded is how many ended keys of each machine are remembered.
+const keptEnded = 8
+
+func (m Member) saveRole(tx *transaction) {
+	if m.Role != Lasting {
+		tx.exec("INSERT INTO roles (key, name, role) VALUES (?, ?, ?)", m.Key, m.Name, m.Role)
+	}
+}
+
+// Enrol makes key the working key of the machine that has shown the key by, in place of the last one.
+// The error is ErrNotFound if by may not do that.
+func (ms Members) Enrol(by, key []byte, now time.Time) error {
+	return ms.l.write(func(tx *transaction) {
+		var name string
+		var role Role
+		if !tx.scan([]any{&name, &role}, "SELECT name, role FROM roles WHERE key = ?", by) || !role.Enrols() {
+			tx.err = cmp.Or(tx.err, ErrNotFound)
+		}
+		if tx.scan([]any{new(string)}, "SELECT name FROM members WHERE key = ?", key) {
+			tx.err = errors.New("that key is known already")
+		}
+		tx.exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role IN ('working', 'outgoing') AND key != ?", name, by)
+		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", name)
+		tx.exec("INSERT OR IGNORE INTO roles (key, name, role) SELECT key, name, 'retired' FROM machine_keys WHERE name = ?",
+			name)
+		tx.exec("INSERT INTO keys VALUES (?, ?, false, ?)", key, name, now.Unix())
+		// Only a golden key shows that the disk was restored. After any other, the next reset must end the new key too.
+		tx.exec("INSERT INTO roles (key, name, role, used) VALUES (?, ?, 'working', ?)", key, name, role != Golden)
+		forgetOldKeys(tx, name)
+	})
+}
+
+// forgetOldKeys bounds what a machine's lives leave behind. Its first key stays, as that makes it a member.
+func forgetOldKeys(tx *transaction, name string) {
+	tx.exec(`DELETE FROM keys WHERE key IN (
+		SELECT key FROM roles WHERE name = ? AND role = 'ended' ORDER BY rowid DESC LIMIT -1 OFFSET ?)`, name, keptEnded)
+	tx.exec("DELETE FROM roles WHERE name = ?1 AND key NOT IN (SELECT key FROM machine_keys WHERE name = ?1)", name)
+}
+
+// FinishReplacing ends a machine's outgoing key. Call it when its working key logs in, and is thus safe on its disk.
+func (ms Members) FinishReplacing(machine string) error {
+	_, err := ms.l.db.Exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role = 'outgoing'", machine)
+	return err
+}
+
+// NoteTry records where an ended key first tried to log in from, and reports whether this was that time.
+func (ms Members) NoteTry(key []byte, address string) (isFirst bool) {
+	const query = "UPDATE roles SET tried_from = ? WHERE key = ? AND role = 'ended' AND tried_from = '' RETURNING true"
+	return ms.l.db.QueryRow(query, address, key).Scan(&isFirst) == nil
+}
+
+// A KeyUse records that a job starts beside a machine's working key.
+type KeyUse struct {
+	Machine    string
+	Unconfined bool
+}
+
+func (u KeyUse) save(tx *transaction) {
+	tx.exec(`UPDATE roles SET used = true, exposed = exposed OR ?2
+		WHERE name = ?1 AND role = 'working' AND (NOT used OR ?2 AND NOT exposed)`, u.Machine, u.Unconfined)
+	if !u.Unconfined {
+		return
+	}
+	// The connection of a key that has just become golden may not have been cut yet.
+	var keys Keys
+	if tx.scan(keys.fields(), selectKeys, u.Machine) && keys.Golden > 0 && keys.Working == nil && keys.Lasting == 0 {
+		tx.err = fmt.Errorf("%s is changing its key; send the job again", u.Machine)
+	}
+}
+
+// Keys sums up a machine's keys.
+type Keys struct {
+	// Working is nil if it has no such key.
+	Working []byte
+	// Exposed says that an unconfined job may have copied the working key.
+	Exposed bool
+	// These count the keys in a role.
+	Golden, Outgoing, Lasting int
+	// TriedFrom is the address from which an ended key has tried to log in since the last reset or enrolment, if any.
+	TriedFrom string
+}
+
+func (k *Keys) fields() []any {
+	return []any{&k.Working, &k.Exposed, &k.Golden, &k.Outgoing, &k.Lasting, &k.TriedFrom}
+}
+
+const (
+	// lastTried is the newest of the ended keys that have tried to log in.
+	lastTried  = "FROM roles WHERE name = ?1 AND role = 'ended' AND tried_from != '' ORDER BY rowid DESC LIMIT 1"
+	selectKeys = `SELECT
+		(SELECT key FROM roles WHERE name = ?1 AND role = 'working'),
+		EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role = 'working' AND exposed),
+		(SELECT count(*) FROM roles WHERE name = ?1 AND role = 'golden'),
+		(SELECT count(*) FROM roles WHERE name = ?1 AND role = 'outgoing'),
+		(SELECT count(*) FROM machine_keys WHERE name = ?1 AND key NOT IN (SELECT key FROM roles)),
+		coalesce((SELECT tried_from ` + lastTried + `), '')`
+)
+
+// KeysOf sums up the keys of a machine.
+func (ms Members) KeysOf(machine string) (k Keys, _ error) {
+	err := ms.l.db.QueryRow(selectKeys, machine).Scan(k.fields()...)
+	return k, err
+}
+
+// EndLife ends the keys that were on a machine before it was reset: the one given, and any that has had a job.
+// A machine with no golden key keeps its key, as it could not get another.
+func (ms Members) EndLife(machine string, before []byte) error {
+	return ms.l.write(func(tx *transaction) {
+		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", machine)
+		tx.exec(`UPDATE roles SET role = 'ended'
+			WHERE name = ?1 AND (role = 'outgoing' OR role = 'working' AND (used OR key IS ?2))
+			AND EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role = 'golden')`, machine, before)
+	})
+}
+
+// A Gilding says that a key is in a golden state, such as a new snapshot. The key becomes Golden, or Outgoing if an
+// unconfined job may have copied it.
+type Gilding struct {
+	Key []byte `json:"key"`
+}
+
+func (g Gilding) save(tx *transaction) {
+	tx.exec(`UPDATE roles SET role = iif(exposed, 'outgoing', 'golden'), tried_from = ''
+		WHERE key = ? AND (role = 'working' OR role = 'ended' AND tried_from != '')`, g.Key)
+}
+
+// KeyItCameBackWith returns the ended key that has tried to log in for a machine that a reset has left with no
+// working key. Otherwise the error is ErrNotFound.
+func (ms Members) KeyItCameBackWith(machine string) ([]byte, error) {
+	const noOther = " WHERE NOT EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role IN ('working', 'outgoing'))"
+	return first(all(ms.l, column[[]byte], "SELECT key FROM (SELECT key "+lastTried+")"+noOther, machine))
+}

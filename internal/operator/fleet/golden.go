@@ -1,0 +1,66 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/client"
+)
+
+// replacementWait is how long a connected runner may need to notice that it must change its key, and to do so.
+const replacementWait = 15 * time.Second
+
+// MakeGolden applies a change, and with it makes a machine's working key a golden one. If an unconfined job may
+// have copied that key, the machine must replace it instead. Then MakeGolden returns the start of a sentence that says
+// so, and that goes on with what to do next. Otherwise it returns "".
+func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledger.Change) (replaced string, _ error) {
+	l, err := c.Ledger()
+	if err != nil {
+		return "", err
+	}
+	keys, err := l.Members.KeysOf(machine)
+	if err != nil {
+		return "", err
+	}
+	if keys.Working != nil {
+		with.Gild = []ledger.Gilding{{Key: keys.Working}}
+	}
+	wasConnected := isConnected(ctx, c, machine)
+	if err := c.Apply(ctx, with); err != nil {
+		return "", err
+	}
+	isReplaced := keys.Outgoing > 0
+	for _, gilded := range with.Gild {
+		member, err := l.Members.ByKey(gilded.Key)
+		if err != nil {
+			return "", err
+		}
+		isReplaced = member.Role != ledger.Golden
+	}
+	// Waiting lets the next job find the runner, and the next snapshot hold the new key.
+	hasNewKey := func() bool {
+		keys, err := l.Members.KeysOf(machine)
+		return err == nil && keys.Working != nil && keys.Outgoing == 0
+	}
+	if wasConnected && len(with.Gild) > 0 {
+		deadline := time.Now().Add(replacementWait)
+		for (!hasNewKey() || !isConnected(ctx, c, machine)) && ctx.Err() == nil && time.Now().Before(deadline) {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	why := "an unconfined job may have copied the key of " + machine
+	switch {
+	case !isReplaced:
+		return "", nil
+	case hasNewKey():
+		return why + ", so it has been given a new one; now", nil
+	}
+	return why + ", which it replaces when it next connects; after that", nil
+}
+
+func isConnected(ctx context.Context, c *client.Client, machine string) bool {
+	about, _ := c.Socket.About(ctx) // If no server runs, no runner is connected.
+	_, has := about.Runners[machine]
+	return has
+}

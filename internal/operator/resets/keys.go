@@ -1,0 +1,56 @@
+package resets
+
+import (
+	"context"
+	"fmt"
+
+	"playpen/internal/host/ledger"
+	"playpen/internal/operator/fleet"
+)
+
+// checkKeyIsSafe refuses to set up a machine whose only golden state holds a key that a job may have copied.
+// If its owner accepts the machine as it is, the key is replaced, so that a second try succeeds.
+func (p Plans) checkKeyIsSafe(ctx context.Context, plan ledger.Plan, accept bool) error {
+	keys, err := p.ledger.Members.KeysOf(plan.Machine)
+	if err != nil || keys.Golden > 0 || !keys.Exposed && keys.Outgoing == 0 {
+		return err
+	}
+	if !accept && keys.Exposed {
+		return fmt.Errorf("an unconfined job may have copied the key of %s, which would then outlast every reset; "+
+			"put the machine back yourself if it is not clean, and add --new-baseline to have the key replaced", plan.Machine)
+	}
+	if _, err := p.ledger.Accept(plan, plan.Made); err != nil { // It fails while such a job still runs.
+		return err
+	}
+	replaced, err := fleet.MakeGolden(ctx, p.client, plan.Machine, ledger.Change{})
+	if err != nil || replaced == "" {
+		return err
+	}
+	return fmt.Errorf("%s take its snapshot again, and repeat this command", replaced)
+}
+
+// apply stores the plans of one machine or pool. If they are a machine's first with their driver, or its owner
+// accepts it as it is, the key on its disk is the one in its golden state.
+func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst bool) error {
+	plan := change.Plans[0]
+	keys, err := p.ledger.Members.KeysOf(plan.Machine)
+	if err != nil {
+		return err
+	}
+	isGolden := accept || isFirst && keys.Working != nil && !keys.Exposed
+	if plan.Pool != "" || !isGolden {
+		return p.client.Apply(ctx, change)
+	}
+	// A machine with no working key may be in a snapshot that was made without telling us.
+	if key, err := p.ledger.Members.KeyItCameBackWith(plan.Machine); err == nil {
+		p.out.Say("taking the key that came from %s to be that of %s", keys.TriedFrom, plan.Machine)
+		change.Gild = []ledger.Gilding{{Key: key}}
+	}
+	replaced, err := fleet.MakeGolden(ctx, p.client, plan.Machine, change)
+	if replaced != "" {
+		const format = "%s take its snapshot again, if this is to be its golden state, and run " +
+			"`playpen-reimage setup --new-baseline %s`"
+		p.out.Say(format, replaced, plan.Machine)
+	}
+	return err
+}
