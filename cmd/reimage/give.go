@@ -13,7 +13,8 @@ func giveCommand() *cli.Command {
 		Name:      "give",
 		Usage:     "let one machine's rescue stick, and no other, read a golden image",
 		ArgsUsage: "IMAGE MACHINE",
-		Description: "An image belongs to nobody once its machine is revoked, even if another takes the name.\n\n" +
+		Description: "An image belongs to nobody once its machine is revoked, even if another takes the name.\n" +
+			"This gives one version. For an earlier one, write IMAGE@sha256:HEX.\n\n" +
 			"Example:\n  playpen-reimage give backup laptop",
 		Flags:  []cli.Flag{console.YesFlag(), console.JSONFlag()},
 		Action: withHost(2, 2, give),

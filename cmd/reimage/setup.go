@@ -29,6 +29,9 @@ func setupCommand() *cli.Command {
 		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
 		&cli.BoolFlag{Name: "fenced", Usage: "it can reach only this host, which therefore makes its jobs' connections"},
 		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is, with all its runs so far"},
+		&cli.StringFlag{
+			Name: "key-from", Usage: "with --new-baseline alone, also let in the earlier key that came from `ADDRESS`",
+		},
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}
@@ -55,6 +58,16 @@ func setup(c *cli.Context, plans resets.Plans, name string) error {
 		if !slices.Contains([]string{"new-baseline", "force", "json"}, flag) {
 			change.Flags[flag] = c.Value(flag)
 		}
+	}
+	if c.IsSet("key-from") {
+		if !change.NewBaseline || len(change.Flags) > 1 {
+			return console.Usage(c, "--key-from goes with --new-baseline, and with no other flag")
+		}
+		stored, err := plans.AcceptKey(c.Context, name, c.String("key-from"))
+		if err != nil {
+			return err
+		}
+		return console.Report(c, stored, "%s: accepted as it now is, with that key", stored.Machines[0])
 	}
 	if fenced, given := change.Flags["fenced"].(bool); given && len(change.Flags) == 1 {
 		stored, err := plans.Fence(c.Context, name, fenced)

@@ -144,8 +144,12 @@ func TestSnapshotThatPlaypenWasNotToldOf(t *testing.T) {
 		m.runner = m.do()
 		return reset
 	}
-	reset().fails().says("a key from before the reset tried to, from 127.0.0.1", "setup --new-baseline box")
-	r.acceptBox("--driver", "command", "--command", "./reset box; x", "--timeout", "5m").exits(0).says("from 127.0.0.1")
+	reset().fails().says("a key from before the reset tried to, from 127.0.0.1", "--key-from 127.0.0.1 box")
+	// Only its owner's word for the address lets that key in.
+	r.acceptBox("--driver", "command", "--command", "./reset box; x", "--timeout", "5m").exits(0)
+	r.acceptBox("--key-from", "192.0.2.1").fails().says("no earlier key of box")
+	m.thief().isShutOut()
+	r.acceptBox("--key-from", "127.0.0.1").exits(0).says("playpen-reimage reset box")
 	reset().exits(0)
 	r.sh("true").exits(0)
 }
@@ -170,10 +174,41 @@ func TestKeyThatAJobCouldHaveCopiedNeverBecomesGolden(t *testing.T) {
 	r.sh("true", "--unconfined").exits(0)
 	thief = m.thief()
 	m.runner.stop()
+	r.issue("box", true)
+	r.start("playpen-reimage", "capture", "--from", "box", "dirty").fails().says("repeat this command")
+	r.playpen("machines").shows("replaces its key")
 	r.start("playpen-reimage", "capture", "--for", "box", "dirty", r.noisyDisk("disk", 1<<20)).exits(0).
 		says("replaces when it next connects", "capture it again")
 	m.start()
 	thief.isShutOut()
+}
+
+func TestRollbackByHandToASnapshotThatPlaypenWasNotToldOf(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.resettable().boot()
+	untold := r.read(m.home.Identity())
+	m.rollBack()
+	m.boot()
+	m.golden = untold
+	m.rollBack()
+	m.runner = m.do().says("see `playpen machines`")
+	eventually(t, "it is offline", func() bool { return r.stateOf("box") == "offline" })
+	r.playpen("machines").shows("--key-from 127.0.0.1 box")
+	r.acceptBox("--key-from", "127.0.0.1").exits(0)
+	r.sh("true").exits(0)
+}
+
+func TestKeyThatIsReplacedBesideAnUnconfinedJobIsNotSafeEither(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	r.join("box").start("--allow-unconfined")
+	r.sh("echo up; sleep 300", "--unconfined").shows("up")
+	r.doctor(0).finds("warning", "machine box", "no golden key")
+	for range 2 {
+		r.start("playpen-reimage", "capture", "--for", "box", "clean", r.noisyDisk("disk", 1<<20)).exits(0).
+			says("capture it again")
+	}
 }
 
 func TestBusyRunnerChangesItsKeyAndLosesNothing(t *testing.T) {

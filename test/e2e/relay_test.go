@@ -67,6 +67,7 @@ func TestSetUpAFencedMachine(t *testing.T) {
 			run.exits(125).says("box, which is not fenced", "leave out --allow")
 		}
 	}
+	setup("--new-baseline").exits(0) // So it has a golden key before any unconfined job.
 	wantFenced(false)
 	setup("--fenced").exits(0).shows("made by this host")
 	wantFenced(true)

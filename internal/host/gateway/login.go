@@ -115,7 +115,7 @@ func (g *Gateway) enrol(by ledger.Member, encoded string) error {
 	if err != nil || keyErr != nil {
 		return reason("what is to be enrolled is no Ed25519 key")
 	}
-	if err := g.Ledger.Members.Enrol(by.Key, key.Marshal(), time.Now()); err != nil {
+	if err := g.Ledger.Members.Enrol(by, key.Marshal(), time.Now()); err != nil {
 		g.Logf("cannot enrol a key for %s: %v", by.Name, err)
 		return err
 	}

@@ -9,31 +9,35 @@ import (
 
 // Accept returns plan with a note that the owner accepts the machine as it now is. It saves nothing.
 func (l *Ledger) Accept(plan Plan, now time.Time) (Plan, error) {
-	unfinished, err := l.Runs.Unfinished()
-	if err != nil {
+	if err := l.CheckNoUnconfined(plan.Machine); err != nil {
 		return plan, err
-	}
-	for _, run := range unfinished {
-		if run.Machine == plan.Machine && run.Unconfined {
-			return plan, fmt.Errorf("the unconfined run %s is still changing %s; wait for it, or cancel it",
-				run.ID, run.Machine)
-		}
-	}
-	workspaces, err := l.Workspaces()
-	if err != nil {
-		return plan, err
-	}
-	for _, w := range workspaces {
-		if w.Machine == plan.Machine && w.Live != nil && w.Live.Policy.Unconfined {
-			return plan, fmt.Errorf("the unconfined workspace %s may still be changing %s; run `playpen stop %[1]s` first",
-				w.Name, w.Machine)
-		}
 	}
 	plan.Baseline, plan.Accepted = now, now
 	if plan.Made.IsZero() {
 		plan.Made = now
 	}
 	return plan, nil
+}
+
+// CheckNoUnconfined returns an error while a machine has an unconfined run, or such a live workspace.
+func (l *Ledger) CheckNoUnconfined(machine string) error {
+	unfinished, err := l.Runs.Unfinished()
+	if err != nil {
+		return err
+	}
+	for _, run := range unfinished {
+		if run.Machine == machine && run.Unconfined {
+			return fmt.Errorf("the unconfined run %s is still changing %s; wait for it, or cancel it", run.ID, run.Machine)
+		}
+	}
+	workspaces, err := l.Workspaces()
+	for _, w := range workspaces {
+		if w.Machine == machine && w.Live != nil && w.Live.Policy.Unconfined {
+			return fmt.Errorf("the unconfined workspace %s may still be changing %s; run `playpen stop %[1]s` first",
+				w.Name, w.Machine)
+		}
+	}
+	return err
 }
 
 // GuessBaseline returns plan with a Baseline if it has none. It takes Accepted from this machine's

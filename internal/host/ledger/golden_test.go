@@ -23,7 +23,8 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	path, began := filepath.Join(t.TempDir(), "ledger"), time.Now()
 	reset := job.Reset{To: "golden", At: began.Add(-time.Hour).UTC()}
 	l := openAt(t, path)
-	_, err := l.db.Exec("DROP TABLE built_images; DROP TABLE forgotten_runs; PRAGMA user_version = 3")
+	_, err := l.db.Exec(`DROP TABLE built_images; DROP TABLE forgotten_runs; DROP VIEW machine_keys; DROP TABLE roles;
+		DROP TABLE owners; DROP TABLE earlier_owners; PRAGMA user_version = 3`)
 	for _, run := range []job.Run{
 		{Machine: "unconfined", Unconfined: true},
 		{Machine: "lost", State: job.Lost},

@@ -59,23 +59,26 @@ func (m Member) saveRole(tx *transaction) {
 
 // Enrol makes key the working key of the machine that has shown the key by, in place of the last one.
 // The error is ErrNotFound if by may not do that.
-func (ms Members) Enrol(by, key []byte, now time.Time) error {
+func (ms Members) Enrol(by Member, key []byte, now time.Time) error {
+	name := by.Name
+	isExposed := by.Role != Golden && ms.l.CheckNoUnconfined(name) != nil // The job can copy the new key too.
 	return ms.l.write(func(tx *transaction) {
-		var name string
 		var role Role
-		if !tx.scan([]any{&name, &role}, "SELECT name, role FROM roles WHERE key = ?", by) || !role.Enrols() {
+		if !tx.scan([]any{&role}, "SELECT role FROM roles WHERE key = ?", by.Key) || !role.Enrols() {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
 		if tx.scan([]any{new(string)}, "SELECT name FROM members WHERE key = ?", key) {
 			tx.err = errors.New("that key is known already")
 		}
-		tx.exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role IN ('working', 'outgoing') AND key != ?", name, by)
+		tx.exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role IN ('working', 'outgoing') AND key != ?",
+			name, by.Key)
 		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", name)
 		tx.exec("INSERT OR IGNORE INTO roles (key, name, role) SELECT key, name, 'retired' FROM machine_keys WHERE name = ?",
 			name)
 		tx.exec("INSERT INTO keys VALUES (?, ?, false, ?)", key, name, now.Unix())
 		// Only a golden key shows that the disk was restored. After any other, the next reset must end the new key too.
-		tx.exec("INSERT INTO roles (key, name, role, used) VALUES (?, ?, 'working', ?)", key, name, role != Golden)
+		tx.exec("INSERT INTO roles (key, name, role, used, exposed) VALUES (?, ?, 'working', ?, ?)",
+			key, name, role != Golden, isExposed)
 		forgetOldKeys(tx, name)
 	})
 }
@@ -113,7 +116,8 @@ func (u KeyUse) save(tx *transaction) {
 	}
 	// The connection of a key that has just become golden may not have been cut yet.
 	var keys Keys
-	if tx.scan(keys.fields(), selectKeys, u.Machine) && keys.Golden > 0 && keys.Working == nil && keys.Lasting == 0 {
+	tx.scan(keys.fields(), selectKeys, u.Machine)
+	if keys.Golden+keys.Outgoing > 0 && keys.Working == nil && keys.Lasting == 0 {
 		tx.err = fmt.Errorf("%s is changing its key; send the job again", u.Machine)
 	}
 }
@@ -130,21 +134,25 @@ type Keys struct {
 	TriedFrom string
 }
 
+// WayBack says how its owner lets in the ended key that has tried to log in. Only the owner can tell a thief from
+// a snapshot that the host was not told of.
+func (k Keys) WayBack(machine string) string {
+	return fmt.Sprintf("only if %s is its address, and you have made it a new snapshot or image, "+
+		"run `playpen-reimage setup --new-baseline --key-from %[1]s %s`", k.TriedFrom, machine)
+}
+
 func (k *Keys) fields() []any {
 	return []any{&k.Working, &k.Exposed, &k.Golden, &k.Outgoing, &k.Lasting, &k.TriedFrom}
 }
 
-const (
-	// lastTried is the newest of the ended keys that have tried to log in.
-	lastTried  = "FROM roles WHERE name = ?1 AND role = 'ended' AND tried_from != '' ORDER BY rowid DESC LIMIT 1"
-	selectKeys = `SELECT
+const selectKeys = `SELECT
 		(SELECT key FROM roles WHERE name = ?1 AND role = 'working'),
 		EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role = 'working' AND exposed),
 		(SELECT count(*) FROM roles WHERE name = ?1 AND role = 'golden'),
 		(SELECT count(*) FROM roles WHERE name = ?1 AND role = 'outgoing'),
 		(SELECT count(*) FROM machine_keys WHERE name = ?1 AND key NOT IN (SELECT key FROM roles)),
-		coalesce((SELECT tried_from ` + lastTried + `), '')`
-)
+		coalesce((SELECT tried_from FROM roles WHERE name = ?1 AND role = 'ended' AND tried_from != ''
+			ORDER BY rowid DESC LIMIT 1), '')`
 
 // KeysOf sums up the keys of a machine.
 func (ms Members) KeysOf(machine string) (k Keys, _ error) {
@@ -174,9 +182,9 @@ func (g Gilding) save(tx *transaction) {
 		WHERE key = ? AND (role = 'working' OR role = 'ended' AND tried_from != '')`, g.Key)
 }
 
-// KeyItCameBackWith returns the ended key that has tried to log in for a machine that a reset has left with no
-// working key. Otherwise the error is ErrNotFound.
-func (ms Members) KeyItCameBackWith(machine string) ([]byte, error) {
-	const noOther = " WHERE NOT EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role IN ('working', 'outgoing'))"
-	return first(all(ms.l, column[[]byte], "SELECT key FROM (SELECT key "+lastTried+")"+noOther, machine))
+// KeyTriedFrom returns the newest ended key of a machine that first tried to log in from that address, or ErrNotFound.
+func (ms Members) KeyTriedFrom(machine, address string) ([]byte, error) {
+	const query = `SELECT key FROM roles WHERE name = ? AND role = 'ended' AND tried_from = ? AND tried_from != ''
+		ORDER BY rowid DESC LIMIT 1`
+	return first(all(ms.l, column[[]byte], query, machine, address))
 }

@@ -49,11 +49,10 @@ func redo(plan ledger.Plan) string {
 func (ms *Machines) explainEarlierKey(plan ledger.Plan) error {
 	keys, err := ms.Ledger.Members.KeysOf(plan.Machine)
 	if err != nil || keys.TriedFrom == "" || keys.Working != nil {
-		return nil
+		return err
 	}
-	return fmt.Errorf("its golden key did not connect, and a key from before the reset tried to, from %s; %s, or if that "+
-		"is its address and you have made it a new golden state, say so with `playpen-reimage setup --new-baseline %s`",
-		keys.TriedFrom, redo(plan), plan.Machine)
+	return fmt.Errorf("its golden key did not connect, and a key from before the reset tried to, from %s; %s; or, %s",
+		keys.TriedFrom, redo(plan), keys.WayBack(plan.Machine))
 }
 
 // newestGolden returns when the newest state that a reset may bring the machine to was

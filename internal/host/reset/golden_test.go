@@ -28,6 +28,7 @@ func storeImage(t *testing.T, h *hostrig.Host, machine string) storage.Digest {
 	bundle, pin, err := h.Jobs.Sign(image)
 	check(t, err)
 	check(t, h.Share.Publish(t.Context(), share.Images, share.Name{Base: "clean", Pin: pin}, bundle, index))
+	check(t, h.Ledger.Save(ledger.Ownership{Pin: pin, Machine: machine}))
 	return index.Digest
 }
 

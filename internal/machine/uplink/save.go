@@ -31,7 +31,7 @@ func (id Identity) whileLocked(ctx context.Context, change func() error) error {
 }
 
 // save puts id in place of the identity at its path, and overwrites that one, which may hold a golden key.
-// It calls tellHost once the new file is written, so that a full disk is found first, and goes on only if that succeeds.
+// It calls tellHost once the new file is written, so that a full disk is found first. An error from that stops it.
 func (id Identity) save(tellHost func() error) error {
 	draft, err := storage.NewDraft(id.path, 0o600, func(w io.Writer) error {
 		enc := json.NewEncoder(w)
@@ -45,11 +45,11 @@ func (id Identity) save(tellHost func() error) error {
 	if err := eraseFormer(id.path); err != nil {
 		return err
 	}
-	if err := tellHost(); err != nil {
-		return err
-	}
 	if err := os.Link(id.path, formerOf(id.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	if err := tellHost(); err != nil {
+		return errors.Join(err, eraseFormer(id.path))
 	}
 	draft.Replace = true
 	if err := storage.Commit(draft); err != nil {

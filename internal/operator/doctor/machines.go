@@ -39,6 +39,8 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 			d.checkRunner(check, about)
 		case m.State == job.Resetting:
 			d.ok(check, "being reset")
+		case m.KeyNote != "":
+			d.add(warning, check, m.KeyNote, "not connected")
 		case !s.serving():
 			d.add(warning, check, "run this again once playpen-serve is running", "not checked")
 		default:
@@ -56,10 +58,15 @@ func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
 	}
 	keys, err := l.Members.KeysOf(m.Name)
 	_, isPool := drivers.Find(m.Driver).(driver.Pool) // Its machines join anew at each reset.
-	if err == nil && keys.Lasting > 0 && !isPool {
+	switch {
+	case err != nil || isPool:
+	case keys.Lasting > 0:
 		fix := "restore an image from `playpen-reimage build --for " + m.Name + " IMAGE`; " +
-			"or `playpen revoke` it, `playpen invite` it again, and take a new snapshot"
+			"or `playpen revoke` it, `playpen invite` it again, take a new snapshot, and run `playpen-reimage setup`"
 		d.add(warning, check, fix, "it has a key of an earlier release, and a copy of that would outlast a reset")
+	case keys.Exposed && keys.Golden == 0:
+		fix := "once it is clean, run `playpen-reimage setup --new-baseline " + m.Name + "`, and do as that says"
+		d.add(warning, check, fix, "a job may have copied its key, which no reset ends while it has no golden key")
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 // replacementWait is how long a connected runner may need to notice that it must change its key, and to do so.
 const replacementWait = 15 * time.Second
 
-// MakeGolden applies a change, and with it makes a machine's working key a golden one. If an unconfined job may
-// have copied that key, the machine must replace it instead. Then MakeGolden returns the start of a sentence that says
-// so, and that goes on with what to do next. Otherwise it returns "".
+// MakeGolden applies a change, and with it makes a key golden: the one in the change, which has been trying to log in,
+// or else the machine's working key. If an unconfined job may have copied that key, the machine must replace it.
+// Then MakeGolden returns the start of a sentence that says so, and that the caller ends with what to do next.
 func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledger.Change) (replaced string, _ error) {
 	l, err := c.Ledger()
 	if err != nil {
@@ -23,10 +23,10 @@ func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledg
 	if err != nil {
 		return "", err
 	}
-	if keys.Working != nil {
+	willConnect := with.Gild != nil || isConnected(ctx, c, machine)
+	if with.Gild == nil && keys.Working != nil {
 		with.Gild = []ledger.Gilding{{Key: keys.Working}}
 	}
-	wasConnected := isConnected(ctx, c, machine)
 	if err := c.Apply(ctx, with); err != nil {
 		return "", err
 	}
@@ -43,7 +43,7 @@ func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledg
 		keys, err := l.Members.KeysOf(machine)
 		return err == nil && keys.Working != nil && keys.Outgoing == 0
 	}
-	if wasConnected && len(with.Gild) > 0 {
+	if willConnect && len(with.Gild) > 0 {
 		deadline := time.Now().Add(replacementWait)
 		for (!hasNewKey() || !isConnected(ctx, c, machine)) && ctx.Err() == nil && time.Now().Before(deadline) {
 			time.Sleep(20 * time.Millisecond)
@@ -56,7 +56,7 @@ func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledg
 	case hasNewKey():
 		return why + ", so it has been given a new one; now", nil
 	}
-	return why + ", which it replaces when it next connects; after that", nil
+	return why + ", which it replaces when it next connects; once `playpen machines` no longer says so,", nil
 }
 
 func isConnected(ctx context.Context, c *client.Client, machine string) bool {

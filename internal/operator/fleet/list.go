@@ -38,13 +38,15 @@ type Machine struct {
 	NamedOnly bool   `json:"named_only"`
 	ResetTo   string `json:"reset_to,omitempty"`
 	Error     string `json:"error,omitempty"`
+	// KeyNote says why its key keeps it from connecting, if it does.
+	KeyNote string `json:"key_note,omitempty"`
 }
 
 // Note says in a few words what is wrong with the machine, if anything is.
 func (m Machine) Note() string {
 	switch {
-	case m.Error != "":
-		return m.Error
+	case m.Error != "" || m.KeyNote != "":
+		return cmp.Or(m.KeyNote, m.Error)
 	case m.NamedOnly:
 		return "dirty: it ran an unconfined job, and takes only jobs that name it"
 	case m.Dirty:
@@ -93,6 +95,15 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		m.Name = name
 		if history.Failure != "" && m.State == job.Offline {
 			m.State = job.Quarantined
+		}
+		keys, err := l.Members.KeysOf(name)
+		if err != nil {
+			return nil, err
+		}
+		if keys.Outgoing > 0 {
+			m.KeyNote = "it replaces its key when it next connects"
+		} else if keys.TriedFrom != "" && m.State == job.Offline {
+			m.KeyNote = "an earlier key has tried to connect; restore its golden state; or, " + keys.WayBack(name)
 		}
 		machines = append(machines, m)
 	}

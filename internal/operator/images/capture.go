@@ -55,7 +55,7 @@ func Capture(
 func (n *newImage) makeKeyGolden(ctx context.Context) error {
 	replaced, err := fleet.MakeGolden(ctx, n.client, n.machine, ledger.Change{})
 	if replaced != "" {
-		n.say("%s capture it again, as a system that is restored from this image cannot connect", replaced)
+		n.say("%s capture it again, as a system that is restored from this image may be refused", replaced)
 	}
 	return err
 }
@@ -125,13 +125,18 @@ func (n *newImage) replaceExposedKey(ctx context.Context) error {
 		return err
 	}
 	keys, err := l.Members.KeysOf(n.machine)
-	if err != nil || !keys.Exposed && keys.Outgoing == 0 {
+	if err != nil || !keys.Exposed {
 		return err
 	}
 	replaced, err := fleet.MakeGolden(ctx, n.client, n.machine, ledger.Change{})
-	if replaced != "" {
-		n.say("%s shut it down for the capture", replaced)
+	if err != nil {
+		return err
 	}
+	after, err := l.Members.KeysOf(n.machine)
+	if after.Outgoing > 0 {
+		return fmt.Errorf("%s repeat this command; to keep a copy of the disk as it is, repeat it now", replaced)
+	}
+	n.say("%s shut it down for the capture", replaced)
 	return err
 }
 

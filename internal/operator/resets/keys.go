@@ -2,7 +2,9 @@ package resets
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/fleet"
@@ -19,7 +21,7 @@ func (p Plans) checkKeyIsSafe(ctx context.Context, plan ledger.Plan, accept bool
 		return fmt.Errorf("an unconfined job may have copied the key of %s, which would then outlast every reset; "+
 			"put the machine back yourself if it is not clean, and add --new-baseline to have the key replaced", plan.Machine)
 	}
-	if _, err := p.ledger.Accept(plan, plan.Made); err != nil { // It fails while such a job still runs.
+	if err := p.ledger.CheckNoUnconfined(plan.Machine); err != nil {
 		return err
 	}
 	replaced, err := fleet.MakeGolden(ctx, p.client, plan.Machine, ledger.Change{})
@@ -41,11 +43,6 @@ func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst 
 	if plan.Pool != "" || !isGolden {
 		return p.client.Apply(ctx, change)
 	}
-	// A machine with no working key may be in a snapshot that was made without telling us.
-	if key, err := p.ledger.Members.KeyItCameBackWith(plan.Machine); err == nil {
-		p.out.Say("taking the key that came from %s to be that of %s", keys.TriedFrom, plan.Machine)
-		change.Gild = []ledger.Gilding{{Key: key}}
-	}
 	replaced, err := fleet.MakeGolden(ctx, p.client, plan.Machine, change)
 	if replaced != "" {
 		const format = "%s take its snapshot again, if this is to be its golden state, and run " +
@@ -53,4 +50,25 @@ func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst 
 		p.out.Say(format, replaced, plan.Machine)
 	}
 	return err
+}
+
+// AcceptKey is Accept for a machine that has come back from that address with an ended key, because it was put
+// back to a snapshot that the host was not told of.
+func (p Plans) AcceptKey(ctx context.Context, name, address string) (Stored, error) {
+	plans, err := p.of(name)
+	if err != nil {
+		return Stored{}, err
+	}
+	key, err := p.ledger.Members.KeyTriedFrom(plans[0].Machine, address)
+	if errors.Is(err, ledger.ErrNotFound) {
+		err = fmt.Errorf("no earlier key of %s has first tried to connect from %q; see `playpen machines`", name, address)
+	}
+	if err != nil {
+		return Stored{}, err
+	}
+	stored, err := p.store(ctx, plans, ledger.Change{Gild: []ledger.Gilding{{Key: key}}}, true, time.Now())
+	if histories, _ := p.ledger.Histories(); err == nil && histories[plans[0].Machine].Failure != "" {
+		p.out.Say("to end the quarantine, then run `playpen-reimage reset %s`", plans[0].Machine)
+	}
+	return stored, err
 }

@@ -70,7 +70,7 @@ func (p Plans) Accept(ctx context.Context, name string) (Stored, error) {
 	if err != nil {
 		return Stored{}, err
 	}
-	return p.store(ctx, plans, nil, true, time.Now())
+	return p.store(ctx, plans, ledger.Change{}, true, time.Now())
 }
 
 // Fence records whether a machine can reach only the host, and leaves the rest of its plan alone.
@@ -143,7 +143,7 @@ func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stor
 		plans = append(plans, plan)
 	}
 	retired := slices.DeleteFunc(machinesOf(old), func(name string) bool { return slices.Contains(names, name) })
-	return p.store(ctx, plans, retired, change.NewBaseline || checked.NewBaseline, plan.Made)
+	return p.store(ctx, plans, ledger.Change{Retire: retired}, change.NewBaseline || checked.NewBaseline, plan.Made)
 }
 
 func machinesOf(plans []ledger.Plan) (names []string) {
@@ -247,15 +247,14 @@ func (p Plans) checkNoWorkspace(plans []ledger.Plan) error {
 	return err
 }
 
-// store gives each plan its baseline, stores them, and forgets the retired machines.
+// store gives each plan its baseline, and stores them together with change.
 func (p Plans) store(
-	ctx context.Context, plans []ledger.Plan, retired []string, accept bool, now time.Time,
+	ctx context.Context, plans []ledger.Plan, change ledger.Change, accept bool, now time.Time,
 ) (Stored, error) {
 	setBaseline := p.ledger.GuessBaseline
 	if accept {
 		setBaseline = p.ledger.Accept
 	}
-	change := ledger.Change{Retire: retired}
 	for _, plan := range plans {
 		plan, err := setBaseline(plan, now)
 		if err != nil {

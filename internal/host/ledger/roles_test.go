@@ -1,0 +1,49 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+func TestManyLivesLeaveFewKeys(t *testing.T) {
+	l, golden := openAt(t, filepath.Join(t.TempDir(), "ledger")), Member{Name: "box", Key: []byte("golden"), Role: Golden}
+	err := l.Apply(Change{Admit: []Member{golden}})
+	for life := range 3 * keptEnded {
+		err = errors.Join(err, l.Members.Enrol(golden, fmt.Append(nil, life), time.Now()))
+	}
+	stored, countErr := first(all(l, column[int], "SELECT count(*) FROM machine_keys"))
+	keys, keysErr := l.Members.KeysOf("box")
+	if err := errors.Join(err, countErr, keysErr); err != nil || stored != keptEnded+2 || keys.Lasting > 0 {
+		t.Errorf("it has %d keys, summed up as %+v: %v", stored, keys, err)
+	}
+	if _, err := l.Members.ByKey([]byte("0")); !errors.Is(err, ErrNotFound) {
+		t.Errorf("its first working key is still known: %v", err)
+	}
+}
+
+func TestNoUnconfinedJobStartsBesideAKeyThatHasJustBecomeGolden(t *testing.T) {
+	l, key := openAt(t, filepath.Join(t.TempDir(), "ledger")), []byte("key")
+	change := Change{Admit: []Member{{Name: "box", Key: key, Role: Working}}, Gild: []Gilding{{key}}}
+	if err := l.Apply(change); err != nil {
+		t.Fatal(err)
+	}
+	if l.Save(KeyUse{Machine: "box", Unconfined: true}) == nil {
+		t.Error("it has started")
+	}
+}
+
+func TestAKnownKeyCannotBeEnrolled(t *testing.T) {
+	l, golden := openAt(t, filepath.Join(t.TempDir(), "ledger")), Member{Name: "box", Key: []byte("golden"), Role: Golden}
+	others := []Member{{Name: "other", Key: []byte("joined")}, {Name: "other", Key: []byte("stick"), Rescue: true}}
+	if err := l.Apply(Change{Admit: append(others, golden)}); err != nil {
+		t.Fatal(err)
+	}
+	for _, known := range append(others, golden) {
+		if l.Members.Enrol(golden, known.Key, time.Now()) == nil {
+			t.Errorf("the key %s was enrolled", known.Key)
+		}
+	}
+}
