@@ -35,7 +35,7 @@ func (p *peer) resolveImage(name, rest string) (node, error) {
 		image, err = g.verifyImage(item.Bundle)
 	}
 	if err == nil {
-		owner, err = g.Ledger.OwnerOf(image.pin, image.For)
+		owner, err = g.Ledger.OwnerOf(image.Pin(), image.Predicate().For)
 	}
 	if err != nil {
 		g.Logf("cannot serve the image %s: %v", name, err)
@@ -47,7 +47,7 @@ func (p *peer) resolveImage(name, rest string) (node, error) {
 	if err != nil {
 		return node{}, err
 	}
-	index := node{name: "index.json", mode: 0o444, modified: bundle.modified, content: image.Index}
+	index := node{name: "index.json", mode: 0o444, modified: bundle.modified, content: image.Predicate().Index}
 	switch rest {
 	case "":
 		return fixedFolder(name, bundle.modified, bundle, index), nil
@@ -56,13 +56,10 @@ func (p *peer) resolveImage(name, rest string) (node, error) {
 	case index.name:
 		return index, nil
 	}
-	return g.resolveChunk(rest, image.Index)
+	return g.resolveChunk(rest, index.content)
 }
 
-type signedImage struct {
-	provisioning.Image
-	pin storage.Digest
-}
+type signedImage = signing.Verified[provisioning.Image]
 
 // verifyImage returns the signed statement, since nothing else in the share can be trusted to say which image it is.
 func (g *Gateway) verifyImage(ref storage.Ref) (signedImage, error) {
@@ -72,7 +69,7 @@ func (g *Gateway) verifyImage(ref storage.Ref) (signedImage, error) {
 			return signedImage{}, 0, err
 		}
 		v, err := signing.Verify[provisioning.Image](bundle, g.Trusted)
-		return signedImage{v.Predicate(), v.Pin()}, 1, err
+		return v, 1, err
 	})
 }
 

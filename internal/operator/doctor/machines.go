@@ -8,8 +8,6 @@ import (
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
-	"playpen/provisioning/driver"
-	"playpen/provisioning/drivers"
 )
 
 // machines lists the machines, except the one that serves --local, which is made afresh each time.
@@ -52,19 +50,13 @@ func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
 
 // checkKeyEnds names a machine whose resets would not end a stolen key.
 func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
-	l, err := d.Client.Ledger()
-	if err != nil { // Another check reports that.
-		return
-	}
-	keys, err := l.Members.KeysOf(m.Name)
-	_, isPool := drivers.Find(m.Driver).(driver.Pool) // Its machines join anew at each reset.
 	switch {
-	case err != nil || isPool:
-	case keys.Lasting > 0:
+	case m.Pool != "": // Its machines join anew at each reset.
+	case m.Keys.Lasting > 0:
 		fix := "restore an image from `playpen-reimage build --for " + m.Name + " IMAGE`; " +
 			"or `playpen revoke` it, `playpen invite` it again, take a new snapshot, and run `playpen-reimage setup`"
 		d.add(warning, check, fix, "it has a key of an earlier release, and a copy of that would outlast a reset")
-	case keys.Exposed && keys.Golden == 0:
+	case m.Keys.Exposed && m.Keys.Golden == 0:
 		fix := "once it is clean, run `playpen-reimage setup --new-baseline " + m.Name + "`, and do as that says"
 		d.add(warning, check, fix, "a job may have copied its key, which no reset ends while it has no golden key")
 	}

@@ -40,6 +40,10 @@ type Machine struct {
 	Error     string `json:"error,omitempty"`
 	// KeyNote says why its key keeps it from connecting, if it does.
 	KeyNote string `json:"key_note,omitempty"`
+
+	// Pool is set for a local VM.
+	Pool string      `json:"-"`
+	Keys ledger.Keys `json:"-"`
 }
 
 // Note says in a few words what is wrong with the machine, if anything is.
@@ -89,21 +93,23 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		m := Machine{
 			Member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
 			Runs: history.Runs, Dirty: history.Dirty, NamedOnly: !history.TakenOver.IsZero(),
-			ResetTo: history.ResetTo, Error: history.Failure,
+			ResetTo: history.ResetTo, Error: history.Failure, Pool: plan.Pool,
 			Fenced: plan.Fenced || drivers.IsFencedPool(plan.Driver, plan.Settings),
 		}
 		m.Name = name
 		if history.Failure != "" && m.State == job.Offline {
 			m.State = job.Quarantined
 		}
-		keys, err := l.Members.KeysOf(name)
-		if err != nil {
+		if m.Keys, err = l.Members.KeysOf(name); err != nil {
 			return nil, err
 		}
-		if keys.Outgoing > 0 {
+		if working, err := ssh.ParsePublicKey(m.Keys.Working); err == nil {
+			m.Key = ssh.FingerprintSHA256(working)
+		}
+		if m.Keys.Outgoing > 0 {
 			m.KeyNote = "it replaces its key when it next connects"
-		} else if keys.TriedFrom != "" && m.State == job.Offline {
-			m.KeyNote = "an earlier key has tried to connect; restore its golden state; or, " + keys.WayBack(name)
+		} else if m.Keys.TriedFrom != "" && m.State == job.Offline {
+			m.KeyNote = "an earlier key has tried to connect; restore its golden state; or, " + m.Keys.WayBack(name)
 		}
 		machines = append(machines, m)
 	}
@@ -113,9 +119,6 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 func membersOf(l *ledger.Ledger, readers bool) (members []Member, _ error) {
 	all, err := l.Members.All()
 	for _, m := range all {
-		if keys, _ := l.Members.KeysOf(m.Name); keys.Working != nil {
-			m.Key = keys.Working
-		}
 		if key, err := ssh.ParsePublicKey(m.Key); err == nil && m.Reader == readers {
 			members = append(members, Member{m.Name, ssh.FingerprintSHA256(key), m.Joined})
 		}
