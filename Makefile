@@ -33,6 +33,8 @@ INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integr
 test-integration: ## What test-all adds to test.
 	$(GO) test -trimpath -count=1 -timeout 45m -parallel 3 -tags integration $(TESTFLAGS) -run '^($(INTEGRATION_TESTS))$$' ./...
 
+# The linter's cache holds absolute paths, so a cache that two checkouts share reports one's files in the other.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint: $(LINT) ## Style, the direction of imports, and that every platform builds.
 	$(GO) vet -trimpath ./...
 	GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" $(LINT) run
