@@ -27,7 +27,7 @@ test: ## Needs nothing but Go.
 
 test-all: test test-integration ## Also what needs root or other programs; .ci/run installs those.
 
-INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integration' cmd internal provisioning signing storage test | \
+INTEGRATION_TESTS = $(shell grep -rlE --include='*_test.go' '^//go:build.*integration$$' cmd internal provisioning signing storage test | \
 	xargs sed -nE 's/^func ((Test|Fuzz)[A-Za-z0-9_]*).*/\1/p' | paste -sd '|' -)
 
 test-integration: ## What test-all adds to test.

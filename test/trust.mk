@@ -8,9 +8,12 @@ HISTORY ?= 100000
 
 E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./test/e2e
 
-.PHONY: chaos fuzz bench-scale
+.PHONY: chaos netboot fuzz bench-scale
 chaos: ## FAULTS faults in runs and LIVE_FAULTS in live workspaces, drawn from SEED. Needs root; see docs/trust.md.
 	$(E2E) -run '^TestChaos' -args -faults $(FAULTS) -live-faults $(LIVE_FAULTS) -seed $(SEED)
+
+netboot: ## Resets a QEMU laptop over its LAN through power cuts and other faults. Needs root; see docs/laptop.md.
+	$(E2E) -tags integration,netboot -run '^TestNetbootSurvivesFaults$$'
 
 fuzz: ## Every fuzz target, each for FUZZTIME.
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage test | while IFS=': ' read -r file _ name; do \

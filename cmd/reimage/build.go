@@ -19,6 +19,7 @@ func buildCommand() *cli.Command {
 			"Example:\n  playpen-reimage build --for laptop --package python3-numpy clean",
 		Flags: debianFlags(
 			&cli.StringFlag{Name: "for", Usage: "add an identity for `MACHINE`, which alone may read the image"},
+			&cli.BoolFlag{Name: "allow-unconfined", Usage: "let its runner take jobs that have no sandbox"},
 			&cli.StringFlag{Name: "size", Usage: "the disk has `N` bytes", Value: text.Size(debian.DefaultSize)},
 		),
 		Action: withHost(1, 1, build),
@@ -36,6 +37,7 @@ func build(c *cli.Context, host *client.Client) error {
 	if system.Size, err = text.ParseSize(c.String("size")); err != nil {
 		return err
 	}
+	system.AllowUnconfined = c.Bool("allow-unconfined")
 	image, err := images.Build(c.Context, host, console.For(c), c.Args().First(), system)
 	if err != nil {
 		return err

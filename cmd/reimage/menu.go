@@ -7,13 +7,16 @@ import (
 	"playpen/internal/machine/rescue"
 )
 
-// menuCommand is what a rescue stick runs on its consoles.
+// menuCommand is what a rescue system runs on its consoles, and with --unattended beside them.
 func menuCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "menu",
 		Hidden: true,
-		Flags:  []cli.Flag{hostFlag()},
+		Flags:  []cli.Flag{hostFlag(), &cli.BoolFlag{Name: "unattended"}},
 		Action: func(c *cli.Context) error {
+			if c.Bool("unattended") {
+				return rescue.Unattended(c.Context)
+			}
 			return rescue.ServeConsole(c.Context, c.App.Reader, console.For(c), c.String("host"))
 		},
 	}

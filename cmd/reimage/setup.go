@@ -35,19 +35,16 @@ func setupCommand() *cli.Command {
 		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
 		console.JSONFlag(),
 	}
-	byName := func(a, b driver.Driver) int { return strings.Compare(a.Name(), b.Name()) }
-	for _, d := range slices.SortedFunc(slices.Values(drivers.All()), byName) {
-		flags = append(flags, d.Flags()...)
-	}
 	return &cli.Command{
 		Name:      "setup",
 		Usage:     "say how and when a machine is reset, and check it",
 		ArgsUsage: "MACHINE",
 		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
-			"Run again, it keeps the policy, the times and the qemu flags that you do not name.\n" +
+			"Run again, it keeps the policy, the times, and the flags of qemu and netboot that you do not name.\n" +
 			"With --new-baseline or --fenced and no other flag, it keeps the driver too.\n\n" +
-			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm",
-		Flags:  flags,
+			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm\n" +
+			"  playpen-reimage setup --driver netboot --image clean --quick --when dirty laptop",
+		Flags:  append(flags, drivers.Flags()...),
 		Action: withPlans(setup),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/host/server"
 	"playpen/internal/operator/socket"
+	"playpen/provisioning/netboot"
 	"playpen/provisioning/qemu"
 )
 
@@ -34,6 +35,9 @@ func main() {
 			// What QEMU starts for each connection of a local VM.
 			&cli.StringFlag{Name: "relay", Hidden: true},
 			&cli.StringFlag{Name: "relay-slots", Hidden: true},
+			// What the netboot driver starts during a reset.
+			&cli.BoolFlag{Name: netboot.ListenFlag, Hidden: true},
+			&cli.BoolFlag{Name: netboot.BindFlag, Hidden: true},
 		},
 		Action: serve,
 	}}.Run(os.Args))
@@ -45,6 +49,12 @@ func serve(c *cli.Context) error {
 			return console.Exit(1, nil) // Our stderr is the guest's connection too.
 		}
 		return nil
+	}
+	if c.Bool(netboot.ListenFlag) {
+		return netboot.Listen(os.Stdin, os.Stdout)
+	}
+	if c.Bool(netboot.BindFlag) {
+		return console.Exit(netboot.Bind(), nil)
 	}
 	onDemand := c.Bool("on-demand")
 	ready := func() {

@@ -108,27 +108,33 @@ func (o Options) check() error {
 // Build makes a sparse disk in dir and returns its path. The caller gives an empty
 // folder that others cannot read, since Files may be secret, and removes it afterwards.
 func Build(ctx context.Context, dir string, o Options) (string, error) {
-	if err := o.check(); err != nil {
-		return "", err
-	}
-	b := builder{Options: o, dir: dir, rootID: uuid.NewString()}
-	// This comes before the long work, so that a mistyped path is reported at once.
-	folders, err := b.packAdditions()
+	b, err := install(ctx, dir, o, "making the disk")
 	if err != nil {
-		return "", err
-	}
-	if err := b.findTools(); err != nil {
-		return "", err
-	}
-	system, err := b.bootstrap(ctx)
-	if err != nil {
-		return "", err
-	}
-	o.Stage("making the disk")
-	if err := b.unpack(ctx, system, folders); err != nil {
 		return "", err
 	}
 	return b.path(diskFile), b.makeDisk(ctx)
+}
+
+// install puts the whole system in the folder root of dir. Once the packages are there, the build's stage is next.
+func install(ctx context.Context, dir string, o Options, next string) (builder, error) {
+	b := builder{Options: o, dir: dir, rootID: uuid.NewString()}
+	if err := o.check(); err != nil {
+		return b, err
+	}
+	// This comes before the long work, so that a mistyped path is reported at once.
+	folders, err := b.packAdditions()
+	if err != nil {
+		return b, err
+	}
+	if err := b.findTools(); err != nil {
+		return b, err
+	}
+	system, err := b.bootstrap(ctx)
+	if err != nil {
+		return b, err
+	}
+	o.Stage(next)
+	return b, b.unpack(ctx, system, folders)
 }
 
 // A builder is one build. Tools run in dir, and are given only names within it.

@@ -20,16 +20,20 @@ const (
 	rootStart = 18 * mib
 )
 
+// The kernel's parameters. With panic it restarts after one, so that a machine with nobody there comes back.
+const (
+	commonParameters = "console=ttyS0,115200 console=tty0 printk.devkmsg=on " +
+		"systemd.show_status=error systemd.gpt_auto=0 noresume panic=10"
+	rescueParameters = "boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + commonParameters
+)
+
 // bootFiles are how the system is found at boot.
 func (b builder) bootFiles() []File {
-	const consoles = "console=ttyS0,115200 console=tty0 printk.devkmsg=on " +
-		"systemd.show_status=error systemd.gpt_auto=0 noresume"
 	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n",
-		b.rootID, consoles)
+		b.rootID, commonParameters)
 	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", b.rootID)
 	if b.Rescue {
-		grub = "linux /vmlinuz boot=ram rw quiet loglevel=3 systemd.unit=playpen-rescue.target " + consoles +
-			"\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
+		grub = "linux /vmlinuz " + rescueParameters + "\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
 		fstab = ""
 	}
 	return []File{
@@ -78,13 +82,16 @@ func (b builder) makeDisk(ctx context.Context) (err error) {
 }
 
 // squash makes the folder stick, of what GRUB loads into RAM, and returns the size of a disk for it.
-func (b builder) squash(ctx context.Context) (size int64, _ error) {
+// What matches the patterns in leftOut is no part of that.
+func (b builder) squash(ctx context.Context, leftOut ...string) (size int64, _ error) {
 	if err := os.Mkdir(b.path("stick"), 0o755); err != nil {
 		return 0, err
 	}
-	err := b.runAsRoot(ctx, "mksquashfs", "root", "stick/root.squashfs",
-		"-quiet", "-no-progress", "-comp", "zstd", "-Xcompression-level", "5", "-e", "boot")
-	if err != nil {
+	args := []string{
+		"root", "stick/root.squashfs",
+		"-quiet", "-no-progress", "-comp", "zstd", "-Xcompression-level", "5", "-wildcards", "-e", "boot",
+	}
+	if err := b.runAsRoot(ctx, "mksquashfs", append(args, leftOut...)...); err != nil {
 		return 0, err
 	}
 	info, err := os.Stat(b.path("stick/root.squashfs"))

@@ -10,16 +10,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/cli/home"
+	"playpen/internal/protocol/job"
 	"playpen/provisioning"
+	"playpen/provisioning/debian"
 	"playpen/signing"
 	"playpen/storage"
+	"playpen/storage/share"
 )
 
 // A Driver is one way to reset a machine.
 type Driver interface {
 	// Name is the value of --driver. Plans store it, so it never changes.
 	Name() string
-	// Flags are the driver's own flags of `playpen-reimage setup`.
+	// Flags are the driver's flags of `playpen-reimage setup`. Only those of this package may be another's too.
 	Flags() []cli.Flag
 	// Check is called by `playpen-reimage setup`. It tries the flags out, and returns what the plan is to store.
 	Check(ctx context.Context, m Machine, flags Flags) (Checked, error)
@@ -48,10 +52,24 @@ type Machine struct {
 	Timeout time.Duration
 	Logf    func(format string, args ...any)
 
+	// Laptop is set only for Reset.
+	Laptop Laptop
+	// Dir is the driver's own folder. That of a pool lasts as long as the pool.
+	Dir string
+
+	// These are set only for the netboot driver.
+
+	Config home.HostConfig
+	// Cards, which is for Check, has the MAC addresses that the machine's rescue stick has reported.
+	Cards []string
+	// BuildRescue, which is for Check, builds a rescue system with no key. The caller removes its files after use.
+	BuildRescue func(context.Context, debian.Options) (_ debian.BootFiles, remove func(), _ error)
+	// InviteRescuer, which is for Reset, returns a one-use invitation that reads one image at endpoint.
+	// The one before it ends, and so does this one when Reset returns.
+	InviteRescuer func(endpoint string, image share.Name) (string, error)
+
 	// The rest is set only for a Pool.
 
-	// Dir is a folder that the machines of the pool share, and that lasts as long as the pool.
-	Dir string
 	// OpenImage verifies NAME or NAME@sha256:HEX, and says where its content is.
 	OpenImage func(name string) (signing.Verified[provisioning.Image], storage.Source, error)
 	// Host is set only for Reset.
@@ -87,7 +105,10 @@ type Checked struct {
 // Fresh is a machine whose old state has been erased.
 type Fresh struct {
 	// To names the image or snapshot, for receipts.
-	To string
+	To  string
+	How job.ResetHow
+	// IfLate, if set, is the advice for when its runner does not return.
+	IfLate string
 
 	// The rest is set only by a Pool. Admit lets the machine join, Stop ends
 	// it and waits, and Gone is closed once it has ended for any reason.

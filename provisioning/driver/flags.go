@@ -1,5 +1,28 @@
 package driver
 
+import "github.com/urfave/cli/v2"
+
+// ImageFlag is the flag of the drivers that work from a golden image.
+func ImageFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "image", Category: "qemu, netboot and manual",
+		Usage: "the golden `IMAGE`; for qemu one built without --for, and otherwise one for this machine",
+	}
+}
+
+// RestoreFlags are those of the drivers under which a rescue system restores a disk. Setup itself acts on them.
+func RestoreFlags() []cli.Flag {
+	const category = "netboot and manual"
+	return []cli.Flag{
+		ImageFlag(),
+		&cli.StringFlag{
+			Name: "disk", Category: category, Usage: "restore only the disk with the number `SERIAL`",
+			DefaultText: "the one that the rescue stick has reported",
+		},
+		&cli.BoolFlag{Name: "quick", Category: category, Usage: "leave out free space and the disk beyond the image"},
+	}
+}
+
 // Flags holds the value of each flag that was given, by its name: a string, an int or a bool.
 type Flags map[string]any
 

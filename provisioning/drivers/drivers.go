@@ -3,11 +3,15 @@ package drivers
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 
 	"playpen/provisioning/command"
 	"playpen/provisioning/driver"
 	"playpen/provisioning/manual"
+	"playpen/provisioning/netboot"
 	"playpen/provisioning/proxmox"
 	"playpen/provisioning/qemu"
 )
@@ -17,9 +21,32 @@ func All() []driver.Driver {
 	return []driver.Driver{
 		qemu.Driver{},
 		proxmox.Driver{},
+		netboot.Driver{},
 		command.Driver{},
 		manual.Driver{},
 	}
+}
+
+// Flags returns the flags of all drivers, each once.
+func Flags() (flags []cli.Flag) {
+	for _, d := range All() {
+		for _, flag := range d.Flags() {
+			if Owners(flag.Names()[0])[0] == d.Name() {
+				flags = append(flags, flag)
+			}
+		}
+	}
+	return flags
+}
+
+// Owners returns the names of the drivers that have a flag.
+func Owners(flag string) (names []string) {
+	for _, d := range All() {
+		if slices.ContainsFunc(d.Flags(), func(f cli.Flag) bool { return f.Names()[0] == flag }) {
+			names = append(names, d.Name())
+		}
+	}
+	return names
 }
 
 // Find returns the driver of that name, or nil.

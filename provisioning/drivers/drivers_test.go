@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,23 +13,27 @@ import (
 
 // All flags share one command line, and help groups them by their category.
 func TestNamesAndFlagsAreDistinct(t *testing.T) {
-	owners := map[string]string{}
+	listed := map[string]bool{}
+	for _, flag := range Flags() {
+		name := flag.Names()[0]
+		category := flag.(interface{ GetCategory() string }).GetCategory()
+		if named := strings.Fields(strings.NewReplacer(",", "", " and", "").Replace(category)); listed[name] ||
+			!slices.Equal(named, Owners(name)) {
+			t.Errorf("--%s of %s is listed under %q, or twice", name, Owners(name), category)
+		}
+		listed[name] = true
+	}
 	for _, d := range All() {
 		if Find(d.Name()) != d {
 			t.Errorf("the name %s finds another driver", d.Name())
 		}
-		for _, flag := range d.Flags() {
-			name := flag.Names()[0]
-			if owners[name] != "" {
-				t.Errorf("both %s and %s have --%s", owners[name], d.Name(), name)
-			}
-			owners[name] = d.Name()
-			if got := flag.(interface{ GetCategory() string }).GetCategory(); got != d.Name() {
-				t.Errorf("--%s is listed under %q", name, got)
-			}
-		}
 	}
 }
+
+// unheardOf is a laptop whose rescue system has reported nothing.
+type unheardOf struct{ driver.Laptop }
+
+func (unheardOf) Rescue() driver.Rescue { return driver.Rescue{} }
 
 func TestWhatCheckStoresIsEnoughToReset(t *testing.T) {
 	for _, c := range []struct{ driver, script, stored, to string }{
@@ -41,7 +46,7 @@ func TestWhatCheckStoresIsEnoughToReset(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "revert"), []byte("#!/bin/sh\n"+c.script), 0o700); err != nil {
 			t.Fatal(err)
 		}
-		m := driver.Machine{Name: "laptop"}
+		m := driver.Machine{Name: "laptop", Laptop: unheardOf{}}
 		checked, err := Find(c.driver).Check(t.Context(), m, driver.Flags{"command": "./revert"})
 		m.Settings, _ = json.Marshal(checked.Settings)
 		if err != nil || string(m.Settings) != strings.Replace(c.stored, "DIR", dir, 1) {
@@ -54,7 +59,7 @@ func TestWhatCheckStoresIsEnoughToReset(t *testing.T) {
 }
 
 func TestDamagedSettingsFailAReset(t *testing.T) {
-	for _, name := range []string{"qemu", "proxmox", "command"} {
+	for _, name := range []string{"qemu", "proxmox", "netboot", "command"} {
 		_, err := Find(name).Reset(t.Context(), driver.Machine{Settings: []byte("[]")})
 		if err == nil || !strings.Contains(err.Error(), "run `playpen-reimage setup` again") {
 			t.Errorf("%s: %v", name, err)

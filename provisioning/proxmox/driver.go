@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/protocol/job"
 	"playpen/provisioning/driver"
 )
 
@@ -97,5 +98,6 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 	if err != nil {
 		return driver.Fresh{}, err
 	}
-	return driver.Fresh{To: fmt.Sprintf("snapshot %s of Proxmox guest %d", g.Snapshot, g.VMID)}, c.reset(ctx)
+	to := fmt.Sprintf("snapshot %s of Proxmox guest %d", g.Snapshot, g.VMID)
+	return driver.Fresh{To: to, How: job.Forced}, c.reset(ctx)
 }

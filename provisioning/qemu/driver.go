@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/provisioning/driver"
 )
@@ -33,7 +34,7 @@ func (Driver) Name() string { return "qemu" }
 func (Driver) Flags() []cli.Flag {
 	const category = "qemu"
 	return []cli.Flag{
-		&cli.StringFlag{Name: "image", Category: category, Usage: "the golden `IMAGE`, built without --for"},
+		driver.ImageFlag(),
 		&cli.IntFlag{Name: "count", Category: category, Value: 1, Usage: "a pool of `N` VMs, named MACHINE-1 and so on"},
 		&cli.StringFlag{
 			Name: "accel", Category: category, Value: defaultAccel, Usage: "`A` is kvm, tcg, or auto for KVM if it works",
@@ -141,7 +142,7 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 		return vm.admit(invitation, !settings.SandboxedOnly)
 	}
 	to := "image " + vm.image.String()
-	return driver.Fresh{To: to, Admit: admit, Stop: vm.stop, Gone: vm.exited}, nil
+	return driver.Fresh{To: to, How: job.Forced, Admit: admit, Stop: vm.stop, Gone: vm.exited}, nil
 }
 
 // IsFenced implements driver.Pool.

@@ -75,6 +75,18 @@ func keylessDisk(t *testing.T) string {
 	return keyless.disk
 }
 
+var rescueCache sync.Once
+
+// fillRescueCache installs the packages of a rescue system once, so that no later build needs the archive.
+func fillRescueCache(t *testing.T) {
+	t.Helper()
+	rescueCache.Do(func() {
+		r := newRig(t)
+		r.playpen("init", "--address", hostInGuest).exits(0)
+		r.debian(nil, "rescue", "--for", "laptop", "stick.img").exits(0)
+	})
+}
+
 // inImage returns what debugfs answers of the root file system of a built disk.
 func inImage(t *testing.T, disk, request string) string {
 	t.Helper()

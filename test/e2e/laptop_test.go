@@ -34,18 +34,25 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 	for _, port := range []int{r.port, r.port + 1} {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:127.0.0.1:%[2]d", hostInGuest, port)
 	}
-	args := []string{
-		"-accel", "tcg", "-machine", "q35", "-m", "1024", "-display", "none", "-serial", "stdio", "-no-reboot", "-nic",
-		network,
-		"-drive", "if=none,id=disk,format=raw,cache=unsafe,file=laptop.img", "-device",
-		"ide-hd,drive=disk,bus=ide.0,model=Old disk,bootindex=2",
+	args := []string{"-no-reboot", "-nic", network}
+	if stick != "" {
+		args = append(args, "-device", "qemu-xhci", "-drive", "if=none,id=medium,format=raw,file="+stick,
+			"-device", "usb-storage,id=stick,drive=medium,bootindex=1")
+	}
+	return r.startLaptop(firmware, "laptop.img", args...)
+}
+
+// startLaptop starts QEMU with more arguments, and with the disk in file unless that is empty.
+func (r *rig) startLaptop(firmware, file string, args ...string) *laptop {
+	r.t.Helper()
+	args = append(args, "-accel", "tcg", "-machine", "q35", "-m", "1024", "-display", "none", "-serial", "stdio")
+	if file != "" {
+		args = append(args, "-monitor", "unix:monitor,server,nowait",
+			"-drive", "if=none,id=disk,format=raw,cache=unsafe,file="+file,
+			"-device", "ide-hd,drive=disk,bus=ide.0,model=Old disk,bootindex=2,serial="+diskSerial)
 	}
 	if firmware == "UEFI" {
 		args = append(args, "-bios", "/usr/share/ovmf/OVMF.fd")
-	}
-	if stick != "" {
-		args = append(args, "-device", "qemu-xhci", "-drive", "if=none,id=stick,format=raw,file="+stick, "-device",
-			"usb-storage,drive=stick,bootindex=1")
 	}
 	cmd := r.command("qemu-system-x86_64", args...)
 	l := &laptop{keyboard: must(cmd.StdinPipe())(r.t)}
@@ -57,6 +64,12 @@ func (r *rig) bootLaptop(firmware, stick string) *laptop {
 		}
 	})
 	return l
+}
+
+// tellQEMU gives a command to the monitor of the laptop that has a disk.
+func (r *rig) tellQEMU(command string) {
+	r.t.Helper()
+	r.start("sh", "-c", `echo "$0" | socat -t 2 - unix:monitor`, command).exits(0)
 }
 
 // expect waits for text, and returns what came since the last call.
@@ -103,9 +116,9 @@ func TestALaptopsLife(t *testing.T) {
 	r.serve()
 	password := must(os.Open(r.path(r.write("password", "correct horse\n"))))(t)
 	defer password.Close()
-	stick := r.debian(password, "rescue", "--for", "laptop", "--wifi", "Café", "stick.img")
-	keylessDisk(t) // Fills the cache meanwhile.
-	stick.exits(0)
+	fillRescueCache(t)
+	keylessDisk(t)
+	r.debian(password, "rescue", "--for", "laptop", "--wifi", "Café", "stick.img").exits(0)
 	r.debian(nil, "build", "--for", "laptop", "--size", "2GiB", "--file",
 		r.write("notes", "from the host\n")+":/opt/my notes.txt", "clean").exits(0)
 	// The laptop's disk is larger than the image.
@@ -122,10 +135,12 @@ func TestALaptopsLife(t *testing.T) {
 	check(t, disk.Close())
 	pristine := must(exec.Command("cksum", r.path("stick.img")).Output())(t)
 
+	// Nothing is recorded yet, so the first reset needs the menu. It needs no word on the host.
+	reset := r.startReset().says("Type restore there")
 	l := r.bootLaptop("UEFI", "stick.img")
-	l.expect(prompt)
+	l.expect("no disk has been recorded")
 	t.Log("booted the stick by UEFI")
-	l.answer("restore", "[y/N] ", "disk: /dev/sd", "Old disk", "image: clean")
+	l.answer("restore", "[y/N] ", "disk: /dev/sd", "Old disk", diskSerial, "image: clean")
 	l.answer("y", prompt, "restored /dev/sd")
 	l.answer("poweroff", "take the stick out")
 	l.exits(0)
@@ -133,6 +148,23 @@ func TestALaptopsLife(t *testing.T) {
 	t.Log("restored")
 	r.runsAJob("UEFI")
 	t.Log("ran a job by UEFI")
+	reset.exits(0)
+	if got := r.history("last"); !strings.HasPrefix(got.To, "image clean@sha256:") || got.How != "by_hand" {
+		t.Fatalf("the receipt says %+v", got)
+	}
+
+	// From then on, nobody types.
+	reset = r.startReset().says("Take the stick out when it says so")
+	l = r.bootLaptop("BIOS", "stick.img")
+	l.expect("restoring in 1s")
+	reset.says(" left")
+	l.expect("take the stick out now")
+	reset.says("waiting for its stick to be taken out")
+	r.tellQEMU("device_del stick")
+	l.expect("restarting")
+	l.exits(0)
+	r.start("playpen-reimage", "verify", "clean", "laptop.img").exits(0)
+	t.Log("restored with nobody typing")
 
 	// A small disk, since an emulated processor compresses slowly.
 	check(t, os.Remove(r.path("laptop.img")))

@@ -84,6 +84,7 @@ func (r *rig) awaitIdle(name string) {
 }
 
 type history struct {
+	How       string
 	To        string
 	RunsSince int `json:"runs_since"`
 }
@@ -112,7 +113,7 @@ func TestEveryRunGetsAFreshMachine(t *testing.T) {
 	r.playpen("publish", r.write("s.sh", honest)).exits(0)
 	m.do("run", "s.sh").exits(125).prints("").says("being reset")
 	m.wipe()
-	if second.exits(0); r.history("last") != (history{"golden", 0}) {
+	if second.exits(0); r.history("last") != (history{"forced", "golden", 0}) {
 		t.Errorf("the receipt says %+v", r.history("last"))
 	}
 

@@ -212,7 +212,7 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 	if off < 74*time.Hour || r.read("playpen-out/last/now") != clock+"\n" {
 		t.Errorf("the guest's clock is off by %v", off)
 	}
-	if got := r.history("last"); got != (history{"snapshot golden of Proxmox guest 100", 0}) {
+	if got := r.history("last"); got != (history{"forced", "snapshot golden of Proxmox guest 100", 0}) {
 		t.Errorf("the receipt says %+v", got)
 	}
 }

@@ -68,7 +68,9 @@ func New(t testing.TB, changes ...func(*scheduler.Options)) *Host {
 		Trusted: h.Jobs.Public(), Receipts: newSigner(t),
 		LostAfter: 5 * time.Minute, MachineBudget: 1 << 50, WorkspaceIdle: 24 * time.Hour,
 		Logf: func(string, ...any) {}, Disconnect: func(string) {}, CheckSpace: func() error { return nil },
-		Drive: func(context.Context, ledger.Plan) (driver.Fresh, error) { return driver.Fresh{To: "golden"}, nil },
+		Drive: func(context.Context, ledger.Plan, driver.Laptop) (driver.Fresh, error) {
+			return driver.Fresh{To: "golden"}, nil
+		},
 	}
 	for _, change := range changes {
 		change(&h.Options)

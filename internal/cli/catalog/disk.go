@@ -15,6 +15,8 @@ type Request struct {
 	Image, Target string
 	// Quick leaves out free space and the disk beyond the image.
 	Quick bool
+	// Progress, if set, is told what a restore also draws.
+	Progress provisioning.Progress
 }
 
 // Verify compares the target with the image, and prints where they differ.
@@ -43,7 +45,12 @@ func Restore(ctx context.Context, out console.Printer, from Catalog, r Request, 
 	}
 	name := image.Predicate().Name
 	bar := progress.New(out.Stderr)
-	o := provisioning.Options{Quick: r.Quick, Progress: bar.Update}
+	o := provisioning.Options{Quick: r.Quick, Progress: func(stage string, done, total int64) {
+		bar.Update(stage, done, total)
+		if r.Progress != nil {
+			r.Progress(stage, done, total)
+		}
+	}}
 	if confirm != nil {
 		o.Confirm = func(t provisioning.Target) error {
 			warn(out, name, t)

@@ -146,7 +146,10 @@ func (s *Size) UnmarshalText(value []byte) (err error) {
 // DefaultPort is that of the share, unless the settings name another.
 const DefaultPort = 7022
 
-// OwnPorts returns the ports of the share, of the embedded bucket, and of `playpen invite`.
+// OwnPorts returns the ports of the share, of the embedded bucket, of `playpen invite`, and the BootPort.
 func (c HostConfig) OwnPorts() []uint16 {
-	return []uint16{uint16(c.Port), uint16(c.Port + 1), uint16(c.Port + 2)}
+	return []uint16{uint16(c.Port), uint16(c.Port + 1), uint16(c.Port + 2), uint16(c.BootPort())}
 }
+
+// BootPort is where the rescue system is served while a machine is reset over the network.
+func (c HostConfig) BootPort() int { return c.Port + 3 }

@@ -79,6 +79,9 @@ func (h Host) Socket() string { return h.path("serve.sock") }
 // Pool is the folder of a pool of local VMs, or with no name that of all.
 func (h Host) Pool(name string) string { return filepath.Join(h.path("vms"), name) }
 
+// Netboot is the folder of the boot files of machines that are reset over the network.
+func (h Host) Netboot() string { return h.path("netboot") }
+
 // RelaySlots is the folder that counts a local VM's connections.
 func (h Host) RelaySlots(machine string) string { return filepath.Join(h.path("relays"), machine) }
 

@@ -36,7 +36,8 @@ type Places interface {
 	Place(ctx context.Context, need job.Need, note func(string) error) (job.Placement, error)
 	RemoveWorkspace(name string) error
 	StopWorkspace(ctx context.Context, name string) error
-	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetStage) error) error
+	Reset(ctx context.Context, machine string, order job.ResetOrder, emit func(job.ResetProgress) error) error
+	Resets() map[string]job.ResetProgress
 }
 
 // Captures is the part of the host that takes disks from rescue sticks.
@@ -137,6 +138,13 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 		return conn.Send(update)
 	}
 	note := func(note string) error { return emit(job.Update{Note: note}) }
+	emitJSON := func(note string, v any) error {
+		data, err := json.Marshal(v)
+		if err != nil {
+			return err
+		}
+		return emit(job.Update{Note: note, Data: data})
+	}
 	switch m.Op {
 	case hostapi.OpSubmit:
 		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked, r.Secrets)
@@ -154,21 +162,17 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	case hostapi.OpStopWorkspace:
 		return nil, s.Places.StopWorkspace(ctx, r.Name)
 	case hostapi.OpReset:
-		noteStage := func(stage job.ResetStage) error { return note(string(stage)) }
-		return nil, s.Places.Reset(ctx, r.Name, r.Order, noteStage)
-	case hostapi.OpCapture:
-		return nil, s.Captures.Await(ctx, m.Run, func(state wire.CaptureState) error {
-			data, err := json.Marshal(state)
-			if err != nil {
-				return err
-			}
-			return emit(job.Update{Data: data})
+		return nil, s.Places.Reset(ctx, r.Name, r.Order, func(p job.ResetProgress) error {
+			return emitJSON(string(p.Stage), p)
 		})
+	case hostapi.OpCapture:
+		return nil, s.Captures.Await(ctx, m.Run, func(state wire.CaptureState) error { return emitJSON("", state) })
 	case hostapi.OpApply:
 		return nil, s.apply(m.Data)
 	case hostapi.OpStatus:
 		return hostapi.Status{
 			OnDemand: s.StepAside != nil, Machines: s.Runs.Connected(), LiveLocally: s.Runs.LiveLocally(),
+			Resets: s.Places.Resets(),
 		}, nil
 	case hostapi.OpAbout:
 		return s.About(), nil

@@ -28,8 +28,7 @@ type Bucket interface {
 
 // Captures holds the captures that operators are waiting for. It is safe for concurrent use.
 type Captures struct {
-	Bucket      Bucket
-	BucketRoute wire.Bucket
+	Bucket Bucket
 	// Budget is the most that one capture may send.
 	Budget int64
 	Logf   func(format string, args ...any)
@@ -63,6 +62,12 @@ func (c *capture) update(change func()) bool {
 }
 
 func (c *capture) fail(err error) { c.update(func() { c.over, c.err = true, err }) }
+
+// IsAwaited reports whether an operator is waiting for machine's disk.
+func (cs *Captures) IsAwaited(machine string) bool {
+	_, awaited := cs.awaited.Load(strings.ToLower(machine))
+	return awaited
+}
 
 // Await takes one disk from machine's stick, and tells emit how that stands. What was
 // sent stays in the bucket until ctx ends or the capture fails, and is then dropped.

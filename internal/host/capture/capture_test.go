@@ -34,13 +34,13 @@ func begin(ctx context.Context, t *testing.T, b Bucket) (ask func() error, await
 	cs, awaited := &Captures{Bucket: b, Budget: leastCharge, Logf: t.Logf}, make(chan error, 1)
 	go func() { awaited <- cs.Await(ctx, "One", func(wire.CaptureState) error { return nil }) }()
 	synctest.Wait()
-	s := &stick{captures: cs, machine: "one", greeted: true}
-	if _, err := s.handle(wire.New(wire.OpCapture, "", wire.Capture{Version: wire.CaptureVersion})); err != nil {
+	s := cs.From("one")
+	if _, err := s.Handle(wire.New(wire.OpCapture, "", wire.Capture{Version: wire.CaptureVersion})); err != nil {
 		t.Fatal(err)
 	}
 	return func() error {
 		piece := wire.Piece{Ref: storage.RefOf([]byte("x")), MD5: make([]byte, 16)}
-		_, err := s.handle(wire.New(wire.OpChunk, "", piece))
+		_, err := s.Handle(wire.New(wire.OpChunk, "", piece))
 		return err
 	}, awaited
 }

@@ -32,19 +32,20 @@ type Runs interface {
 	Assigned(machine, id string) (job.Run, bool)
 }
 
-// Sticks is the part of the host that rescue sticks talk to.
-type Sticks interface {
-	Serve(machine string, stream io.ReadWriteCloser)
+// Rescuers is the part of the host that rescue systems talk to.
+type Rescuers interface {
+	// Serve is like that of Runs. The image is the one that InviteRescuer was given, and is empty for a stick.
+	Serve(machine, image string, stream io.ReadWriteCloser)
 }
 
 // Options are the parts of a Gateway.
 type Options struct {
-	HostKey ssh.Signer
-	Ledger  *ledger.Ledger
-	Share   share.Share
-	Runs    Runs
-	Sticks  Sticks
-	Logf    func(format string, args ...any)
+	HostKey  ssh.Signer
+	Ledger   *ledger.Ledger
+	Share    share.Share
+	Runs     Runs
+	Rescuers Rescuers
+	Logf     func(format string, args ...any)
 	// Trusted signs the golden images.
 	Trusted signing.PublicKey
 }
@@ -58,6 +59,7 @@ type Gateway struct {
 	chunks  cache[*provisioning.Index]
 
 	handshakes handshakes
+	invited    invitedRescuers
 
 	mu     sync.Mutex
 	quotas map[string]*quota // By key.
@@ -66,6 +68,7 @@ type Gateway struct {
 // New returns a Gateway that is not yet serving.
 func New(o Options) *Gateway {
 	g := &Gateway{Options: o, quotas: map[string]*quota{}}
+	g.invited.byMachine = map[string]*rescueInvitation{}
 	g.indexes.capacity, g.images.capacity, g.chunks.capacity = tree.MaxFiles*3/2, 256, 8
 	lines := control.NewLogLimiter() // A peer can repeat a request that fails as often as it likes.
 	g.Logf = func(format string, args ...any) {
@@ -127,7 +130,7 @@ func (g *Gateway) handle(conn *throttledConn) {
 	_ = conn.SetDeadline(time.Time{})
 	go ssh.DiscardRequests(requests) // This refuses remote forwarding.
 
-	p := &peer{Member: memberOf(server.Permissions), gateway: g, conn: conn}
+	p := &peer{caller: callerOf(server.Permissions), gateway: g, conn: conn}
 	defer g.register(p)()
 	// A revocation may have come between the handshake and now. A key that has come to enrol another is done.
 	if p.isLetIn() {
@@ -141,6 +144,10 @@ func (g *Gateway) handle(conn *throttledConn) {
 }
 
 func (p *peer) isLetIn() bool {
+	if p.isInvitedRescuer() {
+		_, found := p.gateway.invited.byKey(p.Key)
+		return found
+	}
 	member, err := p.gateway.Ledger.Members.ByKey(p.Key)
 	return err == nil && member.Role.LetsIn()
 }

@@ -42,7 +42,7 @@ func newRig(t *testing.T) *rig {
 	check(t, err)
 	r.Gateway = New(Options{
 		HostKey: newKey(t), Ledger: l, Share: share.Share(t.TempDir()),
-		Runs: r, Sticks: greeter("sticks"), Logf: t.Logf,
+		Runs: r, Rescuers: rescuers{}, Logf: t.Logf,
 	})
 	r.publish()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -90,6 +90,12 @@ type greeter string
 
 func (g greeter) Serve(machine string, stream io.ReadWriteCloser) {
 	fmt.Fprint(stream, g, " ", machine)
+}
+
+type rescuers struct{}
+
+func (rescuers) Serve(machine, image string, stream io.ReadWriteCloser) {
+	greeter("sticks"+image).Serve(machine, stream)
 }
 
 func newKey(t *testing.T) ssh.Signer {

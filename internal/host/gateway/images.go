@@ -19,7 +19,7 @@ var errTakesJobs = errors.New("a key that takes jobs reads no image")
 //
 //	NAME[@sha256:HEX]/{bundle.json, index.json, sha256/HEX}
 //
-// An image may hold its machine's key, so it exists only for that machine's rescue sticks.
+// An image may hold its machine's key, so it exists only for that machine's rescue systems.
 func (p *peer) resolveImage(name, rest string) (node, error) {
 	if name == "" {
 		return p.gateway.folderOf(share.Images, p.resolveImage), nil

@@ -12,26 +12,36 @@ import (
 
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
+	"playpen/storage/share"
 )
 
-type memberKey struct{}
+// A caller is whoever holds a key.
+type caller struct {
+	ledger.Member
+	// onlyImage is set for a rescue system that was invited, which the ledger does not know.
+	onlyImage share.Name
+}
 
-func memberOf(p *ssh.Permissions) ledger.Member { return p.ExtraData[memberKey{}].(ledger.Member) }
+func (c caller) isInvitedRescuer() bool { return c.onlyImage.IsPinned() }
+
+type callerKey struct{}
+
+func callerOf(p *ssh.Permissions) caller { return p.ExtraData[callerKey{}].(caller) }
 
 // admit is called once a peer has shown that it holds key, with a signature of that algorithm.
 func (g *Gateway) admit(
 	c ssh.ConnMetadata, key ssh.PublicKey, known *ssh.Permissions, algorithm string,
 ) (*ssh.Permissions, error) {
-	if algorithm == ssh.KeyAlgoRSA && !memberOf(known).Reader {
+	if algorithm == ssh.KeyAlgoRSA && !callerOf(known).Reader {
 		return nil, errors.New("only a reader may sign with SHA-1")
 	}
 	return g.identify(c, key, true)
 }
 
 func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (*ssh.Permissions, error) {
-	member, err := g.member(c, key, proven)
+	who, err := g.caller(c, key, proven)
 	if err == nil && proven {
-		err = g.applyRole(c, member)
+		err = g.applyRole(c, who.Member)
 	}
 	// Only Playpen is told that a key is unknown. A stock client would print that for each key of its agent.
 	isPlaypen := string(c.ClientVersion()) == g.config.ServerVersion
@@ -41,7 +51,7 @@ func (g *Gateway) identify(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (
 	case err != nil:
 		return nil, err
 	}
-	return &ssh.Permissions{ExtraData: map[any]any{memberKey{}: member}}, nil
+	return &ssh.Permissions{ExtraData: map[any]any{callerKey{}: who}}, nil
 }
 
 // A reason says why a key is refused. It is shown to whoever offered the key.
@@ -55,33 +65,42 @@ const (
 		"run `playpen invite NAME` on the host for a new one"
 	errEnded reason = "this key has been replaced, or ended with a reset; restore this machine's golden state, " +
 		"or see `playpen machines` on the host"
+	errSpent reason = "this machine is reset over the network, so its golden key enrols only at the end of a reset; " +
+		"run `playpen-reimage reset` on the host, and then restart this machine"
 	errRetired reason = "this key was retired when a newer golden state of this machine first connected; restore that one"
 )
 
-// member returns who has that key. If the peer has proven that it holds the
+// caller returns who has that key. If the peer has proven that it holds the
 // private key, this redeems the invitation in its user name. Otherwise it changes nothing.
-func (g *Gateway) member(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (ledger.Member, error) {
+func (g *Gateway) caller(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (caller, error) {
 	member, err := g.Ledger.Members.ByKey(key.Marshal())
 	if !errors.Is(err, ledger.ErrNotFound) {
-		return member, err
+		return caller{Member: member}, err
+	}
+	if rescuer, found := g.invited.byKey(key.Marshal()); found {
+		return rescuer, nil
+	}
+	secret, joining := strings.CutPrefix(c.User(), wire.JoinPrefix)
+	if !joining {
+		return caller{}, errUnknownKey
+	}
+	digest := wire.SecretDigest(secret)
+	if rescuer, found := g.invited.redeem(digest, key.Marshal(), proven); found {
+		return rescuer, nil
 	}
 	role := ledger.Lasting
 	if string(c.ClientVersion()) == wire.EnrollingClient {
 		role = ledger.Working
 	}
-	secret, joining := strings.CutPrefix(c.User(), wire.JoinPrefix)
-	switch {
-	case !joining:
-		return member, errUnknownKey
-	case proven:
-		member, err = g.Ledger.Members.Redeem(wire.SecretDigest(secret), key.Marshal(), role, time.Now())
-	default:
-		member.Name, err = g.Ledger.Members.Invited(wire.SecretDigest(secret), time.Now())
+	if proven {
+		member, err = g.Ledger.Members.Redeem(digest, key.Marshal(), role, time.Now())
+	} else {
+		member.Name, err = g.Ledger.Members.Invited(digest, time.Now())
 	}
 	if errors.Is(err, ledger.ErrNotFound) {
 		err = errNotInvited
 	}
-	return member, err
+	return caller{Member: member}, err
 }
 
 // applyRole does all that a proven key may do by logging in, or refuses it.
@@ -103,7 +122,7 @@ func (g *Gateway) applyRole(c ssh.ConnMetadata, m ledger.Member) error {
 	case wantsToEnrol:
 		return reason("this key cannot enrol another")
 	case m.Role == ledger.Working:
-		return g.Ledger.Members.FinishReplacing(m.Name)
+		return g.Ledger.Members.FinishEnrolling(m.Name)
 	}
 	return nil
 }
@@ -117,6 +136,9 @@ func (g *Gateway) enrol(by ledger.Member, encoded string) error {
 	}
 	if err := g.Ledger.Members.Enrol(by, key.Marshal(), time.Now()); err != nil {
 		g.Logf("cannot enrol a key for %s: %v", by.Name, err)
+		if errors.Is(err, ledger.ErrSpent) {
+			return errSpent
+		}
 		return err
 	}
 	g.Logf("%s has enrolled a new key", by.Name)

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
 )
 
@@ -15,7 +14,7 @@ const maxChannels = 4
 
 // A peer is one authenticated connection.
 type peer struct {
-	ledger.Member
+	caller
 	gateway *Gateway
 	quota   *quota
 	conn    *throttledConn
@@ -85,16 +84,17 @@ func (p *peer) subsystem(name string) func(io.Reader, io.Writer) {
 		return p.serveSFTP
 	case name == wire.Subsystem && !p.Reader && !p.hasControl.Swap(true):
 		return func(in io.Reader, out io.Writer) {
-			var host Sticks = p.gateway.Runs
-			if p.Rescue {
-				host = p.gateway.Sticks
-			}
 			// Close closes the whole connection, because closing only a channel would wait on the network.
-			host.Serve(p.Name, struct {
+			stream := struct {
 				io.Reader
 				io.Writer
 				io.Closer
-			}{in, out, p.conn})
+			}{in, out, p.conn}
+			if p.Rescue {
+				p.gateway.Rescuers.Serve(p.Name, p.onlyImage.String(), stream)
+			} else {
+				p.gateway.Runs.Serve(p.Name, stream)
+			}
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ func fixedFolder(name string, modified time.Time, children ...node) node {
 //	/scripts/NAME[@sha256:HEX]/{bundle.json, index.json, files/…, sha256/HEX}
 //	/{wheels,containers}/…     only for machines; see resolvePackage
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
-//	/images/…                  only for rescue sticks; see resolveImage
+//	/images/…                  only for rescue systems; see resolveImage
 //	/rotations/KEY/bundle.json
 //
 // Pinned names, sha256/, jobs/, images/ and rotations/ are not listed.
@@ -57,7 +57,10 @@ func (p *peer) resolve(name string) (node, error) {
 	top, rest, _ := strings.Cut(strings.TrimPrefix(path.Clean("/"+name), "/"), "/")
 	name, rest, _ = strings.Cut(rest, "/")
 	scripts := p.gateway.folderOf(share.Scripts, p.gateway.resolveScript)
+	isOwnImage := top == "images" && name == p.onlyImage.String()
 	switch {
+	case p.isInvitedRescuer() && !isOwnImage:
+		return node{}, fs.ErrNotExist
 	case top == "":
 		return fixedFolder("/", epoch, scripts), nil
 	case top == "scripts" && name == "":

@@ -25,6 +25,8 @@ type Change struct {
 	Owners []Ownership `json:"owners,omitempty"`
 	// Plans replace those of the same machines.
 	Plans []Plan `json:"plans,omitempty"`
+	// Restores replace those of the same machines.
+	Restores []Restore `json:"restores,omitempty"`
 	// Built lists the indexes of images that were built, and not captured.
 	Built []storage.Digest `json:"built,omitempty"`
 	// Forget removes runs that have ended, and gives their machines the budget back.
@@ -66,6 +68,7 @@ func (l *Ledger) Apply(c Change) error {
 		saveAll(tx, c.Gild)
 		saveAll(tx, c.Owners)
 		saveAll(tx, c.Plans)
+		saveAll(tx, c.Restores)
 		for _, index := range c.Built {
 			tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", index[:])
 		}

@@ -24,7 +24,8 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	reset := job.Reset{To: "golden", At: began.Add(-time.Hour).UTC()}
 	l := openAt(t, path)
 	_, err := l.db.Exec(`DROP TABLE built_images; DROP TABLE forgotten_runs; DROP VIEW machine_keys; DROP TABLE roles;
-		DROP TABLE owners; DROP TABLE earlier_owners; PRAGMA user_version = 3`)
+		DROP TABLE owners; DROP TABLE earlier_owners; DROP TABLE hardware; DROP TABLE restores;
+		 PRAGMA user_version = 3`)
 	for _, run := range []job.Run{
 		{Machine: "unconfined", Unconfined: true},
 		{Machine: "lost", State: job.Lost},

@@ -32,7 +32,7 @@ func (m Member) save(tx *transaction) {
 
 // revoke deletes all that lets a name in.
 func revoke(tx *transaction, name string) {
-	for _, table := range []string{"members", "invitations", "keys", "roles"} {
+	for _, table := range []string{"members", "invitations", "keys", "roles", "hardware", "restores"} {
 		tx.exec("DELETE FROM "+table+" WHERE name = ?", name)
 	}
 	disown(tx, name)

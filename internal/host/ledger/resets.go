@@ -13,8 +13,12 @@ CREATE TABLE plans (name TEXT PRIMARY KEY COLLATE NOCASE, record TEXT NOT NULL) 
 CREATE TABLE wear (name TEXT PRIMARY KEY COLLATE NOCASE, record TEXT NOT NULL) STRICT;
 `
 
-// ManualDriver is the driver of a machine that has no Plan.
-const ManualDriver = "manual"
+// The drivers under which a rescue system restores the machine.
+const (
+	// ManualDriver is also the driver of a machine that has no Plan.
+	ManualDriver  = "manual"
+	NetbootDriver = "netboot"
+)
 
 // A Plan says how and when a machine is reset. Only the operator's commands make one.
 type Plan struct {
@@ -101,8 +105,9 @@ type History struct {
 	Failure string    `json:"failure,omitempty"`
 	Failed  time.Time `json:"failed,omitzero"`
 
-	ResetTo string    `json:"reset_to,omitempty"`
-	ResetAt time.Time `json:"reset_at,omitzero"`
+	ResetTo  string       `json:"reset_to,omitempty"`
+	ResetAt  time.Time    `json:"reset_at,omitzero"`
+	ResetHow job.ResetHow `json:"reset_how,omitempty"`
 }
 
 // Under returns the history without what the machine's owner has since accepted in plan.

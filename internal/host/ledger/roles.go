@@ -9,12 +9,16 @@ import (
 
 // rolesSchema says what each of a machine's keys is for. It is a table apart, because the server of an
 // earlier release may still be adding to the others. The keys that such a release admitted have no row.
+//
+// A working key is used once a job has started beside it, and a golden key once it has enrolled or a disk has been
+// restored. A used golden key is spent from the next login of a working key until the next restore.
 const rolesSchema = `
 CREATE TABLE roles (
 	key         BLOB PRIMARY KEY,
 	name        TEXT NOT NULL COLLATE NOCASE,
 	role        TEXT NOT NULL,
 	used        INTEGER NOT NULL DEFAULT false,
+	spent       INTEGER NOT NULL DEFAULT false,
 	exposed     INTEGER NOT NULL DEFAULT false,
 	tried_from  TEXT NOT NULL DEFAULT ''
 ) STRICT;
@@ -57,6 +61,9 @@ func (m Member) saveRole(tx *transaction) {
 	}
 }
 
+// ErrSpent refuses a golden key of a machine that is reset over the network, where others may have read its image.
+var ErrSpent = errors.New("its golden key enrols only at its first boot and at the end of a reset")
+
 // Enrol makes key the working key of the machine that has shown the key by, in place of the last one.
 // The error is ErrNotFound if by may not do that.
 func (ms Members) Enrol(by Member, key []byte, now time.Time) error {
@@ -67,6 +74,11 @@ func (ms Members) Enrol(by Member, key []byte, now time.Time) error {
 		if !tx.scan([]any{&role}, "SELECT role FROM roles WHERE key = ?", by.Key) || !role.Enrols() {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
+		const isSpent = `SELECT true FROM roles JOIN plans USING (name) WHERE key = ? AND spent AND record ->> 'driver' = ?`
+		if tx.scan([]any{new(bool)}, isSpent, by.Key, NetbootDriver) {
+			tx.err = ErrSpent
+		}
+		tx.exec("UPDATE roles SET used = true WHERE key = ?", by.Key)
 		if tx.scan([]any{new(string)}, "SELECT name FROM members WHERE key = ?", key) {
 			tx.err = errors.New("that key is known already")
 		}
@@ -90,9 +102,11 @@ func forgetOldKeys(tx *transaction, name string) {
 	tx.exec("DELETE FROM roles WHERE name = ?1 AND key NOT IN (SELECT key FROM machine_keys WHERE name = ?1)", name)
 }
 
-// FinishReplacing ends a machine's outgoing key. Call it when its working key logs in, and is thus safe on its disk.
-func (ms Members) FinishReplacing(machine string) error {
-	_, err := ms.l.db.Exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role = 'outgoing'", machine)
+// FinishEnrolling ends a machine's outgoing key, and spends its golden ones.
+// Call it when its working key logs in, and is thus safe on its disk.
+func (ms Members) FinishEnrolling(machine string) error {
+	_, err := ms.l.db.Exec(`UPDATE roles SET role = iif(role = 'outgoing', 'ended', role), spent = role = 'golden'
+		WHERE name = ? AND (role = 'outgoing' OR role = 'golden' AND used AND NOT spent)`, machine)
 	return err
 }
 
@@ -164,11 +178,19 @@ func (ms Members) KeysOf(machine string) (k Keys, _ error) {
 // A machine with no golden key keeps its key, as it could not get another.
 func (ms Members) EndLife(machine string, before []byte) error {
 	return ms.l.write(func(tx *transaction) {
+		Restored(machine).save(tx)
 		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", machine)
 		tx.exec(`UPDATE roles SET role = 'ended'
 			WHERE name = ?1 AND (role = 'outgoing' OR role = 'working' AND (used OR key IS ?2))
 			AND EXISTS (SELECT 1 FROM roles WHERE name = ?1 AND role = 'golden')`, machine, before)
 	})
+}
+
+// Restored names a machine whose disk has been restored, so that its golden keys may enrol once more.
+type Restored string
+
+func (r Restored) save(tx *transaction) {
+	tx.exec("UPDATE roles SET used = true, spent = false WHERE name = ? AND role = 'golden'", string(r))
 }
 
 // A Gilding says that a key is in a golden state, such as a new snapshot. The key becomes Golden, or Outgoing if an
@@ -178,7 +200,7 @@ type Gilding struct {
 }
 
 func (g Gilding) save(tx *transaction) {
-	tx.exec(`UPDATE roles SET role = iif(exposed, 'outgoing', 'golden'), tried_from = ''
+	tx.exec(`UPDATE roles SET role = iif(exposed, 'outgoing', 'golden'), used = false, tried_from = ''
 		WHERE key = ? AND (role = 'working' OR role = 'ended' AND tried_from != '')`, g.Key)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -44,6 +45,42 @@ func TestAKnownKeyCannotBeEnrolled(t *testing.T) {
 	for _, known := range append(others, golden) {
 		if l.Members.Enrol(golden, known.Key, time.Now()) == nil {
 			t.Errorf("the key %s was enrolled", known.Key)
+		}
+	}
+}
+
+func TestUnderNetbootAGoldenKeyEnrolsOnlyAtFirstBootAndAfterARestore(t *testing.T) {
+	// Each step is a golden key's enrolment, which is refused if it has a !, or else an event.
+	for _, steps := range []string{
+		"a login !a",
+		"a a a login !a", // The power failed twice before the new key was on the disk.
+		"a login b login !b !a",
+		"a login reset a login !a !b", // The reset may have served b.
+		"a login stick a login !a",
+		"a login manual a login a",
+	} {
+		l := openAt(t, filepath.Join(t.TempDir(), "ledger"))
+		golden := func(key string) Member { return Member{Name: "box", Key: []byte(key), Role: Golden} }
+		err := l.Save(golden("a"), golden("b"), Plan{Machine: "Box", Driver: NetbootDriver})
+		for i, step := range strings.Fields(steps) {
+			switch key, isRefused := strings.CutPrefix(step, "!"); key {
+			case "login":
+				err = errors.Join(err, l.Members.FinishEnrolling("box"))
+			case "reset":
+				err = errors.Join(err, l.Members.EndLife("box", nil))
+			case "stick":
+				err = errors.Join(err, l.Save(Restored("box")))
+			case "manual":
+				err = errors.Join(err, l.Save(DefaultPlan("box")))
+			default:
+				got := l.Members.Enrol(golden(key), fmt.Append(nil, i), time.Now())
+				if errors.Is(got, ErrSpent) != isRefused || !isRefused && got != nil {
+					t.Errorf("%s: step %d gets %v", steps, i+1, got)
+				}
+			}
+		}
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 }

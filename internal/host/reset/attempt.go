@@ -13,6 +13,10 @@ import (
 	"playpen/provisioning/driver"
 )
 
+// longestNetboot is the most that a reset over the network may take. A full restore of a hard disk takes hours,
+// so there the plan's timeout is for each step.
+const longestNetboot = 24 * time.Hour
+
 // An attempt is one try at resetting a machine. It has its own goroutine, which changes state only on the loop.
 type attempt struct {
 	all     *Machines
@@ -24,6 +28,8 @@ type attempt struct {
 	began, drained time.Time
 	// forced and restoredByHand come from the operator's orders.
 	forced, restoredByHand bool
+	rescue                 rescue
+	current                step
 }
 
 // begin stops offering the machine work, and resets it in the background.
@@ -42,23 +48,23 @@ func (ms *Machines) begin(m *Machine) {
 		m.enter(job.Draining, m.history)
 	}
 	ms.Loop.Go(func() {
-		var to string
+		var fresh driver.Fresh
 		if err == nil {
-			to, err = a.carryOut(ctx)
+			fresh, err = a.carryOut(ctx)
 		}
 		ms.Loop.Run(func() {
 			if ctx.Err() == nil { // Otherwise it was called off, or the next host takes it up.
-				a.end(to, err)
+				a.end(fresh, err)
 			}
 		})
 	})
 }
 
 // carryOut goes through the stages, and returns what the machine was reset to.
-func (a *attempt) carryOut(ctx context.Context) (to string, err error) {
+func (a *attempt) carryOut(ctx context.Context) (fresh driver.Fresh, err error) {
 	ms, m, name := a.all, a.machine, a.plan.Machine
 	if err := ms.Loop.Await(ctx, func() bool { return !ms.work.Busy(name) }); err != nil {
-		return "", err
+		return fresh, err
 	}
 	if a.plan.Driver == ledger.ManualDriver {
 		ms.Logf("%s is %s; run `playpen-reimage reset %[1]s` for the steps", name, job.ByHand)
@@ -66,17 +72,16 @@ func (a *attempt) carryOut(ctx context.Context) (to string, err error) {
 			if m.attempt == a {
 				m.enter(job.ByHand, m.history)
 			}
-			return a.restoredByHand
+			return a.restoredByHand || a.rescue.Image != ""
 		})
 		if err != nil {
-			return "", err
+			return fresh, err
 		}
 	}
-	fresh, err := a.erase(ctx)
-	if err != nil {
-		return "", err
+	if fresh, err = a.erase(ctx); err != nil {
+		return fresh, err
 	}
-	return fresh.To, a.awaitRunner(ctx, fresh)
+	return fresh, a.awaitRunner(ctx, fresh)
 }
 
 // erase has the driver put the machine back, and disowns its key and all of its connections up to then.
@@ -107,10 +112,17 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 		return driver.Fresh{}, err
 	}
 
-	tooSlow := fmt.Errorf("the driver did not finish within %s", text.Duration(a.plan.Timeout))
-	limited, cancel := context.WithTimeoutCause(ctx, a.plan.Timeout, tooSlow)
+	limit := a.plan.Timeout
+	if a.plan.Driver == ledger.NetbootDriver {
+		limit = max(limit, longestNetboot)
+	}
+	tooSlow := fmt.Errorf("the driver did not finish within %s", text.Duration(limit))
+	limited, cancel := context.WithTimeoutCause(ctx, limit, tooSlow)
 	defer cancel()
-	fresh, err := ms.Drive(limited, a.plan)
+	fresh, err := ms.Drive(limited, a.plan, laptop{a})
+	if err == nil && (laptop{a}).Rescue().Image != "" { // A rescue system is running, so no new life has begun.
+		before, err = ms.Ledger.Members.KeysOf(name)
+	}
 	if err != nil {
 		return fresh, err
 	}
@@ -140,41 +152,51 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 // awaitRunner waits for the runner of the erased machine, and checks that it remembers nothing from before.
 func (a *attempt) awaitRunner(ctx context.Context, fresh driver.Fresh) error {
 	ms, m := a.all, a.machine
-	ctx, cancel := context.WithTimeoutCause(ctx, a.plan.Timeout, fmt.Errorf("the driver succeeded, but no runner "+
-		"connected within %s; see that it starts at boot and has joined", text.Duration(a.plan.Timeout)))
-	defer cancel()
+	late := fmt.Errorf("the driver succeeded, but no runner connected within %s; %s",
+		text.Duration(a.plan.Timeout), cmp.Or(fresh.IfLate, "see that it starts at boot and has joined"))
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	deadline := time.AfterFunc(a.plan.Timeout, func() { giveUp(late) })
+	defer deadline.Stop()
 	if fresh.Admit != nil {
 		if err := fresh.Admit(); err != nil {
 			return err
 		}
 	}
-	var lastRun string
-	var connected bool
+	var runner Runner
 	var plan ledger.Plan
+	var stickHeard time.Time
 	err := ms.Loop.Await(ctx, func() bool {
-		lastRun, connected = ms.work.Runner(a.plan.Machine)
+		if a.rescue.stickHeard.After(stickHeard) { // The machine cannot restart until its owner takes the stick out.
+			stickHeard = a.rescue.stickHeard
+			deadline.Reset(a.plan.Timeout)
+		}
+		runner = ms.work.Runner(a.plan.Machine)
 		plan = m.plan // The baseline may have moved since the attempt began.
 		vmGone := fresh.Stop != nil && m.stopVM == nil
-		return connected || vmGone
+		return runner.IsConnected() || vmGone
 	})
 	if err != nil {
 		return cmp.Or(ms.explainEarlierKey(a.plan), err)
 	}
-	if !connected {
+	if !runner.IsConnected() {
 		return errors.New("its virtual machine stopped before its runner connected")
 	}
-	return ms.checkWasReset(ctx, plan, lastRun)
+	return ms.checkWasReset(ctx, plan, runner.LastRun)
 }
 
 // end puts the machine back in service, or in quarantine.
-func (a *attempt) end(to string, failure error) {
+func (a *attempt) end(fresh driver.Fresh, failure error) {
 	ms, m, name := a.all, a.machine, a.plan.Machine
 	if failure == nil {
-		clean := ledger.History{Machine: name, Unconfined: m.history.Unconfined, ResetTo: to, ResetAt: time.Now().UTC()}
+		clean := ledger.History{
+			Machine: name, Unconfined: m.history.Unconfined,
+			ResetTo: fresh.To, ResetAt: time.Now().UTC(), ResetHow: fresh.How,
+		}
 		failure = m.save(noReset, clean)
 	}
 	if failure == nil {
-		ms.Logf("%s was reset to %s in %s", name, to, time.Since(a.drained).Round(time.Millisecond))
+		ms.Logf("%s was reset to %s in %s", name, fresh.To, time.Since(a.drained).Round(time.Millisecond))
 	} else {
 		history := m.history
 		history.Resetting = false

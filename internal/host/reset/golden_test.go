@@ -45,8 +45,8 @@ func resetTo(t *testing.T, h *hostrig.Host, lastRun string) error {
 	plans, err := h.Ledger.PlansFor("one")
 	check(t, err)
 	order := job.ResetOrder{Done: plans[0].Driver == ledger.ManualDriver}
-	return h.Reset(t.Context(), "one", order, func(stage job.ResetStage) error {
-		if stage == job.Returning {
+	return h.Reset(t.Context(), "one", order, func(p job.ResetProgress) error {
+		if p.Stage == job.Returning {
 			h.ConnectWith(t, "one", wire.Hello{Slots: 1, LastRun: lastRun})
 		}
 		return nil

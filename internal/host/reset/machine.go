@@ -66,6 +66,9 @@ func (m *Machine) enter(stage job.ResetStage, history ledger.History) {
 	default:
 		m.phase = InService
 	}
+	if moved && m.attempt != nil {
+		m.attempt.current = step{}
+	}
 	if moved {
 		m.all.work.Refresh()
 	}
@@ -108,7 +111,7 @@ func (m *Machine) LastReset() job.Reset {
 	if m.history.ResetAt.IsZero() {
 		return job.Reset{}
 	}
-	return job.Reset{To: m.history.ResetTo, At: m.history.ResetAt, RunsSince: m.history.Runs}
+	return job.Reset{To: m.history.ResetTo, At: m.history.ResetAt, How: m.history.ResetHow, RunsSince: m.history.Runs}
 }
 
 // UsedUp reports whether the policy allows no more work before a reset, other than the Holder's.

@@ -24,8 +24,10 @@ type Work interface {
 	Refresh()
 	Dispatch()
 
-	// Runner reports whether a runner that takes work is connected, and the last run that it remembers.
-	Runner(machine string) (lastRun string, connected bool)
+	// Runner describes the runner that takes work, and is the zero value if none is connected.
+	Runner(machine string) Runner
+	// AskToRestart asks that runner to restart its computer.
+	AskToRestart(machine string)
 	// DropRunner cuts that runner's connection, and takes all runs from it.
 	DropRunner(machine string)
 
@@ -42,7 +44,14 @@ type Work interface {
 	DestroyWorkspaces(machine string) error
 }
 
-// Machines holds every Machine. Its methods must be called on the loop, except for Reset.
+// A Runner is one that is connected.
+type Runner struct {
+	driver.Runner
+	// LastRun is the last that it remembers.
+	LastRun string
+}
+
+// Machines holds every Machine. Its methods must be called on the loop, unless they say otherwise.
 type Machines struct {
 	Loop   *loop.Loop
 	Ledger *ledger.Ledger
@@ -50,7 +59,7 @@ type Machines struct {
 	Share   share.Share
 	Trusted signing.PublicKey
 	// Drive carries out a plan, and returns once the machine's old state is erased.
-	Drive func(context.Context, ledger.Plan) (driver.Fresh, error)
+	Drive func(context.Context, ledger.Plan, driver.Laptop) (driver.Fresh, error)
 	// Disconnect cuts all of a machine's connections, whatever they are used for. It must not wait.
 	Disconnect func(machine string)
 	// Disabled is for a host that leaves other machines alone. It loads no plan and resets nothing.

@@ -11,10 +11,10 @@ import (
 	"playpen/internal/protocol/refusal"
 )
 
-// Reset resets a machine, or joins the reset that is under way, and tells emit each stage.
+// Reset resets a machine, or joins the reset that is under way, and tells emit its progress.
 // It returns when the runner is back. The reset goes on if ctx ends. Do not call it on the loop.
 func (ms *Machines) Reset(
-	ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetStage) error,
+	ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetProgress) error,
 ) error {
 	var m *Machine
 	var watched *attempt
@@ -27,7 +27,8 @@ func (ms *Machines) Reset(
 	if err != nil || order.Cancel {
 		return err
 	}
-	stage, over := noReset, false
+	var progress job.ResetProgress
+	var over bool
 	var outcome error
 	hasMoved := func() bool {
 		succeeded := !m.history.ResetAt.Before(watched.began)
@@ -37,8 +38,8 @@ func (ms *Machines) Reset(
 		over = m.attempt != watched
 		switch {
 		case !over:
-			moved := m.stage != stage
-			stage = m.stage
+			moved := m.Progress() != progress
+			progress = m.Progress()
 			return moved
 		case m.phase == Quarantined:
 			outcome = m.WhyQuarantined()
@@ -54,7 +55,7 @@ func (ms *Machines) Reset(
 		if over {
 			return outcome
 		}
-		if err := emit(stage); err != nil {
+		if err := emit(progress); err != nil {
 			return err
 		}
 	}
@@ -86,7 +87,7 @@ func (ms *Machines) obey(m *Machine, order job.ResetOrder) error {
 
 func (ms *Machines) callOff(m *Machine) error {
 	name := m.plan.Machine
-	untouched := m.stage == job.Draining || m.stage == job.ByHand
+	untouched := m.stage == job.Draining || m.stage == job.ByHand && m.attempt.rescue.Heard.IsZero()
 	vmGone := m.plan.Pool != "" && m.stopVM == nil
 	switch {
 	case m.phase != Resetting:

@@ -56,7 +56,7 @@ func TestRepeatedFinishEarnsNoTime(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	var before int32
-	_ = h.Reset(t.Context(), "one", job.ResetOrder{Force: true}, func(job.ResetStage) error {
+	_ = h.Reset(t.Context(), "one", job.ResetOrder{Force: true}, func(job.ResetProgress) error {
 		before = rounds.Load()
 		return errors.New("the reset goes on without a watcher")
 	})
@@ -73,7 +73,9 @@ func TestFailedResetQuarantinesUntilOneSucceeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		failure := errors.New("no such snapshot")
 		h := hostrig.New(t, func(o *scheduler.Options) {
-			o.Drive = func(context.Context, ledger.Plan) (driver.Fresh, error) { return driver.Fresh{}, failure }
+			o.Drive = func(context.Context, ledger.Plan, driver.Laptop) (driver.Fresh, error) {
+				return driver.Fresh{}, failure
+			}
 		})
 		setUp(t, h, "command")
 		if err := resetTo(t, h, ""); !refusal.Is(err, refusal.Quarantined) {

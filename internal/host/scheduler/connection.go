@@ -32,9 +32,10 @@ type connection struct {
 	relayed     wire.Relayed
 
 	// The rest is from the hello of a runner that takes work.
-	slots   int
-	lastRun string
-	about   wire.About
+	slots    int
+	lastRun  string
+	about    wire.About
+	restarts []string
 	// mostLive is how many live workspaces it keeps, and sandboxes has the IDs of those that may have processes.
 	mostLive  int
 	sandboxes map[string]bool
@@ -142,6 +143,7 @@ func (c *connection) Join(hello wire.Hello) {
 		s.fleet.dropRunner(name)
 		s.control.LogFor(name, "%s connected", name)
 		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Sanitized()
+		c.restarts = job.CleanCards(hello.Restarts)
 		c.mostLive = min(max(hello.Live, 0), job.MaxLiveWorkspaces)
 		c.setSandboxes(hello.Sandboxes)
 		s.fleet.runners[name] = c

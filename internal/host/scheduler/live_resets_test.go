@@ -58,7 +58,7 @@ func TestLiveWorkspacePutsOffAnIdleReset(t *testing.T) {
 		r.start("w")
 		r.pass(time.Hour)
 		r.wantListed("w", 1)
-		err := r.Reset(t.Context(), "one", job.ResetOrder{}, func(job.ResetStage) error { return nil })
+		err := r.Reset(t.Context(), "one", job.ResetOrder{}, func(job.ResetProgress) error { return nil })
 		wantCode(t, err, refusal.ResetDestroysWorkspaces)
 		r.wantResetting(false)
 	})

@@ -178,7 +178,7 @@ func TestTheEndOfARunOrAWorkspaceCutsItsConnections(t *testing.T) {
 	}
 	reset := func(r relayRig, _ holder) {
 		r.resetWhen(job.WhenAsked)
-		quietly := func(job.ResetStage) error { return nil }
+		quietly := func(job.ResetProgress) error { return nil }
 		go func() { _ = r.Reset(r.t.Context(), r.machine, job.ResetOrder{Force: true}, quietly) }()
 	}
 	for name, row := range map[string]struct {

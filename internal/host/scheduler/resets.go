@@ -4,14 +4,33 @@ import (
 	"context"
 	"errors"
 
+	"playpen/internal/host/reset"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/wire"
+	"playpen/provisioning/driver"
 )
 
 // Reset is reset.Machines.Reset.
 func (s *Scheduler) Reset(
-	ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetStage) error,
+	ctx context.Context, name string, order job.ResetOrder, emit func(job.ResetProgress) error,
 ) error {
 	return s.machines.Reset(ctx, name, order, emit)
+}
+
+// Machines returns the part that rescue systems report to.
+func (s *Scheduler) Machines() *reset.Machines { return s.machines }
+
+// Resets returns the progress of each reset that is under way, by machine.
+func (s *Scheduler) Resets() map[string]job.ResetProgress {
+	resets := map[string]job.ResetProgress{}
+	s.loop.Run(func() {
+		for name, m := range s.machines.All() {
+			if m.Phase() == reset.Resetting {
+				resets[name] = m.Progress()
+			}
+		}
+	})
+	return resets
 }
 
 // resetWork implements reset.Work.
@@ -32,11 +51,19 @@ func startedOn(active map[string]*run, machine string) (runs []*run) {
 	return runs
 }
 
-func (w resetWork) Runner(machine string) (lastRun string, connected bool) {
-	if c := w.s.fleet.runners[machine]; c != nil {
-		return c.lastRun, true
+func (w resetWork) Runner(machine string) reset.Runner {
+	c := w.s.fleet.runners[machine]
+	if c == nil {
+		return reset.Runner{}
 	}
-	return "", false
+	runner := driver.Runner{Since: c.Opened, Heard: c.LastHeard(), Restarts: c.restarts}
+	return reset.Runner{Runner: runner, LastRun: c.lastRun}
+}
+
+func (w resetWork) AskToRestart(machine string) {
+	if c := w.s.fleet.runners[machine]; c != nil {
+		c.Send(wire.New(wire.OpRestart, "", nil))
+	}
 }
 
 // Wanted does not count the runs that the machine began itself, or it could put its reset off.

@@ -52,7 +52,7 @@ type Options struct {
 	IsFenced func(ledger.Plan) bool
 
 	// Drive carries out a plan, and returns once the machine's old state is erased.
-	Drive func(context.Context, ledger.Plan) (driver.Fresh, error)
+	Drive func(context.Context, ledger.Plan, driver.Laptop) (driver.Fresh, error)
 	// Disconnect cuts all of a machine's connections, whatever they are used for. It must not wait.
 	Disconnect func(machine string)
 	// RunLocal runs the runner of job.LocalMachine until it exits or ctx ends.

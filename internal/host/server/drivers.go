@@ -2,17 +2,20 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
 
 	"playpen/internal/cli/home"
+	"playpen/internal/host/gateway"
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/wire"
 	"playpen/provisioning"
 	"playpen/provisioning/driver"
 	"playpen/provisioning/drivers"
+	"playpen/provisioning/netboot"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
@@ -21,27 +24,31 @@ import (
 // A resetter hands the plans that `playpen-reimage setup` stores to their drivers.
 type resetter struct {
 	home   home.Host
+	config home.HostConfig
 	ledger *ledger.Ledger
 	card   wire.Card
 	// share and bucket are where this computer reaches its own ports.
 	share, bucket *net.TCPAddr
-	// prune cuts off the keys that have been revoked.
-	prune func()
-	logf  func(format string, args ...any)
+	gateway       *gateway.Gateway
+	logf          func(format string, args ...any)
 }
 
-func (r resetter) drive(ctx context.Context, plan ledger.Plan) (driver.Fresh, error) {
+func (r resetter) drive(ctx context.Context, plan ledger.Plan, laptop driver.Laptop) (driver.Fresh, error) {
 	d := drivers.Find(plan.Driver)
 	if d == nil {
 		return driver.Fresh{}, fmt.Errorf("there is no driver %q; upgrade playpen-serve", plan.Driver)
 	}
-	m := driver.Machine{Name: plan.Machine, Settings: plan.Settings, Timeout: plan.Timeout, Logf: r.logf}
+	m := driver.Machine{Name: plan.Machine, Settings: plan.Settings, Timeout: plan.Timeout, Logf: r.logf, Laptop: laptop}
+	if plan.Driver == ledger.NetbootDriver {
+		defer r.gateway.DismissRescuer(plan.Machine)
+		r.describeNetwork(plan, &m)
+	}
 	if _, isPool := d.(driver.Pool); isPool {
 		// The old key goes first, whether or not a new machine comes of this.
 		if err := r.ledger.Apply(ledger.Change{Revoke: []string{plan.Machine}}); err != nil {
 			return driver.Fresh{}, err
 		}
-		r.prune()
+		r.gateway.Prune()
 		r.describePool(ctx, plan, &m)
 	}
 	return d.Reset(ctx, m)
@@ -65,8 +72,26 @@ func (r resetter) describePool(ctx context.Context, plan ledger.Plan, m *driver.
 	}
 }
 
-// sweepPools frees the disks of pools that have been revoked.
-func (r resetter) sweepPools() {
+// describeNetwork fills in what a driver needs to boot a rescue system over the LAN.
+func (r resetter) describeNetwork(plan ledger.Plan, m *driver.Machine) {
+	m.Dir, m.Config = r.home.Netboot(), r.config
+	m.InviteRescuer = func(endpoint string, image share.Name) (string, error) {
+		card := r.card
+		card.Endpoints = []string{endpoint}
+		token, secret, err := card.Invite(plan.Machine)
+		if err == nil {
+			r.gateway.InviteRescuer(plan.Machine, secret, image)
+		}
+		return token, err
+	}
+}
+
+// sweep frees the disks of pools that have been revoked, and the boot files of such machines.
+func (r resetter) sweep() {
+	netboot.Sweep(r.home.Netboot(), func(machine string) bool {
+		_, err := r.ledger.Members.Get(machine)
+		return errors.Is(err, ledger.ErrNotFound)
+	})
 	plans, err := r.ledger.Plans()
 	entries, _ := os.ReadDir(r.home.Pool(""))
 	for _, e := range entries {

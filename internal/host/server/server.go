@@ -13,6 +13,7 @@ import (
 	"playpen/internal/host/capture"
 	"playpen/internal/host/gateway"
 	"playpen/internal/host/ledger"
+	"playpen/internal/host/rescuers"
 	"playpen/internal/host/scheduler"
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/version"
@@ -87,28 +88,28 @@ func (s Server) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	captures := &capture.Captures{
-		Bucket: results, BucketRoute: options.BucketRoute, Budget: options.MachineBudget, Logf: s.Logf,
-	}
+	captures := &capture.Captures{Bucket: results, Budget: options.MachineBudget, Logf: s.Logf}
 	endpoint := ownAddress(sharePort).String()
 	card := wire.Card{Endpoints: []string{endpoint}, HostKey: hostKey.PublicKey(), Signer: options.Trusted}
 	options.RunLocal = func(ctx context.Context) error { return s.runLocal(ctx, options.Ledger, card) }
 	// The gateway needs the host, and the host's drivers the gateway.
 	share := gateway.New(gateway.Options{
-		HostKey: hostKey, Ledger: options.Ledger, Share: s.Home.Share(),
-		Sticks: captures, Trusted: options.Trusted, Logf: s.Logf,
+		HostKey: hostKey, Ledger: options.Ledger, Share: s.Home.Share(), Trusted: options.Trusted, Logf: s.Logf,
 	})
 	resets := resetter{
-		home: s.Home, ledger: options.Ledger, card: card, logf: s.Logf,
-		share: ownAddress(sharePort), bucket: ownAddress(bucketPort), prune: share.Prune,
+		home: s.Home, config: config, ledger: options.Ledger, card: card, logf: s.Logf,
+		share: ownAddress(sharePort), bucket: ownAddress(bucketPort), gateway: share,
 	}
-	resets.sweepPools()
+	resets.sweep()
 	options.Drive, options.Disconnect = resets.drive, share.Disconnect
 	runs, err := scheduler.New(options)
 	if err != nil {
 		return err
 	}
 	share.Runs = runs
+	share.Rescuers = &rescuers.Server{
+		Captures: captures, Resets: runs.Machines(), BucketRoute: options.BucketRoute, Logf: s.Logf,
+	}
 
 	// The servers outlast the host's own work, so that the local runner can say goodbye.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -121,7 +122,7 @@ func (s Server) Run(ctx context.Context) error {
 
 	socket := &api.Server{Runs: runs, Places: runs, Captures: captures, Ledger: options.Ledger, Reload: func() error {
 		share.Prune()
-		defer resets.sweepPools()
+		defer resets.sweep()
 		return runs.Prune()
 	}}
 	settings := s.Home.Fingerprint(config)

@@ -5,17 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
+	"playpen/internal/cli/catalog"
+	"playpen/internal/cli/console"
 	"playpen/internal/machine/uplink"
+	"playpen/internal/protocol/job"
 	"playpen/provisioning"
 )
 
 // networkWait is about how long Wi-Fi and DHCP may take after a boot.
 const networkWait = 45 * time.Second
 
-// compare runs playpen-reimage's restore or verify, on the image and the disk that are chosen.
-func (m *Menu) compare(ctx context.Context, words []string) error {
+// compare restores or verifies the disk that is chosen, from the image that is chosen.
+func (m *Menu) compare(ctx context.Context, verb string, quick bool) error {
 	disk, err := m.chooseDisk(ctx)
 	if err != nil {
 		return err
@@ -24,8 +28,8 @@ func (m *Menu) compare(ctx context.Context, words []string) error {
 	if err != nil {
 		return err
 	}
+	defer link.Close()
 	names, err := link.Images(ctx)
-	link.Close()
 	if err != nil {
 		return err
 	}
@@ -37,10 +41,23 @@ func (m *Menu) compare(ctx context.Context, words []string) error {
 	if err != nil {
 		return err
 	}
-	if len(m.Identity.Addresses) == 1 {
-		words = append(words, "--host", m.Identity.Addresses[0])
+	out := console.Printer{Program: "playpen-reimage", Stdout: m.Out, Stderr: m.Out}
+	if verb == "verify" {
+		_, err := catalog.Verify(ctx, out, link, catalog.Request{Image: image, Target: disk.Path, Quick: quick})
+		return err
 	}
-	return m.Run(m.Self, append(words, "--", image, disk.Path)...)
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	r := newRestorer(ctx, m.Identity, out, m.say)
+	return r.restore(ctx, job.Restore{Image: image, Quick: quick}, disk, func() error { return m.confirm(ctx) })
+}
+
+func (m *Menu) confirm(ctx context.Context) error {
+	answer, err := m.ask(ctx, "Go on? [y/N] ")
+	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+		err = errors.New("not confirmed, so nothing was written")
+	}
+	return err
 }
 
 func (m *Menu) capture(ctx context.Context) error {

@@ -8,30 +8,38 @@ import (
 	"strconv"
 	"strings"
 
-	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/job"
 )
 
-// A Disk is one that may be captured or restored. Its model is foreign text.
+// A Disk is one that may be captured or restored. Its model and serial number are foreign text.
 type Disk struct {
-	Path, Model string
-	Size        int64
-	// Removable says that it is on USB, or calls its medium removable.
-	Removable bool
+	job.Disk
+	Path string
 
-	labelled bool
+	labelled, readOnly bool
 }
 
-func (d Disk) String() string {
-	about := cmp.Or(d.Model, "no model") + ", " + text.Size(d.Size)
-	if d.Removable {
-		about += ", removable"
-	}
-	return fmt.Sprintf("%s (%s)", d.Path, about)
-}
+func (d Disk) String() string { return fmt.Sprintf("%s (%v)", d.Path, d.Disk) }
 
 // Disks returns the writable disks in sys, a sysfs, other than rescue sticks: those
-// with a partition of that label.
+// with a partition of that label, if it is not empty.
 func Disks(sys fs.FS, label string) ([]Disk, error) {
+	disks, err := allDisks(sys, label)
+	// A hostile system could give its own disk the label to escape a restore. While a
+	// removable disk has it too, that one is the stick.
+	stickIsRemovable := slices.ContainsFunc(disks, func(d Disk) bool { return d.labelled && d.Removable })
+	return slices.DeleteFunc(disks, func(d Disk) bool {
+		return d.readOnly || d.labelled && (d.Removable || !stickIsRemovable)
+	}), err
+}
+
+// hasStick reports whether a disk with that label is plugged in. In doubt it says that one is.
+func hasStick(sys fs.FS, label string) bool {
+	disks, err := allDisks(sys, label)
+	return err != nil || slices.ContainsFunc(disks, func(d Disk) bool { return d.labelled })
+}
+
+func allDisks(sys fs.FS, label string) ([]Disk, error) {
 	entries, err := fs.ReadDir(sys, "block")
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the disks: %w", err)
@@ -46,10 +54,7 @@ func Disks(sys fs.FS, label string) ([]Disk, error) {
 			disks = append(disks, d)
 		}
 	}
-	// A hostile system could give its own disk the label to escape a restore. While a
-	// removable disk has it too, that one is the stick.
-	stickIsRemovable := slices.ContainsFunc(disks, func(d Disk) bool { return d.labelled && d.Removable })
-	return slices.DeleteFunc(disks, func(d Disk) bool { return d.labelled && (d.Removable || !stickIsRemovable) }), nil
+	return disks, nil
 }
 
 func readDisk(sys fs.FS, name, label string) (d Disk, ok bool, _ error) {
@@ -62,17 +67,20 @@ func readDisk(sys fs.FS, name, label string) (d Disk, ok bool, _ error) {
 	device, _ := fs.Stat(sys, dir+"/device") // Loop devices and RAM disks have none.
 	// These are optical and floppy drives, and the boot areas of eMMC.
 	media := strings.HasPrefix(name, "sr") || strings.HasPrefix(name, "fd") || strings.Contains(name, "boot")
-	if device == nil || media || sectors == 0 || attribute("ro") == "1" || attribute("hidden") == "1" {
+	if device == nil || media || sectors == 0 || attribute("hidden") == "1" {
 		return d, false, nil
 	}
 	place, _ := fs.ReadLink(sys, dir)
-	d = Disk{
-		Path: "/dev/" + name, Model: cmp.Or(attribute("device/model"), attribute("device/name")), Size: sectors * 512,
+	d.Path = "/dev/" + name
+	d.readOnly = attribute("ro") == "1"
+	d.Disk = job.Disk{
+		Model: cmp.Or(attribute("device/model"), attribute("device/name")), Size: sectors * 512,
 		Removable: attribute("removable") == "1" || strings.Contains(place, "/usb") || attribute("device/type") == "SD",
 	}
 	children, err := fs.ReadDir(sys, dir)
 	for _, child := range children {
-		d.labelled = d.labelled || slices.Contains(strings.Split(attribute(child.Name()+"/uevent"), "\n"), "PARTNAME="+label)
+		properties := strings.Split(attribute(child.Name()+"/uevent"), "\n")
+		d.labelled = d.labelled || label != "" && slices.Contains(properties, "PARTNAME="+label)
 	}
 	return d, true, err
 }

@@ -1,5 +1,5 @@
-// Package rescue is the program on a rescue stick: it finds the machine's disk, and
-// captures it to the host or restores it from there.
+// Package rescue is the program of a rescue system, on a stick or booted over the network. It finds the machine's
+// disk, and captures it to the host or restores it from there.
 package rescue
 
 import (
@@ -28,9 +28,10 @@ type Menu struct {
 	Out      io.Writer
 	Bar      Bar
 	Disks    func() ([]Disk, error)
-	// Run runs a program on the same terminal, and Self is the path of playpen-reimage.
-	Run  func(program string, args ...string) error
-	Self string
+	// Run runs a program on the same terminal.
+	Run func(program string, args ...string) error
+	// Typed is called for each line that is typed.
+	Typed func()
 
 	lines *bufio.Reader
 }
@@ -40,7 +41,8 @@ const help = `  restore     put the disk back as a golden image has it
   capture     send the disk to the host, as a new golden image
   host ADDR   reach the host at another address
   shell, reboot, poweroff
-Add --quick to restore or verify to leave out free space.`
+Add --quick to restore or verify to leave out free space.
+A reset that is waiting begins by itself once the host is reached, unless you type.`
 
 // Serve takes commands until the input or ctx ends.
 func (m *Menu) Serve(ctx context.Context) {
@@ -50,6 +52,7 @@ func (m *Menu) Serve(ctx context.Context) {
 		if err != nil {
 			break
 		}
+		m.Typed()
 		// A program that failed has said why.
 		if err := m.obey(ctx, strings.Fields(line)); err != nil && !errors.As(err, new(*exec.ExitError)) {
 			m.say("%v", err)
@@ -64,7 +67,7 @@ func (m *Menu) obey(ctx context.Context, words []string) error {
 	}
 	switch strings.Join(words, " ") {
 	case "restore", "restore --quick", "verify", "verify --quick":
-		return m.compare(ctx, words)
+		return m.compare(ctx, words[0], len(words) == 2)
 	case "capture":
 		return m.capture(ctx)
 	case "shell":

@@ -3,11 +3,13 @@ package rescue
 import (
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"playpen/internal/machine/uplink"
+	"playpen/internal/protocol/job"
 )
 
 const label = "stick"
@@ -77,6 +79,7 @@ func TestTheMenuRunsOnlyWhatItOffers(t *testing.T) {
 	m := Menu{
 		Identity: uplink.Identity{Addresses: []string{"old:7022"}},
 		In:       strings.NewReader("restore --yes\nreboot now\nhost new\n poweroff \n"), Out: &screen, Bar: noBar{},
+		Typed: func() {},
 		Run: func(program string, args ...string) error {
 			ran = append(append(ran, program), args...)
 			return nil
@@ -86,5 +89,30 @@ func TestTheMenuRunsOnlyWhatItOffers(t *testing.T) {
 	if !slices.Equal(ran, []string{"systemctl", "poweroff", "--force"}) ||
 		!slices.Equal(m.Identity.Addresses, []string{"new:7022"}) {
 		t.Errorf("ran %q, with the host at %q", ran, m.Identity.Addresses)
+	}
+}
+
+func TestOnlyTheOneDiskWithTheSerialNumberIsRestored(t *testing.T) {
+	for _, c := range []struct{ serials, recorded, want string }{
+		{"A1,B2", "b2", "1"}, {"A1", "B2", ""}, {"A1", "A", ""}, {"A1,A1", "A1", ""}, {",A1", "", ""},
+	} {
+		var disks []Disk
+		for i, serial := range strings.Split(c.serials, ",") {
+			disks = append(disks, Disk{Path: strconv.Itoa(i), Disk: job.Disk{Serial: serial}})
+		}
+		if got, err := withSerial(disks, c.recorded); got.Path != c.want || (err == nil) != (c.want != "") {
+			t.Errorf("%+v: got %q and %v", c, got.Path, err)
+		}
+	}
+}
+
+func TestAStickIsNoticedUntilItIsOut(t *testing.T) {
+	for disk, want := range map[string]bool{"sdb usb label": true, "sdb usb label ro": true, "sdb usb": false} {
+		if hasStick(sysfs("sda", disk), label) != want {
+			t.Errorf("%s: want %t", disk, want)
+		}
+	}
+	if disks, err := Disks(sysfs("sda label"), ""); err != nil || len(disks) != 1 {
+		t.Errorf("with no stick, a label hides a disk: %v, %v", disks, err)
 	}
 }

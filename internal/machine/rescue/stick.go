@@ -52,13 +52,10 @@ func ServeConsole(ctx context.Context, in io.Reader, out console.Printer, host s
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	menu := Menu{
-		Identity: id, In: in, Out: out.Stdout, Bar: progress.New(out.Stdout), Self: self,
-		Disks: func() ([]Disk, error) { return Disks(os.DirFS("/sys"), debian.StickLabel) },
+		Identity: id, In: in, Out: out.Stdout, Bar: progress.New(out.Stdout),
+		Disks: func() ([]Disk, error) { return findDisks(debian.StickLabel) },
+		Typed: func() { _ = os.WriteFile(typedMarker, nil, 0o600) },
 		Run: func(program string, args ...string) error {
 			cmd := exec.Command(program, args...)
 			cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out.Stdout, out.Stderr

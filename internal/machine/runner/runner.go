@@ -177,7 +177,7 @@ func (r *runner) hello() wire.Hello {
 	about.Limits = r.sandboxes.Enforcement()
 	return wire.Hello{
 		Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: about,
-		Live: r.LiveWorkspaces, Sandboxes: r.live.IDs(),
+		Live: r.LiveWorkspaces, Sandboxes: r.live.IDs(), Restarts: restartableCards(),
 	}
 }
 
@@ -209,6 +209,8 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 		}
 	case wire.OpCancel:
 		r.tasks.cancel(m.Run)
+	case wire.OpRestart:
+		go r.reboot()
 	}
 }
 

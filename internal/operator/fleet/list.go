@@ -38,6 +38,8 @@ type Machine struct {
 	NamedOnly bool   `json:"named_only"`
 	ResetTo   string `json:"reset_to,omitempty"`
 	Error     string `json:"error,omitempty"`
+	// Progress is set while it is being reset.
+	Progress job.ResetProgress `json:"progress,omitzero"`
 	// KeyNote says why its key keeps it from connecting, if it does.
 	KeyNote string `json:"key_note,omitempty"`
 
@@ -46,9 +48,11 @@ type Machine struct {
 	Keys ledger.Keys `json:"-"`
 }
 
-// Note says in a few words what is wrong with the machine, if anything is.
+// Note says in a few words how its reset stands, or else what is wrong with the machine, if anything is.
 func (m Machine) Note() string {
 	switch {
+	case m.Progress.Stage != "":
+		return m.Progress.String()
 	case m.Error != "" || m.KeyNote != "":
 		return cmp.Or(m.KeyNote, m.Error)
 	case m.NamedOnly:
@@ -93,7 +97,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		m := Machine{
 			Member: known[name], State: cmp.Or(status.Machines[name], job.Offline), Driver: plan.Driver, When: plan.When,
 			Runs: history.Runs, Dirty: history.Dirty, NamedOnly: !history.TakenOver.IsZero(),
-			ResetTo: history.ResetTo, Error: history.Failure, Pool: plan.Pool,
+			ResetTo: history.ResetTo, Error: history.Failure, Pool: plan.Pool, Progress: status.Resets[name],
 			Fenced: plan.Fenced || drivers.IsFencedPool(plan.Driver, plan.Settings),
 		}
 		m.Name = name

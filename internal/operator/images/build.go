@@ -36,6 +36,8 @@ type System struct {
 	// For, if set, names the machine that gets an identity on the disk, which NewIdentity makes.
 	For         *string
 	NewIdentity IdentityFunc
+	// AllowUnconfined lets the runner of an image take jobs that have no sandbox.
+	AllowUnconfined bool
 }
 
 // Build makes a bootable image with the runner in it.
@@ -45,7 +47,11 @@ func Build(
 	if err := s.complete(ctx, out, "playpen-runner"); err != nil {
 		return none, err
 	}
-	unit, err := service.Runner{Program: programDir + "playpen-runner", Dir: runnerDir}.Unit()
+	runner := service.Runner{Program: programDir + "playpen-runner", Dir: runnerDir}
+	if s.AllowUnconfined {
+		runner.Args = []string{"--allow-unconfined"}
+	}
+	unit, err := runner.Unit()
 	if err != nil {
 		return none, err
 	}
@@ -64,7 +70,7 @@ func Build(
 		}
 		image.machine = key.machine
 	}
-	disk, remove, err := s.build(ctx, c)
+	disk, remove, err := build(ctx, c, debian.Build, s.Options)
 	if err != nil {
 		return none, err
 	}
@@ -106,7 +112,7 @@ func MakeStick(ctx context.Context, c *client.Client, out console.Printer, file 
 		return stick, err
 	}
 	s.Rescue, stick.For = true, key.machine
-	path, remove, err := s.build(ctx, c)
+	path, remove, err := build(ctx, c, debian.Build, s.Options)
 	if err != nil {
 		return stick, err
 	}
@@ -128,6 +134,17 @@ func MakeStick(ctx context.Context, c *client.Client, out console.Printer, file 
 		return stick, err
 	}
 	return stick, storage.Commit(draft)
+}
+
+// BuildRescue makes a rescue system that holds no key, to be booted over the network. The caller removes it after use.
+func BuildRescue(
+	ctx context.Context, c *client.Client, out console.Printer, o debian.Options,
+) (none debian.BootFiles, remove func(), _ error) {
+	s := System{Options: o}
+	if err := s.complete(ctx, out, "playpen-reimage"); err != nil {
+		return none, nil, err
+	}
+	return build(ctx, c, debian.BuildBootFiles, s.Options)
 }
 
 func checkNewFile(path string) error {
@@ -165,20 +182,23 @@ func (s *System) complete(ctx context.Context, out console.Printer, program stri
 	return err
 }
 
-// build makes the disk in a private folder of the host. The caller removes it after use.
-func (s *System) build(ctx context.Context, c *client.Client) (disk string, remove func(), _ error) {
+// build calls a builder of package debian in a private folder of the host. The caller removes the result after use.
+func build[Result any](
+	ctx context.Context, c *client.Client,
+	builder func(context.Context, string, debian.Options) (Result, error), o debian.Options,
+) (result Result, remove func(), _ error) {
 	// Find out before the long work whether its result could be recorded.
 	if err := c.Apply(ctx, ledger.Change{}); err != nil {
-		return "", nil, err
+		return result, nil, err
 	}
 	dir, remove, err := newBuildDir(ctx, c.Home)
 	if err != nil {
-		return "", nil, err
+		return result, nil, err
 	}
-	if disk, err = debian.Build(ctx, dir, s.Options); err != nil {
+	if result, err = builder(ctx, dir, o); err != nil {
 		remove()
 	}
-	return disk, remove, err
+	return result, remove, err
 }
 
 // newBuildDir returns a folder that is locked until it is removed, which tells gc that it is in use.

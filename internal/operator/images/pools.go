@@ -50,8 +50,11 @@ func poolsUsing(c *client.Client, image string) (pools []pool, _ error) {
 	return pools, err
 }
 
-// checkUnused refuses to remove an image that a pool's next reset would need.
+// checkUnused refuses to remove an image that the next reset of a pool or of a laptop would need.
 func checkUnused(c *client.Client, image string) error {
+	if err := checkLaptopsKeep(c, image, ""); err != nil {
+		return err
+	}
 	pools, err := poolsUsing(c, image)
 	if err != nil || len(pools) == 0 {
 		return err
@@ -63,6 +66,9 @@ func checkUnused(c *client.Client, image string) error {
 // checkOwner refuses to give the name of a pool's image to an image for a machine, which no VM may run.
 // The machine is empty for an image that is for none.
 func checkOwner(c *client.Client, image, machine string) error {
+	if err := checkLaptopsKeep(c, image, machine); err != nil {
+		return err
+	}
 	if machine == "" {
 		return nil
 	}

@@ -39,7 +39,9 @@ func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst 
 	if err != nil {
 		return err
 	}
-	isGolden := accept || isFirst && keys.Working != nil && !keys.Exposed
+	// The image that a laptop is reset to holds a golden key already, if it has one at all.
+	hasImageKey := len(change.Restores) > 0 && keys.Golden > 0
+	isGolden := accept || isFirst && keys.Working != nil && !keys.Exposed && !hasImageKey
 	if plan.Pool != "" || !isGolden {
 		return p.client.Apply(ctx, change)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"playpen/internal/cli/console/progress"
 	"playpen/internal/protocol/job"
 )
 
@@ -21,12 +22,14 @@ func (p Plans) Reset(ctx context.Context, name string, order job.ResetOrder, std
 	var all errgroup.Group
 	for _, plan := range plans {
 		all.Go(func() error {
-			return p.client.Socket.Reset(ctx, plan.Machine, order, func(stage job.ResetStage) {
-				if stage != job.ByHand {
-					p.out.Say("%s is %s", plan.Machine, stage)
-				} else if !order.Done {
+			r := reporter{machine: plan.Machine, out: p.out, bar: progress.New(p.out.Stderr)}
+			defer r.bar.Clear()
+			return p.client.Socket.Reset(ctx, plan.Machine, order, func(now job.ResetProgress) {
+				if now.Stage == job.ByHand && r.last.Stage != job.ByHand && !order.Done {
+					p.printSteps(plan.Machine)
 					go p.awaitOperator(ctx, plan.Machine, stdin)
 				}
+				r.show(now)
 			})
 		})
 	}
@@ -37,20 +40,33 @@ func (p Plans) Reset(ctx context.Context, name string, order job.ResetOrder, std
 	return usage[plans[0].Machine].ResetTo, err
 }
 
-const byHand = `%[1]s takes no more work. To put it back:
+const (
+	firstSteps = `%[1]s takes no more work. To put it back:
   1. Hold its power button until it is off.
   2. Plug in its rescue stick, switch it on, and pick the stick in the firmware's boot menu.
      (To make one: playpen-reimage rescue --for %[1]s stick.img)
-  3. Restore its image there, pull the stick out, and start it from its disk.
-Then press Enter here, or later run: playpen-reimage reset --done %[1]s
 `
+	recordedStep = "  3. Take the stick out when it says so. It restores the image %s, and restarts by itself.\n"
+	menuStep     = "  3. Type restore there. Then type reboot, and take the stick out.\n"
+	otherWays    = "If you restore it in another way, then press Enter here, " +
+		"or later run: playpen-reimage reset --done %s\n"
+)
+
+func (p Plans) printSteps(machine string) {
+	steps := fmt.Sprintf(firstSteps, machine)
+	if restore, _ := p.ledger.RestoreOf(machine); restore.Disk != "" {
+		steps += fmt.Sprintf(recordedStep, restore.Image)
+	} else {
+		steps += menuStep
+	}
+	fmt.Fprintf(p.out.Stderr, "%s"+otherWays, steps, machine)
+}
 
 // awaitOperator tells the host once the operator says that the machine is restored.
-// The machine cannot be trusted to say so itself.
+// The machine's own system cannot be trusted to say so.
 func (p Plans) awaitOperator(ctx context.Context, machine string, stdin io.Reader) {
-	fmt.Fprintf(p.out.Stderr, byHand, machine)
 	if _, err := bufio.NewReader(io.LimitReader(stdin, 256)).ReadString('\n'); err == nil {
 		// The call that is already waiting reports how it ends.
-		_ = p.client.Socket.Reset(ctx, machine, job.ResetOrder{Done: true}, func(job.ResetStage) {})
+		_ = p.client.Socket.Reset(ctx, machine, job.ResetOrder{Done: true}, func(job.ResetProgress) {})
 	}
 }

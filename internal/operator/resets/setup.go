@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,9 +15,11 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/images"
 	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
+	"playpen/provisioning/debian"
 	"playpen/provisioning/driver"
 	"playpen/provisioning/drivers"
 	"playpen/storage"
@@ -115,6 +118,15 @@ func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stor
 	if err != nil {
 		return none, err
 	}
+	restores, err := p.planRestore(plan, names[0], change.Flags)
+	if err != nil {
+		return none, err
+	}
+	if plan.Driver == ledger.NetbootDriver {
+		if err := p.describeNetwork(names[0], &machine); err != nil {
+			return none, err
+		}
+	}
 	mayReset := plan.When != job.WhenAsked || plan.Pool != ""
 	if mayReset && !change.Force {
 		if err := p.checkNoWorkspace(old); err != nil {
@@ -143,7 +155,25 @@ func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stor
 		plans = append(plans, plan)
 	}
 	retired := slices.DeleteFunc(machinesOf(old), func(name string) bool { return slices.Contains(names, name) })
-	return p.store(ctx, plans, ledger.Change{Retire: retired}, change.NewBaseline || checked.NewBaseline, plan.Made)
+	for _, r := range restores {
+		p.out.Say("a reset will overwrite the disk %s with the image %s", r.Disk, r.Image)
+	}
+	accept := change.NewBaseline || checked.NewBaseline
+	return p.store(ctx, plans, ledger.Change{Retire: retired, Restores: restores}, accept, plan.Made)
+}
+
+// describeNetwork fills in what a driver needs to get ready to boot a rescue system over the LAN.
+func (p Plans) describeNetwork(name string, m *driver.Machine) error {
+	found, err := p.ledger.HardwareOf(name)
+	if err != nil {
+		return err
+	}
+	m.Name, m.Dir, m.Cards = name, p.client.Home.Netboot(), found.Cards
+	m.BuildRescue = func(ctx context.Context, o debian.Options) (debian.BootFiles, func(), error) {
+		return images.BuildRescue(ctx, p.client, p.out, o)
+	}
+	m.Config, err = p.client.Home.Config()
+	return err
 }
 
 func machinesOf(plans []ledger.Plan) (names []string) {
@@ -176,11 +206,9 @@ func applyFlags(plan *ledger.Plan, flags driver.Flags) (_ driver.Driver, err err
 	case !slices.Contains([]job.Policy{job.WhenAsked, job.WhenDirty, job.WhenIdle, job.WhenEveryRun}, plan.When):
 		return nil, driver.UsageError("--when must be manual, dirty, idle or every-run")
 	}
-	for _, other := range drivers.All() {
-		for _, flag := range other.Flags() {
-			if other.Name() != name && flags[flag.Names()[0]] != nil {
-				return nil, driver.UsageError(fmt.Sprintf("--%s belongs to the %s driver", flag.Names()[0], other.Name()))
-			}
+	for _, flag := range slices.Sorted(maps.Keys(flags)) {
+		if owners := drivers.Owners(flag); len(owners) > 0 && !slices.Contains(owners, name) {
+			return nil, driver.UsageError(fmt.Sprintf("--%s belongs to the %s driver", flag, strings.Join(owners, " or ")))
 		}
 	}
 	durations := map[string]*time.Duration{"idle-after": &plan.IdleAfter, "drain": &plan.Drain, "timeout": &plan.Timeout}

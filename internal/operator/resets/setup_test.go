@@ -33,7 +33,7 @@ func newPlans(t *testing.T) Plans {
 func TestAMistakeStoresNothing(t *testing.T) {
 	p := newPlans(t)
 	for want, flags := range map[string]driver.Flags{
-		"--driver must be qemu, proxmox, command or manual": {},
+		"--driver must be qemu, proxmox, netboot, command or manual": {},
 		"--vmid belongs to the proxmox driver":              {"driver": "manual", "vmid": 0},
 		"--idle-after needs --when idle":                    {"driver": "manual", "idle-after": "1s"},
 		"--drain and --timeout must be a second or more":    {"driver": "manual", "drain": "10ms"},
@@ -61,5 +61,37 @@ func TestOnlyForceRisksAnOpenWorkspace(t *testing.T) {
 	change.Force = true
 	if stored, err := p.Setup(t.Context(), "LAPTOP", change); err != nil || stored.Machines[0] != "laptop" {
 		t.Fatal(stored, err)
+	}
+}
+
+func TestWhatIsRestoredIsNeverAGuess(t *testing.T) {
+	p := newPlans(t)
+	setup := func(flags driver.Flags) (job.Restore, error) {
+		flags["driver"] = ledger.ManualDriver
+		_, err := p.Setup(t.Context(), "LAPTOP", Change{Flags: flags})
+		restore, readErr := p.ledger.RestoreOf("laptop")
+		return restore, errors.Join(err, readErr)
+	}
+	refuses := func(want string, flags driver.Flags, reported ...job.Disk) {
+		t.Helper()
+		saveErr := p.ledger.Save(ledger.Hardware{Machine: "laptop", Hardware: job.Hardware{Disks: reported}})
+		if _, err := setup(flags); saveErr != nil || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v and %v, want %s", err, saveErr, want)
+		}
+	}
+	refuses("is not for laptop", driver.Flags{"image": "clean", "disk": "A1"})
+	if _, err := images.Give(t.Context(), p.client, p.out, "clean", "laptop", nil); err != nil {
+		t.Fatal(err)
+	}
+	refuses("--image is missing", driver.Flags{"disk": "A1"})
+	refuses("no rescue stick has reported", driver.Flags{"image": "clean"})
+	refuses("serial number B2", driver.Flags{"image": "clean"}, job.Disk{Serial: "A1"}, job.Disk{Serial: "B2"})
+	refuses("removable", driver.Flags{"image": "clean"}, job.Disk{Serial: "A1", Removable: true})
+	refuses("is not a serial number", driver.Flags{"image": "clean", "disk": "/dev/sda"}, job.Disk{Serial: "A1"})
+	want := job.Restore{Image: "clean", Disk: "A1", Quick: true}
+	for _, flags := range []driver.Flags{{"image": "clean", "quick": true}, {"when": "dirty"}} {
+		if got, err := setup(flags); err != nil || got != want {
+			t.Errorf("%v records %+v: %v", flags, got, err)
+		}
 	}
 }

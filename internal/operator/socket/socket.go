@@ -98,10 +98,12 @@ func (c Client) Stream(ctx context.Context, id string) (io.ReadWriteCloser, erro
 }
 
 // Reset resets a machine, reports its progress, and returns when its runner is back.
-func (c Client) Reset(ctx context.Context, machine string, order job.ResetOrder, report func(job.ResetStage)) error {
+func (c Client) Reset(ctx context.Context, machine string, order job.ResetOrder, report func(job.ResetProgress)) error {
 	m := message(hostapi.OpReset, "", hostapi.Request{Name: machine, Order: order})
 	return c.exchange(ctx, m, nil, func(u job.Update) error {
-		report(job.ResetStage(u.Note))
+		progress := job.ResetProgress{Stage: job.ResetStage(u.Note)}
+		_ = json.Unmarshal(u.Data, &progress) // The stage is enough.
+		report(progress)
 		return nil
 	})
 }

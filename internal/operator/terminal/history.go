@@ -134,7 +134,11 @@ func describe(run job.Run, r client.Report) table {
 		rows.add("logs", text.Size(stdout.Size)+" of stdout, "+text.Size(stderr.Size)+" of stderr")
 	}
 	if r.Reset.To != "" {
-		rows.add("last reset", "to "+r.Reset.To+", "+text.Count(r.Reset.RunsSince, "run")+" before this one")
+		to := r.Reset.To
+		if r.Reset.How != "" {
+			to += " (" + string(r.Reset.How) + ")"
+		}
+		rows.add("last reset", "to "+to+", "+text.Count(r.Reset.RunsSince, "run")+" before this one")
 	}
 	if r.Unconfined {
 		rows.add("sandbox", "none")

@@ -54,6 +54,8 @@ type Status struct {
 	// OnDemand says that it was started for --local, and that no other machine can reach it.
 	OnDemand bool                        `json:"on_demand"`
 	Machines map[string]job.MachineState `json:"machines"`
+	// Resets has the progress of those that are being reset.
+	Resets map[string]job.ResetProgress `json:"resets,omitempty"`
 	// LiveLocally names the live workspaces on this computer, which keep a server that was started on demand running.
 	LiveLocally []string `json:"live_locally,omitempty"`
 }

@@ -79,6 +79,8 @@ type Hello struct {
 	Live int `json:"live,omitempty"`
 	// Sandboxes lists the workspaces that have a sandbox now.
 	Sandboxes []string `json:"sandboxes,omitempty"`
+	// Restarts has the MAC addresses of the computer that the runner would restart if it were sent OpRestart.
+	Restarts []string `json:"restarts,omitempty"`
 }
 
 // Welcome accepts a session.

@@ -3,9 +3,7 @@ package capture
 import (
 	"context"
 	"crypto/md5"
-	"io"
 	"strings"
-	"time"
 
 	"playpen/internal/host/control"
 	"playpen/internal/protocol/refusal"
@@ -13,56 +11,36 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
-const (
-	pingInterval = 15 * time.Second
-	// leastCharge is about what the smallest object takes on disk, so the budget also caps their number.
-	leastCharge = 4096
-)
+// leastCharge is about what the smallest object takes on disk, so the budget also caps their number.
+const leastCharge = 4096
 
 var errOver = wire.Final("the host is not taking a capture any more; see what `playpen-reimage capture` said there")
 
-// A stick is the control channel of one rescue stick.
-type stick struct {
+// A Sender is one control channel of a rescue stick, over which it may send its disk.
+type Sender struct {
 	captures *Captures
 	machine  string
-	greeted  bool
 	// sending is the capture that the stick has begun, and charged is how much of its budget is used.
 	sending *capture
 	charged int64
 }
 
-// Serve speaks with machine's rescue stick until stream ends. Closing stream must
-// not wait, and must end its reads and writes.
-func (cs *Captures) Serve(machine string, stream io.ReadWriteCloser) {
-	conn, s := wire.NewConn(stream), &stick{captures: cs, machine: machine}
-	defer conn.Close()
-	silence := time.AfterFunc(3*pingInterval, func() { conn.Close() })
-	defer silence.Stop()
-	for m, err := conn.Receive(); err == nil; m, err = conn.Receive() {
-		silence.Reset(3 * pingInterval)
-		reply, err := s.handle(m)
-		if m.Seq != 0 && conn.Send(m.Reply(reply, err)) != nil {
-			break
-		}
-	}
+// From returns the Sender for a new channel of machine's stick.
+func (cs *Captures) From(machine string) *Sender { return &Sender{captures: cs, machine: machine} }
+
+// Leave fails a capture that is unfinished. Call it when the channel has ended.
+func (s *Sender) Leave() {
 	if s.sending != nil {
-		s.sending.fail(refusal.CaptureCut.With(refusal.Fields{"machine": machine}))
+		s.sending.fail(refusal.CaptureCut.With(refusal.Fields{"machine": s.machine}))
 	}
 }
 
-func (s *stick) handle(m wire.Message) (any, error) {
-	switch {
-	case m.Op == wire.OpHello:
-		return s.greet(m)
-	case !s.greeted:
-		return nil, wire.Final("expected a hello")
-	case m.Op == wire.OpPing:
-		return nil, nil
-	case m.Op == wire.OpCapture:
+// Handle answers OpCapture, OpChunk or OpCaptured.
+func (s *Sender) Handle(m wire.Message) (any, error) {
+	if m.Op == wire.OpCapture {
 		return nil, s.begin(m)
-	case m.Op != wire.OpChunk && m.Op != wire.OpCaptured:
-		return nil, wire.Final("a rescue stick cannot send the message %.20q", m.Op)
-	case s.sending == nil || !s.sending.update(func() { s.sending.granting.Add(1) }):
+	}
+	if s.sending == nil || !s.sending.update(func() { s.sending.granting.Add(1) }) {
 		return nil, errOver
 	}
 	defer s.sending.granting.Done()
@@ -72,20 +50,7 @@ func (s *stick) handle(m wire.Message) (any, error) {
 	return nil, s.finish(m)
 }
 
-func (s *stick) greet(m wire.Message) (any, error) {
-	hello, err := control.Decode[wire.Hello](m)
-	if err != nil {
-		return nil, err
-	}
-	if hello.Version != wire.Version || hello.Slots != 0 {
-		return nil, wire.Final("this key is a rescue stick's, which takes no jobs and must speak protocol %d; "+
-			"make the stick again", wire.Version)
-	}
-	s.greeted = true
-	return wire.Welcome{Version: wire.Version, PingMS: pingInterval.Milliseconds(), Bucket: s.captures.BucketRoute}, nil
-}
-
-func (s *stick) begin(m wire.Message) error {
+func (s *Sender) begin(m wire.Message) error {
 	offer, err := control.Decode[wire.Capture](m)
 	if err != nil {
 		return err
@@ -109,7 +74,7 @@ func (s *stick) begin(m wire.Message) error {
 	return nil
 }
 
-func (s *stick) grant(m wire.Message) (any, error) {
+func (s *Sender) grant(m wire.Message) (any, error) {
 	piece, err := control.Decode[wire.Piece](m)
 	if err != nil {
 		return nil, err
@@ -135,7 +100,7 @@ func (s *stick) grant(m wire.Message) (any, error) {
 	return wire.Grant{URL: url, Header: header}, nil
 }
 
-func (s *stick) finish(m wire.Message) error {
+func (s *Sender) finish(m wire.Message) error {
 	report, err := control.Decode[wire.Captured](m)
 	if err != nil {
 		return err

@@ -1,0 +1,84 @@
+//go:build linux && integration
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// wreck deletes the system, as a job that is root may. It spares the runner's folder, so that its result arrives.
+const wreck = `echo hostile > /left-behind; cp /var/lib/playpen-runner/identity.json stolen.json
+rm -rf /boot /etc /usr /vmlinuz /initrd.img; true`
+
+func TestAWiredLaptopResetsItself(t *testing.T) {
+	t.Parallel()
+	n := newHomeLAN(t)
+	n.installLaptop()
+	n.setUpNetboot().exits(0).says("overwrite the disk "+diskSerial, "UDP 67")
+	n.start("playpen-reimage", "remove", "clean").fails().says("laptop is reset to clean")
+
+	// From here on the host is an ordinary user, who may not open low ports.
+	n.user = &syscall.Credential{Uid: 65533, Gid: 65533}
+	check(t, exec.Command("chown", "-R", "65533:65533", n.dir).Run())
+	refusal := n.setUpNetboot().fails().stderr.String()
+	check(t, shell(regexp.MustCompile("`sudo (setcap .*)`").FindStringSubmatch(refusal)[1]))
+	n.start("playpen-reimage", "setup", "--driver", "netboot", "laptop").exits(0)
+	n.server = n.serve()
+
+	user := n.user
+	n.user = nil // QEMU needs the tap device.
+	began := time.Now()
+	n.plugIn("UEFI", laptopMAC, "laptop.img")
+	n.user = user
+	n.awaitState("laptop", "idle")
+	boot := time.Since(began)
+	n.checkIsSilent()
+	n.sh("cat /sys/class/watchdog/*/state /proc/sys/kernel/panic", "--on", "laptop", "--unconfined").
+		exits(0).shows("active\n").shows("\n10\n")
+	n.sh(wreck, "--on", "laptop", "--unconfined").exits(0)
+	stolen := n.read("playpen-out/last/stolen.json")
+
+	began = time.Now()
+	reset := n.startReset().says("its firmware has asked to boot")
+	checkListenerIsConfined(t, n.server)
+	reset.says("the rescue system has started")
+	within(t, bootLimit, "the listing shows progress", func() bool {
+		return strings.Contains(n.playpen("machines").line(), " left")
+	})
+	reset.exits(0).says(" left").shows("reset to image clean@sha256:")
+	t.Logf("a cold boot took %s, and a reset %s", boot, time.Since(began))
+	n.checkIsClean("asked")
+	n.checkIsSilent()
+
+	n.user = nil
+	thief := n.machine("thief")
+	n.write(thief.home.Identity(), stolen)
+	thief.do("list").fails().says("ended with a reset")
+	n.write(thief.home.Identity(), goldenIdentity(t, n.rig))
+	thief.do("list").fails().says("enrols only at the end of a reset")
+}
+
+// goldenIdentity returns what a neighbour finds in the image clean.
+func goldenIdentity(t *testing.T, r *rig) string {
+	r.start("playpen-reimage", "restore", "--yes", "--quick", "clean", "copy.img").exits(0)
+	return inImage(t, r.path("copy.img"), "cat /var/lib/playpen-runner/identity.json")
+}
+
+// checkListenerIsConfined looks at the child of the server that answers DHCP.
+func checkListenerIsConfined(t *testing.T, server *process) {
+	t.Helper()
+	pid := strings.TrimSpace(string(must(exec.Command("pgrep", "-P", strconv.Itoa(server.cmd.Process.Pid)).Output())(t)))
+	status := string(must(os.ReadFile("/proc/" + pid + "/status"))(t))
+	environment := must(os.ReadFile("/proc/" + pid + "/environ"))(t)
+	confined := strings.Contains(status, "Seccomp:\t2") && strings.Contains(status, "CapEff:\t0000000000000000")
+	if !confined || len(environment) > 0 {
+		t.Fatalf("the listener has the variables %q, and the status\n%s", environment, status)
+	}
+}
