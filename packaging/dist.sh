@@ -8,7 +8,7 @@ shift
 cd "$(dirname "$0")/.."
 
 go=${GO:-go} python=${PYTHON:-python3}
-version=$(sed -n 's/^const release = "\(.*\)"$/\1/p' internal/protocol/version/version.go)
+version=$(sed -n 's/^var release = "\(.*\)"$/\1/p' internal/protocol/version/version.go)
 # Without git, the first day that a wheel can carry.
 : "${SOURCE_DATE_EPOCH:=$(git log -1 --format=%ct 2>/dev/null || echo 315532800)}"
 export SOURCE_DATE_EPOCH LC_ALL=C TZ=UTC CGO_ENABLED=0 GOFLAGS=-buildvcs=false GOAMD64=v1 GOARM64=v8.0

@@ -5,7 +5,7 @@ set -euo pipefail
 dist=$(realpath "$1")
 top=$(cd "$(dirname "$0")/.." && pwd)
 arch=$(dpkg --print-architecture)
-version=$(sed -n 's/^const release = "\(.*\)"$/\1/p' "$top/internal/protocol/version/version.go")
+version=$(sed -n 's/^var release = "\(.*\)"$/\1/p' "$top/internal/protocol/version/version.go")
 work=$(mktemp -d)
 serving=()
 finish() {

@@ -13,9 +13,9 @@ func doctorCommand() *cli.Command {
 		Usage: "check this host, its bucket and its machines, and say what to do about each fault",
 		Description: "It exits with 1 if it finds a fault; a warning does not count. " +
 			"To test the bucket it stores a few small objects, and removes them.\n\n  playpen doctor --json",
-		Flags: withJSON(),
+		Flags: withJSON(toggle("deep", "also read every byte of the share, and run a job on each connected machine")),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
-			return doctor.Run(c.Context, s.Client, s.Printer)
+			return doctor.Run(c.Context, s.Client, s.Printer, c.Bool("deep"))
 		}),
 	}
 }

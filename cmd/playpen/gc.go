@@ -17,10 +17,10 @@ func gcCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "gc",
 		Usage: "reclaim space: unused content, and results only when told an age",
-		Description: "It is safe beside any other command. All that is published stays, and so do the\n" +
+		Description: "It is safe beside any other command. All that is current or in use stays, and so do the\n" +
 			"inputs of every run that is kept.\n\n  playpen gc --older-than 30d --dry-run",
 		Flags: withJSON(
-			option("older-than", "also remove the runs that ended more than `D` ago, such as 30d", "none"),
+			option("older-than", "also remove runs, and unused earlier versions of images, older than `D`, such as 30d", "none"),
 			toggle("dry-run", "say what would be removed, and remove nothing"),
 		),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {

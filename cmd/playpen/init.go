@@ -21,9 +21,13 @@ func initCommand() *cli.Command {
 			repeated("address", "a name or IP address of this `HOST` that machines can reach"),
 			option("listen", "the `IP` address to listen on", "all, if an address is given"),
 			&cli.IntFlag{Name: "port", Usage: "the share's port `N`; the bucket takes N+1", DefaultText: "7022"},
+			option("from", "bring back the backup in `FILE`, or on standard input if that is -", ""),
 			toggle("new-ledger", "start an empty ledger in the place of one that is lost"),
 		),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
+			if c.IsSet("from") {
+				return restoreBackup(c, s)
+			}
 			if c.IsSet("port") && c.Int("port") == 0 {
 				return console.Usage(c, "--port must be from 1 to 65534")
 			}

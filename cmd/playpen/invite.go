@@ -23,6 +23,7 @@ func inviteCommand() *cli.Command {
 			"  playpen invite laptop\n  playpen invite --key ~/.ssh/id_ed25519.pub me",
 		Flags: withJSON(
 			toggle("token", "print only the token, for playpen-runner join, and do not wait"),
+			toggle("replace", "invite a known machine again; it keeps its driver, policy, images and history"),
 			option("expires", "the invitation lasts for `D`", "1h"),
 			option("key", "admit the key in `FILE.pub` as a reader of /scripts", ""),
 		),
@@ -34,10 +35,11 @@ func inviteCommand() *cli.Command {
 			if err != nil {
 				return fmt.Errorf("--expires: %w", err)
 			}
+			guest := fleet.Guest{Name: args[0], Valid: valid, Replace: c.Bool("replace")}
 			if !c.Bool("token") {
-				return fleet.InviteAndWait(c.Context, s.Client, s.Printer, args[0], valid)
+				return fleet.InviteAndWait(c.Context, s.Client, s.Printer, guest)
 			}
-			invitation, err := fleet.Invite(c.Context, s.Client, args[0], valid)
+			invitation, err := fleet.Invite(c.Context, s.Client, guest)
 			if err != nil {
 				return err
 			}
@@ -47,8 +49,8 @@ func inviteCommand() *cli.Command {
 }
 
 func admitReader(c *cli.Context, s terminal.Session, name string) error {
-	if c.IsSet("token") || c.IsSet("expires") {
-		return console.Usage(c, "--key admits a key at once and for good, so --token and --expires do not go with it")
+	if c.IsSet("token") || c.IsSet("expires") || c.IsSet("replace") {
+		return console.Usage(c, "--key admits a key at once and for good, so it goes with no other flag")
 	}
 	config, err := s.Client.Home.Config()
 	if err != nil {

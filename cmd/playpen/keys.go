@@ -24,7 +24,7 @@ func keysCommand() *cli.Command {
 				"from $" + home.NewPasswordVariable + " first.\n\n  playpen keys rotate --key cosign.key",
 			Flags: withJSON(
 				option("key", "use the private key in `FILE`, which may have a password", "a new one"),
-				toggle("lost", "the old key or its password is lost; every machine must then join again"),
+				toggle("lost", "the old key or its password is lost; every machine must then be invited again or get a new image"),
 			),
 			Action: withSetUpHost(0, 0, rotateKey),
 		}},

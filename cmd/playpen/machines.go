@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 
@@ -14,11 +15,13 @@ import (
 
 func machinesCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "machines",
-		Usage:       "list the machines, and how each is reset",
-		Description: "  playpen machines --json",
-		Flags:       withJSON(toggle("readers", "list the keys admitted with invite --key instead")),
-		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
+		Name:      "machines",
+		Usage:     "list the machines, or show one in detail",
+		ArgsUsage: "[MACHINE]",
+		Description: "Its version, system, load, memory, disk and battery are a machine's own word.\n\n" +
+			"  playpen machines\n  playpen machines laptop --json",
+		Flags: withJSON(toggle("readers", "list the keys admitted with invite --key instead")),
+		Action: withSetUpHost(0, 1, func(c *cli.Context, s terminal.Session, names []string) error {
 			if c.Bool("readers") {
 				return listReaders(c, s)
 			}
@@ -27,23 +30,36 @@ func machinesCommand() *cli.Command {
 			if err != nil && !down {
 				return err
 			}
+			if down {
+				defer s.Say("%v", socket.ErrDown)
+			}
+			if len(names) > 0 {
+				return showMachine(c, s, names[0])
+			}
 			machines, err := fleet.Machines(s.Client, status)
 			if err != nil {
 				return err
 			}
-			if down {
-				defer s.Say("%v", socket.ErrDown)
-			}
 			return console.List(c, machines, "no machine has joined; add one with `playpen invite NAME`",
-				"NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNETWORK\tNOTE", func(m fleet.Machine) []string {
-					network := "direct"
-					if m.Fenced {
-						network = "fenced"
+				"NAME\tSTATE\tDRIVER\tRESET\tRUNS\tNETWORK\tSEEN\tDOING\tNOTE", func(m fleet.Machine) []string {
+					return []string{
+						m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), m.Network(),
+						m.Seen(), cmp.Or(m.Doing, "-"), m.Note(),
 					}
-					return []string{m.Name, string(m.State), m.Driver, string(m.When), strconv.Itoa(m.Runs), network, m.Note()}
 				})
 		}),
 	}
+}
+
+func showMachine(c *cli.Context, s terminal.Session, name string) error {
+	m, err := fleet.Find(c.Context, s.Client, name)
+	switch {
+	case err != nil:
+		return err
+	case s.AsJSON:
+		return s.JSON(m)
+	}
+	return s.Table(m.Rows())
 }
 
 func listReaders(c *cli.Context, s terminal.Session) error {

@@ -24,7 +24,7 @@ func main() {
 				startCommand(), stopCommand(), execCommand(), cellCommand(), shellCommand(), forwardCommand(), cpCommand(),
 				diffCommand(), applyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
-				initCommand(), inviteCommand(), machinesCommand(), revokeCommand(),
+				initCommand(), inviteCommand(), machinesCommand(), upgradeCommand(), revokeCommand(), backupCommand(),
 				gcCommand(), keysCommand(), mcpCommand(), stdioCommand(), doctorCommand(), console.CompletionCommand(),
 			},
 		},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"os"
 	"strings"
@@ -27,15 +28,22 @@ func wheelsCommand() *cli.Command {
 			Usage:       "fetch wheels for a machine's Python, and sign them into a set",
 			ArgsUsage:   "(-r FILE | PACKAGE | FILE.whl)…",
 			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
-			Flags: append(withJSON(
+			Flags: fetchFlags(
 				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
 				repeated("requirement", "add what the requirements `FILE` lists", "r"),
-				option("for", "the `MACHINE` whose Python to ask", "any; this computer if none has joined"),
-				option("container", "ask the Python of the container `NAME`", ""),
-				option("platform", "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36", ""),
-			), pipFlags()...),
+			),
 			Before: console.ShowTransfers,
 			Action: withSession(0, math.MaxInt, addWheels),
+		}, {
+			Name:        "refetch",
+			Usage:       "fetch a whole set again, for a machine whose Python has changed",
+			ArgsUsage:   "[SET]",
+			Description: "  playpen wheels refetch --for laptop default",
+			Flags:       fetchFlags(),
+			Before:      console.ShowTransfers,
+			Action: withSetUpHost(0, 1, func(c *cli.Context, s terminal.Session, names []string) error {
+				return fetchWheels(c, s, append(names, job.DefaultWheels)[0], readWheelsRequest(c), packagesOf(s).RefetchWheels)
+			}),
 		}, {
 			Name:        "list",
 			Usage:       "list the packages of every set, or of one",
@@ -45,6 +53,15 @@ func wheelsCommand() *cli.Command {
 			Action:      withSetUpHost(0, 1, listWheels),
 		}, removePackageCommand(share.Wheels)},
 	}
+}
+
+// fetchFlags returns a verb's own flags, and those that say for which Python and from where to fetch.
+func fetchFlags(own ...cli.Flag) []cli.Flag {
+	return append(withJSON(append(own,
+		option("for", "the `MACHINE` whose Python to ask", "any; this computer if none has joined"),
+		option("container", "ask the Python of the container `NAME`", ""),
+		option("platform", "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36", ""),
+	)...), pipFlags()...)
 }
 
 // pipFlags mean what they do to pip, so that a `pip install` line from a project's manual can be pasted.
@@ -62,7 +79,6 @@ func pipFlags() []cli.Flag {
 
 func readWheelsRequest(c *cli.Context) wheels.Request {
 	request := wheels.Request{
-		Packages:    c.Args().Slice(),
 		Files:       c.StringSlice("requirement"),
 		Constraints: c.StringSlice("constraint"),
 		Stdin:       os.Stdin,
@@ -99,22 +115,30 @@ func listWheels(c *cli.Context, s terminal.Session, names []string) error {
 	return s.Table(rows)
 }
 
-func addWheels(c *cli.Context, s terminal.Session, _ []string) error {
+func addWheels(c *cli.Context, s terminal.Session, named []string) error {
 	name := c.String("name")
 	request := readWheelsRequest(c)
+	request.Packages = named
 	switch {
 	case len(request.Packages)+len(request.Files) == 0:
 		return console.Usage(c, "add needs %s", c.Command.ArgsUsage)
 	case strings.EqualFold(name, job.NoWheels):
 		return console.Usage(c, "`--wheels none` means no set, so choose another --name")
 	}
+	return fetchWheels(c, s, name, request, packagesOf(s).AddWheels)
+}
+
+// A wheelsFetcher is a method of packages.Store.
+type wheelsFetcher func(context.Context, string, wheels.Request, packages.Target) (wheels.Set, error)
+
+func fetchWheels(c *cli.Context, s terminal.Session, name string, request wheels.Request, fetch wheelsFetcher) error {
 	err := cmp.Or(console.Exclusive(c, "platform", "for", "container"),
 		console.NotEmpty(c, "platform", "for", "container"))
 	if err != nil {
 		return err
 	}
 	target := packages.Target{Platform: c.String("platform"), Machine: c.String("for"), Container: c.String("container")}
-	set, err := packagesOf(s).AddWheels(c.Context, name, request, target)
+	set, err := fetch(c.Context, name, request, target)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,12 @@ func buildCommand() *cli.Command {
 		Flags: debianFlags(
 			&cli.StringFlag{Name: "for", Usage: "add an identity for `MACHINE`, which alone may read the image"},
 			&cli.BoolFlag{Name: "allow-unconfined", Usage: "let its runner take jobs that have no sandbox"},
-			&cli.StringFlag{Name: "size", Usage: "the disk has `N` bytes", Value: text.Size(debian.DefaultSize)},
+			&cli.StringFlag{
+				Name: "size", Usage: "the image has `N` bytes, and grows to fill a larger disk",
+				Value: text.Size(debian.DefaultSize),
+			},
+			&cli.StringFlag{Name: "run", Usage: "run `SCRIPT` as root in the image, inside a virtual machine"},
+			&cli.StringSliceFlag{Name: "ssh-key", Usage: "let the key in `FILE.pub` log in as root"},
 		),
 		Action: withHost(1, 1, build),
 	}
@@ -36,6 +41,18 @@ func build(c *cli.Context, host *client.Client) error {
 	}
 	if system.Size, err = text.ParseSize(c.String("size")); err != nil {
 		return err
+	}
+	if c.IsSet("run") {
+		if system.Script, err = images.ReadScript(c.String("run")); err != nil {
+			return err
+		}
+	}
+	for _, path := range c.StringSlice("ssh-key") {
+		keys, err := images.ReadSSHKeys(path)
+		if err != nil {
+			return err
+		}
+		system.SSHKeys = append(system.SSHKeys, keys...)
 	}
 	system.AllowUnconfined = c.Bool("allow-unconfined")
 	image, err := images.Build(c.Context, host, console.For(c), c.Args().First(), system)

@@ -32,8 +32,8 @@ func main() {
 				"  playpen-reimage verify clean laptop.img\n" +
 				"  playpen-reimage restore clean laptop.img",
 			Commands: []*cli.Command{
-				captureCommand(), buildCommand(), rescueCommand(), menuCommand(), listCommand(), verifyCommand(),
-				restoreCommand(), giveCommand(), removeCommand(), setupCommand(), resetCommand(),
+				captureCommand(), buildCommand(), rebuildCommand(), rescueCommand(), menuCommand(), listCommand(), showCommand(),
+				verifyCommand(), restoreCommand(), giveCommand(), removeCommand(), setupCommand(), resetCommand(),
 			},
 		},
 		Failure:  map[string]int{"verify": exitCannotTell},

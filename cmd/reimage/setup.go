@@ -40,7 +40,8 @@ func setupCommand() *cli.Command {
 		Usage:     "say how and when a machine is reset, and check it",
 		ArgsUsage: "MACHINE",
 		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
-			"Run again, it keeps the policy, the times, and the flags of qemu and netboot that you do not name.\n" +
+			"Run again, it keeps the policy, the times, and the flags of qemu, netboot and manual\n" +
+			"that you do not name.\n" +
 			"With --new-baseline or --fenced and no other flag, it keeps the driver too.\n\n" +
 			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm\n" +
 			"  playpen-reimage setup --driver netboot --image clean --quick --when dirty laptop",

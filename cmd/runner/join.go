@@ -12,6 +12,7 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/cli/home"
 	"playpen/internal/cli/service"
+	"playpen/internal/machine/upgrade"
 	"playpen/internal/machine/uplink"
 )
 
@@ -39,12 +40,16 @@ func joinCommand() *cli.Command {
 				if r, err = planService(c, dir); err != nil {
 					return err
 				}
-				if r.UID != 0 { // The key would be root's, and the service could not read it.
+				r.Args = append(service.This().RunnerFlags(), r.Args...) // Those that are given now come last, and win.
+				if r.UID != 0 {                                          // The key would be root's, and the service could not read it.
 					return fmt.Errorf("%s is another user's; join as that user, and then run `sudo playpen-runner install`", dir)
 				}
 			}
 			id, err := uplink.Join(c.Context, strings.Join(words, ""), hostAddress(c), dir.Identity())
 			if err != nil {
+				return err
+			}
+			if err := upgrade.In(string(dir)).Clear(); err != nil { // They were signed for its earlier self.
 				return err
 			}
 			if c.Bool("install") {

@@ -12,6 +12,7 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/machine/runner"
 	"playpen/internal/machine/sandbox"
+	"playpen/internal/machine/upgrade"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/protocol/job"
 )
@@ -35,6 +36,8 @@ func main() {
 				&cli.BoolFlag{Name: "guest", Hidden: true},
 				// What playpen-serve starts for `playpen run --local`; the value is the host's folder.
 				&cli.StringFlag{Name: "local-to", Hidden: true},
+				// What a runner starts before it changes over to another.
+				&cli.BoolFlag{Name: upgrade.TrialFlag, Hidden: true},
 			},
 			Action: wait,
 			Commands: []*cli.Command{

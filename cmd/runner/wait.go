@@ -9,6 +9,7 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/machine/runner"
+	"playpen/internal/machine/upgrade"
 )
 
 // wait takes jobs until it is told to stop.
@@ -31,8 +32,17 @@ func wait(c *cli.Context) error {
 	if c.IsSet("allow-unconfined") {
 		o.Unconfined = c.Bool("allow-unconfined")
 	}
+	if c.Bool(upgrade.TrialFlag) {
+		if err := runner.TryOut(c.Context, o); err != nil {
+			return err
+		}
+		return console.Print(c, upgrade.TrialPassed)
+	}
+	if err := runner.HandOver(o.Dir); err != nil {
+		o.Logf("cannot start the upgraded runner: %v", err)
+	}
 	if err = runner.Serve(c.Context, o); errors.Is(err, runner.ErrRestart) && c.Err() == nil {
-		return runner.Restart()
+		return runner.Restart(o.Dir)
 	}
 	return err
 }

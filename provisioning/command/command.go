@@ -41,6 +41,15 @@ func (Driver) Check(_ context.Context, _ driver.Machine, flags driver.Flags) (dr
 	return driver.Checked{Settings: settings{path}}, err
 }
 
+// Examine looks for the program.
+func (Driver) Examine(_ context.Context, m driver.Machine) error {
+	var p settings
+	if err := m.Decode(&p); err != nil {
+		return err
+	}
+	return program.Check(p.Path)
+}
+
 // Reset runs the program. The last line that it prints on stdout may name what the machine was reset to.
 func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error) {
 	var p settings

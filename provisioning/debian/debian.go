@@ -24,12 +24,15 @@ import (
 
 // The defaults of Options.
 const (
-	DefaultSuite = "bookworm"
+	DefaultSuite = "trixie"
 	DefaultSize  = 16 << 30
 )
 
 // StickLabel is the name of the GPT partition by which a rescue stick is known.
 const StickLabel = "playpen-rescue"
+
+// BuildIDFile is where a built system keeps the ID of its build, by which its host knows which image it runs.
+const BuildIDFile = "/etc/playpen-build"
 
 // Options say what goes on a disk.
 type Options struct {
@@ -45,6 +48,8 @@ type Options struct {
 	// Files are added last, in order, in place of whatever has their path.
 	Files []File
 	WiFi  *WiFi
+	// Script, if set, is run as root in the finished system.
+	Script []byte
 
 	// Cache, if set, is a folder that keeps the installed packages for the next build with the same ones.
 	Cache string
@@ -57,7 +62,7 @@ var (
 		"linux-image-amd64", "initramfs-tools", "zstd", "grub-pc-bin", "grub-efi-amd64-bin",
 		"systemd-sysv", "systemd-resolved", "udev", "dbus", "iproute2", "e2fsprogs",
 	}
-	machinePackages = []string{"python3", "python3-pip", "python3-venv", "ca-certificates", "procps"}
+	machinePackages = []string{"python3", "python3-pip", "python3-venv", "ca-certificates", "procps", "fdisk"}
 	wifiPackages    = []string{
 		"wpasupplicant", "wireless-regdb",
 		"firmware-iwlwifi", "firmware-atheros", "firmware-realtek", "firmware-brcm80211", "firmware-misc-nonfree",
@@ -74,6 +79,9 @@ func (o Options) packages() []string {
 	}
 	if o.Rescue || o.WiFi != nil {
 		all = append(all, wifiPackages...)
+		if o.Suite != "bookworm" { // There this firmware is still in firmware-misc-nonfree.
+			all = append(all, "firmware-mediatek")
+		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
@@ -105,14 +113,40 @@ func (o Options) check() error {
 	return nil
 }
 
-// Build makes a sparse disk in dir and returns its path. The caller gives an empty
+// A Disk is what Build has made.
+type Disk struct {
+	Path string
+	// Versions has the version of each Debian package, as it was before the Script ran.
+	Versions map[string]string
+}
+
+// Build makes a sparse disk in dir. The caller gives an empty
 // folder that others cannot read, since Files may be secret, and removes it afterwards.
-func Build(ctx context.Context, dir string, o Options) (string, error) {
+func Build(ctx context.Context, dir string, o Options) (disk Disk, _ error) {
 	b, err := install(ctx, dir, o, "making the disk")
 	if err != nil {
-		return "", err
+		return disk, err
 	}
-	return b.path(diskFile), b.makeDisk(ctx)
+	if disk.Versions, err = b.installedVersions(); err != nil {
+		return disk, err
+	}
+	disk.Path = b.path(diskFile)
+	if err := b.makeDisk(ctx); err != nil || o.Script == nil {
+		return disk, err
+	}
+	return disk, b.runScript(ctx)
+}
+
+// packageVersion matches a package's name and then its version in dpkg's records.
+var packageVersion = regexp.MustCompile(`(?ms)^Package: (\S+)$.*?^Version: (\S+)$`)
+
+func (b builder) installedVersions() (map[string]string, error) {
+	records, err := os.ReadFile(b.path("root/var/lib/dpkg/status"))
+	versions := map[string]string{}
+	for _, match := range packageVersion.FindAllSubmatch(records, -1) {
+		versions[string(match[1])] = string(match[2])
+	}
+	return versions, err
 }
 
 // install puts the whole system in the folder root of dir. Once the packages are there, the build's stage is next.

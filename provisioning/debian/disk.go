@@ -31,7 +31,8 @@ const (
 func (b builder) bootFiles() []File {
 	grub := fmt.Sprintf("linux /vmlinuz root=PARTUUID=%s ro quiet loglevel=5 %s\ninitrd /initrd.img\nboot\n",
 		b.rootID, commonParameters)
-	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,errors=remount-ro 0 1\n", b.rootID)
+	// Without noinit_itable, a file system that has grown would write gigabytes of empty tables after each reset.
+	fstab := fmt.Sprintf("PARTUUID=%s / ext4 noatime,noinit_itable,errors=remount-ro 0 1\n", b.rootID)
 	if b.Rescue {
 		grub = "linux /vmlinuz " + rescueParameters + "\ninitrd /initrd.img /root.header /root.squashfs\nboot\n"
 		fstab = ""

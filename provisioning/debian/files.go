@@ -27,8 +27,10 @@ type File struct {
 	// From is a file or a folder of this computer, whose modes are kept. Without it,
 	// the file has Data and Mode.
 	From string
-	Data []byte
-	Mode fs.FileMode
+	// Archive, in place of all the other fields, is the path of what PackFiles has written.
+	Archive string
+	Data    []byte
+	Mode    fs.FileMode
 }
 
 func guestFiles(folders ...string) (files []File, err error) {
@@ -72,13 +74,19 @@ func (b builder) packAdditions() ([]string, error) {
 	return b.pack("additions.tar", append(files, b.Files...))
 }
 
-// pack writes a tar file of regular files alone, and returns the folders that they lie in.
+// pack is PackFiles into a new file of the build.
 func (b builder) pack(name string, files []File) (folders []string, _ error) {
 	out, err := os.OpenFile(b.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
+	folders, err = PackFiles(out, files)
+	return folders, errors.Join(err, out.Close())
+}
+
+// PackFiles writes files as a tar archive of regular files alone, and returns the folders that they lie in.
+func PackFiles(out io.Writer, files []File) (folders []string, err error) {
 	w := tar.NewWriter(out)
 	add := func(at string, mode fs.FileMode, size int64, content io.Reader) error {
 		at = path.Clean(at)[1:]
@@ -92,6 +100,8 @@ func (b builder) pack(name string, files []File) (folders []string, _ error) {
 	}
 	for _, f := range files {
 		switch {
+		case f.Archive != "":
+			err = addArchive(f.Archive, add)
 		case !path.IsAbs(f.Path):
 			err = fmt.Errorf("%q is not a place in the image; give a path that starts with /", f.Path)
 		case f.From == "":
@@ -104,10 +114,32 @@ func (b builder) pack(name string, files []File) (folders []string, _ error) {
 		}
 	}
 	slices.Sort(folders)
-	return slices.Compact(folders), errors.Join(w.Close(), out.Close())
+	return slices.Compact(folders), w.Close()
 }
 
-func addFrom(from, to string, add func(string, fs.FileMode, int64, io.Reader) error) error {
+// An adder adds one file at an absolute path of the disk.
+type adder func(at string, mode fs.FileMode, size int64, content io.Reader) error
+
+func addArchive(archive string, add adder) error {
+	f, err := os.Open(archive)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for r := tar.NewReader(f); ; {
+		h, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := add("/"+h.Name, fs.FileMode(h.Mode), h.Size, r); err != nil {
+			return err
+		}
+	}
+}
+
+func addFrom(from, to string, add adder) error {
 	top, err := filepath.EvalSymlinks(from)
 	if err != nil {
 		return fmt.Errorf("%w; check the path", err)

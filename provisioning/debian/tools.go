@@ -28,6 +28,9 @@ func (b builder) findTools() error {
 	if b.Rescue {
 		packageOf["mksquashfs"] = "squashfs-tools"
 	}
+	if b.Script != nil {
+		packageOf[emulator] = "qemu-system-x86"
+	}
 	if os.Geteuid() != 0 {
 		packageOf["fakeroot"], packageOf["newuidmap"] = "fakeroot", "uidmap"
 	}

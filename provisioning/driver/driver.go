@@ -27,6 +27,8 @@ type Driver interface {
 	Flags() []cli.Flag
 	// Check is called by `playpen-reimage setup`. It tries the flags out, and returns what the plan is to store.
 	Check(ctx context.Context, m Machine, flags Flags) (Checked, error)
+	// Examine is called by `playpen doctor`. It says why a Reset would fail, and changes nothing.
+	Examine(ctx context.Context, m Machine) error
 	// Reset is called by playpen-serve. It returns once the machine's old state is erased.
 	Reset(ctx context.Context, m Machine) (Fresh, error)
 }

@@ -14,6 +14,8 @@ type Laptop interface {
 	Runner() Runner
 	// AskToRestart asks the runner to restart the machine.
 	AskToRestart()
+	// Touch says that the machine may be on its way into a rescue system, so that its reset cannot be called off.
+	Touch()
 	Rescue() Rescue
 	// Advance tells the operator which step is under way, and how many of its bytes are done.
 	Advance(step string, done, total int64)

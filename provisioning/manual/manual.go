@@ -25,6 +25,9 @@ func (Driver) Check(context.Context, driver.Machine, driver.Flags) (driver.Check
 	return driver.Checked{Settings: struct{}{}}, nil
 }
 
+// Examine implements driver.Driver.
+func (Driver) Examine(context.Context, driver.Machine) error { return nil }
+
 // Reset implements driver.Driver.
 func (Driver) Reset(_ context.Context, m driver.Machine) (driver.Fresh, error) {
 	if rescue := m.Laptop.Rescue(); rescue.Image != "" {

@@ -72,6 +72,7 @@ func (b *boot) heardRequest(from request) {
 		b.fail(errors.New("no download: its firmware is neither a BIOS nor 64-bit UEFI; " +
 			"switch it to legacy boot, or use the manual driver"))
 	} else if at := b.now().step; at != awaitingDownload && at != downloading {
+		b.laptop.Touch()
 		b.enter(awaitingDownload)
 		b.laptop.Advance("its firmware has asked to boot", 0, 0)
 	}

@@ -109,14 +109,15 @@ func openBootFile(m driver.Machine) (*bootFile, error) {
 	return &bootFile{archive, archive.Comment, string(parameters)}, nil
 }
 
-// Sweep removes from dir the boot files of the machines that are gone.
-func Sweep(dir string, isGone func(machine string) bool) {
+// Unused returns the paths of the boot files in dir whose machines are gone.
+func Unused(dir string, isGone func(machine string) bool) (paths []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		if machine, isBootFile := strings.CutSuffix(e.Name(), bootFileSuffix); isBootFile && isGone(machine) {
-			_ = os.Remove(filepath.Join(dir, e.Name()))
+			paths = append(paths, filepath.Join(dir, e.Name()))
 		}
 	}
+	return paths
 }
 
 // loaders are iPXE for each kind of firmware.

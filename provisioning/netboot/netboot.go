@@ -59,20 +59,11 @@ func (Driver) Check(ctx context.Context, m driver.Machine, flags driver.Flags) (
 	if err != nil {
 		return none, err
 	}
-	if _, err := findLAN(s.Interface, m.Config); err != nil {
-		return none, err
-	}
-	if _, err := readLoaders(); err != nil {
-		return none, err
-	}
-	ports, err := openPorts(ctx, m.Dir, s.Interface)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE): // Another machine's reset may hold it.
+	if err := s.checkHost(ctx, m); errors.Is(err, syscall.EADDRINUSE) { // Another machine's reset may hold the port.
 		m.Logf("%v", err)
-	case err != nil:
+	} else if err != nil {
 		return none, err
 	}
-	closeAll(ports)
 	options := debian.Options{Suite: s.Suite, Mirror: s.Mirror}
 	driver.Get(flags, "cache", &options.Cache)
 	if err := updateBootFile(ctx, m, options); err != nil {
@@ -81,6 +72,41 @@ func (Driver) Check(ctx context.Context, m driver.Machine, flags driver.Flags) (
 	m.Logf("during a reset, %s is answered on %s; the firewall must let in UDP 67, 69 and 4011, and TCP %d",
 		s.MAC, s.Interface, m.Config.BootPort())
 	return driver.Checked{Settings: s}, nil
+}
+
+// Examine implements driver.Driver.
+func (Driver) Examine(ctx context.Context, m driver.Machine) error {
+	var s settings
+	if err := m.Decode(&s); err != nil {
+		return err
+	}
+	files, err := openBootFile(m)
+	if err != nil {
+		return err
+	}
+	files.Close()
+	if err := s.checkHost(ctx, m); !errors.Is(err, syscall.EADDRINUSE) {
+		return err
+	}
+	return nil
+}
+
+// checkHost says why this computer could not restart the machine, or answer it.
+func (s settings) checkHost(ctx context.Context, m driver.Machine) error {
+	if s.Power != "" {
+		if err := program.Check(s.Power); err != nil {
+			return err
+		}
+	}
+	if _, err := findLAN(s.Interface, m.Config); err != nil {
+		return err
+	}
+	if _, err := readLoaders(); err != nil {
+		return err
+	}
+	ports, err := openPorts(ctx, m.Dir, s.Interface)
+	closeAll(ports)
+	return err
 }
 
 // settingsFrom applies the flags that were given to the machine's settings, and fills in what is still missing.

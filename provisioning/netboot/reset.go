@@ -1,6 +1,7 @@
 package netboot
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -84,7 +85,7 @@ func (r *reset) follow(ctx context.Context, listenerGone <-chan struct{}) (none 
 		}
 		state, runner := r.boot.now(), r.Laptop.Runner()
 		switch {
-		case rescue.Image != "" && r.Power != "":
+		case rescue.Image != "" && r.Power != "" && !r.isStillUp(runner):
 			return rescue.Fresh(job.Forced), nil
 		case rescue.Image != "":
 			return rescue.Fresh(job.Asked), nil
@@ -95,7 +96,7 @@ func (r *reset) follow(ctx context.Context, listenerGone <-chan struct{}) (none 
 		case time.Since(state.since) > r.Timeout:
 			return none, r.explainStall(state.step, runner)
 		case state.step <= awaitingDownload:
-			if err := r.restartIfDue(ctx, runner); err != nil {
+			if err := r.restartIfDue(ctx, state.step, runner); err != nil {
 				return none, err
 			}
 		}
@@ -111,7 +112,7 @@ func (r *reset) follow(ctx context.Context, listenerGone <-chan struct{}) (none 
 
 // restartIfDue restarts the machine at first, and again whenever its old system has come back.
 // A runner's return never fails the reset, or a thief with a copy of its key could.
-func (r *reset) restartIfDue(ctx context.Context, runner driver.Runner) error {
+func (r *reset) restartIfDue(ctx context.Context, at step, runner driver.Runner) error {
 	isDue := r.restarts == 0 || r.isBack(runner)
 	switch {
 	case !isDue:
@@ -124,7 +125,10 @@ func (r *reset) restartIfDue(ctx context.Context, runner driver.Runner) error {
 			return err
 		}
 	case slices.Contains(runner.Restarts, r.MAC):
+		r.Laptop.Touch()
 		r.Laptop.AskToRestart()
+	case at != awaitingRequest:
+		return nil
 	default:
 		r.Laptop.Advance("no runner can restart it, so press its power button", 0, 0)
 		return nil
@@ -139,20 +143,25 @@ func (r *reset) restartIfDue(ctx context.Context, runner driver.Runner) error {
 // isBack reports whether runner has connected since the last restart.
 func (r *reset) isBack(runner driver.Runner) bool { return runner.Since.After(r.restartedAt) }
 
+// isStillUp reports whether runner has outlived the last restart.
+func (r *reset) isStillUp(runner driver.Runner) bool {
+	return runner.Since.Equal(r.restarted.Since) && runner.Heard.After(r.restartedAt.Add(lastWords))
+}
+
 func (r *reset) cyclePower(ctx context.Context) error {
 	r.Laptop.Advance("cutting its power", 0, 0)
-	// Once the power is off it must come back, even if the reset ends meanwhile.
-	tooSlow := fmt.Errorf("it did not finish within %s", text.Duration(r.Timeout))
-	limited, cancel := context.WithTimeoutCause(ctx, r.Timeout, tooSlow)
-	defer cancel()
-	_, err := program.Run(limited, r.Power, r.Name, "off")
-	if err == nil {
-		time.Sleep(powerOffFor)
-		limited, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), r.Timeout, tooSlow)
+	r.Laptop.Touch()
+	turn := func(ctx context.Context, state string) error {
+		tooSlow := fmt.Errorf("it did not finish within %s", text.Duration(r.Timeout))
+		ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, tooSlow)
 		defer cancel()
-		_, err = program.Run(limited, r.Power, r.Name, "on")
+		_, err := program.Run(ctx, r.Power, r.Name, state)
+		return err
 	}
-	if err != nil {
+	offErr := turn(ctx, "off")
+	time.Sleep(powerOffFor)
+	// The power may be off even if the program has failed or the reset has ended, and it must come back.
+	if err := cmp.Or(offErr, turn(context.WithoutCancel(ctx), "on")); err != nil {
 		return fmt.Errorf("no restart: the --power program failed: %w", err)
 	}
 	return nil
@@ -180,7 +189,7 @@ func (r *reset) explainStall(at step, runner driver.Runner) error {
 
 func (r *reset) explainNoRequest(runner driver.Runner, waited string) error {
 	const otherwise = "press its power button during the next reset, or give `playpen-reimage setup` a --power program"
-	isStillUp := runner.Since.Equal(r.restarted.Since) && runner.Heard.After(r.restartedAt.Add(lastWords))
+	isStillUp := r.isStillUp(runner)
 	switch {
 	case r.restarts == 0 && !runner.IsConnected():
 		return fmt.Errorf("no restart: for %s no runner was connected to be asked; %s", waited, otherwise)

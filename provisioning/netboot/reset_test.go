@@ -2,6 +2,8 @@ package netboot
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -23,6 +25,7 @@ type scriptedLaptop struct {
 }
 
 func (l *scriptedLaptop) AskToRestart()                { l.asked++ }
+func (l *scriptedLaptop) Touch()                       {}
 func (l *scriptedLaptop) Advance(string, int64, int64) {}
 
 func (l *scriptedLaptop) Runner() driver.Runner {
@@ -104,6 +107,21 @@ func TestAResetEndsWithItsStepAndCause(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestThePowerComesBackThoughOffHasFailed(t *testing.T) {
+	plug := filepath.Join(t.TempDir(), "plug")
+	if err := os.WriteFile(plug, []byte("#!/bin/sh\necho $2 >>$0.log; [ $2 = on ]"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := reset{Machine: driver.Machine{Name: "laptop", Laptop: &scriptedLaptop{}, Timeout: time.Hour}}
+		r.Power = plug
+		err := r.cyclePower(t.Context())
+		if calls, _ := os.ReadFile(plug + ".log"); err == nil || string(calls) != "off\non\n" {
+			t.Errorf("the plug was told %q: %v", calls, err)
+		}
+	})
 }
 
 func TestAMACAddressIsReadAsPeopleWriteIt(t *testing.T) {

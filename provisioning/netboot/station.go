@@ -53,6 +53,12 @@ func offer(ctx context.Context, m driver.Machine, on lan, b *boot) (gone <-chan 
 		}
 		stations.byLAN[on] = s
 	}
+	for _, other := range s.boots.Range {
+		if other.(*boot).mac == b.mac {
+			return nil, nil, fmt.Errorf("another machine that is being reset has the address %s too; "+
+				"correct one of them with `playpen-reimage setup --mac`", b.mac)
+		}
+	}
 	s.boots.Store(b.token, b)
 	s.sendPolicy()
 	return s.gone, func() {

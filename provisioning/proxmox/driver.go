@@ -86,6 +86,23 @@ func guestFrom(flags driver.Flags) (g Guest, err error) {
 	return g, nil
 }
 
+// Examine asks Proxmox what Check does.
+func (Driver) Examine(ctx context.Context, m driver.Machine) error {
+	c, err := storedClient(m)
+	if err == nil {
+		_, err = c.check(ctx)
+	}
+	return err
+}
+
+func storedClient(m driver.Machine) (*client, error) {
+	var g Guest
+	if err := m.Decode(&g); err != nil {
+		return nil, err
+	}
+	return newClient(g, defaultTiming)
+}
+
 // Reset rolls the guest back and returns once Proxmox says that it runs, which is before it has booted.
 // It waits out a backup or a migration for as long as ctx allows. A task that has begun goes on in
 // Proxmox when ctx ends; calling Reset again is safe even then.

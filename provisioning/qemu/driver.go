@@ -102,6 +102,19 @@ func settingsFrom(m driver.Machine, flags driver.Flags) (s Settings, err error) 
 	return s, err
 }
 
+// Examine looks for QEMU and for the image.
+func (Driver) Examine(_ context.Context, m driver.Machine) error {
+	var settings Settings
+	if err := m.Decode(&settings); err != nil {
+		return err
+	}
+	golden, _, err := m.OpenImage(settings.Image)
+	if err != nil {
+		return err
+	}
+	return options{Settings: settings, Golden: golden}.check()
+}
+
 // Try implements driver.Pool.
 func (Driver) Try(ctx context.Context, m driver.Machine) error {
 	var settings Settings
@@ -129,6 +142,11 @@ func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error)
 	forward := map[int]string{}
 	for _, to := range []*net.TCPAddr{m.Host.Share, m.Host.Bucket} {
 		forward[to.Port] = text.Command([]string{self, "--relay", to.String(), "--relay-slots", m.Host.RelaySlots})
+	}
+	log := m.Logf
+	m.Logf = func(format string, args ...any) { // It is told only of slow steps, such as the first boot of an image.
+		log(format, args...)
+		m.Laptop.Advance(fmt.Sprintf(format, args...), 0, 0)
 	}
 	vm, err := start(ctx, m, settings, forward)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
 	"playpen/storage/tree"
 )
 
@@ -49,6 +50,8 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 	}
 	in := newInstaller(ctx, writeTo(root))
 	names, builtFor := []string{}, ""
+	progress := meter.Start(ctx, meter.Unpacking, set.Size)
+	defer progress.End()
 	for _, file := range files {
 		w, err := job.ParseWheel(file.Name())
 		if err == nil {
@@ -56,6 +59,9 @@ func Install(ctx context.Context, dir string, set job.Wheels, afterSystem bool) 
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.Name(), err)
+		}
+		if info, err := file.Info(); err == nil {
+			progress.Add(info.Size())
 		}
 		names = append(names, w.String())
 		if !w.Pure {

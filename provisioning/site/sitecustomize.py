@@ -20,8 +20,8 @@ def tell(missing):
         why = "%s is not in the wheel set %s, which has %s; add it on the host with `playpen wheels add --name %s PACKAGE` (a live workspace must then be started anew)" % (
             missing, NAME, ", ".join(PACKAGES), NAME)
     else:
-        why = "the wheel set %s is for %s and was left out, as this is %s; make another with `playpen wheels add --name SET --for MACHINE`" % (
-            NAME, BUILT_FOR, RUNNING_ON)
+        why = "the wheel set %s is for %s and was left out, as this is %s; fetch it again on the host with `playpen wheels refetch %s`" % (
+            NAME, BUILT_FOR, RUNNING_ON, NAME)
     sys.stderr.write("playpen: %s\n" % why)
 
 

@@ -5,14 +5,33 @@ package bucket
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"playpen/storage"
 	"playpen/storage/share"
 )
 
-const receiptName = "receipt.json"
+// The files in a run's folder that are not objects.
+const (
+	ReceiptName = "receipt.json"
+	// LeftOutName is an empty file, which says that the run came from a backup without its objects.
+	LeftOutName = "left-out"
+)
+
+// ErrLeftOut is the error for an object of such a run.
+var ErrLeftOut = errors.New("the logs and outputs of this run were left out of the backup that this host came from")
+
+// isLeftOut reports whether a run has the file LeftOutName.
+func (d Dir) isLeftOut(id string) bool {
+	blobs, err := d.run(id)
+	if err == nil {
+		_, err = os.Stat(filepath.Join(string(blobs), LeftOutName))
+	}
+	return err == nil
+}
 
 // A Dir is the folder of the embedded bucket. It holds runs/ID/SHA256 for each
 // object of a run, and runs/ID/receipt.json, which leads to them all.
@@ -49,7 +68,7 @@ func (d Dir) Receipt(_ context.Context, id string, limit int64) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	return storage.ReadFile(filepath.Join(string(blobs), receiptName), limit)
+	return storage.ReadFile(filepath.Join(string(blobs), ReceiptName), limit)
 }
 
 // Seal durably stores objects and the receipt, in place of any earlier one.
@@ -68,7 +87,7 @@ func (d Dir) Seal(ctx context.Context, id string, objects []Object, receipt []by
 			return err
 		}
 	}
-	draft, err := storage.NewDraftFrom(filepath.Join(string(blobs), receiptName), 0o600, bytes.NewReader(receipt))
+	draft, err := storage.NewDraftFrom(filepath.Join(string(blobs), ReceiptName), 0o600, bytes.NewReader(receipt))
 	if err != nil {
 		return err
 	}

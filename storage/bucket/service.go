@@ -95,8 +95,8 @@ func (b *Service) Receipt(ctx context.Context, id string, limit int64) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	address := b.String() + "/" + folder + receiptName
-	body, err := b.get(ctx, folder+receiptName, &fs.PathError{Op: "read", Path: address, Err: fs.ErrNotExist})
+	address := b.String() + "/" + folder + ReceiptName
+	body, err := b.get(ctx, folder+ReceiptName, &fs.PathError{Op: "read", Path: address, Err: fs.ErrNotExist})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (b *Service) Seal(ctx context.Context, id string, objects []Object, receipt
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return b.put(ctx, folder+receiptName, objectOf(receipt))
+	return b.put(ctx, folder+ReceiptName, objectOf(receipt))
 }
 
 // Drop removes the objects under id. A grant for it that is still out stays good until it expires.

@@ -35,6 +35,9 @@ func (s Store) Objects(id string) (storage.Source, error) {
 	return storage.SourceFunc(func(ctx context.Context, w io.Writer, ref storage.Ref) error {
 		err := either(near, far).CopyTo(ctx, w, ref)
 		if errors.As(err, new(*storage.MissingError)) {
+			if s.Dir.isLeftOut(id) {
+				return ErrLeftOut
+			}
 			// If the receipt is here, the run is damaged. It is not in another bucket.
 			if _, why := s.Receipt(ctx, id, maxReceipt); errors.As(why, new(elsewhereError)) {
 				return why

@@ -24,6 +24,8 @@ const (
 	Images     Kind = "images"
 	Wheels     Kind = "wheels"
 	Containers Kind = "containers"
+	// Runners are the signed upgrades of the runner.
+	Runners Kind = "runners"
 	// Rotations are named by the signing key that each retires, and have no index.
 	Rotations Kind = "rotations"
 	// Kept has the removed wheel sets and containers that live workspaces still use. Each is named by its pin.
@@ -154,6 +156,11 @@ func (s Share) Names(kind Kind) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// RemoveVersion durably withdraws one version, which must not be the current one. Seize the share first.
+func (s Share) RemoveVersion(v Version) error {
+	return storage.Remove(filepath.Join(s.dir(v.Kind, v.Pinned.Base), v.Pinned.Pin.String()))
 }
 
 // Remove durably withdraws every version of name. Its content stays in Blobs, as Garbage.

@@ -12,7 +12,7 @@ import (
 	"playpen/storage"
 )
 
-var kinds = []Kind{Scripts, Images, Wheels, Containers, Rotations, Kept}
+var kinds = []Kind{Scripts, Images, Wheels, Containers, Runners, Rotations, Kept}
 
 // A Version is an Item with its Kind.
 type Version struct {

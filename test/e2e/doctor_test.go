@@ -24,10 +24,11 @@ type diagnosis struct {
 	findings []struct{ Check, Status, Detail, Fix string }
 }
 
-func (r *rig) doctor(status int) diagnosis {
+func (r *rig) doctor(status int, flags ...string) diagnosis {
 	r.t.Helper()
 	d := diagnosis{t: r.t}
-	d.findings = decode[[]struct{ Check, Status, Detail, Fix string }](r.playpen("doctor", "--json").exits(status))
+	doctor := r.playpen(append([]string{"doctor", "--json"}, flags...)...).exits(status)
+	d.findings = decode[[]struct{ Check, Status, Detail, Fix string }](doctor)
 	for _, f := range d.findings {
 		if (f.Fix == "") != (f.Status == "ok") {
 			r.t.Errorf("a next step belongs to every warning and fault, and to nothing else: %+v", f)

@@ -49,19 +49,20 @@ func newHomeLAN(t *testing.T) *homeLAN {
 	return n
 }
 
-// plugIn starts a computer on the LAN. It boots from the network first, and then from the disk in file, if it has one.
+// plugIn starts a computer on the LAN. A BIOS tries the network first, and then the disk in file, if there is one.
+// OVMF takes five minutes to give up on a network that does not answer, so it tries the disk first until told otherwise.
 func (n *homeLAN) plugIn(firmware, mac, file string) *laptop {
 	n.t.Helper()
 	n.guests++
 	tap := fmt.Sprint("tap", n.guests)
 	check(n.t, shell(fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master lan up", tap)))
-	card := "e1000"
+	card := "e1000,bootindex=1"
 	args := []string{"-netdev", "tap,id=lan,script=no,downscript=no,ifname=" + tap, "-device", "i6300esb"}
 	if firmware == "UEFI" { // With no ROM on the card, the firmware's own PXE is used. That needs a source of randomness.
-		card = "virtio-net-pci,romfile="
+		card = "virtio-net-pci,romfile=,bootindex=3"
 		args = append(args, "-device", "virtio-rng-pci")
 	}
-	args = append(args, "-device", card+",netdev=lan,bootindex=1,mac="+mac)
+	args = append(args, "-device", card+",id=card,netdev=lan,mac="+mac)
 	return n.startLaptop(firmware, file, args...)
 }
 

@@ -45,10 +45,14 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	n.sh(wreck, "--on", "laptop", "--unconfined").exits(0)
 	stolen := n.read("playpen-out/last/stolen.json")
 
+	n.user = nil
+	n.tellQEMU("qom-set card bootindex 1")
 	began = time.Now()
 	reset := n.startReset().says("its firmware has asked to boot")
 	checkListenerIsConfined(t, n.server)
 	reset.says("the rescue system has started")
+	n.tellQEMU("qom-set card bootindex 3")
+	n.user = user
 	within(t, bootLimit, "the listing shows progress", func() bool {
 		return strings.Contains(n.playpen("machines").line(), " left")
 	})

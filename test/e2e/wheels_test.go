@@ -157,3 +157,16 @@ func TestWheelSet(t *testing.T) {
 		client.Close()
 	}
 }
+
+func TestASetIsFetchedAgainForAnotherPython(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	own := r.wheel("own", "1.0", "native")
+	r.wheel("native", "1.0 cp39-cp39-manylinux2014_aarch64")
+	r.addWheels("--platform", foreign, own).exits(0)
+	check(t, os.Remove(r.path(own)))
+	r.sh("python3 -c 'import native'", "--local").exits(1).says("`playpen wheels refetch default`")
+	r.wheel("native", "2.0")
+	r.playpen("wheels", "refetch", "--no-index", "-f", "index", "default").exits(0).says("replaces")
+	r.sh("python3 -c 'import own, native; print(native.version)'", "--local").exits(0).prints("2.0\n")
+}

@@ -53,3 +53,16 @@ func LinuxProgram(name, arch string) (string, error) {
 	}
 	return "", fmt.Errorf("%s is neither in %s nor in %s; copy it there from bin/ after `make build`", file, bin, lib)
 }
+
+// Runners returns the path of the runner for each architecture that this host has one for, and why it lacks the others.
+func Runners() (paths map[string]string, missing []error) {
+	paths = map[string]string{}
+	for _, arch := range []string{"amd64", "arm64"} {
+		if path, err := LinuxProgram("playpen-runner", arch); err == nil {
+			paths[arch] = path
+		} else {
+			missing = append(missing, fmt.Errorf("there is no runner for %s: %w", arch, err))
+		}
+	}
+	return paths, missing
+}

@@ -1,11 +1,13 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 )
 
@@ -78,6 +80,18 @@ func (s System) CheckSystemd() error {
 // RunsRunner reports whether the runner's service is active.
 func (s System) RunsRunner(ctx context.Context) bool {
 	return s.systemctl(ctx, "is-active "+runnerName) == nil
+}
+
+// RunnerFlags returns --jobs and --allow-unconfined as the runner's service has them, if that is root's.
+func (s System) RunnerFlags() (flags []string) {
+	unit, err := os.ReadFile(s.path(RunnerUnitFile))
+	if err != nil || bytes.Contains(unit, []byte("\nUser=")) {
+		return nil
+	}
+	for _, match := range regexp.MustCompile(`"(--(?:jobs|allow-unconfined)(?:=\w+)?)"`).FindAllSubmatch(unit, -1) {
+		flags = append(flags, string(match[1]))
+	}
+	return flags
 }
 
 // InstallRunner starts the runner now and at every boot, in place of one that it installed

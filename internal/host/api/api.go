@@ -29,6 +29,8 @@ type Runs interface {
 	Stream(ctx context.Context, id string) (io.ReadWriteCloser, error)
 	LiveLocally() []string
 	Connected() map[string]job.MachineState
+	Doing() map[string]string
+	Sightings() map[string]wire.Sighting
 }
 
 // Places is the part of the host that binds jobs to machines, and resets those.
@@ -172,7 +174,7 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	case hostapi.OpStatus:
 		return hostapi.Status{
 			OnDemand: s.StepAside != nil, Machines: s.Runs.Connected(), LiveLocally: s.Runs.LiveLocally(),
-			Resets: s.Places.Resets(),
+			Resets: s.Places.Resets(), Doing: s.Runs.Doing(), Sightings: s.Runs.Sightings(),
 		}, nil
 	case hostapi.OpAbout:
 		return s.About(), nil

@@ -46,6 +46,8 @@ type Status struct {
 	// Note says why the run is not moving, and Code names that reason if a front end has to act on it.
 	Note string
 	Code refusal.Code
+	// Reset is how far the reset has come that the run is waiting for.
+	Reset meter.Progress
 }
 
 // A Delivery is what has arrived of one run.
@@ -119,8 +121,8 @@ func (ds *Deliveries) Find(id string) (*Delivery, Status) {
 	return nil, Status{}
 }
 
-// Progress keeps a machine's word on how far a transfer has come. Only the figures are
-// taken, and nothing but a progress bar depends on them.
+// Progress keeps a machine's word on how far it has come with a run's files or packages. Only the figures are
+// taken, and nothing but a note and a progress bar depends on them.
 func (ds *Deliveries) Progress(from *control.Session, id string, p meter.Progress) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
@@ -130,6 +132,8 @@ func (ds *Deliveries) Progress(from *control.Session, id string, p meter.Progres
 		return
 	case p.Stage == "":
 		p = meter.Progress{}
+	case p.Stage == meter.Unpacking || p.Stage == meter.Compiling:
+		p.Stage += " its wheel set on " + from.Machine
 	case d.status.Run.State == job.Queued:
 		p.Stage = "sending to " + from.Machine
 	default:
@@ -177,6 +181,11 @@ func (d *Delivery) Follow(
 		run := status.Run
 		if run.State.Final() {
 			return run, nil
+		}
+		if run.State == job.Queued && status.Holder == nil {
+			progress = status.Reset
+		} else if run.State == job.Queued && status.Note == "" && progress.Stage != "" {
+			status.Note = "getting ready: " + progress.Outline()
 		}
 		if status.Note != said || progress != shown {
 			if err := emit(job.Update{Note: status.Note, Code: status.Code, Progress: progress}); err != nil {

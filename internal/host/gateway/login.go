@@ -60,12 +60,13 @@ type reason string
 func (r reason) Error() string { return string(r) }
 
 const (
-	errUnknownKey reason = "this key is unknown or was revoked; run `playpen invite NAME` on the host to join"
+	errUnknownKey reason = "this key is unknown or was revoked; " +
+		"on the host, see `playpen machines`, and reset this machine or invite it"
 	errNotInvited reason = "this invitation was used, withdrawn or has expired; " +
 		"run `playpen invite NAME` on the host for a new one"
 	errEnded reason = "this key has been replaced, or ended with a reset; restore this machine's golden state, " +
 		"or see `playpen machines` on the host"
-	errSpent reason = "this machine is reset over the network, so its golden key enrols only at the end of a reset; " +
+	errSpent reason = "this machine has been set up for resets over the network, so its golden key enrols only at the end of a reset; " +
 		"run `playpen-reimage reset` on the host, and then restart this machine"
 	errRetired reason = "this key was retired when a newer golden state of this machine first connected; restore that one"
 )
@@ -94,6 +95,9 @@ func (g *Gateway) caller(c ssh.ConnMetadata, key ssh.PublicKey, proven bool) (ca
 	}
 	if proven {
 		member, err = g.Ledger.Members.Redeem(digest, key.Marshal(), role, time.Now())
+		if err == nil { // The machine may have been here before, under another key.
+			g.Disconnect(member.Name)
+		}
 	} else {
 		member.Name, err = g.Ledger.Members.Invited(digest, time.Now())
 	}
@@ -113,6 +117,8 @@ func (g *Gateway) applyRole(c ssh.ConnMetadata, m ledger.Member) error {
 			g.Logf("refused an earlier key of %s from %s; it is in a snapshot there, or was stolen", m.Name, address)
 		}
 		return errEnded
+	case m.Role == ledger.Dormant:
+		return errEnded
 	case m.Role == ledger.Retired:
 		return errRetired
 	case m.Role.Enrols() && wantsToEnrol:
@@ -122,7 +128,7 @@ func (g *Gateway) applyRole(c ssh.ConnMetadata, m ledger.Member) error {
 	case wantsToEnrol:
 		return reason("this key cannot enrol another")
 	case m.Role == ledger.Working:
-		return g.Ledger.Members.FinishEnrolling(m.Name)
+		return g.Ledger.Members.FinishEnrolling(m.Key)
 	}
 	return nil
 }

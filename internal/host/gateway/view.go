@@ -47,7 +47,7 @@ func fixedFolder(name string, modified time.Time, children ...node) node {
 // resolve finds a path in the peer's view:
 //
 //	/scripts/NAME[@sha256:HEX]/{bundle.json, index.json, files/…, sha256/HEX}
-//	/{wheels,containers}/…     only for machines; see resolvePackage
+//	/{wheels,containers,runners}/…  only for machines; see resolvePackage
 //	/jobs/ID/sha256/HEX        only for the machine that has been given that run
 //	/images/…                  only for rescue systems; see resolveImage
 //	/rotations/KEY/bundle.json
@@ -67,7 +67,7 @@ func (p *peer) resolve(name string) (node, error) {
 		return scripts, nil
 	case top == "scripts":
 		return p.gateway.resolveScript(name, rest)
-	case (top == string(share.Wheels) || top == string(share.Containers)) && p.isMachine():
+	case isPackage(share.Kind(top)) && p.isMachine():
 		return p.gateway.resolvePackage(share.Kind(top), name, rest)
 	case top == string(share.Rotations):
 		return p.gateway.resolveRotation(name, rest)
@@ -81,6 +81,10 @@ func (p *peer) resolve(name string) (node, error) {
 		}
 	}
 	return node{}, fs.ErrNotExist
+}
+
+func isPackage(kind share.Kind) bool {
+	return kind == share.Wheels || kind == share.Containers || kind == share.Runners
 }
 
 // folderOf returns the folder of all names of one kind that resolve finds.
@@ -99,7 +103,7 @@ func (g *Gateway) folderOf(kind share.Kind, resolve func(name, rest string) (nod
 // lookup finds NAME[@sha256:HEX] in the share. If that is malformed or is not there, the error is fs.ErrNotExist.
 func (g *Gateway) lookup(kind share.Kind, text string) (share.Item, error) {
 	name, err := share.ParseName(text)
-	needsPin := kind == share.Wheels || kind == share.Containers // A machine learns a pin from a job that needs it.
+	needsPin := isPackage(kind) // A machine learns a pin from a job that needs it.
 	if err != nil || needsPin && !name.IsPinned() {
 		return share.Item{}, fs.ErrNotExist
 	}
@@ -113,7 +117,7 @@ func (g *Gateway) lookup(kind share.Kind, text string) (share.Item, error) {
 	return item, err
 }
 
-// resolvePackage finds bundle.json or sha256/HEX of a wheel set or a container.
+// resolvePackage finds bundle.json or sha256/HEX of a wheel set, a container or a runner.
 func (g *Gateway) resolvePackage(kind share.Kind, name, rest string) (node, error) {
 	item, err := g.lookup(kind, name)
 	if err != nil {

@@ -27,6 +27,11 @@ type Change struct {
 	Plans []Plan `json:"plans,omitempty"`
 	// Restores replace those of the same machines.
 	Restores []Restore `json:"restores,omitempty"`
+	// Upgrades replace those that are wanted for the same machines.
+	Upgrades []UpgradeOrder `json:"upgrades,omitempty"`
+	// Recipes are added, and those of the images in ForgetRecipes are removed.
+	Recipes       []Recipe `json:"recipes,omitempty"`
+	ForgetRecipes []string `json:"forget_recipes,omitempty"`
 	// Built lists the indexes of images that were built, and not captured.
 	Built []storage.Digest `json:"built,omitempty"`
 	// Forget removes runs that have ended, and gives their machines the budget back.
@@ -42,7 +47,9 @@ type Invitation struct {
 }
 
 // NeedsReload reports whether a running host must act on c, by cutting connections or taking up plans.
-func (c Change) NeedsReload() bool { return len(c.Retire)+len(c.Revoke)+len(c.Gild)+len(c.Plans) > 0 }
+func (c Change) NeedsReload() bool {
+	return len(c.Retire)+len(c.Revoke)+len(c.Gild)+len(c.Plans)+len(c.Upgrades) > 0
+}
 
 // Apply makes all of a change or none of it. The caller must hold the lock of the host's folder.
 func (l *Ledger) Apply(c Change) error {
@@ -52,8 +59,9 @@ func (l *Ledger) Apply(c Change) error {
 	return l.write(func(tx *transaction) {
 		for _, name := range c.Retire {
 			revoke(tx, name)
-			tx.exec("DELETE FROM plans WHERE name = ?", name)
-			tx.exec("DELETE FROM wear WHERE name = ?", name)
+			for _, table := range []string{"plans", "wear", "upgrades", "sightings"} {
+				tx.exec("DELETE FROM "+table+" WHERE name = ?", name)
+			}
 		}
 		for _, name := range c.Revoke {
 			revoke(tx, name)
@@ -69,6 +77,11 @@ func (l *Ledger) Apply(c Change) error {
 		saveAll(tx, c.Owners)
 		saveAll(tx, c.Plans)
 		saveAll(tx, c.Restores)
+		saveAll(tx, c.Upgrades)
+		saveAll(tx, c.Recipes)
+		for _, image := range c.ForgetRecipes {
+			tx.exec("DELETE FROM recipes WHERE name = ?", image)
+		}
 		for _, index := range c.Built {
 			tx.exec("INSERT OR IGNORE INTO built_images VALUES (?)", index[:])
 		}

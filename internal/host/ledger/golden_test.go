@@ -25,7 +25,7 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	l := openAt(t, path)
 	_, err := l.db.Exec(`DROP TABLE built_images; DROP TABLE forgotten_runs; DROP VIEW machine_keys; DROP TABLE roles;
 		DROP TABLE owners; DROP TABLE earlier_owners; DROP TABLE hardware; DROP TABLE restores;
-		 PRAGMA user_version = 3`)
+		DROP TABLE upgrades; DROP TABLE sightings; DROP TABLE recipes;		 PRAGMA user_version = 3`)
 	for _, run := range []job.Run{
 		{Machine: "unconfined", Unconfined: true},
 		{Machine: "lost", State: job.Lost},

@@ -52,6 +52,12 @@ func (ms Members) Get(name string) (Member, error) {
 	return first(all(ms.l, scanMember, selectMembers+"WHERE name = ?", name))
 }
 
+// IsUnknown reports whether there is surely no member of that name.
+func (ms Members) IsUnknown(name string) bool {
+	_, err := ms.Get(name)
+	return errors.Is(err, ErrNotFound)
+}
+
 // ByKey returns the member with that key, or ErrNotFound.
 func (ms Members) ByKey(key []byte) (Member, error) {
 	const added = "SELECT name, key, false, rescue, " + roleOfKey + ", joined FROM keys AS m "
@@ -89,9 +95,31 @@ func (ms Members) Redeem(secret storage.Digest, key []byte, role Role, now time.
 		if !tx.scan([]any{&m.Name}, selectInvited, secret[:], now.Unix()) {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
-		addMember(tx, m)
+		// Becoming a member ends a name's invitation, so one that is still open was made to replace the machine.
+		if tx.scan([]any{&m.Name}, "SELECT name FROM members WHERE name = ? AND NOT reader", m.Name) {
+			replaceKeys(tx, m)
+		} else {
+			addMember(tx, m)
+		}
 	})
 	return m, err
+}
+
+// replaceKeys gives a machine m's key in place of those that take its jobs. Its images and sticks keep theirs.
+func replaceKeys(tx *transaction, m Member) {
+	tx.exec("DELETE FROM invitations WHERE name = ?", m.Name)
+	tx.exec("DELETE FROM upgrades WHERE name = ?", m.Name)
+	tx.exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role IN ('working', 'outgoing')", m.Name)
+	tx.exec("INSERT OR IGNORE INTO roles (key, name, role) SELECT key, name, 'dormant' FROM machine_keys WHERE name = ?",
+		m.Name)
+	tx.exec("INSERT INTO keys VALUES (?, ?, false, ?)", m.Key, m.Name, m.Joined.Unix())
+	m.saveRole(tx)
+	// Joining does not show that the machine is clean. So the next reset ends this key too,
+	// and if the machine had been taken over, a job may still be there to copy it.
+	tx.exec(`UPDATE roles SET used = true,
+		exposed = EXISTS (SELECT 1 FROM wear WHERE name = ?2 AND record ->> 'taken_over' IS NOT NULL)
+		WHERE key = ?1`, m.Key, m.Name)
+	forgetOldKeys(tx, m.Name)
 }
 
 // CheckFree says why a new machine, pool or reader cannot have that name.
@@ -102,7 +130,7 @@ func (ms Members) CheckFree(name string) error {
 	if strings.EqualFold(name, job.LocalMachine) {
 		return fmt.Errorf("the name %s is kept for `playpen run --local`; choose another", job.LocalMachine)
 	}
-	const taken = "%s %s; choose another name, or run `playpen revoke %s` first"
+	const taken = "%s %s; choose another name, or first remove it with `playpen revoke %s`"
 	if plans, _ := ms.l.PlansFor(name); len(plans) > 0 && plans[0].Pool != "" {
 		return fmt.Errorf(taken, name, "is a local VM", plans[0].Pool)
 	}
@@ -112,7 +140,11 @@ func (ms Members) CheckFree(name string) error {
 	} else if err != nil {
 		return err
 	}
-	return fmt.Errorf(taken, other.Name, "has joined already", other.Name)
+	if other.Reader {
+		return fmt.Errorf(taken, other.Name, "has joined already", other.Name)
+	}
+	return fmt.Errorf("%s has joined already; choose another name, or if it was reinstalled, "+
+		"run `playpen invite --replace %[1]s`", other.Name)
 }
 
 // MachineName returns name as the ledger spells it, if a machine has or may have it.

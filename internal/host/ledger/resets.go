@@ -101,6 +101,8 @@ type History struct {
 
 	// Resetting is set from when work stops being offered until the runner is back.
 	Resetting bool `json:"resetting,omitempty"`
+	// Restored is the image that a stick has reported for that reset, so that the next host need not wait for it again.
+	Restored string `json:"restored,omitempty"`
 	// Failure is why the last reset failed. It keeps the machine in quarantine.
 	Failure string    `json:"failure,omitempty"`
 	Failed  time.Time `json:"failed,omitzero"`

@@ -25,9 +25,14 @@ func (h Hardware) save(tx *transaction) { tx.put("hardware", h.Machine, h) }
 type Restore struct {
 	Machine string `json:"machine"`
 	job.Restore
+	// Confirmed says that it is not from `setup`. It then gives way to one that is.
+	Confirmed bool `json:"confirmed,omitempty"`
 }
 
-func (r Restore) save(tx *transaction) { tx.put("restores", r.Machine, r) }
+func (r Restore) save(tx *transaction) {
+	tx.exec(`INSERT INTO restores VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2
+		WHERE NOT ?3 OR record ->> 'confirmed'`, r.Machine, tx.json(r), r.Confirmed)
+}
 
 // HardwareOf returns what a machine's stick last reported, which may be nothing.
 func (l *Ledger) HardwareOf(machine string) (job.Hardware, error) {

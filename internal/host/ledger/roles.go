@@ -12,6 +12,7 @@ import (
 //
 // A working key is used once a job has started beside it, and a golden key once it has enrolled or a disk has been
 // restored. A used golden key is spent from the next login of a working key until the next restore.
+// A working key is exposed if a job may have copied it, and a golden one if its image has been served on the LAN.
 const rolesSchema = `
 CREATE TABLE roles (
 	key         BLOB PRIMARY KEY,
@@ -42,6 +43,8 @@ const (
 	Outgoing Role = "outgoing"
 	// Ended can do nothing. It is remembered in case it turns up in a snapshot.
 	Ended Role = "ended"
+	// Dormant was Lasting until its machine joined again. It is so once more after a reset, which may bring it back.
+	Dormant Role = "dormant"
 	// Retired was Lasting, and can do nothing.
 	Retired Role = "retired"
 )
@@ -74,7 +77,8 @@ func (ms Members) Enrol(by Member, key []byte, now time.Time) error {
 		if !tx.scan([]any{&role}, "SELECT role FROM roles WHERE key = ?", by.Key) || !role.Enrols() {
 			tx.err = cmp.Or(tx.err, ErrNotFound)
 		}
-		const isSpent = `SELECT true FROM roles JOIN plans USING (name) WHERE key = ? AND spent AND record ->> 'driver' = ?`
+		const isSpent = `SELECT true FROM roles LEFT JOIN plans USING (name)
+			WHERE key = ? AND spent AND (exposed OR record ->> 'driver' = ?)`
 		if tx.scan([]any{new(bool)}, isSpent, by.Key, NetbootDriver) {
 			tx.err = ErrSpent
 		}
@@ -85,6 +89,7 @@ func (ms Members) Enrol(by Member, key []byte, now time.Time) error {
 		tx.exec("UPDATE roles SET role = 'ended' WHERE name = ? AND role IN ('working', 'outgoing') AND key != ?",
 			name, by.Key)
 		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", name)
+		tx.exec("DELETE FROM roles WHERE name = ? AND role = 'dormant'", name)
 		tx.exec("INSERT OR IGNORE INTO roles (key, name, role) SELECT key, name, 'retired' FROM machine_keys WHERE name = ?",
 			name)
 		tx.exec("INSERT INTO keys VALUES (?, ?, false, ?)", key, name, now.Unix())
@@ -104,9 +109,11 @@ func forgetOldKeys(tx *transaction, name string) {
 
 // FinishEnrolling ends a machine's outgoing key, and spends its golden ones.
 // Call it when its working key logs in, and is thus safe on its disk.
-func (ms Members) FinishEnrolling(machine string) error {
+// It does nothing if a reset has ended that key meanwhile.
+func (ms Members) FinishEnrolling(key []byte) error {
 	_, err := ms.l.db.Exec(`UPDATE roles SET role = iif(role = 'outgoing', 'ended', role), spent = role = 'golden'
-		WHERE name = ? AND (role = 'outgoing' OR role = 'golden' AND used AND NOT spent)`, machine)
+		WHERE name = (SELECT name FROM roles WHERE key = ? AND role = 'working')
+		AND (role = 'outgoing' OR role = 'golden' AND used AND NOT spent)`, key)
 	return err
 }
 
@@ -176,9 +183,11 @@ func (ms Members) KeysOf(machine string) (k Keys, _ error) {
 
 // EndLife ends the keys that were on a machine before it was reset: the one given, and any that has had a job.
 // A machine with no golden key keeps its key, as it could not get another.
-func (ms Members) EndLife(machine string, before []byte) error {
+func (ms Members) EndLife(restored Restored, before []byte) error {
+	machine := restored.Machine
 	return ms.l.write(func(tx *transaction) {
-		Restored(machine).save(tx)
+		restored.save(tx)
+		tx.exec("DELETE FROM roles WHERE name = ? AND role = 'dormant'", machine)
 		tx.exec("UPDATE roles SET tried_from = '' WHERE name = ?", machine)
 		tx.exec(`UPDATE roles SET role = 'ended'
 			WHERE name = ?1 AND (role = 'outgoing' OR role = 'working' AND (used OR key IS ?2))
@@ -186,12 +195,27 @@ func (ms Members) EndLife(machine string, before []byte) error {
 	})
 }
 
-// Restored names a machine whose disk has been restored, so that its golden keys may enrol once more.
-type Restored string
+// Restored says that a machine's disk has been put back, so that the golden key on it may enrol once more.
+type Restored struct {
+	Machine string
+	// Image is a pinned name, if it is known.
+	Image string
+}
 
 func (r Restored) save(tx *transaction) {
-	tx.exec("UPDATE roles SET used = true, spent = false WHERE name = ? AND role = 'golden'", string(r))
+	tx.exec("UPDATE roles SET used = true, spent = false WHERE "+isKeyOfImage, r.Machine, r.Image)
 }
+
+// Served says that anyone on the LAN may read an image. From then on its key can be spent, whatever the driver.
+type Served Restored
+
+func (s Served) save(tx *transaction) {
+	tx.exec("UPDATE roles SET used = true, exposed = true WHERE "+isKeyOfImage, s.Machine, s.Image)
+}
+
+// isKeyOfImage holds for the golden key in a machine's image. Without a recipe that may be any of them.
+const isKeyOfImage = `name = ?1 AND role = 'golden'
+	AND coalesce(key = (SELECT unhex(record ->> 'key') FROM recipes WHERE recipes.name = ?2), true)`
 
 // A Gilding says that a key is in a golden state, such as a new snapshot. The key becomes Golden, or Outgoing if an
 // unconfined job may have copied it.

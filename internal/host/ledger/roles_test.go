@@ -58,24 +58,34 @@ func TestUnderNetbootAGoldenKeyEnrolsOnlyAtFirstBootAndAfterARestore(t *testing.
 		"a login reset a login !a !b", // The reset may have served b.
 		"a login stick a login !a",
 		"a login manual a login a",
+		"a login serve-a manual !a reset a login !a",
+		"a login b login serve-b reset-b !a b login !b",
+		"a login reset login a", // That is a thief's login, which has overlapped with the end of the reset.
 	} {
 		l := openAt(t, filepath.Join(t.TempDir(), "ledger"))
 		golden := func(key string) Member { return Member{Name: "box", Key: []byte(key), Role: Golden} }
-		err := l.Save(golden("a"), golden("b"), Plan{Machine: "Box", Driver: NetbootDriver})
+		err := l.Save(golden("a"), golden("b"), Plan{Machine: "Box", Driver: NetbootDriver},
+			Recipe{Image: "a", Key: "61"}, Recipe{Image: "b", Key: "62"})
+		var working []byte
 		for i, step := range strings.Fields(steps) {
+			step, image, _ := strings.Cut(step, "-")
 			switch key, isRefused := strings.CutPrefix(step, "!"); key {
 			case "login":
-				err = errors.Join(err, l.Members.FinishEnrolling("box"))
+				err = errors.Join(err, l.Members.FinishEnrolling(working))
+			case "serve":
+				err = errors.Join(err, l.Save(Served{"box", image}))
 			case "reset":
-				err = errors.Join(err, l.Members.EndLife("box", nil))
+				err = errors.Join(err, l.Members.EndLife(Restored{"box", image}, working))
 			case "stick":
-				err = errors.Join(err, l.Save(Restored("box")))
+				err = errors.Join(err, l.Save(Restored{Machine: "box"}))
 			case "manual":
 				err = errors.Join(err, l.Save(DefaultPlan("box")))
 			default:
 				got := l.Members.Enrol(golden(key), fmt.Append(nil, i), time.Now())
 				if errors.Is(got, ErrSpent) != isRefused || !isRefused && got != nil {
 					t.Errorf("%s: step %d gets %v", steps, i+1, got)
+				} else if got == nil {
+					working = fmt.Append(nil, i)
 				}
 			}
 		}

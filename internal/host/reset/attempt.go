@@ -28,8 +28,10 @@ type attempt struct {
 	began, drained time.Time
 	// forced and restoredByHand come from the operator's orders.
 	forced, restoredByHand bool
-	rescue                 rescue
-	current                step
+	// touched says that the machine may have begun to restart into a rescue system.
+	touched bool
+	rescue  rescue
+	current step
 }
 
 // begin stops offering the machine work, and resets it in the background.
@@ -43,6 +45,7 @@ func (ms *Machines) begin(m *Machine) {
 	m.attempt, m.idle = a, nil
 	history := m.history
 	history.Resetting = true
+	a.rescue.Image, a.rescue.ByStick = history.Restored, history.Restored != ""
 	err := m.save(job.Draining, history)
 	if err != nil {
 		m.enter(job.Draining, m.history)
@@ -120,7 +123,7 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 	limited, cancel := context.WithTimeoutCause(ctx, limit, tooSlow)
 	defer cancel()
 	fresh, err := ms.Drive(limited, a.plan, laptop{a})
-	if err == nil && (laptop{a}).Rescue().Image != "" { // A rescue system is running, so no new life has begun.
+	if err == nil && a.plan.Driver == ledger.NetbootDriver { // Its rescue system is running, so no new life has begun.
 		before, err = ms.Ledger.Members.KeysOf(name)
 	}
 	if err != nil {
@@ -134,7 +137,8 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 			return ctx.Err()
 		}
 		if a.plan.Pool == "" { // A pool's machine has been given a new invitation instead.
-			if err := ms.Ledger.Members.EndLife(name, before.Working); err != nil {
+			restored := ledger.Restored{Machine: name, Image: a.rescue.Image}
+			if err := ms.Ledger.Members.EndLife(restored, before.Working); err != nil {
 				return fmt.Errorf("its old key could not be revoked: %w", err)
 			}
 		}
@@ -199,7 +203,7 @@ func (a *attempt) end(fresh driver.Fresh, failure error) {
 		ms.Logf("%s was reset to %s in %s", name, fresh.To, time.Since(a.drained).Round(time.Millisecond))
 	} else {
 		history := m.history
-		history.Resetting = false
+		history.Resetting, history.Restored = false, ""
 		history.Failure, history.Failed = text.Clip(failure.Error(), 1500), m.nowSinceAccepted()
 		m.enter(noReset, history)
 		ms.Logf("%v", m.WhyQuarantined())

@@ -23,6 +23,8 @@ type Work interface {
 	// Refresh works out every run's deadline and note again, and Dispatch makes the offers that are now possible.
 	Refresh()
 	Dispatch()
+	// Advanced tells the runs that wait for a machine how far its reset has come.
+	Advanced(machine string)
 
 	// Runner describes the runner that takes work, and is the zero value if none is connected.
 	Runner(machine string) Runner

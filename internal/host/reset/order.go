@@ -87,7 +87,7 @@ func (ms *Machines) obey(m *Machine, order job.ResetOrder) error {
 
 func (ms *Machines) callOff(m *Machine) error {
 	name := m.plan.Machine
-	untouched := m.stage == job.Draining || m.stage == job.ByHand && m.attempt.rescue.Heard.IsZero()
+	untouched := m.stage == job.Draining || m.awaitsRescue() && !m.attempt.touched && m.attempt.rescue.Heard.IsZero()
 	vmGone := m.plan.Pool != "" && m.stopVM == nil
 	switch {
 	case m.phase != Resetting:
@@ -98,7 +98,7 @@ func (ms *Machines) callOff(m *Machine) error {
 		return refusal.ResetByPolicy.With(refusal.Fields{"machine": name, "policy": string(m.plan.When)})
 	}
 	history := m.history
-	history.Resetting = false
+	history.Resetting, history.Restored = false, ""
 	if err := m.save(noReset, history); err != nil {
 		return refusal.HostFailed.Because(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
 )
 
 // A step is the part of a stage that is under way.
@@ -32,7 +33,17 @@ func (a *attempt) advance(name string, done, total int64) {
 		seconds := time.Since(s.began).Seconds() * float64(total-done) / float64(done-s.first)
 		s.left = time.Duration(min(seconds, 1e6) * float64(time.Second))
 	}
+	a.all.work.Advanced(a.plan.Machine)
 	a.all.Loop.Notify()
+}
+
+// Meter returns the bytes of the step of a reset that is under way, if there is one that has any.
+func (m *Machine) Meter() meter.Progress {
+	if m.phase != Resetting || m.attempt.current.total == 0 {
+		return meter.Progress{}
+	}
+	s := m.attempt.current
+	return meter.Progress{Stage: "resetting " + m.plan.Machine, Done: s.done, Total: s.total}
 }
 
 // Progress returns how far the reset of a machine that is Resetting has come.

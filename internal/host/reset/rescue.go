@@ -110,18 +110,36 @@ func (ms *Machines) Restored(from Rescuer, report wire.Restored) error {
 	if err != nil || pinned.String() != report.Image || !from.IsStick() && report.Image != from.Image {
 		return wire.Final("the host does not know that image as one of this machine")
 	}
+	recorded, err := ms.Ledger.RestoreOf(from.Machine)
+	if err != nil {
+		return err
+	}
+	if report.Removable && !strings.EqualFold(report.Disk, recorded.Disk) { // That is no disk of the machine's own.
+		return nil
+	}
 	return ms.Loop.Do(func() error {
 		m := ms.Get(from.Machine)
+		isByHand := from.IsStick() && m.plan.Driver == ledger.ManualDriver
+		endsWait := m.awaitsRescue() || isByHand && m.stage == job.Draining
+		var records []ledger.Record
 		if from.IsStick() {
-			if err := m.recordRestore(report, pinned); err != nil {
-				return err
-			}
+			records = append(records, ledger.Restored{Machine: from.Machine, Image: report.Image})
 		}
-		overtakesDrain := from.IsStick() && m.stage == job.Draining && m.plan.Driver == ledger.ManualDriver
-		if m.awaitsRescue() || overtakesDrain {
-			m.attempt.rescue.Image, m.attempt.rescue.ByStick = report.Image, from.IsStick()
-			ms.Loop.Notify()
+		if isByHand && report.Confirmed {
+			restore := job.Restore{Image: pinned.Base, Disk: text.Clip(report.Disk, job.MaxSerial), Quick: report.Quick}
+			records = append(records, ledger.Restore{Machine: from.Machine, Restore: restore, Confirmed: true})
 		}
+		history := m.history
+		if isByHand && endsWait {
+			history.Restored = report.Image
+			records = append(records, history)
+		}
+		if err := ms.Ledger.Save(records...); err != nil || !endsWait {
+			return err
+		}
+		m.enter(m.stage, history)
+		m.attempt.rescue.Image, m.attempt.rescue.ByStick = report.Image, from.IsStick()
+		ms.Loop.Notify()
 		return nil
 	})
 }
@@ -138,18 +156,6 @@ func (ms *Machines) restoreFailed(from Rescuer, why string) {
 			m.attempt.rescue.Failure = why
 		}
 	})
-}
-
-// recordRestore stores what follows from a stick's restore, whether or not a reset is waiting for it.
-func (m *Machine) recordRestore(report wire.Restored, image share.Name) error {
-	name := m.plan.Machine
-	records := []ledger.Record{ledger.Restored(name)}
-	// Under another driver the choice is setup's alone.
-	if report.Confirmed && m.plan.Driver == ledger.ManualDriver {
-		restore := job.Restore{Image: image.Base, Disk: text.Clip(report.Disk, job.MaxSerial), Quick: report.Quick}
-		records = append(records, ledger.Restore{Machine: name, Restore: restore})
-	}
-	return m.all.Ledger.Save(records...)
 }
 
 // imageFor returns the pinned name of an image that belongs to machine.
@@ -192,6 +198,8 @@ func (l laptop) Runner() (runner driver.Runner) {
 func (l laptop) AskToRestart() {
 	l.a.all.Loop.Run(func() { l.a.all.work.AskToRestart(l.a.plan.Machine) })
 }
+
+func (l laptop) Touch() { l.a.all.Loop.Run(func() { l.a.touched = true }) }
 
 func (l laptop) Rescue() (r driver.Rescue) {
 	l.a.all.Loop.Run(func() { r = l.a.rescue.Rescue })

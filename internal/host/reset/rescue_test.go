@@ -36,7 +36,9 @@ func byHand(t *testing.T) (*hostrig.Host, string) {
 
 func startReset(t *testing.T, h *hostrig.Host) <-chan error {
 	outcome := make(chan error, 1)
-	go func() { outcome <- h.Reset(t.Context(), "one", job.ResetOrder{}, func(job.ResetProgress) error { return nil }) }()
+	go func() {
+		outcome <- h.Reset(t.Context(), "one", job.ResetOrder{}, func(job.ResetProgress) error { return nil })
+	}()
 	synctest.Wait()
 	return outcome
 }
@@ -74,6 +76,29 @@ func TestAStickRestoresByItselfOnlyWhatWasRecordedForAWaitingReset(t *testing.T)
 		storeImage(t, h, "two")
 		if got := orders(t, h); got.Restore != (job.Restore{}) || got.Note == "" {
 			t.Fatalf("once the name is another machine's it is told %+v", got)
+		}
+	})
+}
+
+func TestAConfirmedRestoreNeverOutranksSetupAndOutlastsTheHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, image := byHand(t)
+		chosen := job.Restore{Image: image, Disk: "4711"}
+		check(t, h.Ledger.Save(ledger.Restore{Machine: "one", Restore: chosen}))
+		startReset(t, h)
+		report := wire.Restored{Restore: job.Restore{Image: image, Disk: "other"}, Confirmed: true, Removable: true}
+		check(t, h.Machines().Restored(stick, report))
+		synctest.Wait()
+		if got := h.Resets()["one"]; got.Stage != job.ByHand {
+			t.Fatalf("after a restore to a USB disk the reset stands at %+v", got)
+		}
+		report.Removable = false
+		check(t, h.Machines().Restored(stick, report))
+		h.Close()
+		h.Start(t)
+		synctest.Wait()
+		if got, err := h.Ledger.RestoreOf("one"); err != nil || got != chosen || h.Resets()["one"].Stage != job.Returning {
+			t.Errorf("%+v is recorded (%v), and the reset stands at %+v", got, err, h.Resets())
 		}
 	})
 }

@@ -32,10 +32,11 @@ type connection struct {
 	relayed     wire.Relayed
 
 	// The rest is from the hello of a runner that takes work.
-	slots    int
-	lastRun  string
-	about    wire.About
-	restarts []string
+	slots                   int
+	lastRun                 string
+	about                   wire.About
+	restarts                []string
+	upgraded, failedUpgrade wire.Upgrade
 	// mostLive is how many live workspaces it keeps, and sandboxes has the IDs of those that may have processes.
 	mostLive  int
 	sandboxes map[string]bool
@@ -60,6 +61,17 @@ func (c *connection) Handle(m wire.Message) {
 	case wire.OpSandboxes:
 		err = decide(c, m, func(b wire.Workspaces) (any, error) {
 			c.setSandboxes(b.IDs)
+			c.s.upgrades.sandboxesChanged(c)
+			return nil, nil
+		})
+	case wire.OpHealth:
+		err = decide(c, m, func(h wire.Health) (any, error) {
+			c.about.Health = h.Sanitized()
+			return nil, nil
+		})
+	case wire.OpUpgraded:
+		err = decide(c, m, func(outcome wire.Upgrade) (any, error) {
+			c.s.upgrades.hear(c, outcome)
 			return nil, nil
 		})
 	case wire.OpStart, wire.OpAttach:
@@ -140,6 +152,7 @@ func (c *connection) Join(hello wire.Hello) {
 	s, name := c.s, c.Machine
 	_ = c.onLoop(func() error {
 		s.machines.Add(name) // From now on it is among those that may be chosen.
+		s.sightings.joined(name)
 		s.fleet.dropRunner(name)
 		s.control.LogFor(name, "%s connected", name)
 		c.slots, c.lastRun, c.about = hello.Slots, hello.LastRun, hello.Sanitized()
@@ -147,6 +160,8 @@ func (c *connection) Join(hello wire.Hello) {
 		c.mostLive = min(max(hello.Live, 0), job.MaxLiveWorkspaces)
 		c.setSandboxes(hello.Sandboxes)
 		s.fleet.runners[name] = c
+		c.upgraded, c.failedUpgrade = hello.Upgraded, hello.FailedUpgrade
+		s.upgrades.check(c)
 		s.workspaces.announce(name)
 		s.local.joined(name)
 		// Runs that were given up as lost still take up their slots.
@@ -210,6 +225,10 @@ func (c *connection) release() {
 		return
 	}
 	delete(s.fleet.runners, name)
+	s.upgrades.left(c)
+	if !s.isRevoked(name) {
+		s.sightings.left(c)
+	}
 	s.control.LogFor(name, "%s disconnected", name)
 	alone := s.queue[name]
 	if job.MayRunOn("", name) && !s.fleet.anyoneFor(&job.Run{}) {

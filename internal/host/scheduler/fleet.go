@@ -16,6 +16,7 @@ import (
 // A fleet says which machines could take a run, and why none does.
 type fleet struct {
 	machines *reset.Machines
+	upgrades *upgrades
 	// runners has the connection that takes work, by machine.
 	runners map[string]*connection
 	// chosen is when Place last chose each machine.
@@ -33,9 +34,10 @@ func (f *fleet) available(machine string) bool {
 	return f.runners[machine] != nil && f.machines.Get(machine).Phase() == reset.InService
 }
 
-// expected reports whether machine takes work now, or will once it has been reset.
+// expected reports whether machine takes work now, or will once it has been reset or upgraded.
 func (f *fleet) expected(machine string) bool {
-	return f.available(machine) || f.machines.Get(machine).Phase() == reset.Resetting
+	phase := f.machines.Get(machine).Phase()
+	return f.available(machine) || phase == reset.Resetting || phase == reset.InService && f.upgrades.holdsUp(machine)
 }
 
 // expectedFor reports whether machine could take r, now or after a reset that is due.
@@ -111,6 +113,10 @@ func (f *fleet) whyQueued(r *job.Run) (why string) {
 	var held []string
 	for name, m := range f.machines.All() {
 		if f.expectedFor(name, r) {
+			if m.Phase() == reset.InService && f.upgrades.holdsUp(name) {
+				held = append(held, name)
+				continue
+			}
 			if m.Takes(r.Workspace) && r.Live.InSandbox() {
 				const format = "queued, as a workspace runs one cell and %d commands at a time; `playpen workspaces` lists them"
 				return fmt.Sprintf(format, job.MaxCommands)
@@ -124,7 +130,9 @@ func (f *fleet) whyQueued(r *job.Run) (why string) {
 	for _, name := range held {
 		m := f.machines.Get(name)
 		if m.Phase() == reset.Resetting {
-			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.Stage())
+			why = fmt.Sprintf("queued behind the reset of %s, which is %s", name, m.Progress().Outline())
+		} else if f.upgrades.holdsUp(name) {
+			why = fmt.Sprintf("queued until %s has upgraded its runner", name)
 		} else if why == "" {
 			why = fmt.Sprintf("queued until %s is reset; "+
 				"the workspace %s has it until `playpen workspaces remove %[2]s`", name, m.Holder().Name)

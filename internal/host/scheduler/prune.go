@@ -37,6 +37,10 @@ func (s *Scheduler) prune() error {
 			_ = s.workspaces.destroy(w, w.Machine+" was revoked")
 		}
 	}
+	s.sightings.forget(s.isRevoked)
+	for _, c := range s.fleet.runners {
+		s.upgrades.check(c)
+	}
 	s.refresh()
 	s.dispatch()
 	return nil

@@ -54,7 +54,10 @@ func (s *Scheduler) dispatch() {
 	s.machines.ApplyPolicies()
 	s.loop.Notify()
 	for _, c := range s.fleet.runners {
-		for len(s.queue) > 0 && c.slots > 0 {
+		if s.upgrades.holdsUp(c.Machine) {
+			s.upgrades.begin(c)
+		}
+		for len(s.queue) > 0 && c.slots > 0 && !s.upgrades.holdsUp(c.Machine) {
 			r := c.nextRun()
 			if r == nil {
 				break

@@ -37,6 +37,7 @@ func (s *Scheduler) Resets() map[string]job.ResetProgress {
 type resetWork struct{ s *Scheduler }
 
 func (w resetWork) Refresh()                    { w.s.refresh() }
+func (w resetWork) Advanced(machine string)     { w.s.queue.publish(machine) }
 func (w resetWork) Dispatch()                   { w.s.dispatch() }
 func (w resetWork) DropRunner(machine string)   { w.s.fleet.dropRunner(machine) }
 func (w resetWork) Busy(machine string) bool    { return len(startedOn(w.s.active, machine)) > 0 }

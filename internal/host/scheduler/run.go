@@ -190,6 +190,8 @@ func (r *run) publish() {
 	status := delivery.Status{Run: r.Run, Sealing: r.phase == sealing}
 	if r.holder != nil {
 		status.Holder = r.holder.Session
+	} else if r.phase == waiting && r.On != "" {
+		status.Reset = r.s.machines.Get(r.On).Meter()
 	}
 	jobStopped := r.State == job.Queued || r.holder != nil || r.Reported.State != ""
 	if r.CancelAsked && r.unstored && jobStopped {

@@ -82,6 +82,8 @@ type Scheduler struct {
 	fleet      fleet
 	workspaces workspaces
 	local      localRunner
+	upgrades   upgrades
+	sightings  sightings
 }
 
 var errLocalOnly = refusal.LocalOnly.With(nil)
@@ -102,6 +104,9 @@ func New(o Options) (*Scheduler, error) {
 	s.machines.Start(resetWork{s})
 	s.fleet = fleet{machines: s.machines, runners: map[string]*connection{}, chosen: map[string]time.Time{}}
 	s.workspaces.s, s.local.s = s, s
+	s.upgrades = upgrades{s: s, due: map[string]*upgrade{}}
+	s.fleet.upgrades = &s.upgrades
+	s.sightings = sightings{s: s, gone: map[string]wire.Sighting{}, displaced: map[string][]time.Time{}}
 	if err := s.loop.Do(s.load); err != nil {
 		s.Close()
 		return nil, err
@@ -131,7 +136,10 @@ func (s *Scheduler) load() error {
 }
 
 // Close stops all work. Unfinished runs stay in the ledger for the next Scheduler.
-func (s *Scheduler) Close() { s.loop.Close() }
+func (s *Scheduler) Close() {
+	s.loop.Run(s.sightings.store)
+	s.loop.Close()
+}
 
 // handles reports whether this host works on the runs that have that value of job.Run.On.
 func (s *Scheduler) handles(on string) bool { return !s.LocalOnly || on == job.LocalMachine }
@@ -265,6 +273,9 @@ func (s *Scheduler) Connected() map[string]job.MachineState {
 			states[name] = job.Idle
 		}
 		for name, m := range s.machines.All() {
+			if s.upgrades.holdsUp(name) {
+				states[name] = job.Busy
+			}
 			switch m.Phase() {
 			case reset.Quarantined:
 				states[name] = job.Quarantined

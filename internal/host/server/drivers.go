@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -80,6 +79,9 @@ func (r resetter) describeNetwork(plan ledger.Plan, m *driver.Machine) {
 		card.Endpoints = []string{endpoint}
 		token, secret, err := card.Invite(plan.Machine)
 		if err == nil {
+			err = r.ledger.Save(ledger.Served{Machine: plan.Machine, Image: image.String()})
+		}
+		if err == nil {
 			r.gateway.InviteRescuer(plan.Machine, secret, image)
 		}
 		return token, err
@@ -88,10 +90,9 @@ func (r resetter) describeNetwork(plan ledger.Plan, m *driver.Machine) {
 
 // sweep frees the disks of pools that have been revoked, and the boot files of such machines.
 func (r resetter) sweep() {
-	netboot.Sweep(r.home.Netboot(), func(machine string) bool {
-		_, err := r.ledger.Members.Get(machine)
-		return errors.Is(err, ledger.ErrNotFound)
-	})
+	for _, path := range netboot.Unused(r.home.Netboot(), r.ledger.Members.IsUnknown) {
+		_ = os.Remove(path)
+	}
 	plans, err := r.ledger.Plans()
 	entries, _ := os.ReadDir(r.home.Pool(""))
 	for _, e := range entries {

@@ -11,10 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
 	"playpen/provisioning/site"
 	"playpen/signing"
 	"playpen/storage"
@@ -138,11 +140,41 @@ func (p *Packages) compile(ctx context.Context, dir string, f *sandbox.Factory) 
 		"python3", "-I", "-S", "-X", "pycache_prefix=" + sandbox.WorkDir,
 		"-m", "compileall", "-qq", fmt.Sprint("-j", min(runtime.NumCPU(), 4)), "-x", "/tests/", sandbox.WheelsDir,
 	}
+	defer watchBytecode(ctx, dir, spec.Work)()
 	if _, err := box.Exec(ctx, command); err != nil {
 		p.cache.logf("the wheel set gets no bytecode, so its imports are slower: %v", err)
 		return ctx.Err()
 	}
 	return site.KeepBytecode(dir, spec.Work, sandbox.WheelsDir, room)
+}
+
+// watchBytecode reports how much of the source in dir has its bytecode in work, until stop is called.
+func watchBytecode(ctx context.Context, dir, work string) (stop func()) {
+	sources := map[string]int64{} // The size of the source, by the folder that it lies in.
+	var total int64
+	_ = filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && strings.HasSuffix(path, ".py") && !strings.Contains(path, "/tests/") {
+			sources[strings.TrimPrefix(filepath.Dir(path), dir)] += info.Size()
+			total += info.Size()
+		}
+		return nil
+	})
+	progress := meter.Start(ctx, meter.Compiling, total)
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			for folder, size := range sources {
+				if _, err := os.Lstat(filepath.Join(work, sandbox.WheelsDir, folder)); err == nil {
+					progress.Add(size)
+					delete(sources, folder)
+				}
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		progress.End()
+	}
 }
 
 // unpackFiles keeps one copy of equal files, such as the hundreds of names of busybox. Jobs cannot change them.

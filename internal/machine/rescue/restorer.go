@@ -63,7 +63,7 @@ func (r *restorer) tell(p meter.Progress) {
 // restore makes disk equal to an image, and reports to the host how that has ended.
 // Unless confirm is nil, it is asked once before anything is written.
 func (r *restorer) restore(ctx context.Context, order job.Restore, disk Disk, confirm func() error) error {
-	report := wire.Restored{Restore: order}
+	report := wire.Restored{Restore: order, Removable: disk.Removable}
 	report.Disk = disk.Serial
 	limiter := rate.NewLimiter(rate.Every(reportInterval), 1)
 	progress := func(stage string, done, total int64) {

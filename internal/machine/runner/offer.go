@@ -80,7 +80,8 @@ func (r *runner) read(t *task, c *uplink.Control, m wire.Message) (err error) {
 func (o Options) verify(offer wire.Message, signers []signing.PublicKey) (order, error) {
 	verified, err := signing.Verify[job.Job](offer.Data, signers...)
 	if errors.Is(err, signing.ErrUnknownSigner) {
-		return order{}, fmt.Errorf("%w; if the host has lost its old key, revoke this machine and invite it again", err)
+		return order{}, fmt.Errorf("%w; if the host has lost its old key, "+
+			"invite this machine again with `playpen invite --replace`, or rebuild its image and reset it", err)
 	} else if err != nil {
 		return order{}, err
 	}
@@ -90,7 +91,8 @@ func (o Options) verify(offer wire.Message, signers []signing.PublicKey) (order,
 	case !job.MayRunOn(j.Machine, o.Identity.Name):
 		return order{}, errors.New("it was signed for another machine")
 	case j.Unconfined && !o.Unconfined:
-		const advice = "start it with `playpen-runner --allow-unconfined`"
+		const advice = "give --allow-unconfined to its `playpen-runner`, or to the `playpen-reimage build` of its image; " +
+			"for a pool, run `playpen-reimage setup` with --sandboxed-only=false"
 		return order{}, errors.New("its runner does not permit unconfined jobs; " + advice)
 	}
 	return jobOrder(verified), nil

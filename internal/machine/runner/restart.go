@@ -3,36 +3,46 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"syscall"
 	"time"
+
+	"playpen/internal/machine/upgrade"
 )
 
-// ErrRestart says that the runner has a new key, and that its program must start afresh. Until then its memory
-// holds the golden key, where an unconfined job could read it.
-var ErrRestart = errors.New("starting again with this machine's new key")
+// ErrRestart says that the runner must start afresh, because it has a new program or a new key.
+// Until then its memory holds the golden key, where an unconfined job could read it.
+var ErrRestart = errors.New("starting again")
 
-// Restart puts a new copy of this program in the place of the running one.
-func Restart() error {
-	self, err := os.Executable()
-	if err == nil {
-		err = syscall.Exec(self, os.Args, os.Environ())
+// HandOver puts the signed runner in dir in the place of this process, if this is the installed one and is no newer.
+func HandOver(dir string) error {
+	program, err := upgrade.In(dir).HandOver()
+	if err != nil || program == "" {
+		return err
 	}
-	return fmt.Errorf("cannot start again with this machine's new key: %w; start `playpen-runner` yourself", err)
+	return syscall.Exec(program, os.Args, os.Environ())
+}
+
+// Restart puts a new copy of this program, or the one that it has changed over to, in the place of this process.
+func Restart(dir string) error {
+	program, err := upgrade.In(dir).Next()
+	if err == nil {
+		err = syscall.Exec(program, os.Args, os.Environ())
+	}
+	return fmt.Errorf("cannot start again: %w; start `playpen-runner` yourself, unless it is a service", err)
 }
 
 // restartWhenIdle ends the runner as soon as it has no job and no live workspace. It returns ErrRestart if that is now.
-func (r *runner) restartWhenIdle(restart context.CancelCauseFunc) error {
+func (r *runner) restartWhenIdle() error {
 	if r.heldGoldenKey.Swap(true) {
 		return nil
 	}
 	restartIfIdle := func() bool {
 		isIdle := r.tasks.closeIfEmpty(func() bool { return len(r.live.IDs()) == 0 })
 		if isIdle {
-			restart(ErrRestart)
+			r.restart(ErrRestart)
 		}
 		return isIdle
 	}

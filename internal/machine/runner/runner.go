@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,11 +18,11 @@ import (
 	"playpen/internal/machine/live"
 	"playpen/internal/machine/sandbox"
 	"playpen/internal/machine/sandbox/limit"
+	"playpen/internal/machine/upgrade"
 	"playpen/internal/machine/uplink"
 	"playpen/internal/machine/workdir"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/meter"
-	"playpen/internal/protocol/version"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
 )
@@ -110,6 +110,10 @@ type runner struct {
 	jobs, links context.Context
 	// heldGoldenKey says that this process has had another key than its present one.
 	heldGoldenKey atomic.Bool
+	// restart ends Serve with that cause. It is nil in a runner that serves its own keyboard.
+	restart context.CancelCauseFunc
+	// upgrading is held for as long as an upgrade takes.
+	upgrading sync.Mutex
 }
 
 // start returns a runner that is not yet connected. Call stop when done: it waits for the jobs and disconnects.
@@ -136,7 +140,7 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 	}, nil
 }
 
-// Serve takes jobs until ctx ends, and reconnects for ever. It returns ErrRestart when it has changed its key.
+// Serve takes jobs until ctx ends, and reconnects for ever. It returns ErrRestart when it has a new key or a new program.
 func Serve(ctx context.Context, o Options) error {
 	if o.Jobs < 1 || o.Jobs > wire.MaxSlots {
 		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", o.Jobs, wire.MaxSlots)
@@ -161,9 +165,11 @@ func Serve(ctx context.Context, o Options) error {
 		return err
 	}
 	defer stop()
-	r.session.NewKey = func() error { return r.restartWhenIdle(restart) }
+	r.restart, r.session.NewKey = restart, r.restartWhenIdle
 	go r.session.KeepConnected(r.links, r.Logf)
 	go r.tellSandboxes()
+	go r.tellHealth()
+	go r.standTrial()
 	go r.live.WatchMemory(ctx, limit.DefaultMemory())
 	r.cache.KeepTrimmed(ctx)
 	if errors.Is(context.Cause(ctx), ErrRestart) {
@@ -173,11 +179,11 @@ func Serve(ctx context.Context, o Options) error {
 }
 
 func (r *runner) hello() wire.Hello {
-	about := wire.About{Release: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-	about.Limits = r.sandboxes.Enforcement()
+	upgraded, failed := upgrade.In(r.Dir).Report()
 	return wire.Hello{
-		Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: about,
+		Slots: r.Jobs, Held: r.tasks.ids(), LastRun: lastRun(r.Dir), Unconfined: r.Unconfined, About: r.about(),
 		Live: r.LiveWorkspaces, Sandboxes: r.live.IDs(), Restarts: restartableCards(),
+		Upgraded: upgraded, FailedUpgrade: failed,
 	}
 }
 
@@ -211,6 +217,11 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 		r.tasks.cancel(m.Run)
 	case wire.OpRestart:
 		go r.reboot()
+	case wire.OpUpgrade:
+		var order wire.Upgrade
+		if r.restart != nil && m.Decode(&order) == nil {
+			go r.upgradeTo(c, order)
+		}
 	}
 }
 

@@ -162,11 +162,11 @@ func (r remote) CopyTo(_ context.Context, w io.Writer, ref storage.Ref) error {
 	return err
 }
 
-// Package returns the unverified bundle of a wheel set or a container, and the source of its content.
+// Package returns the unverified bundle of a job.Package, and the source of its content.
 func (l *Link) Package(kind share.Kind, pinned share.Name) ([]byte, storage.Source, error) {
 	dir := "/" + string(kind) + "/" + pinned.String()
 	bundle, err := l.readBundle(dir)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && kind != share.Runners {
 		err = fmt.Errorf("the host no longer has that version; add it again with `playpen %s add`", kind)
 	}
 	return bundle, remote{l.files, dir}, err

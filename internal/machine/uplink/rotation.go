@@ -33,7 +33,8 @@ func (l *Link) followRotations(ctx context.Context) error {
 			return bundle, err
 		})
 		if err != nil {
-			return fmt.Errorf("cannot follow the host to a new signing key: %w; see `playpen keys` there, or join again", err)
+			return fmt.Errorf("cannot follow the host to a new signing key: %w; "+
+				"there, run `playpen invite --replace`, or rebuild this machine's image and reset it", err)
 		}
 	}
 	if ours && !slices.EqualFunc(signers, saved.Signers, signing.PublicKey.Equal) {

@@ -13,6 +13,7 @@ import (
 	"playpen/internal/protocol/job"
 	"playpen/signing"
 	"playpen/storage"
+	"playpen/storage/bucket"
 )
 
 // A Proof is a run's receipt that has been checked against all that it names.
@@ -21,6 +22,8 @@ type Proof struct {
 	Results job.Results
 	// HasVariables says that the signed job holds values of --env, which may be secrets.
 	HasVariables bool
+	// LeftOut says that the logs and outputs were not checked, since the host came from a backup without them.
+	LeftOut bool
 
 	client *Client
 	// receipt and statement are the two signed bundles.
@@ -57,17 +60,27 @@ func Verify(ctx context.Context, c *Client, run job.Run) (p Proof, err error) {
 		return p, fmt.Errorf("the signed job: %w", err)
 	}
 	p.HasVariables = !run.Keyboard && len(signed.Env) > 0
+	err = p.checkContent(ctx, run)
+	if p.LeftOut = errors.Is(err, bucket.ErrLeftOut); p.LeftOut {
+		return p, nil
+	}
+	return p, err
+}
+
+// checkContent reads the logs and the outputs of a run, and fills in the Results.
+func (p *Proof) checkContent(ctx context.Context, run job.Run) (err error) {
+	c := p.client
 	for stream, ref := range run.Logs {
 		if err := c.copyObject(ctx, io.Discard, run.ID, ref); err != nil {
-			return p, fmt.Errorf("%s: %w", job.Stream(stream), err)
+			return fmt.Errorf("%s: %w", job.Stream(stream), err)
 		}
 	}
 	if p.Results, err = c.Results(ctx, run); err != nil {
-		return p, err
+		return err
 	}
 	objects, err := c.Bucket.Objects(run.ID)
 	if err != nil {
-		return p, err
+		return err
 	}
 	last := ""
 	err = storage.Split(ctx, objects, p.Results.Pieces, len(p.Results.Outputs), func(i int, from storage.Source) error {
@@ -75,9 +88,9 @@ func Verify(ctx context.Context, c *Client, run job.Run) (p Proof, err error) {
 		return storage.Copy(ctx, io.Discard, from, p.Results.Outputs[i].Ref)
 	})
 	if err != nil {
-		return p, fmt.Errorf("output %s: %w", last, err)
+		return fmt.Errorf("output %s: %w", last, err)
 	}
-	return p, nil
+	return nil
 }
 
 // signedJob returns what was signed for a run, verified, and its bundle. For a run that was started at a machine's
@@ -127,7 +140,7 @@ func (p Proof) Export(ctx context.Context, dir string, withVariables bool) error
 	}
 	r := p.Receipt
 	for name, ref := range map[string]storage.Ref{"stdout": r.Stdout, "stderr": r.Stderr, "results.json": r.Results} {
-		if ref == (storage.Ref{}) {
+		if ref == (storage.Ref{}) || p.LeftOut {
 			continue
 		}
 		write := func(w io.Writer) error { return p.client.copyObject(ctx, w, r.Run, ref) }

@@ -9,6 +9,7 @@ import (
 
 	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
+	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/text"
 )
 
@@ -32,12 +33,14 @@ type finding struct {
 // A doctor examines a host. It changes no setting and no key, and needs no running server.
 type doctor struct {
 	*client.Client
+	// deep has it read all of the share, and run a job on each connected machine.
+	deep     bool
 	findings []finding
 }
 
 // Run prints what it finds, and returns an error if any of that is a fault.
-func Run(ctx context.Context, c *client.Client, out console.Printer) error {
-	d := &doctor{Client: c}
+func Run(ctx context.Context, c *client.Client, out console.Printer, deep bool) error {
+	d := &doctor{Client: c, deep: deep}
 	d.examine(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -68,10 +71,25 @@ func (d *doctor) examine(ctx context.Context) {
 		d.checkSpace(config)
 		d.checkBucket(ctx, config)
 	}
+	d.checkShare(ctx)
 	restoreLedger := "put " + d.Home.Ledger() + " back from a backup, or move it away and run `playpen init --new-ledger`"
 	if d.passes("ledger", ledgerErr, restoreLedger) {
-		d.checkMachines(machines, server)
+		d.checkMachines(ctx, machines, server)
 	}
+}
+
+// NextStep returns what doctor advises for a machine's worst fault or warning, or "". It looks at nothing else.
+func NextStep(m fleet.Machine, serving bool) string {
+	d := &doctor{}
+	d.checkMachine("", m, serving)
+	for _, status := range []verdict{faulty, warning} {
+		for _, f := range d.findings {
+			if f.Status == status {
+				return f.Fix
+			}
+		}
+	}
+	return ""
 }
 
 func (d *doctor) add(status verdict, check, fix, format string, args ...any) {

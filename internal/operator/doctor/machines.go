@@ -1,13 +1,13 @@
 package doctor
 
 import (
+	"context"
 	"slices"
 
 	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/version"
-	"playpen/internal/protocol/wire"
 )
 
 // machines lists the machines, except the one that serves --local, which is made afresh each time.
@@ -16,35 +16,52 @@ func (d *doctor) machines(s serverState) ([]fleet.Machine, error) {
 	return slices.DeleteFunc(machines, func(m fleet.Machine) bool { return m.Name == job.LocalMachine }), err
 }
 
-func (d *doctor) checkMachines(machines []fleet.Machine, s serverState) {
+func (d *doctor) checkMachines(ctx context.Context, machines []fleet.Machine, s serverState) {
 	if len(machines) == 0 {
 		d.add(warning, "machines", "add one with `playpen invite NAME`", "none has joined")
 	}
 	for _, m := range machines {
 		check := "machine " + m.Name
-		if m.NamedOnly && m.When == job.WhenAsked {
-			fix := "reset it with `playpen-reimage reset " + m.Name + "`, " +
-				"or accept it as it is with `playpen-reimage setup --new-baseline " + m.Name + "`"
-			d.add(warning, check, fix, "it has run an unconfined job, and takes only jobs that name it")
+		d.checkMachine(check, m, s.serving())
+		d.checkDriver(ctx, check, m)
+		if d.deep && m.IsConnected() {
+			d.checkJob(ctx, check, m)
 		}
-		d.checkKeyEnds(check, m)
-		about, connected := s.Runners[m.Name]
-		switch {
-		case m.State == job.Quarantined:
-			d.add(faulty, check, "fix the cause, and run `playpen-reimage reset "+text.Quote(m.Name)+"`",
-				"in quarantine, as its reset failed: %s", m.Error)
-		case connected:
-			d.checkRunner(check, about)
-		case m.State == job.Resetting:
-			d.ok(check, "being reset")
-		case m.KeyNote != "":
-			d.add(warning, check, m.KeyNote, "not connected")
-		case !s.serving():
-			d.add(warning, check, "run this again once playpen-serve is running", "not checked")
-		default:
-			d.add(warning, check, "start `playpen-runner` there; "+
-				"if it does not connect, see what it and `playpen-runner doctor` say", "not connected")
+	}
+}
+
+// checkMachine judges what the host knows of a machine.
+func (d *doctor) checkMachine(check string, m fleet.Machine, serving bool) {
+	reset := "`playpen-reimage reset " + text.Quote(m.Name) + "`"
+	if m.Dirty && m.When == job.WhenAsked && m.State != job.Resetting {
+		fix := "reset it with " + reset + ", which erases its workspaces, " +
+			"or accept it as it is with `playpen-reimage setup --new-baseline " + m.Name + "`"
+		if m.NamedOnly {
+			d.add(warning, check, fix, "it is dirty: it has run an unconfined job, and takes only jobs that name it")
+		} else {
+			d.add(warning, check, fix, "it is dirty: it has lost a run, which may have left something behind")
 		}
+	}
+	if m.Rivals {
+		d.add(faulty, check, "if you have copied this machine or its runner's folder, stop the copy, and invite that under "+
+			"a name of its own; otherwise its key was stolen, which "+reset+" ends if it has a golden key",
+			"two runners are fighting over its key, and keep cutting each other off")
+	}
+	if m.UpgradeError != "" {
+		d.add(warning, check, "fix the cause, and run `playpen upgrade "+m.Name+"`", "%s", m.UpgradeError)
+	}
+	d.checkKeyEnds(check, m)
+	switch {
+	case m.State == job.Quarantined:
+		d.add(faulty, check, "fix the cause, and run "+reset, "in quarantine, as its reset failed: %s", m.Error)
+	case m.State == job.Resetting:
+		d.ok(check, "being reset")
+	case m.IsConnected():
+		d.checkRunner(check, m)
+	case !serving && m.KeyNote == "":
+		d.add(warning, check, "run this again once playpen-serve is running", "not checked")
+	default:
+		d.add(warning, check, m.OfflineStep(), "not connected; last seen %s", m.Seen())
 	}
 }
 
@@ -53,9 +70,7 @@ func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
 	switch {
 	case m.Pool != "": // Its machines join anew at each reset.
 	case m.Keys.Lasting > 0:
-		fix := "restore an image from `playpen-reimage build --for " + m.Name + " IMAGE`; " +
-			"or `playpen revoke` it, `playpen invite` it again, take a new snapshot, and run `playpen-reimage setup`"
-		d.add(warning, check, fix, "it has a key of an earlier release, and a copy of that would outlast a reset")
+		d.add(warning, check, m.NewRunnerStep(), "it has a key of an earlier release, and a copy of that would outlast a reset")
 	case m.Keys.Exposed && m.Keys.Golden == 0:
 		fix := "once it is clean, run `playpen-reimage setup --new-baseline " + m.Name + "`, and do as that says"
 		d.add(warning, check, fix, "a job may have copied its key, which no reset ends while it has no golden key")
@@ -63,14 +78,18 @@ func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
 }
 
 // checkRunner judges what a runner says about itself, which the host cannot verify.
-func (d *doctor) checkRunner(check string, a wire.About) {
-	const upgrade = "to upgrade it, `playpen revoke` it and `playpen invite` it again; " +
-		"then make its golden image anew, if it has one"
-	switch a.Release {
-	case "":
+func (d *doctor) checkRunner(check string, m fleet.Machine) {
+	a, upgrade := m.About, "run `playpen upgrade "+m.Name+"`"
+	if m.IsTooOld() {
+		upgrade = m.NewRunnerStep()
+	}
+	switch {
+	case a.Release == "":
 		d.add(warning, check, upgrade, "its runner does not tell its version")
-	case version.String():
+	case a.Release == version.String():
 		d.ok(check, "runner %s on %s", a.Release, a.Platform)
+	case version.IsBelow(version.String(), a.Release):
+		d.add(warning, check, "upgrade Playpen here", "runner %s is newer than the host, %s", a.Release, version.String())
 	default:
 		d.add(warning, check, upgrade, "runner %s on %s, while the host is %s", a.Release, a.Platform, version.String())
 	}
@@ -80,9 +99,9 @@ func (d *doctor) checkRunner(check string, a wire.About) {
 	}
 	switch {
 	case a.Limits == job.Enforcement{}:
-		d.add(warning, check, "run `playpen-runner doctor` there", "its runner does not tell how its sandbox holds limits")
+		d.add(warning, check, m.SandboxStep(), "its runner does not tell how its sandbox holds limits")
 	case a.Limits.Memory != job.Kernel || a.Limits.Pids != job.Kernel:
-		d.add(warning, check, "run `playpen-runner install` there as root, which gives it a cgroup",
+		d.add(warning, check, m.SandboxStep(),
 			"its sandbox works, but a job can pass a watched limit for a moment (%s)%s", a.Limits, unconfined)
 	default:
 		d.ok(check, "its sandbox works (%s)%s", a.Limits, unconfined)

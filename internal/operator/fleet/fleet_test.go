@@ -22,11 +22,11 @@ func TestRevokingAPoolEndsAllOfItsMachines(t *testing.T) {
 	check(t, c.Apply(t.Context(), pool))
 	check(t, Enrol(t.Context(), c, "laptop", make(ed25519.PublicKey, ed25519.PublicKeySize), false))
 	for _, taken := range []string{"LAPTOP", "vm", "vm-2", "local"} {
-		if _, err := Invite(t.Context(), c, taken, time.Hour); err == nil {
+		if _, err := Invite(t.Context(), c, Guest{Name: taken, Valid: time.Hour}); err == nil {
 			t.Errorf("%s was invited", taken)
 		}
 	}
-	_, err := Invite(t.Context(), c, "guest", time.Hour)
+	_, err := Invite(t.Context(), c, Guest{Name: "guest", Valid: time.Hour})
 	check(t, err)
 	for name, losses := range map[string]int{"VM": 2, "guest": 1} {
 		r, err := PlanRevocation(c, name)

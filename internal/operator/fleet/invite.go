@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -32,20 +33,46 @@ type Invitation struct {
 	secret storage.Digest
 }
 
-// Invite lets one machine join as name, for a time. It withdraws any earlier invitation for that name.
-func Invite(ctx context.Context, c *client.Client, name string, valid time.Duration) (i Invitation, _ error) {
+// A Guest says whom to invite, and for how long.
+type Guest struct {
+	Name  string
+	Valid time.Duration
+	// Replace says that the machine is known, and is to keep all but the key that takes its jobs.
+	Replace bool
+}
+
+// check returns the guest's name as the host spells it, or says why it cannot be invited.
+func (g Guest) check(c *client.Client) (string, error) {
 	l, err := c.Ledger()
 	if err != nil {
-		return i, err
+		return "", err
 	}
-	if err := l.Members.CheckFree(name); err != nil {
+	if !g.Replace {
+		return g.Name, l.Members.CheckFree(g.Name)
+	}
+	plans, err := l.PlansFor(g.Name)
+	switch {
+	case errors.Is(err, ledger.ErrNotFound):
+		return "", fmt.Errorf("there is no machine named %q to replace; see `playpen machines`, or leave out --replace", g.Name)
+	case err != nil:
+		return "", err
+	case plans[0].Pool != "":
+		return "", fmt.Errorf("%s is a local VM, which joins by itself at each reset", g.Name)
+	}
+	return plans[0].Machine, nil
+}
+
+// Invite lets one machine join. It withdraws any earlier invitation for that name.
+func Invite(ctx context.Context, c *client.Client, g Guest) (i Invitation, _ error) {
+	name, err := g.check(c)
+	if err != nil {
 		return i, err
 	}
 	card, err := CardOf(c.Home)
 	if err != nil {
 		return i, err
 	}
-	i = Invitation{Name: name, Expires: time.Now().Add(valid).Truncate(time.Second)}
+	i = Invitation{Name: name, Expires: time.Now().Add(g.Valid).Truncate(time.Second)}
 	if i.Token, i.secret, err = card.Invite(name); err != nil {
 		return i, err
 	}
@@ -72,7 +99,7 @@ func CardOf(h home.Host) (card wire.Card, _ error) {
 
 // InviteAndWait prints a line to paste on a machine, serves the runner that the line
 // fetches, and returns once the machine takes jobs. The invitation ends when it returns.
-func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, name string, valid time.Duration) error {
+func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, g Guest) error {
 	config, err := c.Home.Config()
 	if err != nil {
 		return err
@@ -81,7 +108,12 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, n
 	if err != nil {
 		return err
 	}
-	if err := l.Members.CheckFree(name); err != nil {
+	name, err := g.check(c)
+	if err != nil {
+		return err
+	}
+	before, err := l.Members.KeysOf(name)
+	if err != nil {
 		return err
 	}
 	config = config.WithFallbacks()
@@ -90,13 +122,16 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, n
 		return err
 	}
 	defer download.Close()
-	i, err := Invite(ctx, c, name, valid)
+	i, err := Invite(ctx, c, g)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = c.Apply(context.WithoutCancel(ctx), ledger.Change{Withdraw: []storage.Digest{i.secret}}) }()
 	i.Line = download.Line(config.Addresses, i.Token)
-	out.Say("paste this line into a terminal on %s within %s:", name, text.Duration(valid))
+	out.Say("paste this line into a terminal on %s within %s:", name, text.Duration(g.Valid))
+	if g.Replace {
+		out.Say("that ends its jobs and the processes of its live workspaces; a service of root keeps its flags")
+	}
 	if err := out.Report(i, "%s", i.Line); err != nil {
 		return err
 	}
@@ -106,7 +141,7 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, n
 	}
 	out.Say("waiting for %s, which must reach ports %d, %d and %d here; Ctrl-C withdraws the invitation",
 		name, config.Port, config.Port+1, download.Port())
-	if err := awaitJoin(ctx, l, i); err != nil {
+	if err := awaitJoin(ctx, l, i, before); err != nil {
 		return err
 	}
 	download.Close()
@@ -130,11 +165,12 @@ func serveRunners(
 		return nil, err
 	}
 	runners := map[string][]byte{}
-	for _, arch := range []string{"amd64", "arm64"} {
-		path, err := home.LinuxProgram("playpen-runner", arch)
-		if err != nil {
-			out.Say("an %s machine cannot use the line: %v", arch, err)
-		} else if runners[arch], err = storage.ReadFile(path, 1<<30); err != nil {
+	paths, missing := home.Runners()
+	for _, err := range missing {
+		out.Say("%v", err)
+	}
+	for arch, path := range paths {
+		if runners[arch], err = storage.ReadFile(path, 1<<30); err != nil {
 			return nil, err
 		}
 	}
@@ -145,8 +181,9 @@ func serveRunners(
 	return invitation.Serve(config.Listen, config.Port+2, runners)
 }
 
-// awaitJoin waits until the invitation is no longer open, and returns nil if a machine has then joined.
-func awaitJoin(ctx context.Context, l *ledger.Ledger, i Invitation) error {
+// awaitJoin waits until the invitation is no longer open, and returns nil if a machine has then joined,
+// and so has other keys than before.
+func awaitJoin(ctx context.Context, l *ledger.Ledger, i Invitation, before ledger.Keys) error {
 	err := poll(ctx, func() bool {
 		_, err := l.Members.Invited(i.secret, time.Now())
 		return err != nil
@@ -154,10 +191,10 @@ func awaitJoin(ctx context.Context, l *ledger.Ledger, i Invitation) error {
 	if err != nil {
 		return err
 	}
-	member, err := l.Members.Get(i.Name)
-	if errors.Is(err, ledger.ErrNotFound) || member.Reader {
+	keys, err := l.Members.KeysOf(i.Name)
+	if err == nil && bytes.Equal(keys.Working, before.Working) && keys.Lasting <= before.Lasting {
 		return fmt.Errorf("%s did not join: the invitation has expired, or was withdrawn or replaced; "+
-			"run `playpen invite %[1]s` for a new one", i.Name)
+			"run `playpen invite` again for a new one", i.Name)
 	}
 	return err
 }

@@ -35,9 +35,13 @@ type Machine struct {
 	Runs  int  `json:"runs"`
 	Dirty bool `json:"dirty"`
 	// NamedOnly says that it has run an unconfined job, and so gets only jobs that name it.
-	NamedOnly bool   `json:"named_only"`
-	ResetTo   string `json:"reset_to,omitempty"`
-	Error     string `json:"error,omitempty"`
+	NamedOnly bool         `json:"named_only"`
+	ResetTo   string       `json:"reset_to,omitempty"`
+	ResetAt   time.Time    `json:"reset_at,omitzero"`
+	ResetHow  job.ResetHow `json:"reset_how,omitempty"`
+	Error     string       `json:"error,omitempty"`
+	Doing     string       `json:"doing,omitempty"`
+	Details
 	// Progress is set while it is being reset.
 	Progress job.ResetProgress `json:"progress,omitzero"`
 	// KeyNote says why its key keeps it from connecting, if it does.
@@ -46,15 +50,21 @@ type Machine struct {
 	// Pool is set for a local VM.
 	Pool string      `json:"-"`
 	Keys ledger.Keys `json:"-"`
+	Plan ledger.Plan `json:"-"`
 }
 
-// Note says in a few words how its reset stands, or else what is wrong with the machine, if anything is.
+// IsConnected reports whether the machine takes work now.
+func (m Machine) IsConnected() bool { return m.State == job.Idle || m.State == job.Busy }
+
+// Note says in a few words what is wrong with the machine, if anything is.
 func (m Machine) Note() string {
 	switch {
-	case m.Progress.Stage != "":
-		return m.Progress.String()
 	case m.Error != "" || m.KeyNote != "":
 		return cmp.Or(m.KeyNote, m.Error)
+	case m.Rivals:
+		return "two runners are fighting over its key"
+	case m.UpgradeError != "":
+		return m.UpgradeError
 	case m.NamedOnly:
 		return "dirty: it ran an unconfined job, and takes only jobs that name it"
 	case m.Dirty:
@@ -82,6 +92,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 	members, memberErr := membersOf(l, false)
 	stored, planErr := l.Plans()
 	histories, historyErr := l.Histories()
+	details, detailsErr := newDetailer(c, l, status)
 	plans, known := map[string]ledger.Plan{}, map[string]Member{}
 	for _, m := range members {
 		if m.Name != job.LocalMachine || status.Machines[m.Name] != "" {
@@ -100,7 +111,10 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 			ResetTo: history.ResetTo, Error: history.Failure, Pool: plan.Pool, Progress: status.Resets[name],
 			Fenced: plan.Fenced || drivers.IsFencedPool(plan.Driver, plan.Settings),
 		}
-		m.Name = name
+		m.Name, m.Plan, m.Doing, m.ResetAt, m.ResetHow = name, plan, status.Doing[name], history.ResetAt, history.ResetHow
+		if m.Details, err = details.of(plan, history); err != nil {
+			return nil, err
+		}
 		if history.Failure != "" && m.State == job.Offline {
 			m.State = job.Quarantined
 		}
@@ -117,7 +131,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		}
 		machines = append(machines, m)
 	}
-	return machines, errors.Join(memberErr, planErr, historyErr)
+	return machines, errors.Join(memberErr, planErr, historyErr, detailsErr)
 }
 
 func membersOf(l *ledger.Ledger, readers bool) (members []Member, _ error) {

@@ -23,7 +23,8 @@ const forgetBatch = 256
 
 // Options say what to remove.
 type Options struct {
-	// Before is when a run must have ended to be removed. The zero time removes none.
+	// Before is when a run must have ended, or an old version of an image been made, to be removed.
+	// The zero time removes none.
 	Before time.Time `json:"-"`
 	DryRun bool      `json:"dry_run"`
 }
@@ -43,6 +44,8 @@ type collector struct {
 	Runs      tally `json:"runs"`
 	Content   tally `json:"content"`
 	Leftovers tally `json:"leftovers"`
+	// Images has the pinned names of the old versions of images, whose bytes count as Content.
+	Images []string `json:"images"`
 	// Kept is the runs that stay, and the size of their results.
 	Kept tally `json:"kept"`
 
@@ -69,7 +72,7 @@ func Collect(ctx context.Context, host *client.Client, out console.Printer, o Op
 		return err
 	}
 	defer lock.Close()
-	c := &collector{Options: o, client: host, ledger: l, out: out, expired: map[string]bool{}}
+	c := &collector{Options: o, client: host, ledger: l, out: out, expired: map[string]bool{}, Images: []string{}}
 	// Leftovers go first, as the ledger cannot be written on a full disk.
 	err = errors.Join(c.sweepLeftovers(), c.expire(ctx), c.sweepShare(ctx))
 	c.Bytes = c.Runs.Bytes + c.Content.Bytes + c.Leftovers.Bytes
@@ -93,6 +96,9 @@ func (c *collector) summary() string {
 		if t.Count > 0 {
 			parts = append(parts, fmt.Sprintf("%s (%s)", text.Count(t.Count, nouns[i]), text.Size(t.Bytes)))
 		}
+	}
+	if len(c.Images) > 0 {
+		parts = append(parts, text.Count(len(c.Images), "old image version"))
 	}
 	switch {
 	case len(parts) == 0:
@@ -185,7 +191,7 @@ func (c *collector) sweepShare(ctx context.Context) error {
 	if err := m.mark(ctx); err != nil {
 		return err
 	}
-	if err := m.forgetReleased(); err != nil {
+	if err := errors.Join(m.forgetReleased(), m.forgetOutdated(ctx)); err != nil {
 		return err
 	}
 	blobs, leftovers, err := c.client.Share.Garbage(func(d storage.Digest) bool { return m.needed[d] })

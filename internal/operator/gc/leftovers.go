@@ -14,6 +14,7 @@ import (
 
 	"playpen/internal/host/ledger"
 	"playpen/internal/protocol/job"
+	"playpen/provisioning/netboot"
 	"playpen/storage"
 )
 
@@ -24,8 +25,9 @@ func (c *collector) sweepLeftovers() error {
 	h := c.client.Home
 	err := errors.Join(
 		c.sweep(string(h), isOldDraft), c.sweep(h.Spool(), c.isStaleLog), c.sweep(h.Landed(), isStaleRecord),
-		c.sweep(h.Sources(), c.isOfRemovedWorkspace))
-	for _, top := range []string{string(h.Keys()), h.Landed(), h.Sources(), h.Bucket(), h.Pool("")} {
+		c.sweep(h.Sources(), c.isOfRemovedWorkspace),
+		c.sweep(h.Pool(""), c.isOfRevoked), c.sweep(h.RelaySlots(""), c.isOfRevoked), c.sweepBootFiles())
+	for _, top := range []string{string(h.Keys()), h.Landed(), h.Sources(), h.Bucket(), h.Pool(""), h.Netboot()} {
 		// The trailing slash makes the walk follow top if it is a symbolic link.
 		_ = filepath.WalkDir(top+"/", func(path string, _ fs.DirEntry, _ error) error {
 			if isOldDraft(path) {
@@ -71,6 +73,19 @@ func (c *collector) isOfRemovedWorkspace(path string) bool {
 	workspaces, err := c.ledger.Workspaces()
 	isItsOwn := func(w ledger.Workspace) bool { return w.ID == id }
 	return job.IsID(id) && err == nil && !slices.ContainsFunc(workspaces, isItsOwn)
+}
+
+// isOfRevoked reports whether a folder has the name of no pool or machine. Setup locks that of a pool which it is making.
+func (c *collector) isOfRevoked(path string) bool {
+	if _, err := c.ledger.PlansFor(filepath.Base(path)); !errors.Is(err, ledger.ErrNotFound) {
+		return false
+	}
+	lock, err := storage.TryLock(path)
+	return err == nil && lock.Close() == nil
+}
+
+func (c *collector) sweepBootFiles() error {
+	return c.remove(&c.Leftovers, netboot.Unused(c.client.Home.Netboot(), c.ledger.Members.IsUnknown)...)
 }
 
 // isStaleRecord reports whether path tells of outputs that landed in a folder that is gone.

@@ -2,6 +2,7 @@ package gc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,6 +24,9 @@ type marker struct {
 	position int64
 	// released has the names of the removed packages that no live workspace uses any more.
 	released []string
+	// outdated has the versions that are to go, and staleRecipes the images whose recipes are.
+	outdated     []share.Version
+	staleRecipes []string
 }
 
 // mark marks what every published version and every live workspace needs, and what the runs need that are new since
@@ -36,8 +40,20 @@ func (m *marker) mark(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("no content was removed: %w", err)
 	}
-	m.released = nil
+	keeper, err := m.newKeeper(ctx)
+	if err != nil {
+		return fmt.Errorf("no content was removed: %w", err)
+	}
+	m.released, m.outdated = nil, nil
+	images := map[string]bool{}
 	for _, v := range versions {
+		if keeper.isOutdated(v) {
+			m.outdated = append(m.outdated, v)
+			continue
+		}
+		if v.Kind == share.Images {
+			images[v.Pinned.String()] = true
+		}
 		isUsed := slices.ContainsFunc(live, func(name share.Name) bool { return name.Pin == v.Pinned.Pin })
 		if v.Kind == share.Kept && !isUsed {
 			m.released = append(m.released, v.Pinned.Base)
@@ -55,7 +71,7 @@ func (m *marker) mark(ctx context.Context) error {
 			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
 		}
 	}
-	if err := m.markSources(ctx); err != nil {
+	if err := errors.Join(m.markSources(ctx), m.markRecipes(images)); err != nil {
 		return fmt.Errorf("no content was removed: %w", err)
 	}
 	m.position, err = m.ledger.Runs.Walk(m.position, func(run job.Run) error {

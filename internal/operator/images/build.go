@@ -1,7 +1,9 @@
 package images
 
 import (
+	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
 
 	"playpen/internal/cli/catalog"
 	"playpen/internal/cli/console"
@@ -38,45 +43,59 @@ type System struct {
 	NewIdentity IdentityFunc
 	// AllowUnconfined lets the runner of an image take jobs that have no sandbox.
 	AllowUnconfined bool
+	// SSHKeys may log in to an image as root. Each is a line of authorized_keys.
+	SSHKeys []string
+
+	// These are set by a rebuild.
+	givenFiles    []string
+	knowsPassword bool
 }
 
 // Build makes a bootable image with the runner in it.
 func Build(
 	ctx context.Context, c *client.Client, out console.Printer, name string, s System,
 ) (none catalog.Summary, _ error) {
-	if err := s.complete(ctx, out, "playpen-runner"); err != nil {
-		return none, err
-	}
-	runner := service.Runner{Program: programDir + "playpen-runner", Dir: runnerDir}
-	if s.AllowUnconfined {
-		runner.Args = []string{"--allow-unconfined"}
-	}
-	unit, err := runner.Unit()
-	if err != nil {
-		return none, err
-	}
-	s.Files = slices.Insert(s.Files, 0, debian.File{Path: service.RunnerUnitFile, Data: unit, Mode: 0o644})
 	image, err := prepare(c, out, name)
 	if err != nil {
 		return none, err
 	}
+	dir, removeDir, err := newBuildDir(ctx, c.Home)
+	if err != nil {
+		return none, err
+	}
+	defer removeDir()
+	recipe, err := s.addRunner(ctx, out, dir)
+	if err != nil {
+		return none, err
+	}
+	if err := checkNoPasswordServed(c, name, s.WiFi); err != nil {
+		return none, err
+	}
 	var key machineKey
+	if err := checkOwner(c, name, *cmp.Or(s.For, new(""))); err != nil { // Better now than after the build.
+		return none, err
+	}
 	if s.For != nil {
-		if err := checkOwner(c, name, *s.For); err != nil { // Better now than after the build.
-			return none, err
-		}
 		if key, err = s.addIdentity(c); err != nil {
 			return none, err
 		}
-		image.machine = key.machine
+		public, err := ssh.NewPublicKey(key.public)
+		if err != nil {
+			return none, err
+		}
+		image.machine, recipe.Key = key.machine, hex.EncodeToString(public.Marshal())
 	}
-	disk, remove, err := build(ctx, c, debian.Build, s.Options)
+	built, remove, err := build(ctx, c, debian.Build, s.Options)
 	if err != nil {
 		return none, err
 	}
 	defer remove()
+	recipe.Versions, image.recipe = built.Versions, &recipe
 	return image.store(ctx, func(sink provisioning.Sink) (*provisioning.Index, error) {
-		index, err := provisioning.Capture(ctx, sink, disk, provisioning.CaptureOptions{Progress: image.bar.Update})
+		if err := keepIngredients(ctx, c.Share.Blobs(), recipe, dir, s.Script); err != nil {
+			return nil, err
+		}
+		index, err := provisioning.Capture(ctx, sink, built.Path, provisioning.CaptureOptions{Progress: image.bar.Update})
 		if err == nil {
 			// The host then knows that a runner which was restored from this image remembers no run.
 			err = c.Apply(ctx, ledger.Change{Built: []storage.Digest{index.Image(name).Index.Digest}})
@@ -86,6 +105,36 @@ func Build(
 		}
 		return index, err
 	})
+}
+
+// addRunner makes s a system that takes jobs, and returns its recipe. The user's files are packed into dir.
+func (s *System) addRunner(ctx context.Context, out console.Printer, dir string) (ledger.Recipe, error) {
+	recipe, err := s.writeRecipe(dir)
+	if err != nil {
+		return recipe, err
+	}
+	if err := s.complete(ctx, out, "playpen-runner"); err != nil {
+		return recipe, err
+	}
+	if s.WiFi != nil {
+		recipe.WiFi, recipe.WiFiPassword = s.WiFi.SSID, s.WiFi.Password
+	}
+	runner := service.Runner{Program: programDir + "playpen-runner", Dir: runnerDir}
+	if s.AllowUnconfined {
+		runner.Args = []string{"--allow-unconfined"}
+	}
+	unit, err := runner.Unit()
+	own := []debian.File{
+		{Path: service.RunnerUnitFile, Data: unit, Mode: 0o644},
+		{Path: debian.BuildIDFile, Data: []byte(recipe.Build + "\n"), Mode: 0o644},
+	}
+	if len(s.SSHKeys) > 0 {
+		keys := []byte(strings.Join(s.SSHKeys, "\n") + "\n")
+		own = append(own, debian.File{Path: "/root/.ssh/authorized_keys", Data: keys, Mode: 0o600})
+		s.Packages = slices.Concat(s.Packages, []string{"openssh-server"})
+	}
+	s.Files = append(own, s.Files...)
+	return recipe, err
 }
 
 // A Stick is the file of a rescue stick.
@@ -112,12 +161,12 @@ func MakeStick(ctx context.Context, c *client.Client, out console.Printer, file 
 		return stick, err
 	}
 	s.Rescue, stick.For = true, key.machine
-	path, remove, err := build(ctx, c, debian.Build, s.Options)
+	built, remove, err := build(ctx, c, debian.Build, s.Options)
 	if err != nil {
 		return stick, err
 	}
 	defer remove()
-	disk, err := os.Open(path)
+	disk, err := os.Open(built.Path)
 	if err != nil {
 		return stick, err
 	}
@@ -176,7 +225,7 @@ func (s *System) complete(ctx context.Context, out console.Printer, program stri
 	}
 	s.Files = slices.Insert(s.Files, 0, debian.File{Path: programDir + program, Data: binary, Mode: 0o755})
 	s.Stage = out.Note
-	if s.WiFi != nil {
+	if s.WiFi != nil && !s.knowsPassword {
 		s.WiFi.Password, err = wifiPassword(ctx, s.Stdin, out.Stderr, s.WiFi.SSID)
 	}
 	return err

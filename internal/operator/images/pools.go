@@ -60,7 +60,7 @@ func checkUnused(c *client.Client, image string) error {
 		return err
 	}
 	return fmt.Errorf("the VMs of %s are made from %s; give them another with `playpen-reimage setup`, "+
-		"or run `playpen revoke %[1]s`", pools[0].Pool, image)
+		"or remove the pool with `playpen revoke %[1]s`", pools[0].Pool, image)
 }
 
 // checkOwner refuses to give the name of a pool's image to an image for a machine, which no VM may run.

@@ -23,8 +23,10 @@ type newImage struct {
 	name   string
 	// machine is the only one that may read the image, if it is not empty.
 	machine string
-	out     console.Printer
-	bar     *progress.Bar
+	// recipe is set if it was built.
+	recipe *ledger.Recipe
+	out    console.Printer
+	bar    *progress.Bar
 }
 
 // prepare checks the name of a new image, and sets the host up if it is new too.
@@ -92,9 +94,16 @@ func (n *newImage) store(
 			return none, err
 		}
 	}
+	var change ledger.Change
 	if n.machine != "" {
-		owner := ledger.Ownership{Pin: pin, Machine: n.machine}
-		if err := n.client.Apply(ctx, ledger.Change{Owners: []ledger.Ownership{owner}}); err != nil {
+		change.Owners = []ledger.Ownership{{Pin: pin, Machine: n.machine}}
+	}
+	if n.recipe != nil {
+		n.recipe.Image = pinned.String()
+		change.Recipes = []ledger.Recipe{*n.recipe}
+	}
+	if n.machine != "" || n.recipe != nil {
+		if err := n.client.Apply(ctx, change); err != nil {
 			return none, err
 		}
 	}

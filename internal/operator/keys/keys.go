@@ -89,7 +89,8 @@ func Rotate(ctx context.Context, c *client.Client, out console.Printer, file str
 	}
 	next := "start `playpen-serve` again; machines take up the new key as they connect"
 	if lost {
-		next = "no machine trusts it yet; revoke and invite each again, and make its images and rescue sticks anew"
+		next = "no machine trusts it yet; run `playpen invite --replace NAME` for each that you can log in to, " +
+			"make each image and stick anew, and reset the others"
 	}
 	defer out.Note(next)
 	signed := text.Count(len(r.Signed), "earlier statement")

@@ -1,9 +1,7 @@
 package packages
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/packages/wheels"
 	"playpen/internal/protocol/job"
-	"playpen/internal/protocol/text"
 )
 
 // A Target says which Python to fetch wheels for. With none of its fields set, any machine is asked.
@@ -37,7 +34,7 @@ func (s Store) choosePlatform(ctx context.Context, target Target, set wheels.Set
 	fits := p.Minor() == was.Minor() && p.Arch == was.Arch && p.Libc == was.Libc
 	if err == nil && exists && !fits {
 		err = fmt.Errorf("the set %s is for %s, and not for %s; choose another --name, "+
-			"or remove it with `playpen wheels remove %[1]s`", set.Name, was, p)
+			"or fetch all of it for that Python with `playpen wheels refetch %[1]s`", set.Name, was, p)
 	}
 	return p, err
 }
@@ -54,22 +51,9 @@ func (s Store) askPlatform(ctx context.Context, target Target) (none job.Platfor
 		Input:  client.Input{Target: "-", Stdin: strings.NewReader(wheels.Probe), Lang: "python"},
 		Policy: client.Policy{On: machine, Timeout: "1m", Wheels: job.NoWheels, Container: target.Container},
 	}
-	d, err := s.Client.Prepare(ctx, r)
+	report, err := s.Client.Probe(ctx, r, func(line string) { s.Say("%s", line) })
 	if err != nil {
 		return none, err
-	}
-	defer d.Close()
-	f, err := s.Client.Submit(ctx, d, func(line string) { s.Say("%s", line) })
-	if err != nil {
-		return none, err
-	}
-	result := f.Attend(ctx)
-	if result.Err != nil {
-		return none, result.Err
-	}
-	report := result.Report()
-	if report.State != job.Succeeded {
-		return none, errors.New(text.Clip(cmp.Or(report.Error, strings.TrimSpace(report.Stderr)), 400))
 	}
 	return job.ParsePlatform(report.Stdout)
 }

@@ -57,6 +57,34 @@ func (s Store) AddWheels(ctx context.Context, name string, request wheels.Reques
 	if request.Platform, err = s.choosePlatform(ctx, target, before); err != nil {
 		return before, err
 	}
+	return s.fetch(ctx, name, request, before)
+}
+
+// RefetchWheels fetches all of a set again, for another Python. Its packages keep their versions if all of those fit.
+func (s Store) RefetchWheels(
+	ctx context.Context, name string, request wheels.Request, target Target,
+) (wheels.Set, error) {
+	end, err := s.begin(ctx, share.Wheels, name)
+	if err != nil {
+		return wheels.Set{}, err
+	}
+	defer end()
+	before, have, err := s.wheelSet(ctx, name)
+	if err != nil {
+		return before, err
+	}
+	request.Have = have
+	for _, p := range before.Packages {
+		request.Packages = append(request.Packages, p.Name)
+	}
+	if request.Platform, err = s.choosePlatform(ctx, target, wheels.Set{}); err != nil {
+		return before, err
+	}
+	return s.fetch(ctx, name, request, before)
+}
+
+// fetch signs the outcome of request as the set, in place of what that was before.
+func (s Store) fetch(ctx context.Context, name string, request wheels.Request, before wheels.Set) (wheels.Set, error) {
 	s.Say("fetching wheels for %s", request.Platform)
 	entries, notes, err := wheels.Gather(ctx, request, s.Client.Share.Blobs())
 	if err != nil {

@@ -40,7 +40,7 @@ func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst 
 		return err
 	}
 	// The image that a laptop is reset to holds a golden key already, if it has one at all.
-	hasImageKey := len(change.Restores) > 0 && keys.Golden > 0
+	hasImageKey := (plan.Driver == ledger.ManualDriver || plan.Driver == ledger.NetbootDriver) && keys.Golden > 0
 	isGolden := accept || isFirst && keys.Working != nil && !keys.Exposed && !hasImageKey
 	if plan.Pool != "" || !isGolden {
 		return p.client.Apply(ctx, change)

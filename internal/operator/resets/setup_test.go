@@ -34,10 +34,10 @@ func TestAMistakeStoresNothing(t *testing.T) {
 	p := newPlans(t)
 	for want, flags := range map[string]driver.Flags{
 		"--driver must be qemu, proxmox, netboot, command or manual": {},
-		"--vmid belongs to the proxmox driver":              {"driver": "manual", "vmid": 0},
-		"--idle-after needs --when idle":                    {"driver": "manual", "idle-after": "1s"},
-		"--drain and --timeout must be a second or more":    {"driver": "manual", "drain": "10ms"},
-		"--command is missing":                              {"driver": "command"},
+		"--vmid belongs to the proxmox driver":                       {"driver": "manual", "vmid": 0},
+		"--idle-after needs --when idle":                             {"driver": "manual", "idle-after": "1s"},
+		"--drain and --timeout must be a second or more":             {"driver": "manual", "drain": "10ms"},
+		"--command is missing":                                       {"driver": "command"},
 	} {
 		if _, err := p.Setup(t.Context(), "laptop", Change{Flags: flags}); !errors.Is(err, driver.UsageError(want)) {
 			t.Errorf("got %v, want %s", err, want)

@@ -108,8 +108,8 @@ var python = refusal.Wording{
 		"or pass local=True to run on this computer",
 	refusal.LocalOnly: "playpen-serve is not running for other machines; start it with `playpen-serve`, " +
 		"or pass local=True to run on this computer",
-	refusal.MachineOffline: "{machine} is not connected (waited {waited}); start `playpen-runner` on it, or raise wait=",
-	refusal.NoMachine: "no machine is connected (waited {waited}); start `playpen-runner` on one, " +
+	refusal.MachineOffline: "{machine} is not connected (waited {waited}); see `playpen doctor`, or raise wait=",
+	refusal.NoMachine: "no machine is connected (waited {waited}); see `playpen doctor`, " +
 		"add one with `playpen invite NAME`, or pass local=True",
 	refusal.NothingToResume: "the workspace {workspace} was removed; call its remove() to start it afresh",
 	refusal.WorkspaceDestroyed: "the workspace {workspace} is gone, with its files and packages: {reason}; " +

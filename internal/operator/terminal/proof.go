@@ -10,6 +10,7 @@ import (
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
+	"playpen/storage/bucket"
 )
 
 // The exit statuses of reproduce, which are those of diff.
@@ -72,6 +73,7 @@ func (s Session) Verify(ctx context.Context, run job.Run, exportDir string, with
 		Verified bool        `json:"verified"`
 		Error    string      `json:"error"`
 		Receipt  job.Receipt `json:"receipt,omitzero"`
+		LeftOut  bool        `json:"results_left_out,omitempty"`
 	}{ID: run.ID}
 	proof, err := client.Verify(ctx, s.Client, run)
 	if err != nil {
@@ -90,7 +92,10 @@ func (s Session) Verify(ctx context.Context, run job.Run, exportDir string, with
 			s.Say("left out job.json, which holds the values of --env; add --with-env to export it too")
 		}
 	}
-	verdict.Verified, verdict.Receipt = true, proof.Receipt
+	verdict.Verified, verdict.Receipt, verdict.LeftOut = true, proof.Receipt, proof.LeftOut
+	if proof.LeftOut {
+		return s.Report(verdict, "run %s verified: the signed job and the receipt match; %v", run.ID, bucket.ErrLeftOut)
+	}
 	return s.Report(verdict, "run %s verified: the signed job, the receipt, both logs and %s match",
 		run.ID, text.Count(len(proof.Results.Outputs), "output"))
 }

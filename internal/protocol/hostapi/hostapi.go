@@ -56,6 +56,9 @@ type Status struct {
 	Machines map[string]job.MachineState `json:"machines"`
 	// Resets has the progress of those that are being reset.
 	Resets map[string]job.ResetProgress `json:"resets,omitempty"`
+	// Doing says what each machine is doing, and Sightings what was last heard of those that have connected.
+	Doing     map[string]string        `json:"doing,omitempty"`
+	Sightings map[string]wire.Sighting `json:"sightings,omitempty"`
 	// LiveLocally names the live workspaces on this computer, which keep a server that was started on demand running.
 	LiveLocally []string `json:"live_locally,omitempty"`
 }

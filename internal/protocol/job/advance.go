@@ -37,14 +37,17 @@ type (
 		Logs    Logs
 		ForGood bool
 	}
+	// Abandon gives up on a queued run that may have been executed without this host's knowledge.
+	Abandon struct{ Reason string }
 )
 
-func (Start) event()  {}
-func (Refuse) event() {}
-func (Cancel) event() {}
-func (Report) event() {}
-func (Store) event()  {}
-func (Lose) event()   {}
+func (Start) event()   {}
+func (Refuse) event()  {}
+func (Cancel) event()  {}
+func (Report) event()  {}
+func (Store) event()   {}
+func (Lose) event()    {}
+func (Abandon) event() {}
 
 // Advance returns what r becomes when e happens. It holds every change of state.
 // Start and Report may be repeated, since their answers can get lost.
@@ -67,6 +70,11 @@ func Advance(r Run, e Event, now time.Time) (Run, error) {
 		if r.State == Queued {
 			end(Ended(Refused, e.Reason.Error()))
 			errors.As(e.Reason, &r.Refusal)
+			return r, nil
+		}
+	case Abandon:
+		if r.State == Queued {
+			end(Ended(Lost, e.Reason))
 			return r, nil
 		}
 	case Cancel:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"playpen/internal/protocol/meter"
 	"playpen/internal/protocol/text"
 )
 
@@ -85,6 +86,14 @@ func (p ResetProgress) String() string {
 		line += fmt.Sprintf(", %s left", text.Duration(time.Duration(p.SecondsLeft)*time.Second))
 	}
 	return line
+}
+
+// Outline describes the stage and its step. It changes seldom, so that it can be printed each time.
+func (p ResetProgress) Outline() string {
+	if p.Step == "" {
+		return string(p.Stage)
+	}
+	return fmt.Sprintf("%s (%s)", p.Stage, meter.Progress{Stage: p.Step, Done: p.Done, Total: p.Total}.Outline())
 }
 
 // A ResetOrder is what the operator asks of a machine's reset.

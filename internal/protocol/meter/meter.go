@@ -4,6 +4,7 @@ package meter
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -24,6 +25,20 @@ type Progress struct {
 	Stage string `json:"stage"`
 	Done  int64  `json:"done"`
 	Total int64  `json:"total"`
+}
+
+// The stages in which a machine gets a wheel set ready, once it has fetched it. The host knows them by these names.
+const (
+	Unpacking = "unpacking"
+	Compiling = "compiling"
+)
+
+// Outline returns the stage, and how many quarters of it are done.
+func (p Progress) Outline() string {
+	if p.Total <= 0 || p.Done < 0 || p.Done > p.Total {
+		return p.Stage
+	}
+	return fmt.Sprintf("%s, %d%% done", p.Stage, int(4*float64(p.Done)/float64(p.Total))*25)
 }
 
 type listenerKey struct{}

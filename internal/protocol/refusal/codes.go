@@ -24,9 +24,9 @@ var (
 	GaveUp = define("gave_up", "gave up on the run after {limit}; see `playpen machines`")
 
 	MachineOffline = define("machine_offline",
-		"{machine} is not connected (waited {waited}); start `playpen-runner` on it, or give a longer --wait")
+		"{machine} is not connected (waited {waited}); see `playpen doctor`, or give a longer --wait")
 	NoMachine = define("no_machine",
-		"no machine is connected (waited {waited}); start `playpen-runner` on one, "+
+		"no machine is connected (waited {waited}); see `playpen doctor`, "+
 			"add one with `playpen invite NAME`, or use --local")
 
 	NoSuchWorkspace = define("no_such_workspace",
@@ -51,10 +51,10 @@ var (
 			"keep to that one, or run `playpen stop {workspace}` and start it as you want")
 	TooManyLive = define("too_many_live",
 		"{machine} has reached its limit of {limit} live workspaces; stop one with `playpen stop NAME`, "+
-			"or raise live_workspaces in its runner's config.toml")
+			"or raise live_workspaces in its runner's config.toml, which an image gets by `playpen-reimage build --file`")
 	RunnerTooOld = define("runner_too_old",
 		"the runner on {machine} is of an earlier release, which has no live workspaces and no `cp`; "+
-			"install this one there, as docs/install.md describes")
+			"`playpen upgrade {machine}` says how to replace it")
 	StopUnconfirmed = define("stop_unconfirmed",
 		"the workspace {workspace} is stopped, but {machine} has not confirmed it; "+
 			"any processes there end as soon as it hears from playpen-serve")
@@ -73,7 +73,7 @@ var (
 			"leave out --allow and --net, or --unconfined")
 	RunnerCannotRelay = define("runner_cannot_relay",
 		"the runner on {machine} is of an earlier release, which has no secrets and no host ports; "+
-			"install this one there, as docs/install.md describes")
+			"`playpen upgrade {machine}` says how to replace it")
 	NoStream = define("no_stream", "run {run} has no connection to open; see `playpen show {run}`")
 
 	HostFailed     = define("host_failed", "{problem}")
@@ -99,7 +99,7 @@ var (
 		"{machine} lost its connection {times} times before it could start the job; check its network")
 	NoUnconfinedMachine = define("no_unconfined_machine",
 		"no machine that permits unconfined jobs is connected (waited {waited}); "+
-			"start one with `playpen-runner --allow-unconfined`")
+			"give --allow-unconfined to a machine's `playpen-runner`, or to the `playpen-reimage build` of its image")
 	TakenOver     = define("taken_over", takenOver)
 	OnlyTakenOver = define("only_taken_over", "no machine could take the job (waited {waited}); "+takenOver)
 

@@ -81,6 +81,9 @@ type Hello struct {
 	Sandboxes []string `json:"sandboxes,omitempty"`
 	// Restarts has the MAC addresses of the computer that the runner would restart if it were sent OpRestart.
 	Restarts []string `json:"restarts,omitempty"`
+	// Upgraded is the signed upgrade that this program came from, and FailedUpgrade the last that did not work.
+	Upgraded      Upgrade `json:"upgraded,omitzero"`
+	FailedUpgrade Upgrade `json:"failed_upgrade,omitzero"`
 }
 
 // Welcome accepts a session.

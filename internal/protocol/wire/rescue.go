@@ -28,6 +28,8 @@ type Restored struct {
 	// Restore has the image's pinned name.
 	job.Restore
 	// Confirmed says that a person at the machine chose the image and the disk.
-	Confirmed bool   `json:"confirmed,omitempty"`
+	Confirmed bool `json:"confirmed,omitempty"`
+	// Removable is as in job.Disk.
+	Removable bool   `json:"removable,omitempty"`
 	Error     string `json:"error,omitempty"`
 }

@@ -19,9 +19,17 @@ func Find(name string) (string, error) {
 		path, err = filepath.Abs(path)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w; give one executable file with no arguments, such as ./revert", err)
+		return "", fmt.Errorf("%w; give one executable file with no arguments, such as ./my-program", err)
 	}
 	return path, nil
+}
+
+// Check says why a program that Find has found can no longer be started.
+func Check(path string) error {
+	if _, err := exec.LookPath(path); err != nil {
+		return fmt.Errorf("%w; put it back, or name another with `playpen-reimage setup`", err)
+	}
+	return nil
 }
 
 // watchdog execs the program, and leaves a shell beside it that kills their process group if the

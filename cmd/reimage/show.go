@@ -1,0 +1,22 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"playpen/internal/cli/console"
+	"playpen/internal/operator/client"
+	"playpen/internal/operator/images"
+)
+
+func showCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "show",
+		Usage:       "print how an image was built, and the versions in it",
+		ArgsUsage:   "IMAGE",
+		Description: "A Wi-Fi password is not shown.\n\nExample:\n  playpen-reimage show clean",
+		Flags:       []cli.Flag{console.JSONFlag()},
+		Action: withHost(1, 1, func(c *cli.Context, host *client.Client) error {
+			return images.Show(c.Context, host, console.For(c), c.Args().First())
+		}),
+	}
+}
