@@ -26,6 +26,7 @@ func cellCommand() *cli.Command {
 			option("timeout", "interrupt the cell after `D`", "10m"),
 			repeated("collect", "of the files that changed, bring back only those that match `GLOB`"),
 			outFlag(),
+			labelFlag(),
 		}, withJSON(enterFlags()...)),
 		Before:       console.ShowTransfers,
 		Action:       withSession(0, 2, cell),

@@ -5,7 +5,6 @@ import (
 	"playpen/internal/cli/home"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/fleet"
-	"playpen/internal/operator/terminal"
 	"playpen/internal/protocol/hostapi"
 	"playpen/internal/protocol/text"
 	"playpen/storage/share"
@@ -52,7 +51,7 @@ func recentRuns(c *client.Client) []console.Candidate {
 	found := []console.Candidate{{Word: "last", About: "the newest run"}}
 	runs, _ := l.Runs.Recent(20)
 	for _, run := range runs {
-		command := text.Clip(terminal.Command(client.Summarise(run)), 40)
+		command := text.Clip(client.Summarise(run).CommandLine(), 40)
 		found = append(found, console.Candidate{Word: run.ID, About: string(run.State) + ": " + command})
 	}
 	return found

@@ -27,6 +27,7 @@ func execCommand() *cli.Command {
 			option("timeout", "kill the command and all that it started after `D`", "10m; never with --detach"),
 			toggle("detach", "print the run's ID and return"),
 			mergeFlag(),
+			labelFlag(),
 			repeated("collect", "bring back the files that changed and match `GLOB`"),
 			outFlag(),
 		}, withJSON(enterFlags()...)),

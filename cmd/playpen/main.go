@@ -20,7 +20,7 @@ func main() {
 				"  playpen run --local script.py\n  playpen invite laptop\n  playpen run --on laptop script.py",
 			Commands: []*cli.Command{
 				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(),
-				verifyCommand(), reproduceCommand(),
+				verifyCommand(), reproduceCommand(), uiCommand(),
 				startCommand(), stopCommand(), execCommand(), cellCommand(), shellCommand(), forwardCommand(), cpCommand(),
 				diffCommand(), applyCommand(), workspacesCommand(),
 				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),

@@ -20,6 +20,7 @@ func mcpCommand() *cli.Command {
 		Flags: slices.Concat(placeFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
 			option("from", "start from a copy of the folder `DIR`, and keep the workspace for diff and apply", "nothing"),
 			option("workspace", "use the workspace `NAME`, and keep it", "a new one"),
+			labelFlag(),
 			repeated("files-from", "let the model send files from `DIR`"),
 			option("out", "keep each run's outputs in `DIR`/ID", "a temporary folder"),
 		}),

@@ -34,7 +34,8 @@ func enterFlags() []cli.Flag {
 
 // policyFlags say where a live workspace is, and what all of its commands may do.
 func policyFlags() []cli.Flag {
-	return slices.Concat(placeFlags(), []cli.Flag{unconfinedFlag()}, limitFlags(), hostFlags(), envFlags())
+	return slices.Concat(placeFlags(), []cli.Flag{unconfinedFlag()}, limitFlags(), hostFlags(), envFlags(),
+		[]cli.Flag{labelFlag()})
 }
 
 // sandboxFlags say how long a job may take, and what it may use and reach.
@@ -84,6 +85,10 @@ func envFlags() []cli.Flag {
 	}
 }
 
+func labelFlag() cli.Flag {
+	return repeated("label", "tag the run, or all runs of a workspace that is started, with `KEY=VALUE`")
+}
+
 func stdinFlag() cli.Flag {
 	return option("stdin", "what the job reads: a `FILE`, or - for our stdin", "nothing")
 }
@@ -107,13 +112,16 @@ func repeated(name, usage string, aliases ...string) cli.Flag {
 	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
 }
 
-func readPolicy(c *cli.Context) (client.Policy, error) {
-	p := client.Policy{
+func readPolicy(c *cli.Context) (p client.Policy, err error) {
+	p = client.Policy{
 		Local: c.Bool("local"), On: c.String("on"), Wait: c.String("wait"), Unconfined: c.Bool("unconfined"),
 		Timeout: c.String("timeout"), Memory: c.String("memory"), CPUs: c.String("cpus"),
 		Pids: c.String("pids"), Disk: c.String("disk"), Net: c.String("net"), Allow: c.StringSlice("allow"),
 		Wheels: c.String("wheels"), Container: c.String("container"),
 		Secrets: c.StringSlice("secret"), HostPorts: c.StringSlice("host-port"),
+	}
+	if p.Labels, err = job.ParseLabels(c.StringSlice("label")); err != nil {
+		return p, err
 	}
 	if err := p.AddVariables(c.StringSlice("env-file"), c.StringSlice("env")); err != nil {
 		return p, err

@@ -27,6 +27,7 @@ func runCommand() *cli.Command {
 			unconfinedFlag(),
 			toggle("published", "TARGET is a published NAME[@sha256:HEX]"),
 		}, inputFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
+			labelFlag(),
 			stdinFlag(),
 			mergeFlag(),
 			outFlag(),

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"playpen/internal/cli/console"
@@ -12,25 +14,37 @@ func runsCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "runs",
 		Usage:       "list runs, newest first",
-		Description: "  playpen runs --limit 5",
-		Flags:       withJSON(&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"}),
+		Description: "  playpen runs --limit 5\n  playpen runs --label framework=mcp --state failed --since 2h",
+		Flags: withJSON(
+			&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"},
+			repeated("label", "only those that have the label `KEY=VALUE`"),
+			option("state", "only those in `STATE`, such as running or failed", ""),
+			option("on", "only those of the `MACHINE` or pool", ""),
+			option("workspace", "only those of the workspace `NAME`", ""),
+			option("since", "only those submitted since `WHEN`: an age such as 2h, or a date", ""),
+		),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
-			l, err := s.Client.Ledger()
-			if err != nil {
+			if err := console.NotEmpty(c, "state", "on", "workspace", "since"); err != nil {
 				return err
 			}
-			runs, err := l.Runs.Recent(int(c.Uint("limit")))
+			runs, err := s.Client.Search(client.Query{
+				Labels: c.StringSlice("label"), State: c.String("state"), On: c.String("on"),
+				Workspace: c.String("workspace"), Since: c.String("since"), Limit: int(c.Uint("limit")),
+			})
 			if err != nil {
 				return err
 			}
 			summaries := make([]client.Summary, len(runs))
 			for i, run := range runs {
-				summaries[i] = client.Summarise(run)
+				summaries[i] = client.Summarise(run.Run)
 			}
 			if len(runs) == int(c.Uint("limit")) && !c.IsSet("limit") {
 				defer s.Say("these are the newest %d; --limit 0 shows all", len(runs))
 			}
-			const none = "no runs yet; try `playpen run --local FILE`"
+			none := "no runs yet; try `playpen run --local FILE`"
+			if slices.ContainsFunc([]string{"label", "state", "on", "workspace", "since"}, c.IsSet) {
+				none = "no run matches"
+			}
 			return console.List(c, summaries, none, terminal.RunColumns, terminal.RunRow)
 		}),
 	}

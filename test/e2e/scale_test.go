@@ -53,7 +53,7 @@ func TestScaleOfFleet(t *testing.T) {
 			j.ID = job.NewID()
 			bundle, _, err := signer.Sign(j)
 			for err == nil {
-				err = socket.Client(r.home.Socket()).Submit(t.Context(), bundle, job.NoWait, 0, false, nil)
+				err = socket.Client(r.home.Socket()).Submit(t.Context(), bundle, job.Submission{Wait: job.NoWait})
 				if !strings.Contains(fmt.Sprint(err), "queued runs") {
 					break
 				}

@@ -97,7 +97,7 @@ func (h *Host) QueueAt(t testing.TB, place job.Place, wait time.Duration) string
 	j := NewJob(place)
 	bundle, _, err := h.Jobs.Sign(j)
 	Check(t, err)
-	Check(t, h.Submit(bundle, wait, 0, place.Picked, nil))
+	Check(t, h.Submit(bundle, job.Submission{Wait: wait, Picked: place.Picked}))
 	return j.ID
 }
 

@@ -22,7 +22,7 @@ const requestTimeout = time.Minute
 
 // Runs is the part of the host that the operator drives.
 type Runs interface {
-	Submit(bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string) error
+	Submit(bundle []byte, s job.Submission) error
 	Supply(id string, secrets map[string]string)
 	Cancel(id string) error
 	Follow(ctx context.Context, id string, from job.Offsets, wait bool, emit func(job.Update) error) (job.Run, error)
@@ -149,7 +149,7 @@ func (s *Server) answer(ctx context.Context, conn *wire.Conn, m wire.Message) (a
 	}
 	switch m.Op {
 	case hostapi.OpSubmit:
-		return nil, s.Runs.Submit(m.Data, r.Wait, r.InputSize, r.Picked, r.Secrets)
+		return nil, s.Runs.Submit(m.Data, r.Submission)
 	case hostapi.OpCancel:
 		return nil, s.Runs.Cancel(m.Run)
 	case hostapi.OpFollow:

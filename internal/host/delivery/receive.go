@@ -150,6 +150,7 @@ func (d *Delivery) Report(
 	u.phase, u.names, u.pieces, u.logs = reported, job.Names{}, r.Pieces, r.Logs
 	return commit(job.Report{
 		Outcome: r.Outcome, Results: storage.RefOf(u.encoded), OutputBytes: u.results.Size(), HostConnections: ours,
+		Made: u.results.FirstNames(),
 	})
 }
 

@@ -25,7 +25,8 @@ func TestEarlierRecordsShowWhichMachinesWereTakenOver(t *testing.T) {
 	l := openAt(t, path)
 	_, err := l.db.Exec(`DROP TABLE built_images; DROP TABLE forgotten_runs; DROP VIEW machine_keys; DROP TABLE roles;
 		DROP TABLE owners; DROP TABLE earlier_owners; DROP TABLE hardware; DROP TABLE restores;
-		DROP TABLE upgrades; DROP TABLE sightings; DROP TABLE recipes;		 PRAGMA user_version = 3`)
+		DROP TABLE upgrades; DROP TABLE sightings; DROP TABLE recipes; DROP TABLE tags;
+		DROP TRIGGER tag_new_run; DROP TRIGGER tag_changed_run; DROP TRIGGER untag_run;		 PRAGMA user_version = 3`)
 	for _, run := range []job.Run{
 		{Machine: "unconfined", Unconfined: true},
 		{Machine: "lost", State: job.Lost},

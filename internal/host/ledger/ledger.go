@@ -43,7 +43,7 @@ CREATE TABLE invitations (
 	secret  BLOB NOT NULL UNIQUE,
 	expires INTEGER NOT NULL
 ) STRICT;
-`, keysSchema, resetsSchema, goldenSchema, rolesSchema + ownersSchema + restoresSchema + upkeepSchema}
+`, keysSchema, resetsSchema, goldenSchema, rolesSchema + ownersSchema + restoresSchema + upkeepSchema + searchSchema}
 
 // A Ledger is safe for concurrent use.
 type Ledger struct {

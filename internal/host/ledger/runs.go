@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"database/sql"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -98,18 +96,13 @@ func (r Runs) Unfinished() ([]job.Run, error) {
 // the position that it reached. The start is 0. A position is invalid once runs have been forgotten.
 func (r Runs) Walk(from int64, visit func(job.Run) error) (int64, error) {
 	for {
-		runs, err := all(r.l, func(rows *sql.Rows) (run job.Run, _ error) {
-			var record []byte
-			if err := rows.Scan(&from, &record); err != nil {
-				return run, err
-			}
-			return run, json.Unmarshal(record, &run)
-		}, "SELECT seq, record FROM runs WHERE seq > ? ORDER BY seq LIMIT 256", from)
+		runs, err := all(r.l, scanFound, "SELECT seq, record FROM runs WHERE seq > ? ORDER BY seq LIMIT 256", from)
 		if err != nil || len(runs) == 0 {
 			return from, err
 		}
 		for _, run := range runs {
-			if err := visit(run); err != nil {
+			from = run.Position
+			if err := visit(run.Run); err != nil {
 				return from, err
 			}
 		}

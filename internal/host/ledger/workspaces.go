@@ -18,6 +18,8 @@ type Workspace struct {
 	// Destroyed says what became of it, unless it was removed. The record stays, so
 	// that using the name is an error and not an empty folder.
 	Destroyed string `json:"destroyed,omitempty"`
+	// Labels are those that it was started with, which each of its runs has too.
+	Labels job.Labels `json:"labels,omitempty"`
 	// Scratch says that it is removed as soon as nobody uses it.
 	Scratch bool `json:"scratch,omitempty"`
 

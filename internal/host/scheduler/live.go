@@ -98,7 +98,7 @@ func notLive(w ledger.Workspace) error {
 }
 
 // admit checks a new job against its workspace. For one that starts it, it returns the changed record of that.
-func (ws *workspaces) admit(j job.Job, picked bool) ([]ledger.Record, error) {
+func (ws *workspaces) admit(j job.Job, with job.Submission) ([]ledger.Record, error) {
 	if !j.Workspace.IsSet() {
 		return nil, nil
 	}
@@ -119,7 +119,8 @@ func (ws *workspaces) admit(j job.Job, picked bool) ([]ledger.Record, error) {
 	if err := w.Live.Policy.CheckSame(w.Name, j.LivePolicy()); err != nil {
 		return nil, err
 	}
-	w.Live = &ledger.Live{Policy: w.Live.Policy, Since: w.Live.Since, Named: w.Live.Named || !picked}
+	w.Live = &ledger.Live{Policy: w.Live.Policy, Since: w.Live.Since, Named: w.Live.Named || !with.Picked}
+	w.Labels = w.Labels.With(with.Labels)
 	return []ledger.Record{w}, nil
 }
 

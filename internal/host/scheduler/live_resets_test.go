@@ -112,7 +112,7 @@ func TestTakeoverBarsALiveWorkspaceUnlessItsMachineWasNamed(t *testing.T) {
 		check(t, err)
 		bundle, _, err := r.Jobs.Sign(start)
 		check(t, err)
-		check(t, r.Submit(bundle, job.NoWait, 0, true, nil))
+		check(t, r.Submit(bundle, job.Submission{Wait: job.NoWait, Picked: true}))
 		r.c.Deliver(t, r.take(start.ID))
 		takeOver(t, r.Host, r.c, unconfinedOnOne)
 

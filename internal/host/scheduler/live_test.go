@@ -64,7 +64,7 @@ func (r *liveRig) draft(name string, action job.Action) (job.Job, error) {
 func (r *liveRig) submit(j job.Job) error {
 	bundle, _, err := r.Jobs.Sign(j)
 	check(r.t, err)
-	return r.Submit(bundle, job.NoWait, 0, false, nil)
+	return r.Submit(bundle, job.Submission{Wait: job.NoWait})
 }
 
 func (r *liveRig) try(name string, action job.Action, changes ...func(*job.Job)) (id string, _ error) {

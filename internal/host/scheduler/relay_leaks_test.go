@@ -57,7 +57,7 @@ func TestRelayedConnectionsLeaveNothingBehind(t *testing.T) {
 		j.Network = job.Network{HostPorts: []uint16{plain, secret}, Secrets: []string{fmt.Sprint("KEY@localhost:", secret)}}
 		bundle, _, err := h.Jobs.Sign(j)
 		check(t, err)
-		check(t, h.Submit(bundle, job.NoWait, 0, false, secretValues))
+		check(t, h.Submit(bundle, job.Submission{Wait: job.NoWait, Secrets: secretValues}))
 		runner.Start(t)
 		session := h.ConnectWith(t, "one", wire.Hello{})
 		// The welcome comes before the session has all its goroutines, and the answer to a ping after.

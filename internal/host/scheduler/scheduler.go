@@ -155,12 +155,8 @@ func (s *Scheduler) checkOpenFor(on string) error {
 	return nil
 }
 
-// Submit durably queues a signed job, whose content must be in the share. Wait,
-// inputSize and picked are as in job.Run. Submitting the same job again changes nothing.
-// Secrets has the values of the job's secrets, or of its live workspace's.
-func (s *Scheduler) Submit(
-	bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string,
-) error {
+// Submit durably queues a signed job, whose content must be in the share. Submitting the same job again changes nothing.
+func (s *Scheduler) Submit(bundle []byte, with job.Submission) error {
 	verified, err := signing.Verify[job.Job](bundle, s.Trusted)
 	if err != nil {
 		return refusal.JobNotVerified.Because(err)
@@ -169,8 +165,8 @@ func (s *Scheduler) Submit(
 	record := job.Run{
 		ID: j.ID, State: job.Queued, Statement: verified.Pin(), Index: j.Index, Stdin: j.Stdin,
 		Script: j.Script, Command: j.Command, On: j.Machine, Timeout: j.Limits.Timeout(),
-		Workspace: j.Workspace, Unconfined: j.Unconfined, Live: j.Live, Picked: picked,
-		Wait: wait, InputSize: inputSize, Submitted: time.Now(),
+		Workspace: j.Workspace, Unconfined: j.Unconfined, Live: j.Live, Picked: with.Picked,
+		Wait: with.Wait, InputSize: with.InputSize, Title: with.Title, Submitted: time.Now(),
 	}
 	if !j.Live.InSandbox() {
 		record.Network = j.Network
@@ -190,9 +186,14 @@ func (s *Scheduler) Submit(
 		case s.queue.length() >= job.MaxQueued:
 			return refusal.QueueFull.With(refusal.Fields{"limit": strconv.Itoa(job.MaxQueued)})
 		}
-		started, err := s.workspaces.admit(j, picked)
+		started, err := s.workspaces.admit(j, with)
 		if err != nil {
 			return err
+		}
+		workspace, _ := s.workspaces.find(j.Workspace)
+		record.Labels = workspace.Labels.With(with.Labels)
+		if err := record.Labels.Check(); err != nil {
+			return refusal.BadLabels.Because(err)
 		}
 		if err := s.Ledger.CheckPresent(); err != nil {
 			return refusal.HostFailed.Because(err)
@@ -207,7 +208,7 @@ func (s *Scheduler) Submit(
 			s.workspaces.remember(w.(ledger.Workspace))
 			s.workspaces.announce(record.On)
 		}
-		s.track(record).supply(secrets)
+		s.track(record).supply(with.Secrets)
 		s.dispatch()
 		return nil
 	})

@@ -71,7 +71,7 @@ func TestOperatorGetsCodes(t *testing.T) {
 	submit := func(key *signing.Signer) error {
 		bundle, _, err := key.Sign(j)
 		check(t, err)
-		return h.Submit(bundle, 0, 0, false, nil)
+		return h.Submit(bundle, job.Submission{})
 	}
 	_, placeErr := choose(t, h, job.Need{Unconfined: true})
 	for code, err := range map[refusal.Code]error{

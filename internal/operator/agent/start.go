@@ -74,6 +74,7 @@ func (s *Session) commandPolicy() client.Policy {
 	p := s.Policy
 	return client.Policy{
 		Local: p.Local, On: p.On, Wait: p.Wait, Timeout: p.Timeout, SecretValues: p.SecretValues, SecretFiles: p.SecretFiles,
+		Labels: p.Labels,
 	}
 }
 

@@ -97,3 +97,43 @@ func (r *Result) FileFailure() error {
 	}
 	return failure
 }
+
+// CopyOutput writes one of a run's outputs, by its place in the list, and checks it. It reads only the pieces that hold it.
+func (c *Client) CopyOutput(ctx context.Context, w io.Writer, id string, results job.Results, place int) error {
+	objects, err := c.Bucket.Objects(id)
+	if err != nil {
+		return err
+	}
+	output := results.Outputs[place]
+	start := job.Results{Outputs: results.Outputs[:place]}.Size()
+	part := storage.SourceFunc(func(ctx context.Context, w io.Writer, _ storage.Ref) error {
+		window := &window{w: w, skip: start, left: output.Size}
+		for _, piece := range results.Pieces {
+			if window.skip >= piece.Size {
+				window.skip -= piece.Size
+			} else if window.left > 0 {
+				if err := objects.CopyTo(ctx, window, piece); err != nil && window.left > 0 {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return storage.Copy(ctx, w, part, output.Ref)
+}
+
+// A window passes on a part of what is written to it, and then stops the writer.
+type window struct {
+	w          io.Writer
+	skip, left int64
+}
+
+func (w *window) Write(p []byte) (int, error) {
+	skipped := min(int64(len(p)), w.skip)
+	w.skip -= skipped
+	n, err := w.w.Write(p[skipped:][:min(int64(len(p))-skipped, w.left)])
+	if w.left -= int64(n); err == nil && w.left == 0 {
+		err = errEnough
+	}
+	return int(skipped) + n, err
+}

@@ -97,11 +97,14 @@ func (f *Follower) SoFar(ctx context.Context) (job.Run, error) { return f.copy(c
 // OnHoldUp has tell called, from another goroutine, with each reason that keeps the run from moving for a while.
 func (f *Follower) OnHoldUp(tell func(string)) { f.tell = tell }
 
+// HoldUp returns why the run was not moving when it was last heard of, or "".
+func (f *Follower) HoldUp() string { return f.holdUp }
+
 func (f *Follower) say(reason string) {
-	if f.tell == nil || reason == f.holdUp {
+	isNews := reason != f.holdUp
+	if f.holdUp = reason; f.tell == nil || !isNews {
 		return
 	}
-	f.holdUp = reason
 	if f.pending != nil {
 		f.pending.Stop()
 	}
@@ -111,6 +114,9 @@ func (f *Follower) say(reason string) {
 }
 
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
+	if !wait { // The host sends no note if there is none.
+		f.say("")
+	}
 	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, f.secrets, func(u job.Update) error {
 		if f.returnIfUnrecorded && u.Code == refusal.CancelUnrecorded {
 			return errUnrecorded

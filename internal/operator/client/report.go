@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"playpen/internal/operator/socket"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 
@@ -25,6 +27,8 @@ type Summary struct {
 	Error    string `json:"error"`
 
 	Command      []string   `json:"command,omitempty"`
+	Title        string     `json:"title,omitempty"`
+	Labels       job.Labels `json:"labels,omitempty"`
 	Action       job.Action `json:"action,omitempty"`
 	Script       string     `json:"script,omitempty"`
 	Workspace    string     `json:"workspace,omitempty"`
@@ -40,7 +44,7 @@ type Summary struct {
 func Summarise(run job.Run) Summary {
 	s := Summary{
 		ID: run.ID, State: run.State, Machine: run.Machine, Error: run.Outcome.Error,
-		Action:  run.Live.Action,
+		Action: run.Live.Action, Title: run.Title, Labels: run.Labels,
 		Command: run.Command, Script: run.Script, Workspace: run.Workspace.Name, Unconfined: run.Unconfined,
 		Reset: run.Reset, UnsignedArgs: run.UnsignedArgs,
 		Submitted: run.Submitted, Started: run.Started, Finished: run.Finished,
@@ -49,6 +53,29 @@ func Summarise(run job.Run) Summary {
 		s.ExitCode = &run.Outcome.ExitCode
 	}
 	return s
+}
+
+// CommandLine returns what a run executed, as a line for a shell.
+func (s Summary) CommandLine() string {
+	if s.Action == job.ActionCell || s.Action == job.ActionShell {
+		return string(s.Action)
+	}
+	return text.Command(slices.Concat(s.Command, s.UnsignedArgs))
+}
+
+// Took returns how long a run took from its start to its end, or a dash.
+func (s Summary) Took() string {
+	d := s.Finished.Sub(s.Started)
+	switch {
+	case s.Started.IsZero() || s.Finished.IsZero():
+		return "-"
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond).String()
+	default:
+		return text.Duration(d.Round(time.Second))
+	}
 }
 
 // A Report is a run with its output, as `run --json` and `show --json` print it.

@@ -49,6 +49,9 @@ type Policy struct {
 	Container string            `json:"container"`
 	Env       map[string]string `json:"env"`
 
+	// Labels are no part of what is signed. Those of a start go to every run of its workspace.
+	Labels job.Labels `json:"labels"`
+
 	HostPorts []string `json:"host_ports"`
 	// Secrets are NAME@HOST[:PORT]. SecretValues has the values that are not to be taken from our environment.
 	// For a command in a live workspace, it supplies that workspace's secrets anew.

@@ -24,6 +24,7 @@ type Draft struct {
 	need     job.Need
 	wait     time.Duration
 	onlyLive bool
+	labels   job.Labels
 	release  func()
 }
 
@@ -56,7 +57,7 @@ func (c *Client) Prepare(ctx context.Context, r Request) (*Draft, error) {
 
 // draft holds the share while fill makes the program, and makes a job of that for the place that r asks for.
 func (c *Client) draft(ctx context.Context, r Request, fill func(*Pack) error) (_ *Draft, err error) {
-	d := &Draft{Pack: &Pack{live: r.Live}, onlyLive: r.OnlyLive}
+	d := &Draft{Pack: &Pack{live: r.Live}, onlyLive: r.OnlyLive, labels: r.Labels}
 	d.live.Detached = r.Detach
 	if d.release, err = c.HoldShare(ctx); err != nil {
 		return nil, err
@@ -74,6 +75,9 @@ func (c *Client) draft(ctx context.Context, r Request, fill func(*Pack) error) (
 func (d *Draft) makeJob(c *Client, r Request) (err error) {
 	if d.wait, err = r.wait(r.Detach); err != nil {
 		return err
+	}
+	if err := r.Labels.Check(); err != nil {
+		return refusal.BadLabels.Because(err)
 	}
 	d.need = job.Need{Workspace: r.Workspace, Resume: r.Resume, Unconfined: r.Unconfined, Wait: d.wait}
 	d.need.Action, d.need.Scratch = r.Live.Action, r.Scratch
@@ -210,13 +214,16 @@ func (f *Follower) queue(ctx context.Context, signer *signing.Signer, d *Draft) 
 	if err := d.store(ctx, c.Share); err != nil {
 		return err
 	}
-	inputSize := d.Index.Size() + d.stdin.Size + d.packagesSize
+	submission := job.Submission{
+		Wait: d.wait, InputSize: d.Index.Size() + d.stdin.Size + d.packagesSize, Picked: d.Job.Picked,
+		Labels: d.labels, Title: d.title(ctx, c.Share.Blobs()), Secrets: d.secrets,
+	}
 	err = f.withServer(ctx, func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		// This call is never cut short, because the caller must learn whether there is a run to cancel.
-		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, d.wait, inputSize, d.Job.Picked, d.secrets)
+		return c.Socket.Submit(context.WithoutCancel(ctx), bundle, submission)
 	})
 	if errors.Is(err, socket.ErrDown) {
 		// The server may have recorded the run, and ended before it could say so.

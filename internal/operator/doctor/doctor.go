@@ -78,18 +78,18 @@ func (d *doctor) examine(ctx context.Context) {
 	}
 }
 
-// NextStep returns what doctor advises for a machine's worst fault or warning, or "". It looks at nothing else.
-func NextStep(m fleet.Machine, serving bool) string {
+// Worst returns a machine's worst fault or warning and its next step, if it has one. It looks at nothing else.
+func Worst(m fleet.Machine, serving bool) (trouble, nextStep string) {
 	d := &doctor{}
 	d.checkMachine("", m, serving)
 	for _, status := range []verdict{faulty, warning} {
 		for _, f := range d.findings {
 			if f.Status == status {
-				return f.Fix
+				return f.Detail, f.Fix
 			}
 		}
 	}
-	return ""
+	return "", ""
 }
 
 func (d *doctor) add(status verdict, check, fix, format string, args ...any) {

@@ -88,6 +88,7 @@ func Serve(ctx context.Context, c *client.Client, o Options) (err error) {
 	if err := cmp.Or(checkPolicy(ctx, c, o), checkFrom(o.From, c.Home)); err != nil {
 		return err
 	}
+	o.Policy.Labels = job.Labels{"framework": "mcp"}.With(o.Policy.Labels)
 	if o.Policy, err = o.Policy.ReadSecrets(); err != nil { // Every command supplies them anew.
 		return err
 	}

@@ -28,10 +28,8 @@ var errStuck = errors.New("playpen-serve does not answer; restart it")
 type Client string
 
 // Submit queues a signed job. Repeating it is harmless.
-func (c Client) Submit(
-	ctx context.Context, bundle []byte, wait time.Duration, inputSize int64, picked bool, secrets map[string]string,
-) error {
-	m := message(hostapi.OpSubmit, "", hostapi.Request{Wait: wait, InputSize: inputSize, Picked: picked, Secrets: secrets})
+func (c Client) Submit(ctx context.Context, bundle []byte, s job.Submission) error {
+	m := message(hostapi.OpSubmit, "", hostapi.Request{Submission: s})
 	m.Data = bundle
 	return c.call(ctx, m, nil)
 }
@@ -47,7 +45,7 @@ func (c Client) Cancel(ctx context.Context, id string) error {
 func (c Client) Follow(
 	ctx context.Context, id string, from job.Offsets, wait bool, secrets map[string]string, emit func(job.Update) error,
 ) (run job.Run, err error) {
-	m := message(hostapi.OpFollow, id, hostapi.Request{From: from, Follow: wait, Secrets: secrets})
+	m := message(hostapi.OpFollow, id, hostapi.Request{From: from, Follow: wait, Submission: job.Submission{Secrets: secrets}})
 	err = c.exchange(ctx, m, &run, emit)
 	return run, err
 }

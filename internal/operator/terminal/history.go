@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/job"
@@ -80,21 +81,32 @@ func (s Session) Show(ctx context.Context, run job.Run) error {
 	return s.Table(describe(run, report))
 }
 
+// ShowCode prints what a run executed.
+func (s Session) ShowCode(ctx context.Context, run job.Run) error {
+	code, err := s.Client.CodeOf(ctx, run)
+	if err != nil {
+		return err
+	}
+	if s.AsJSON {
+		var whole client.Excerpt
+		if err := code.CopyTo(ctx, &whole); err != nil {
+			return err
+		}
+		return s.JSON(map[string]string{"id": run.ID, "name": code.Name, "code": whole.String()})
+	}
+	out := console.JobOutput(s.Stdout)
+	return errors.Join(code.CopyTo(ctx, out), out.Close())
+}
+
 // RunColumns names the cells of RunRow.
-const RunColumns = "ID\tSTATE\tEXIT\tMACHINE\tSUBMITTED\tTOOK\tCOMMAND"
+const RunColumns = "ID\tSTATE\tEXIT\tMACHINE\tSUBMITTED\tTOOK\tWORKSPACE\tCOMMAND\tCODE"
 
 // RunRow returns a run as `playpen runs` lists it.
 func RunRow(s client.Summary) []string {
-	command := text.Clip(Command(s), 120)
-	return []string{s.ID, string(s.State), exitCode(s), cmp.Or(s.Machine, "-"), recentClock(s.Submitted), took(s), command}
-}
-
-// Command returns what a run executed, as a line for a shell.
-func Command(s client.Summary) string {
-	if s.Action == job.ActionCell || s.Action == job.ActionShell {
-		return string(s.Action)
+	return []string{
+		s.ID, string(s.State), exitCode(s), cmp.Or(s.Machine, "-"), recentClock(s.Submitted), s.Took(),
+		cmp.Or(s.Workspace, "-"), text.Clip(s.CommandLine(), 50), s.Title,
 	}
-	return text.Command(slices.Concat(s.Command, s.UnsignedArgs))
 }
 
 // WorkspaceColumns names the cells of WorkspaceRow.
@@ -108,7 +120,7 @@ func WorkspaceRow(w fleet.Workspace) []string {
 	}
 	var running []string
 	for _, run := range w.Running {
-		running = append(running, run.ID+" "+text.Clip(Command(run), 40))
+		running = append(running, run.ID+" "+text.Clip(run.CommandLine(), 40))
 	}
 	return []string{w.Name, w.Machine, strconv.Itoa(w.Runs), Clock(w.LastUsed), state,
 		cmp.Or(strings.Join(running, ", "), "-")}
@@ -127,6 +139,7 @@ func describe(run job.Run, r client.Report) table {
 		{"id", r.ID}, {"state", string(r.State)}, {"exit code", exitCode(r.Summary)}, {"error", r.Error},
 		{"machine", r.Machine}, {"workspace", r.Workspace}, {"script", r.Script}, {"command", text.Command(r.Command)},
 		{"unsigned arguments", text.Command(r.UnsignedArgs)}, {"submitted", Clock(r.Submitted)},
+		{"labels", strings.Join(r.Labels.Written(), ", ")},
 	}
 	if !r.Started.IsZero() && !r.Finished.IsZero() {
 		rows.add("took", r.Finished.Sub(r.Started).Round(time.Millisecond).String())
@@ -181,18 +194,4 @@ func recentClock(t time.Time) string {
 		return day
 	}
 	return t.Local().Format(time.TimeOnly)
-}
-
-func took(s client.Summary) string {
-	d := s.Finished.Sub(s.Started)
-	switch {
-	case s.Started.IsZero() || s.Finished.IsZero():
-		return "-"
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond).String()
-	default:
-		return text.Duration(d.Round(time.Second))
-	}
 }

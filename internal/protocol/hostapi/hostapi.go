@@ -3,8 +3,6 @@
 package hostapi
 
 import (
-	"time"
-
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/wire"
 	"playpen/storage"
@@ -36,17 +34,14 @@ const OpUpdate wire.Op = "update"
 
 // A Request is the body of every request. Each uses only the fields that it needs.
 type Request struct {
-	Version   int            `json:"version"`
-	Wait      time.Duration  `json:"wait,omitempty"`
-	InputSize int64          `json:"input_size,omitempty"`
-	Picked    bool           `json:"picked,omitempty"`
-	From      job.Offsets    `json:"from,omitzero"`
-	Follow    bool           `json:"follow,omitempty"`
-	Need      job.Need       `json:"need,omitzero"`
-	Order     job.ResetOrder `json:"order,omitzero"`
-	Name      string         `json:"name,omitempty"`
-	// Secrets has the values of the secrets of the run that is submitted or followed.
-	Secrets map[string]string `json:"secrets,omitempty"`
+	Version int `json:"version"`
+	// Submission is for a run that is submitted. One that is followed has only its Secrets.
+	job.Submission
+	From   job.Offsets    `json:"from,omitzero"`
+	Follow bool           `json:"follow,omitempty"`
+	Need   job.Need       `json:"need,omitzero"`
+	Order  job.ResetOrder `json:"order,omitzero"`
+	Name   string         `json:"name,omitempty"`
 }
 
 // Status is what a running playpen-serve says of itself.

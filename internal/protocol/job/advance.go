@@ -26,6 +26,8 @@ type (
 		Outcome     Outcome
 		Results     storage.Ref
 		OutputBytes int64
+		// Made is as in Run.
+		Made []string
 		// HostConnections is what the host has added to those Results.
 		HostConnections []Connection
 	}
@@ -114,6 +116,9 @@ func (r Run) reported(e Report) (Run, error) {
 		return r, err
 	case r.Reported.State == "":
 		r.Reported, r.Declared, r.HostConnections = outcome, e.Results, e.HostConnections
+		if !r.Live.Action.IsCopy() { // The outputs of those are for Playpen itself.
+			r.Made = e.Made
+		}
 		r.StoredBytes += e.OutputBytes + e.Results.Size
 	case r.Reported != outcome || r.Declared != e.Results:
 		return r, errors.New("the report differs from an earlier one")

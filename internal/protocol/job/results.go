@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"playpen/internal/protocol/text"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/tree"
@@ -66,6 +67,14 @@ func DecodeResults(data []byte) (Results, error) {
 		return Results{}, err
 	}
 	return stored.Results, stored.Validate()
+}
+
+// FirstNames returns the names of the first few outputs, for lists.
+func (r Results) FirstNames() (names []string) {
+	for _, o := range r.Outputs[:min(len(r.Outputs), 8)] {
+		names = append(names, text.Clip(o.Path, 80))
+	}
+	return names
 }
 
 // Size returns the sum of the outputs' sizes.

@@ -30,6 +30,11 @@ const (
 	Lost        State = "lost"
 )
 
+// States lists them all.
+var States = []State{
+	Queued, Running, Uploading, Succeeded, Failed, TimedOut, OutOfMemory, OutOfDisk, Cancelled, Refused, Lost,
+}
+
 // Final reports whether the state can no longer change.
 func (s State) Final() bool { return s != Queued && s != Running && s != Uploading }
 
@@ -121,6 +126,11 @@ type Run struct {
 	Network Network `json:"network,omitzero"`
 	// Picked says that the host chose On, for a job whose sender named no machine.
 	Picked bool `json:"picked,omitempty"`
+
+	// Title is the first meaningful line of its code, and Made names its first few outputs. Both are only for lists.
+	Labels Labels   `json:"labels,omitempty"`
+	Title  string   `json:"title,omitempty"`
+	Made   []string `json:"made,omitempty"`
 
 	// Keyboard says that the machine began the run itself, and added UnsignedArgs.
 	Keyboard     bool     `json:"keyboard,omitempty"`

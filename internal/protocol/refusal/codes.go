@@ -90,6 +90,7 @@ var (
 		"the job is stopped, but the host cannot store its end yet, and keeps trying; "+
 			"if its disk is full, make room, as with `playpen gc`")
 
+	BadLabels         = define("bad_labels", "{problem}")
 	MachineRevoked    = define("machine_revoked", "{machine} was revoked")
 	MachineDeclined   = define("machine_declined", "{problem}")
 	LocalRunnerFailed = define("local_runner_failed", "{problem}")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
+from ._options import with_framework
 from ._session import BlockSettings, Session
 
 if TYPE_CHECKING:
@@ -12,9 +13,14 @@ if TYPE_CHECKING:
 
 
 class Adapter:
+    # The value of the label `framework` on its runs.
+    _framework: ClassVar[str]
+
     def __init__(self, **settings: Unpack[BlockSettings]) -> None:
         self._settings = settings
-        self._session = Session(**settings)
+        labelled = settings.copy()
+        labelled["labels"] = with_framework(settings, self._framework)
+        self._session = Session(**labelled)
 
     def __deepcopy__(self, memo: object) -> Self:
         # AG2 copies the tools that it is given. The copy must share the workspace that its owner will close.

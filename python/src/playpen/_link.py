@@ -82,7 +82,7 @@ class Link:
     def place(self) -> dict[str, Any]:
         """Returns the parameters that say where the workspace is."""
         policy = _options.params(self.options)
-        kept = ("local", "on", "wait", "patience", "secret_values")
+        kept = ("local", "on", "wait", "patience", "secret_values", "labels")
         return {"workspace": self.name} | {name: policy[name] for name in kept}
 
     def lifetime(self) -> dict[str, bool]:

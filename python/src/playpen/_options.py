@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     # Each is NAME@HOST[:PORT], and takes its value from os.environ.
     secrets: Sequence[str] | None
     host_ports: Sequence[int] | None
+    labels: Mapping[str, str] | None
     # Not a flag: the time beyond `timeout` that queueing and transfers may take.
     patience: float | None
 
@@ -52,6 +53,8 @@ def check(options: Options) -> None:
         raise TypeError(f"allow= takes a list; write allow=[{options['allow']!r}]")
     if isinstance(options.get("secrets"), str | Mapping):
         raise TypeError('secrets= takes a list; write secrets=["API_KEY@api.example.com"], and set that variable')
+    if not isinstance(options.get("labels") or {}, Mapping):
+        raise TypeError('labels= takes a dict; write labels={"task": "plots"}')
     if isinstance(options.get("host_ports"), str | int):
         raise TypeError(f"host_ports= takes a list; write host_ports=[{options['host_ports']}]")
 
@@ -69,6 +72,7 @@ def params(options: Options) -> dict[str, Any]:
         "local": bool(options.get("local")),
         "allow": [str(host) for host in options.get("allow") or ()],
         "env": {str(name): str(value) for name, value in (options.get("env") or {}).items()},
+        "labels": {str(key): str(value) for key, value in (options.get("labels") or {}).items()},
         "patience": DEFAULT_PATIENCE if patience is None else patience,
     }
     for name in ("on", "timeout", "wait", "net", "wheels", "container", "memory", "cpus", "pids", "disk"):
@@ -76,6 +80,12 @@ def params(options: Options) -> dict[str, Any]:
             raise Refused(f"{name}= is empty; give a value, or None for the default")
         result[name] = "" if value is None else str(value)
     return result
+
+
+def with_framework(options: Options, framework: str) -> Mapping[str, str]:
+    """Returns the labels of an adapter's runs."""
+    check({"labels": options.get("labels")})
+    return {"framework": framework, **(options.get("labels") or {})}
 
 
 def time_limit(options: Options) -> float:

@@ -18,6 +18,7 @@ from ._link import log
 from ._output import Capture, OnOutput
 from ._result import Block, Result
 from ._run import StrPath
+from ._options import with_framework
 from ._session import Settings
 from ._threads import in_thread
 from ._work_dir import make_work_dir
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 # These say only where a workspace is, or how long to wait for it. All other options are part of its policy.
-_NOT_POLICY = ("on", "local", "wait", "timeout", "patience")
+_NOT_POLICY = ("on", "local", "wait", "timeout", "patience", "labels")
 # The most bytes that `capture` holds.
 MAX_OUTPUT = 10 << 20
 # Linux refuses an argument of 128 KiB, so a script of more bytes than this goes through stdin.
@@ -45,7 +46,7 @@ class RemoteSettings(Settings, total=False):
 class Remote:
     """Starts a live workspace at first use, or attaches to one. Safe for several threads."""
 
-    def __init__(self, *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
+    def __init__(self, framework: str = "python", *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
         check_names(settings, RemoteSettings)
         name, source = settings.pop("name", None), settings.pop("source", None)
         work_dir = settings.pop("work_dir", None)
@@ -54,6 +55,7 @@ class Remote:
         self._has_policy = source is not None or any(option not in _NOT_POLICY for option in given)
         # Whether it makes the workspace if there is none.
         self.may_make = name is None or self._has_policy or "on" in given or "local" in given
+        settings["labels"] = with_framework(settings, framework)
         self._workspace = Workspace(name, live=True, source=source, writable_root=writable_root, **settings)  # type: ignore[misc]
         self.name = self._workspace.name
         self._opening = Lock()

@@ -21,6 +21,8 @@ __all__ = ["Environment"]
 class Environment(Adapter):
     """Runs snippets in one workspace, which the first creates and `aclose` removes."""
 
+    _framework = "ag2"
+
     @property
     def supported_languages(self) -> tuple[CodeLanguage, ...]:
         return ("python", "bash")

@@ -20,6 +20,8 @@ __all__ = ["Executor"]
 class Executor(Adapter):
     """Runs blocks in one workspace, which the first block creates and `stop` removes."""
 
+    _framework = "ag2classic"
+
     @property
     def code_extractor(self) -> CodeExtractor:
         return MarkdownCodeExtractor()

@@ -29,6 +29,7 @@ class ExecutorConfig(BaseModel):
 class Executor(Adapter, CodeExecutor, Component[ExecutorConfig]):
     """Runs blocks in one workspace, which the first block creates and `stop` removes."""
 
+    _framework = "autogen"
     component_type = "code_executor"
     component_config_schema = ExecutorConfig
     component_provider_override = "playpen.autogen.Executor"

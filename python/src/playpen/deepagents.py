@@ -82,7 +82,7 @@ class Sandbox(BaseSandbox):
     """
 
     def __init__(self, **settings: Unpack[RemoteSettings]) -> None:
-        self._remote = Remote(writable_root=True, **settings)
+        self._remote = Remote("deepagents", writable_root=True, **settings)
         self._timeout = settings.get("timeout") or DEFAULT_EXECUTE_TIMEOUT
 
     @property

@@ -43,7 +43,7 @@ class Client(BaseSandboxClient[Options | None]):
         # The session asks by itself, so that it can leave out the commands that only set a workspace up.
         self._approve = settings.pop("approve", None)
         self._settings = settings
-        remote = Remote(writable_root=True, **settings)  # This also checks the settings.
+        remote = Remote("openai-agents", writable_root=True, **settings)  # This also checks the settings.
         is_shared = settings.get("source") is not None or settings.get("name") is not None
         self._shared = remote if is_shared else None
 
@@ -81,7 +81,7 @@ class Client(BaseSandboxClient[Options | None]):
         # The name is not taken from the state, which could then have any workspace of yours removed.
         own: RemoteSettings = {**self._settings, "name": _own_name(state.session_id)}
         own["env"] = own.get("env") or {}  # With a name and no part of a policy, Remote would only attach.
-        remote = self._shared or Remote(writable_root=True, **own)
+        remote = self._shared or Remote("openai-agents", writable_root=True, **own)
         if self._shared is None:
             remote.stop_with_python()
         return self._wrap_session(Session(state, remote, self._approve, shared=self._shared is not None))

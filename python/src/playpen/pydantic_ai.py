@@ -54,7 +54,7 @@ class Backend:
     """
 
     def __init__(self, **settings: Unpack[RemoteSettings]) -> None:
-        self._remote = Remote(writable_root=True, **settings)
+        self._remote = Remote("pydantic-ai", writable_root=True, **settings)
         self._timeout = settings.get("timeout") or math.inf
 
     @property

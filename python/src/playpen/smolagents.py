@@ -45,7 +45,7 @@ class Executor(PythonExecutor):  # type: ignore[misc]
         if settings.get("timeout") is None:
             settings["timeout"] = DEFAULT_TIMEOUT
         self._settings = settings
-        self._remote = Remote(**settings)
+        self._remote = Remote("smolagents", **settings)
         self._tools: dict[str, str] = {}
         self._variables = _serialize({})
         self._token = secrets.token_hex(8)
