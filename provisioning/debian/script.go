@@ -16,6 +16,10 @@ import (
 const (
 	emulator      = "qemu-system-x86_64"
 	scriptTimeout = 2 * time.Hour
+	// kvmBootTimeout is several times a boot under KVM. Inside some VMs /dev/kvm opens, but a guest hangs.
+	kvmBootTimeout = 20 * time.Second
+	// startMark is the line by which the guest reports that it has booted.
+	startMark = "playpen-script-starts"
 	// statusMark starts the line by which the guest reports the script's exit status.
 	statusMark = "playpen-script-status "
 	// maxShown is how many lines of a script's output are shown.
@@ -26,6 +30,7 @@ const (
 // No service starts, so nothing but the script leaves a trace in the image.
 const scriptInit = `export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 export DEBIAN_FRONTEND=noninteractive http_proxy=http://%[1]s https_proxy=http://%[1]s
+echo %[4]s
 mount -t tmpfs tmpfs /run
 modprobe virtio_net
 ip link set lo up
@@ -56,13 +61,29 @@ func (b builder) runScript(ctx context.Context) error {
 		return err
 	}
 	asDisk := func(data []byte) []byte { return append(data, make([]byte, sector-len(data)%sector)...) }
-	init := fmt.Appendf(nil, scriptInit, proxyInGuest, len(b.Script), statusMark)
+	init := fmt.Appendf(nil, scriptInit, proxyInGuest, len(b.Script), statusMark, startMark)
 	if err := errors.Join(b.write("init.img", asDisk(init)), b.write("script.img", asDisk(b.Script))); err != nil {
 		return err
 	}
+	if booted, err := b.boot(ctx, "kvm", forward); booted || ctx.Err() != nil {
+		return err
+	}
+	b.Stage("KVM does not work here; emulating, which is slower")
+	_, err = b.boot(ctx, "tcg", forward)
+	return err
+}
+
+// boot runs the guest to its end, and reports whether it came as far as the script.
+func (b builder) boot(ctx context.Context, accel, forward string) (booted bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	hangs := time.AfterFunc(kvmBootTimeout, cancel)
+	if accel != "kvm" {
+		hangs.Stop()
+	}
 	cmd := exec.CommandContext(ctx, emulator,
 		"-no-user-config", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-sandbox", "on",
-		"-accel", "kvm", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G",
+		"-accel", accel, "-cpu", "max", "-smp", "2", "-m", "2G",
 		"-kernel", "root/vmlinuz", "-initrd", "root/initrd.img", "-append",
 		"root=PARTUUID="+b.rootID+" rw quiet loglevel=1 console=ttyS0 panic=-1 net.ifnames=0 init=/bin/sh -- /dev/vdb",
 		"-drive", "if=virtio,format=raw,file="+diskFile,
@@ -74,28 +95,31 @@ func (b builder) runScript(ctx context.Context) error {
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = b.dir, &complaints, 5*time.Second
 	console, err := cmd.StdoutPipe()
 	if err != nil {
-		return err
+		return false, err
 	}
 	if err := cmd.Start(); err != nil {
-		return err
+		return false, err
 	}
-	status := b.showConsole(console)
+	status := b.showConsole(console, func() {
+		booted = true
+		hangs.Stop()
+	})
 	err = cmd.Wait()
 	switch {
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
 	case err != nil:
-		return fmt.Errorf("%s failed (%w): %.400s", emulator, err, firstError(complaints.String()))
+		err = fmt.Errorf("%s failed (%w): %.400s", emulator, err, firstError(complaints.String()))
 	case status == "":
-		return errors.New("the virtual machine stopped before the script had ended; do not reboot or power off in it")
+		err = errors.New("the virtual machine stopped before the script had ended; do not reboot or power off in it")
 	case status != "0":
-		return fmt.Errorf("the script exited with %.10s, so no image was stored; its output is above", status)
+		err = fmt.Errorf("the script exited with %.10s, so no image was stored; its output is above", status)
 	}
-	return nil
+	return booted, err
 }
 
 // showConsole passes on the guest's lines until it has stopped, and returns the exit status that it reported.
-func (b builder) showConsole(console io.Reader) (status string) {
+func (b builder) showConsole(console io.Reader, onStart func()) (status string) {
 	lines := bufio.NewReader(console)
 	for shown := 0; ; shown++ {
 		line, _, err := lines.ReadLine() // A long line comes in parts.
@@ -104,6 +128,8 @@ func (b builder) showConsole(console io.Reader) (status string) {
 		}
 		if reported, isStatus := strings.CutPrefix(string(line), statusMark); isStatus {
 			status = reported
+		} else if string(line) == startMark {
+			onStart()
 		} else if status == "" && len(line) > 0 && shown < maxShown {
 			b.Stage("script: " + text.Line(string(line)))
 		}

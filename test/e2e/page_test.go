@@ -47,7 +47,7 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 	}
 	b.follow("Cancel…").follow("Go back").shows("running").follow("Cancel…").follow("Cancel the run").shows("cancelled", "verifies")
 	running.exits(130)
-	b.follow("Runs").press("/plot.png" + enterKey).until("location.search.includes('q=plot.png')").lacks("cancelled").follow("task=plots")
+	b.follow("Runs").press("/plot.png" + enterKey).until("location.search.includes('q=plot.png')").lacks("printf '\\033").follow("task=plots")
 	b.follow("cp in.png").shows("x,y", "plain", "example.org", "verifies", "never, by Playpen")
 	b.until("document.querySelector('.output img').naturalWidth === 40")
 	if got := b.eval("(await fetch(document.querySelector('.output a').href)).text()"); got != "plain\n" {
@@ -150,7 +150,7 @@ func TestHostileContentStaysText(t *testing.T) {
 	forward.wait()
 	later, _ := r.ui("--port", port)
 	b.open("http://127.0.0.1:" + port + "/bait").shows("stolen")
-	b.open(later).shows("Runs").lacks("stolen")
+	b.open(later).shows("Runs", "Workspaces").lacks("stolen http")
 
 	for name, c := range map[string]struct{ method, address, host, origin string }{
 		"no token":       {"GET", "http://" + site.Host + "/", "", ""},

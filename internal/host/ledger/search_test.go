@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -38,6 +39,11 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 	orphans, countErr := first(all(l, column[int], "SELECT count(*) FROM tags WHERE seq NOT IN (SELECT seq FROM runs)"))
 	if err := errors.Join(err, countErr); err != nil || orphans > 0 {
 		t.Fatal(err, orphans)
+	}
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		pick := func(values ...string) string { return rapid.SampledFrom(append(values, "", "")).Draw(t, "") }

@@ -46,7 +46,7 @@ class RemoteSettings(Settings, total=False):
 class Remote:
     """Starts a live workspace at first use, or attaches to one. Safe for several threads."""
 
-    def __init__(self, framework: str = "python", *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
+    def __init__(self, framework: str, *, writable_root: bool = False, **settings: Unpack[RemoteSettings]) -> None:
         check_names(settings, RemoteSettings)
         name, source = settings.pop("name", None), settings.pop("source", None)
         work_dir = settings.pop("work_dir", None)

@@ -86,7 +86,7 @@ class Executor(PythonExecutor):  # type: ignore[misc]
     def cleanup(self) -> None:
         """Removes a workspace that it has made. A later run starts in a new one."""
         self._remote.close()
-        self._remote, self._news = Remote(**self._settings), ""
+        self._remote, self._news = Remote("smolagents", **self._settings), ""
 
     def __enter__(self) -> Self:
         return self
