@@ -56,8 +56,12 @@ func restoreBackup(c *cli.Context, s terminal.Session) error {
 	if err != nil {
 		return err
 	}
-	defer s.Say("a machine that has been reset since then has a key that this host does not know, and needs " +
-		"`playpen-reimage reset NAME`; make again any image or stick that is newer than the backup")
+	defer s.Say("this host does not know the keys that were made since: a machine that has been reset since then needs " +
+		"`playpen-reimage reset NAME`, one that has joined since needs `playpen invite` (with --replace if it is listed), " +
+		"and a newer image or stick must be made again")
+	for _, name := range restored.Suspect {
+		defer s.Say("%s may have run an unconfined job since, so until it is reset it takes only jobs that name it", name)
+	}
 	defer s.Say("next, stop the old host for good, and run `playpen-serve install` and `playpen doctor` here")
 	if s.AsJSON {
 		return s.JSON(restored)

@@ -30,9 +30,11 @@ func uiCommand() *cli.Command {
 				return err
 			}
 			if !c.Bool("no-open") {
-				if err := site.OpenBrowser(); err != nil {
-					s.Say("cannot start a browser (%v); open that address yourself", err)
-				}
+				go func() {
+					if err := site.OpenBrowser(); err != nil {
+						s.Say("cannot start a browser (%v); open that address yourself", err)
+					}
+				}()
 			}
 			return site.Serve(c.Context)
 		}),

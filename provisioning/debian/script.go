@@ -27,7 +27,8 @@ const (
 )
 
 // scriptInit is the guest's first process, which reads it from the second disk. The script is on the third.
-// No service starts, so nothing but the script leaves a trace in the image.
+// No service starts, so nothing but the script leaves a trace in the image. Keys that its packages have made
+// are removed, since every copy of the image would share them.
 const scriptInit = `export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 export DEBIAN_FRONTEND=noninteractive http_proxy=http://%[1]s https_proxy=http://%[1]s
 echo %[4]s
@@ -43,6 +44,7 @@ cd /root
 status=$?
 cd /
 kill -KILL -1
+rm -f /etc/ssh/ssh_host_* /etc/ssl/private/ssl-cert-snakeoil.key /var/lib/dbus/machine-id /var/lib/systemd/random-seed
 until mount -o remount,ro /; do sleep 1; done
 printf '\n%[3]s%%s\n' $status
 echo o >/proc/sysrq-trigger

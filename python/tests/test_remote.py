@@ -204,7 +204,7 @@ async def main():
     session = await playpen.openai_agents.Client().create()
     await session.start()
     named, unnamed = playpen.Workspace("lasting", live=True), playpen.Workspace(live=True)
-    adapters, kept = playpen._remote.Remote(), playpen._remote.Remote()
+    adapters, kept = playpen._remote.Remote("test"), playpen._remote.Remote("test")
     kept.keep()
     named.start(), unnamed.start(), adapters.open(), kept.open()
     print(named.name, kept.name, unnamed.name, adapters.name, session.state.workspace, flush=True)

@@ -90,7 +90,7 @@ def test_a_block_with_a_filename_comes_back(session, stateful):
 
 
 def test_commands_and_cells_share_a_work_dir_too():
-    with closing(Remote(work_dir="w")) as first:
+    with closing(Remote("test", work_dir="w")) as first:
         Path("w/given").write_text("1")
         assert first.open().read("given") == b"1"
         assert first.exec("echo edited >given;" + BUILD).exit_code == 0
@@ -100,12 +100,12 @@ def test_commands_and_cells_share_a_work_dir_too():
         assert Path("w/from-cell").read_text() == "edited\n2"
         first.exec("chmod +x tool; rm scratch .hidden-scratch given new from-cell")
         assert first.exec(LISTING).stdout == (left := "./.github/ci.yml ./A ./a ./conftest.py ./tool\nran\n")
-    with closing(Remote(work_dir="w")) as second:
+    with closing(Remote("test", work_dir="w")) as second:
         assert second.exec(LISTING).stdout == left
 
 
 def test_commands_side_by_side_send_a_file_once():
-    with closing(Remote(work_dir="w")) as remote, ThreadPoolExecutor(4) as pool:
+    with closing(Remote("test", work_dir="w")) as remote, ThreadPoolExecutor(4) as pool:
         Path("w/count").write_text("\n")
         list(pool.map(remote.exec, ["echo >>count"] * 4))
         assert remote.exec("wc -l <count").stdout == "5\n"
@@ -124,7 +124,7 @@ def test_attaching_again_undoes_no_edit_but_a_new_workspace_gets_all():
 
 
 def test_what_is_written_or_deleted_without_a_command_lands_too(caplog):
-    with closing(Remote(work_dir="w", writable_root=True)) as first:
+    with closing(Remote("test", work_dir="w", writable_root=True)) as first:
         Path("w/own").write_text("user")
         first.exec("echo v1 >r.md; touch scratch; ln -s /work /link")
         files = first.open()
@@ -134,20 +134,20 @@ def test_what_is_written_or_deleted_without_a_command_lands_too(caplog):
         on_host = {path.name: path.read_text() for path in Path("w").iterdir()}
         assert on_host == {"r.md": "v2", "linked": "v2", "own": "user", "scratch": ""}
         assert (files.read("own"), "1 output not written" in caplog.text) == (b"v2", True)
-    with closing(Remote(work_dir="w")) as second:
+    with closing(Remote("test", work_dir="w")) as second:
         assert second.open().list() == ["linked", "own", "r.md"]
 
 
 def test_files_that_are_written_side_by_side_land_with_their_last_content():
     names = [f"f{i}" for i in range(8)]
-    with closing(Remote(work_dir="w")) as remote, ThreadPoolExecutor(8) as pool:
+    with closing(Remote("test", work_dir="w")) as remote, ThreadPoolExecutor(8) as pool:
         for content in "0123456789":
             list(pool.map(remote.open().write, names, [content] * 8))
             assert [Path("w", name).read_text() for name in names] == [content] * 8
 
 
 def test_a_blocked_output_is_told_once_and_without_the_hosts_path(session):
-    with closing(Remote(work_dir="w")) as remote:
+    with closing(Remote("test", work_dir="w")) as remote:
         Path("w/own").write_text("user")
         for told in (remote.exec("echo model >own").advice, sh(session(work_dir="w"), "echo model >own")):
             [line] = told.splitlines()
@@ -176,7 +176,7 @@ def test_a_tilde_is_the_users_home(session, monkeypatch, tmp_path):
     Path("home/shop").mkdir(parents=True)
     Path("home/shop/a").write_text("sent")
     sh(session(work_dir="~/blocks"), "touch b")
-    with closing(Remote(work_dir="~/commands", source="~/shop")) as remote:
+    with closing(Remote("test", work_dir="~/commands", source="~/shop")) as remote:
         remote.exec("cp a b")
         remote.open().download("a", "~/copy")
     playpen.run(code="touch b", language="sh", out="~/out")

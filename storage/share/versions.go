@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"playpen/storage"
 )
@@ -90,6 +92,24 @@ func (s Share) versionsOf(kind Kind, name string) (items []Item, _ error) {
 		}
 	}
 	return items, nil
+}
+
+// ReplacedAt returns when the version after v was stored under its name, or if there is none, when v was.
+func (s Share) ReplacedAt(v Version) (at time.Time, _ error) {
+	dir := s.dir(v.Kind, v.Pinned.Base)
+	own, err := os.Stat(filepath.Join(dir, v.Pinned.Pin.String()))
+	if err != nil {
+		return at, err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		other, err := e.Info()
+		isLater := err == nil && e.Name() != own.Name() && !other.ModTime().Before(own.ModTime())
+		if isLater && (at.IsZero() || other.ModTime().Before(at)) {
+			at = other.ModTime()
+		}
+	}
+	return cmp.Or(at, own.ModTime()), err
 }
 
 // Rebundle durably gives a version another bundle of the same statement. No name moves.

@@ -5,10 +5,13 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"playpen/internal/cli/home"
+	"playpen/storage"
 )
 
 // moved returns the rig of another computer at the same address, which has nothing of Playpen's yet.
@@ -94,5 +97,45 @@ func TestABadBackupOrAFullHomeChangesNothing(t *testing.T) {
 	fresh.playpen("init", "--from", "good").fails().says("is not empty")
 	if left := must(os.ReadDir(string(fresh.home)))(t); len(left) != 1 || r.read("notes") != "precious" {
 		t.Errorf("the folder holds %v", left)
+	}
+}
+
+func TestAMachineThatMayHaveRunAnUnconfinedJobIsSuspectAfterARestore(t *testing.T) {
+	t.Parallel()
+	r, server := served(t)
+	r.join("open").start("--allow-unconfined")
+	r.join("closed").start()
+	r.sh("true", "--on", "open").exits(0)
+	r.playpen("backup", "before").exits(0)
+	r.sh("true", "--on", "open", "--unconfined").exits(0)
+	server.stop()
+	fresh := r.moved("new host")
+	fresh.playpen("init", "--from", "before").exits(0).says("open may have run an unconfined job")
+	for _, m := range decode[[]map[string]any](fresh.playpen("machines", "--json").exits(0)) {
+		if (m["named_only"] == true) != (m["name"] == "open") {
+			t.Errorf("after the restore there is %v", m)
+		}
+	}
+}
+
+func TestADamagedHostDoesNotReplaceItsBackup(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.init()
+	const script = "#!/bin/sh\necho hello\n"
+	r.playpen("publish", r.write("hello.sh", script)).exits(0)
+	r.playpen("backup", r.write("good", "")).exits(0)
+	good := r.read("good")
+	check(t, syscall.Mkfifo(r.path("pipe"), 0o600))
+	r.playpen("backup", "pipe").fails().says("playpen backup - |")
+
+	blob := r.home.Share().Blobs().Path(storage.RefOf([]byte(script)).Digest)
+	check(t, os.Remove(blob))
+	r.write(blob, strings.ToUpper(script))
+	r.playpen("backup", "good").fails().says("is damaged", "doctor --deep")
+	check(t, os.Remove(filepath.Join(string(r.home.Keys()), "signing.key")))
+	r.playpen("backup", "good").fails().says("would lack a key")
+	if r.read("good") != good {
+		t.Error("the good backup has changed")
 	}
 }

@@ -97,7 +97,7 @@ func TestRunnersAreFoundFromTheProgramsRealPlace(t *testing.T) {
 	invite().exits(1).says("no runner to hand out", "--token")
 
 	r.write("prefix/lib/playpen/playpen-runner-linux-arm64", "arm in lib")
-	p := invite().says("an amd64 machine cannot use the line", "`make build`", "waiting for laptop")
+	p := invite().says("there is no runner for amd64", "`make build`", "waiting for laptop")
 	p.signal(syscall.SIGINT)
 	p.exits(130)
 

@@ -90,11 +90,11 @@ func TestHostWithoutTheSigningKeyCannotMoveAPin(t *testing.T) {
 	serve.stop()
 	check(t, os.Remove(r.keyFile("signing.key")))
 	r.playpen("keys", "rotate").exits(1).says("--lost")
-	r.playpen("keys", "rotate", "--lost").exits(0).says("revoke and invite")
+	r.playpen("keys", "rotate", "--lost").exits(0).says("playpen invite --replace")
 	r.serve()
 	m.do("run", "s.sh").exits(125).prints("").says("another signer")
 	m.start()
-	r.sh("echo no").exits(125).prints("").says("invite it again")
+	r.sh("echo no").exits(125).prints("").says("playpen invite --replace")
 	m.runner.stop()
 
 	next := must(r.home.Keys().Signer(home.SigningKey))(t)

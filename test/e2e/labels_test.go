@@ -42,6 +42,13 @@ func TestRunsAreFoundByTheirLabelsAndShowTheirCode(t *testing.T) {
 	r.sh("true", "--label", "task").exits(125).says("has no value")
 	r.sh("true", "--label", "task="+strings.Repeat("x", 252)).exits(125).says("over 256 bytes")
 
+	r.playpen("stop", "notes").exits(0)
+	r.playpen("start", "notes").exits(0)
+	if r.playpen("exec", "notes", "true").exits(0); strings.Contains(r.playpen("show", "--json", "last").exits(0).stdout.String(), "task") {
+		t.Error("a label has outlasted the stop of its workspace")
+	}
+	r.sh("true", "--label", "task=last").exits(0)
+
 	// Labels stay on the host.
 	r.playpen("verify", "--export", "proof", "last").exits(0)
 	r.start("sh", "-c", `grep -rq task "machine laptop" || for f in proof/*.json; do tr '"' '\n' <$f | base64 -di; done 2>/dev/null | grep -q task`).exits(1)

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -38,7 +39,7 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 
 	// A run is found, followed as it goes, and cancelled.
 	b.follow("Runs")
-	r.sh(`cp in.png plot.png; printf 'a,b\n1,"x,y"\n' > table.csv; echo plain > notes.txt; curl -m 1 example.org; true`,
+	r.sh(`cp in.png plot.png; printf 'a,b\n1,"x,y"\n' > table.csv; echo plain > notes.txt; touch z1 z2 z3 z4 z5 z6 z7 z8; mv plot.png zplot.png; curl -m 1 example.org; true`,
 		"--label", "task=plots", "--file", r.picture("in.png", 40, 30)).exits(0)
 	running := r.sh(`printf '\033[31mred\033[0m\n'; sleep 2; echo later$((6*7)); sleep 600`)
 	b.shows("plot.png", "running").follow("printf '\\033[31m").shows("later42")
@@ -47,10 +48,10 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 	}
 	b.follow("Cancel…").follow("Go back").shows("running").follow("Cancel…").follow("Cancel the run").shows("cancelled", "verifies")
 	running.exits(130)
-	b.follow("Runs").press("/plot.png" + enterKey).until("location.search.includes('q=plot.png')").lacks("printf '\\033").follow("task=plots")
+	b.follow("Runs").press("/PLOT.png" + enterKey).until("location.search.includes('q=PLOT.png')").lacks("printf '\\033").follow("task=plots")
 	b.follow("cp in.png").shows("x,y", "plain", "example.org", "verifies", "never, by Playpen")
 	b.until("document.querySelector('.output img').naturalWidth === 40")
-	if got := b.eval("(await fetch(document.querySelector('.output a').href)).text()"); got != "plain\n" {
+	if got := b.eval("(await fetch(document.querySelector('.output a[href$=\"outputs/0\"]').href)).text()"); got != "plain\n" {
 		t.Errorf("the download is %q", got)
 	}
 
@@ -70,6 +71,9 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 
 	// The page needs no signing key, and shows the history while the server is down.
 	check(t, os.Remove(strings.TrimSuffix(r.home.Keys().PublicKeyFile("signing"), ".pub")+".key"))
+	server.signal(syscall.SIGSTOP)
+	b.shows("playpen-serve is not running", "42")
+	server.signal(syscall.SIGCONT)
 	server.stop()
 	b.follow("Runs").shows("playpen-serve is not running").follow("cp in.png").shows("verifies")
 	r.serve()

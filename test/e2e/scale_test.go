@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"flag"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -91,7 +92,7 @@ func TestScaleOfFleet(t *testing.T) {
 func withHistory(t *testing.T, runs int) *rig {
 	r, host := served(t)
 	m := r.join("laptop").start()
-	r.sh("echo ok; echo done > out").exits(0)
+	r.sh("echo ok; echo done > out", "--label", "task=all").exits(0)
 	m.runner.stop()
 	host.stop()
 	db := must(sql.Open("sqlite", r.home.Ledger()))(t)
@@ -114,22 +115,37 @@ func TestScaleOfLedger(t *testing.T) {
 	if *scaleTimed {
 		rounds = 51
 	}
-	for _, args := range [][]string{{"runs"}, {"run", "--detach", "s.sh"}} {
+	addresses := map[*rig]string{}
+	for _, r := range rigs {
+		r.write("s.sh", honest)
+		addresses[r], _ = r.ui()
+	}
+	do := func(r *rig, work string) {
+		if query, isPage := strings.CutPrefix(work, "ui /"); !isPage {
+			r.playpen(strings.Fields(work)...).exits(0)
+		} else if status, body := fetchPage(t, must(http.NewRequest("GET", addresses[r]+query, nil))(t)); status != http.StatusOK {
+			t.Fatalf("%s gives %d: %s", work, status, body)
+		}
+	}
+	const unindexed = "ui /?q=nowhere"
+	for _, work := range []string{
+		"runs", "runs --state succeeded --on laptop --label task=all", "runs --label task=none", "runs --state failed --since 1h",
+		"ui /", unindexed, "run --detach s.sh",
+	} {
 		var times [2][]time.Duration
 		for range rounds {
 			for i, r := range rigs {
-				r.write("s.sh", honest)
 				began := time.Now()
-				r.playpen(args...).exits(0)
+				do(r, work)
 				times[i] = append(times[i], time.Since(began))
 			}
 		}
 		slices.Sort(times[0])
 		slices.Sort(times[1])
 		few, many := times[0][rounds/2], times[1][rounds/2]
-		t.Logf("playpen %s: %s with 1000 runs and %s with %d: %.2f times as long (medians of %d)", strings.Join(args, " "),
+		t.Logf("playpen %s: %s with 1000 runs and %s with %d: %.2f times as long (medians of %d)", work,
 			few.Round(10*time.Microsecond), many.Round(10*time.Microsecond), *scaleHistory, float64(many)/float64(few), rounds)
-		if *scaleTimed && many > 2*few {
+		if *scaleTimed && many > 2*few && work != unindexed {
 			t.Error("that is more than twice")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestDoctorFindsADamagedImage(t *testing.T) {
@@ -55,6 +56,12 @@ func TestGCTakesOnlyOldVersionsThatNothingUses(t *testing.T) {
 	r.start("playpen-reimage", "setup", "--driver", "manual", "--image", pinned, "--disk", "A1", "laptop").exits(0)
 	revokedPool := r.write(filepath.Join(r.home.Pool("gone"), "disk"), "left behind")
 
+	// Age counts from when a version was replaced, and not from when its content first came.
+	longAgo := time.Now().AddDate(-1, 0, 0)
+	for _, path := range must(filepath.Glob(filepath.Join(string(r.home.Share().Blobs()), "*")))(t) {
+		check(t, os.Chtimes(path, longAgo, longAgo))
+	}
+	check(t, os.Chtimes(filepath.Join(string(r.home.Share()), "images/plain", unused[len(unused)-64:]), longAgo, longAgo))
 	r.gc()
 	r.gc("--older-than", "30d")
 	r.gc("--older-than", "0", "--dry-run")

@@ -44,6 +44,16 @@ func (k Keys) privateKeyFile(name KeyName) string {
 	return filepath.Join(string(k), string(name)+".key")
 }
 
+// CheckPresent fails unless the private half of each key is there. It opens none.
+func (k Keys) CheckPresent() error {
+	for _, name := range allKeys {
+		if _, err := os.Stat(k.privateKeyFile(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Signer opens a private key. If it has a password, that is in $COSIGN_PASSWORD or is asked for.
 func (k Keys) Signer(name KeyName) (*signing.Signer, error) {
 	if err := k.checkNotRotating(name); err != nil {

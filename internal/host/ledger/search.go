@@ -57,7 +57,7 @@ type Filter struct {
 	Labels                 job.Labels
 	Since                  time.Time
 	// Words must each be part of a run's ID, command, title, workspace, labels or the names of its first outputs.
-	// They are the one filter that has to read runs which do not match.
+	// They have no index, so a rare word has every run read.
 	Words []string
 
 	// Before is the Position of the last run of the page before, and Limit is the most to return. Either may be 0.
@@ -106,16 +106,42 @@ func (f Filter) tags() (tags []string) {
 	return tags
 }
 
-// searchedText is what a Filter's Words are looked for in.
-const searchedText = `lower(concat_ws(' ', id, record ->> 'command', record ->> 'title', record ->> 'script',
-	record ->> '$.workspace.name', record ->> 'labels', record ->> 'made'))`
+// hasWords reports whether each of the words is part of what a list shows of the run, in any letter case.
+func hasWords(run job.Run, words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	shown := slices.Concat([]string{run.ID, run.Title, run.Script, run.Workspace.Name}, run.Command, run.Labels.Written(), run.Made)
+	text := strings.ToLower(strings.Join(shown, " "))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, strings.ToLower(word)) })
+}
 
-// search walks the runs of the rarest of the tags, from the position from on.
-func (r Runs) search(f Filter, tags []string, from int64) ([]Found, error) {
+// isPlain reports whether a word is written in a run's record as it is, so that SQLite can look for it there.
+func isPlain(word string) bool {
+	return !strings.ContainsFunc(word, func(r rune) bool { return r > '~' || r < ' ' || strings.ContainsRune(`"\<>&=`, r) })
+}
+
+// search returns the runs that have the tags and the words, from the position from on.
+func (r Runs) search(f Filter, tags []string, from int64) (found []Found, _ error) {
 	tags, err := r.rarestFirst(tags)
 	if err != nil {
 		return nil, err
 	}
+	for {
+		some, err := r.walk(f, tags, from)
+		for _, candidate := range some {
+			if f.Before = candidate.Position; hasWords(candidate.Run, f.Words) {
+				found = append(found, candidate)
+			}
+		}
+		if err != nil || f.Limit == 0 || len(some) < f.Limit || len(found) >= f.Limit {
+			return found[:min(len(found), cmp.Or(f.Limit, len(found)))], err
+		}
+	}
+}
+
+// walk goes through the runs of the first of the tags. What it returns has all the tags, and may have the words.
+func (r Runs) walk(f Filter, tags []string, from int64) ([]Found, error) {
 	query := "SELECT seq, record FROM runs AS walked WHERE seq >= ? AND seq < ?"
 	args := []any{from, cmp.Or(f.Before, math.MaxInt64)}
 	for i, tag := range tags {
@@ -128,7 +154,9 @@ func (r Runs) search(f Filter, tags []string, from int64) ([]Found, error) {
 		args = append(args, tag)
 	}
 	for _, word := range f.Words {
-		query, args = query+" AND instr("+searchedText+", lower(?))", append(args, word)
+		if isPlain(word) { // This spares us from decoding most of the runs that lack it.
+			query, args = query+" AND instr(lower(record), lower(?))", append(args, word)
+		}
 	}
 	return all(r.l, scanFound, query+" ORDER BY walked.seq DESC LIMIT ?", append(args, cmp.Or(f.Limit, -1))...)
 }

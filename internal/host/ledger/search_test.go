@@ -21,7 +21,7 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 	var err error
 	for i := range 90 {
 		run := job.Run{ID: fmt.Sprintf("%016x", i), State: job.Queued, Submitted: began.Add(time.Duration(i) * time.Minute)}
-		run.Labels, run.Title = job.Labels{"third": fmt.Sprint(i % 3)}, fmt.Sprint("Plot ", i%7)
+		run.Labels, run.Title = job.Labels{"third": fmt.Sprint(i % 3)}, []string{"Plot", "Plot Été&"}[i%7/6]
 		if i%2 == 0 {
 			run.On, run.Workspace = "One", job.Workspace{Name: "Notes", ID: fmt.Sprint(i % 4)}
 		}
@@ -49,7 +49,7 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 		pick := func(values ...string) string { return rapid.SampledFrom(append(values, "", "")).Draw(t, "") }
 		f := Filter{
 			State: job.State(pick("queued", "failed")), Machines: strings.Fields(pick("one", "ONE two")),
-			Workspace: pick("notes"), WorkspaceID: pick("2"), Words: strings.Fields(pick("plot")),
+			Workspace: pick("notes"), WorkspaceID: pick("2"), Words: strings.Fields(pick("plot", "pLOT été&", "submitted")),
 			Since: began.Add(time.Duration(rapid.IntRange(-9, 99).Draw(t, "")) * time.Minute), Limit: rapid.IntRange(0, 9).Draw(t, ""),
 		}
 		if third := pick("1"); third != "" {
@@ -61,6 +61,7 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 			matches := (f.State == "" || f.State == run.State) && (len(f.Machines) == 0 || slices.ContainsFunc(f.Machines, isOn)) &&
 				(f.Workspace == "" || run.Workspace.IsSet()) && (f.WorkspaceID == "" || run.Workspace.ID == "2") &&
 				(f.Labels == nil || run.Labels["third"] == "1") && !run.Submitted.Before(f.Since)
+			matches = matches && !slices.Contains(f.Words, "submitted") && (len(f.Words) < 2 || run.Title != "Plot")
 			if matches && (f.Limit == 0 || len(want) < f.Limit) {
 				want = append(want, run.ID)
 			}

@@ -127,7 +127,7 @@ func TestResetFailsIfTheLedgerCannotBeRead(t *testing.T) {
 		setUp(t, h, "command")
 		id, c := h.Queue(t, ""), h.Connect(t, "one")
 		c.Deliver(t, c.Start(t))
-		h.AlterLedger(t, "UPDATE runs SET record = 'damaged'")
+		h.AlterLedger(t, "UPDATE runs SET record = '[\"damaged\"]'")
 		if err := resetTo(t, h, id); err == nil || !strings.Contains(err.Error(), "cannot tell whether it was reset") {
 			t.Errorf("the reset ended with %v", err)
 		}

@@ -111,7 +111,7 @@ func (ws *workspaces) admit(j job.Job, with job.Submission) ([]ledger.Record, er
 		return nil, err
 	}
 	if isStart && w.Live == nil && j.Live.Start == w.Starts+1 {
-		w.Starts, w.Live = j.Live.Start, &ledger.Live{Policy: j.LivePolicy()}
+		w.Starts, w.Live, w.Labels = j.Live.Start, &ledger.Live{Policy: j.LivePolicy()}, nil
 	}
 	if err := checkStart(w, j.Live); err != nil || !isStart {
 		return nil, err

@@ -64,7 +64,7 @@ func TestOnlyAJobSignedForThisRunAndMachineIsAccepted(t *testing.T) {
 		refusal string
 	}{
 		{trusted, job.Job{ID: id}, ""},
-		{newSigner(t), job.Job{ID: id}, "invite it again"},
+		{newSigner(t), job.Job{ID: id}, "playpen invite --replace"},
 		{trusted, job.Job{ID: job.NewID()}, "signed as run"},
 		{trusted, job.Job{ID: id, Place: job.Place{Machine: "other"}}, "another machine"},
 		{trusted, job.Job{ID: id, Place: job.Place{Machine: "laptop", Unconfined: true}}, "--allow-unconfined"},

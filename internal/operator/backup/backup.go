@@ -52,12 +52,8 @@ type Saved struct {
 
 // SaveFile writes a backup that only this user can read. It replaces an earlier backup, but no other file.
 func SaveFile(ctx context.Context, c *client.Client, out console.Printer, path string, results bool) (Saved, error) {
-	if old, err := os.Open(path); err == nil {
-		first, err := tar.NewReader(old).Next()
-		old.Close()
-		if err != nil || first.Name != headerName {
-			return Saved{}, fmt.Errorf("%s exists, and is not a backup; name another file", path)
-		}
+	if err := checkReplaceable(path); err != nil {
+		return Saved{}, err
 	}
 	var saved Saved
 	draft, err := storage.NewDraft(path, 0o600, func(w io.Writer) (err error) {
@@ -71,6 +67,25 @@ func SaveFile(ctx context.Context, c *client.Client, out console.Printer, path s
 	return saved, storage.Commit(draft)
 }
 
+// checkReplaceable passes a path at which there is nothing, an empty file or a backup.
+func checkReplaceable(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().IsRegular() && info.Size() == 0 {
+		return nil //nolint:nilerr // Writing to it reports any trouble but that it is missing.
+	} else if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name one, or write to a pipe with `playpen backup - | COMMAND`", path)
+	}
+	old, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	if first, err := tar.NewReader(old).Next(); err != nil || first.Name != headerName {
+		return fmt.Errorf("%s exists, and is not a backup; name another file", path)
+	}
+	return nil
+}
+
 // Save writes a backup to w. Runs go on meanwhile, and only gc and a rotation of keys wait.
 func Save(ctx context.Context, c *client.Client, out console.Printer, w io.Writer, results bool) (Saved, error) {
 	config, err := c.Home.Config()
@@ -82,6 +97,9 @@ func Save(ctx context.Context, c *client.Client, out console.Printer, w io.Write
 		return Saved{}, err
 	}
 	defer lock.Close()
+	if err := c.Home.Keys().CheckPresent(); err != nil {
+		return Saved{}, fmt.Errorf("no backup was made, as it would lack a key: %w; `playpen doctor` has the next step", err)
+	}
 	hasher, buffered := storage.NewHasher(), bufio.NewWriterSize(w, bufferSize)
 	s := &saver{ctx: ctx, client: c, archive: tar.NewWriter(io.MultiWriter(buffered, hasher))}
 	encoded, err := json.Marshal(header{formatVersion, time.Now().UTC(), version.String(), results})
@@ -210,8 +228,16 @@ func (s *saver) addFileAs(name, path string) {
 	}
 	defer f.Close()
 	info, err := f.Stat()
-	if s.err = cmp.Or(s.err, err); s.err == nil {
-		s.add(name, info.ModTime(), info.Size(), f)
+	if s.err = cmp.Or(s.err, err); s.err != nil {
+		return
+	}
+	hasher := storage.NewHasher()
+	s.add(name, info.ModTime(), info.Size(), io.TeeReader(f, hasher))
+	// Damage must not take the place of the good copy in an earlier backup.
+	digest, isNoDigest := storage.ParseDigest(filepath.Base(path))
+	isBlob := isNoDigest == nil && filepath.Dir(path) == string(s.client.Share.Blobs())
+	if s.err == nil && isBlob && hasher.Ref().Digest != digest {
+		s.err = fmt.Errorf("%s is damaged; keep your earlier backup, and run `playpen doctor --deep`", path)
 	}
 }
 

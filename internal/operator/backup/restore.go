@@ -3,6 +3,7 @@ package backup
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,9 +50,17 @@ func Restore(ctx context.Context, h home.Host, from io.Reader) (_ Restored, err 
 	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
 		return Restored{}, err
 	}
-	made, err := unpack(ctx, from, staging)
+	// Reading through a pipe of our own lets an interrupt end a read that is stalled.
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	defer context.AfterFunc(ctx, func() { reader.Close() })()
+	go func() {
+		_, err := io.Copy(writer, from)
+		writer.CloseWithError(err)
+	}()
+	made, err := unpack(reader, staging)
 	if err != nil {
-		return Restored{}, err
+		return Restored{}, cmp.Or(ctx.Err(), err)
 	}
 	restored, err := settle(ctx, home.Host(staging), made)
 	if err != nil {
@@ -64,17 +73,17 @@ func notEmpty(h home.Host) error {
 	return fmt.Errorf("%s is not empty, so nothing was changed; move it away, or set $PLAYPEN_HOME to a new folder", h)
 }
 
-// checkEmpty allows for what a restore that was killed has left.
+// checkEmpty allows for what a restore that was killed has left, and for a new file system.
 func checkEmpty(h home.Host) error {
 	entries, err := os.ReadDir(string(h))
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != stagingName }) {
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != stagingName && e.Name() != "lost+found" }) {
 		return notEmpty(h)
 	}
 	return err
 }
 
 // unpack writes a backup's files into dir, and then checks that it was whole.
-func unpack(ctx context.Context, from io.Reader, dir string) (made header, _ error) {
+func unpack(from io.Reader, dir string) (made header, _ error) {
 	buffered, hasher := bufio.NewReaderSize(from, bufferSize), storage.NewHasher()
 	archive := tar.NewReader(io.TeeReader(buffered, hasher))
 	if first, err := archive.Next(); err != nil || first.Name != headerName {
@@ -90,7 +99,7 @@ func unpack(ctx context.Context, from io.Reader, dir string) (made header, _ err
 	} else if err != nil {
 		return made, errDamaged
 	}
-	for ctx.Err() == nil {
+	for {
 		file, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -103,9 +112,6 @@ func unpack(ctx context.Context, from io.Reader, dir string) (made header, _ err
 		} else if err != nil {
 			return made, fmt.Errorf("%w; nothing was changed", err)
 		}
-	}
-	if ctx.Err() != nil {
-		return made, ctx.Err()
 	}
 	if digest, _ := io.ReadAll(io.LimitReader(buffered, 100)); string(digest) != hasher.Ref().Digest.String() {
 		return made, errDamaged

@@ -3,6 +3,8 @@ package backup
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,8 @@ type Restored struct {
 	Results bool      `json:"results"`
 	// Lost has the runs that were unfinished when it was made.
 	Lost []string `json:"lost"`
+	// Suspect has the machines that may have run an unconfined job since.
+	Suspect []string `json:"suspect,omitempty"`
 	// Keys are all that the host admits. One may have been revoked after the backup was made.
 	Keys []Key `json:"keys"`
 }
@@ -64,6 +68,9 @@ func settle(ctx context.Context, h home.Host, made header) (Restored, error) {
 			return restored, err
 		}
 		restored.Lost = append(restored.Lost, run.ID)
+	}
+	if restored.Suspect, err = suspectUnconfined(l); err != nil {
+		return restored, err
 	}
 	if err := l.VoidInvitations(); err != nil {
 		return restored, err
@@ -109,6 +116,34 @@ func lose(ctx context.Context, h home.Host, l *ledger.Ledger, receipts *signing.
 		history.TakenOver = run.Submitted
 	}
 	return l.Runs.Update(run, history)
+}
+
+// suspectUnconfined marks each machine that takes unconfined jobs as if it had run one. A pool's VMs start afresh anyway.
+func suspectUnconfined(l *ledger.Ledger) (names []string, _ error) {
+	members, membersErr := l.Members.Admitted()
+	histories, historiesErr := l.Histories()
+	plans, plansErr := l.Plans()
+	if err := errors.Join(membersErr, historiesErr, plansErr); err != nil {
+		return nil, err
+	}
+	for _, m := range members {
+		seen, err := l.SightingOf(m.Name)
+		if err != nil {
+			return nil, err
+		}
+		history := histories[m.Name]
+		inPool := slices.ContainsFunc(plans, func(p ledger.Plan) bool { return p.Machine == m.Name && p.Pool != "" })
+		if inPool || slices.Contains(names, m.Name) || !seen.About.Unconfined && !history.Unconfined {
+			continue
+		}
+		history.Machine, history.Dirty, history.Dirtied = m.Name, true, time.Now()
+		history.TakenOver = cmp.Or(history.TakenOver, history.Dirtied)
+		if err := l.Save(history); err != nil {
+			return nil, err
+		}
+		names = append(names, m.Name)
+	}
+	return names, nil
 }
 
 func admittedKeys(l *ledger.Ledger) ([]Key, error) {

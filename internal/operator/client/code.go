@@ -39,7 +39,7 @@ type Code struct {
 // codeOf returns the code of a job with those files, whose content is in from.
 func codeOf(j job.Job, files *tree.Index, from storage.Source) Code {
 	code := Code{Program: path.Base(j.Command[0]), Signed: j, from: from}
-	isShellLine := len(j.Command) >= 3 && strings.HasPrefix(j.Command[1], "-") && strings.HasSuffix(j.Command[1], "c") &&
+	isShellLine := len(j.Command) == 3 && strings.HasPrefix(j.Command[1], "-") && strings.HasSuffix(j.Command[1], "c") &&
 		slices.Contains([]string{"sh", "bash", "python", "python3"}, code.Program)
 	inline := ""
 	switch {

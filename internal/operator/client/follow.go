@@ -94,6 +94,11 @@ func (f *Follower) Wait(ctx context.Context) (job.Run, error) {
 // SoFar copies what there is of the logs, and returns the run as it stands.
 func (f *Follower) SoFar(ctx context.Context) (job.Run, error) { return f.copy(ctx, false) }
 
+// Rest copies what is left of the logs of a run that has ended. It needs no server.
+func (f *Follower) Rest(ctx context.Context, run job.Run) error {
+	return cmp.Or(f.finish(ctx, run, job.Stdout), f.finish(ctx, run, job.Stderr))
+}
+
 // OnHoldUp has tell called, from another goroutine, with each reason that keeps the run from moving for a while.
 func (f *Follower) OnHoldUp(tell func(string)) { f.tell = tell }
 
@@ -143,7 +148,7 @@ func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
 		// The share's copy of a file may be damaged. Without the remembered digests, the next run stores it again.
 		_ = os.RemoveAll(f.client.Home.Digests())
 	}
-	return run, cmp.Or(f.finish(ctx, run, job.Stdout), f.finish(ctx, run, job.Stderr))
+	return run, f.Rest(ctx, run)
 }
 
 // finish copies the rest of an ended run's log from the bucket, and checks that all that was copied is that log.

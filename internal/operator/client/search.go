@@ -1,7 +1,7 @@
 package client
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +34,7 @@ func (c *Client) Search(q Query) ([]ledger.Found, error) {
 	f.State, stateErr = parseState(q.State)
 	f.Since, sinceErr = parseSince(strings.TrimSpace(q.Since))
 	f.Labels, labelErr = job.ParseLabels(q.Labels)
-	if err := errors.Join(stateErr, sinceErr, labelErr); err != nil {
+	if err := cmp.Or(stateErr, sinceErr, labelErr); err != nil {
 		return nil, err
 	}
 	if on := strings.TrimSpace(q.On); on != "" {

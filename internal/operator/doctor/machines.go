@@ -44,8 +44,9 @@ func (d *doctor) checkMachine(check string, m fleet.Machine, serving bool) {
 	}
 	if m.Rivals {
 		d.add(faulty, check, "if you have copied this machine or its runner's folder, stop the copy, and invite that under "+
-			"a name of its own; otherwise its key was stolen, which "+reset+" ends if it has a golden key",
-			"two runners are fighting over its key, and keep cutting each other off")
+			"a name of its own; otherwise its key was stolen, which "+reset+" ends if it has a golden key, "+
+			"and `playpen invite --replace "+m.Name+"` ends if you can log in there",
+			"two runners are fighting over its key, and have cut each other off again and again in the last minute")
 	}
 	if m.UpgradeError != "" {
 		d.add(warning, check, "fix the cause, and run `playpen upgrade "+m.Name+"`", "%s", m.UpgradeError)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 
 	"playpen/internal/cli/catalog"
 	"playpen/internal/protocol/text"
@@ -89,10 +90,25 @@ func (c shareCheck) checkVersion(ctx context.Context, v share.Version) error {
 			first, damaged = err, damaged+1
 		}
 	}
+	for _, ref := range c.ingredientsOf(v) {
+		if err := c.checkBlob(ctx, ref); err != nil {
+			first, damaged = fmt.Errorf("its recipe: %w", err), damaged+1
+		}
+	}
 	if damaged > 1 {
 		return fmt.Errorf("%w, and %d more are missing or damaged", first, damaged-1)
 	}
 	return first
+}
+
+// ingredientsOf returns the files and the script of an image's recipe. Another check reports a ledger that cannot be read.
+func (c shareCheck) ingredientsOf(v share.Version) []storage.Ref {
+	l, err := c.Ledger()
+	if err != nil || v.Kind != share.Images {
+		return nil
+	}
+	recipe, _ := l.RecipeOf(v.Pinned.String())
+	return slices.DeleteFunc([]storage.Ref{recipe.Archive, recipe.Script}, func(ref storage.Ref) bool { return ref.Size == 0 })
 }
 
 // neededBy returns the chunks of an image, or else the files of a tree.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,6 +120,9 @@ func awaitUpgrade(
 		if err != nil {
 			return outcome, err
 		}
+		if m.UpgradeError == "" { // A later command may have taken the place of our order.
+			signed = cmp.Or(m.upgrade.Wanted, m.upgrade.Applied)
+		}
 		outcome = Upgraded{Name: name, State: "waiting", Version: m.Version}
 		switch {
 		case m.IsTooOld():
@@ -128,7 +132,7 @@ func awaitUpgrade(
 		case m.upgrade.Wanted != signed:
 			outcome.State, outcome.Note = "failed", m.UpgradeError+"; it keeps the runner that it had"
 		case m.State == job.Offline:
-			outcome.Note = "it is upgraded when it next connects"
+			outcome.Note = "it is upgraded when it next connects to playpen-serve"
 		case m.State == job.Resetting && m.Pool == "" || m.State == job.Quarantined:
 			outcome.Note = "it is upgraded when it is back from its reset"
 		case len(m.Live) > 0:

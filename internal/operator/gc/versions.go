@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"strings"
 
 	"playpen/internal/host/ledger"
@@ -50,7 +49,7 @@ func (c *collector) newKeeper(ctx context.Context) (keeper, error) {
 	return k, errors.Join(historyErr, upgradeErr)
 }
 
-// isOutdated reports whether v is an earlier version that may go: of a runner, or of an image that is old enough.
+// isOutdated reports whether v is an earlier version that may go: of a runner, or of an image that was replaced long enough ago.
 func (k keeper) isOutdated(v share.Version) bool {
 	if v.Kind != share.Images && v.Kind != share.Runners || k.pinned[strings.ToLower(v.Pinned.String())] {
 		return false
@@ -62,8 +61,8 @@ func (k keeper) isOutdated(v share.Version) bool {
 	if v.Kind == share.Runners {
 		return true
 	}
-	index, err := os.Stat(k.client.Share.Blobs().Path(v.Index.Digest))
-	isOld := err == nil && index.ModTime().Before(k.Before)
+	replaced, err := k.client.Share.ReplacedAt(v)
+	isOld := err == nil && replaced.Before(k.Before)
 	return isOld && !k.unsure[strings.ToLower(fleet.OwnerOf(k.client, k.ledger, v.Item))]
 }
 

@@ -34,6 +34,10 @@ func (s *Site) askToCancel(r *http.Request, p *page) error {
 	if err != nil {
 		return notFound{err}
 	}
+	if run.State.Final() && !run.Open() {
+		p.GoTo = "runs/" + run.ID
+		return nil
+	}
 	p.ask("runs", question{
 		Title: "Cancel run " + run.ID + "?", Button: "Cancel the run", Back: "runs/" + run.ID,
 		Losses: []string{"its processes, with the work that they have not finished"},
@@ -65,7 +69,7 @@ func (s *Site) askToStop(r *http.Request, p *page) error {
 	w, err := s.openWorkspace(r)
 	losses := []string{"its processes, its Python variables and its /tmp"}
 	for _, run := range w.Running {
-		losses = append(losses, "the running command "+run.CommandLine())
+		losses = append(losses, fmt.Sprintf("the running command %.200s", run.CommandLine()))
 	}
 	p.ask("workspaces", question{
 		Title: "Stop " + w.Name + "?", Button: "Stop the workspace", Back: "workspaces/" + w.ID,

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/socket"
@@ -17,6 +18,8 @@ const (
 	logSize = 64 << 10
 	// keptLogs is how many runs' logs are remembered, so that a page which updates itself reads each byte once.
 	keptLogs = 64
+	// followTimeout is how long playpen-serve has to send what there is of a live log.
+	followTimeout = 10 * time.Second
 )
 
 // A shownLog is the start and the end of one of a run's logs.
@@ -38,8 +41,6 @@ type cachedLogs struct {
 	mu       sync.Mutex
 	follower *client.Follower
 	ends     [len(job.Streams)]logEnds
-	// complete says that the run has ended, and that these are the logs of its receipt.
-	complete job.Logs
 }
 
 func (lc *logCache) get(c *client.Client, id string) *cachedLogs {
@@ -66,23 +67,27 @@ func (lc *logCache) drop(logs *cachedLogs) {
 
 // read returns at most size bytes of each of a run's logs that is not empty, and why the run is not moving.
 func (lc *logCache) read(
-	ctx context.Context, c *client.Client, run job.Run, size int,
+	ctx context.Context, c *client.Client, run job.Run, size int, serverIsDown bool,
 ) (shown []shownLog, note string, err error) {
 	logs := lc.get(c, run.ID)
 	logs.mu.Lock()
 	defer logs.mu.Unlock()
-	if !run.State.Final() || logs.complete != run.Logs {
-		var now job.Run
-		if now, err = logs.follower.SoFar(ctx); err == nil && now.State.Final() {
-			logs.complete = now.Logs
-		}
+	switch {
+	case run.State.Final():
+		err = logs.follower.Rest(ctx, run)
+	case serverIsDown:
+		err = socket.ErrDown
+	default:
+		limited, cancel := context.WithTimeout(ctx, followTimeout)
+		defer cancel()
+		_, err = logs.follower.SoFar(limited)
 	}
 	switch {
 	case errors.Is(err, socket.ErrDown):
 		note, err = "its output can be shown once playpen-serve is back", nil
 	case errors.As(err, new(*client.LogChangedError)):
 		lc.drop(logs)
-		return lc.read(ctx, c, run, size)
+		return lc.read(ctx, c, run, size, serverIsDown)
 	case err != nil:
 		lc.drop(logs)
 	case !run.State.Final():

@@ -91,12 +91,12 @@ type shownCode struct {
 // An extent says how much of a run is shown.
 type extent struct {
 	code, log int
-	// Of the outputs, count are shown from the place first on.
+	// Of the outputs, with the pictures first, count are shown after first have been passed over.
 	first, count int
 }
 
 // show never fails. What cannot be read is among the Problems.
-func (s *Site) show(ctx context.Context, run job.Run, most extent) shownRun {
+func (s *Site) show(ctx context.Context, p *page, run job.Run, most extent) shownRun {
 	shown := shownRun{Run: run}
 	note := func(err error) {
 		if err != nil && !slices.Contains(shown.Problems, err.Error()) {
@@ -104,7 +104,7 @@ func (s *Site) show(ctx context.Context, run job.Run, most extent) shownRun {
 		}
 	}
 	var err error
-	shown.Logs, shown.Note, err = s.logs.read(ctx, s.client, run, most.log)
+	shown.Logs, shown.Note, err = s.logs.read(ctx, s.client, run, most.log, p.Down)
 	note(err)
 	code, err := s.client.CodeOf(ctx, run)
 	note(err)
@@ -117,7 +117,9 @@ func (s *Site) show(ctx context.Context, run job.Run, most extent) shownRun {
 	if value := shown.Results.Value; value != nil && run.Live.Action == job.ActionCell {
 		shown.Value = visible((*value)[:min(len(*value), most.log)])
 	}
-	for place := most.first; place < min(most.first+most.count, len(shown.Results.Outputs)); place++ {
+	places := shown.Results.PicturesFirst()
+	places = places[min(most.first, len(places)):]
+	for _, place := range places[:min(most.count, len(places))] {
 		shown.Outputs = append(shown.Outputs, s.showOutput(ctx, run.ID, shown.Results, place))
 	}
 	return shown
@@ -140,7 +142,8 @@ func (s *Site) run(r *http.Request, p *page) error {
 	}
 	first, _ := strconv.Atoi(r.FormValue("outputs"))
 	first = min(max(first, 0), job.MaxResultsSize)
-	data := runData{shownRun: s.show(r.Context(), run, extent{code: 64 << 10, log: logSize, first: first, count: outputsPerPage})}
+	most := extent{code: 64 << 10, log: logSize, first: first, count: outputsPerPage}
+	data := runData{shownRun: s.show(r.Context(), p, run, most)}
 	if first > 0 {
 		data.FirstOutputs = withParameter(r, "outputs", "")
 	}

@@ -33,6 +33,9 @@ var files embed.FS
 // maxAtOnce bounds the memory that pages and pictures take while they are being made.
 const maxAtOnce = 4
 
+// launchTime is how long a browser has to use the path that it was started with.
+const launchTime = time.Minute
+
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 
@@ -43,8 +46,8 @@ type Site struct {
 	// host is the one value of the Host header that is answered, and token starts every path.
 	host, token string
 	// launch is a path that leads to the token once, so that the token is in no browser's command line.
-	launch   string
-	launched atomic.Bool
+	launch    string
+	mayLaunch atomic.Bool
 
 	pages *template.Template
 	turns chan struct{}
@@ -86,15 +89,16 @@ func (s *Site) Address() string { return "http://" + s.host + s.base() }
 
 func (s *Site) base() string { return "/" + s.token + "/" }
 
-// OpenBrowser starts the user's browser at the first page.
+// OpenBrowser starts the user's browser at the first page, and waits for the program that does so.
 func (s *Site) OpenBrowser() error {
+	s.mayLaunch.Store(true)
+	time.AfterFunc(launchTime, func() { s.mayLaunch.Store(false) })
 	opener := map[string]string{"darwin": "open", "linux": "xdg-open"}[runtime.GOOS]
-	cmd := exec.Command(opener, "http://"+s.host+"/"+s.launch)
-	if err := cmd.Start(); err != nil {
-		return err
+	err := exec.Command(opener, "http://"+s.host+"/"+s.launch).Run()
+	if err != nil {
+		s.mayLaunch.Store(false)
 	}
-	go func() { _ = cmd.Wait() }()
-	return nil
+	return err
 }
 
 // Serve answers until ctx ends.
@@ -146,7 +150,7 @@ func (s *Site) guard(next http.Handler) http.Handler {
 			http.Error(w, "This request is not from Playpen's own page.", http.StatusForbidden)
 		case equal(first, s.token) && hasMore:
 			next.ServeHTTP(w, r)
-		case equal(first, s.token), equal(first, s.launch) && !s.launched.Swap(true):
+		case equal(first, s.token), equal(first, s.launch) && s.mayLaunch.Swap(false):
 			http.Redirect(w, r, s.base(), http.StatusSeeOther)
 		default:
 			http.Error(w, "Open the whole address that `playpen ui` has printed.", http.StatusForbidden)

@@ -74,7 +74,7 @@ func (s *Site) workspace(r *http.Request, p *page) error {
 	for _, found := range slices.Backward(data.Listing.Runs) {
 		entry := shownRun{Run: found.Run}
 		if found.Live.Action.UsesNetwork() { // The others run no code, and take a line each.
-			entry = s.show(r.Context(), found.Run, extent{code: 8 << 10, log: 6 << 10, count: 6})
+			entry = s.show(r.Context(), p, found.Run, extent{code: 8 << 10, log: 6 << 10, count: 6})
 		}
 		data.Entries = append(data.Entries, entry)
 	}
@@ -122,7 +122,7 @@ func (dc *diffCache) show(ctx context.Context, c *client.Client, w job.Workspace
 // diffLines gives the lines of a diff their classes. Lines of one class that follow one another are one span.
 func diffLines(diff string) (spans []span) {
 	inHeader := false
-	for line := range strings.Lines(visible(diff)) {
+	for line := range strings.Lines(visible(strings.ReplaceAll(diff, "\r", `\r`))) {
 		class := cmp.Or(map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]], "same")
 		if inHeader = strings.HasPrefix(line, "diff --git ") || inHeader && class != "hunk"; inHeader {
 			class = "file"

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
 	"playpen/internal/protocol/text"
@@ -69,10 +71,24 @@ func DecodeResults(data []byte) (Results, error) {
 	return stored.Results, stored.Validate()
 }
 
-// FirstNames returns the names of the first few outputs, for lists.
+// PicturesFirst returns the places of all outputs, with those first whose names are those of pictures.
+func (r Results) PicturesFirst() []int {
+	var pictures, others []int
+	for place, o := range r.Outputs {
+		switch strings.ToLower(path.Ext(o.Path)) {
+		case ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf":
+			pictures = append(pictures, place)
+		default:
+			others = append(others, place)
+		}
+	}
+	return append(pictures, others...)
+}
+
+// FirstNames returns the names of a few outputs, for lists and for searching.
 func (r Results) FirstNames() (names []string) {
-	for _, o := range r.Outputs[:min(len(r.Outputs), 8)] {
-		names = append(names, text.Clip(o.Path, 80))
+	for _, place := range r.PicturesFirst()[:min(len(r.Outputs), 8)] {
+		names = append(names, text.Clip(r.Outputs[place].Path, 80))
 	}
 	return names
 }
