@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"os"
 	"time"
 
@@ -43,7 +42,7 @@ func restoreBackup(c *cli.Context, s terminal.Session) error {
 	if err := console.Exclusive(c, "from", "address", "listen", "port", "new-ledger"); err != nil {
 		return err
 	}
-	var from io.Reader = c.App.Reader
+	from := c.App.Reader
 	if path := c.String("from"); path != "-" {
 		f, err := os.Open(path)
 		if err != nil {

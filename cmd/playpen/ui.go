@@ -12,7 +12,8 @@ func uiCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "ui",
 		Usage: "see runs, plots, workspaces and machines in your browser",
-		Description: "Prints the page's address, which holds its secret token, and serves it on loopback until interrupted.\n" +
+		Description: "Prints the page's address, which holds its secret token, " +
+			"and serves it on loopback until interrupted.\n" +
 			"The page can cancel, stop and reset, but it cannot start code.\n\n  playpen ui",
 		Flags: []cli.Flag{
 			&cli.IntFlag{Name: "port", Usage: "listen on the port `N`", DefaultText: "a free one"},

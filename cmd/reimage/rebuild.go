@@ -13,7 +13,8 @@ func rebuildCommand() *cli.Command {
 		Name:      "rebuild",
 		Usage:     "build an image again, with today's packages and runner",
 		ArgsUsage: "IMAGE",
-		Description: "Its files and its script are as they were at the first build. Machines get it at their next reset.\n\n" +
+		Description: "Its files and its script are as they were at the first build. " +
+			"Machines get it at their next reset.\n\n" +
 			"Example:\n  playpen-reimage rebuild clean",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "suite", Usage: "move to the Debian release `NAME`", DefaultText: "the recipe's"},

@@ -43,7 +43,8 @@ func setupCommand() *cli.Command {
 			"Run again, it keeps the policy, the times, and the flags of qemu, netboot and manual\n" +
 			"that you do not name.\n" +
 			"With --new-baseline or --fenced and no other flag, it keeps the driver too.\n\n" +
-			"Example:\n  playpen-reimage build clean\n  playpen-reimage setup --driver qemu --image clean --when every-run vm\n" +
+			"Example:\n  playpen-reimage build clean\n" +
+			"  playpen-reimage setup --driver qemu --image clean --when every-run vm\n" +
 			"  playpen-reimage setup --driver netboot --image clean --quick --when dirty laptop",
 		Flags:  append(flags, drivers.Flags()...),
 		Action: withPlans(setup),

@@ -41,7 +41,8 @@ func joinCommand() *cli.Command {
 					return err
 				}
 				r.Args = append(service.This().RunnerFlags(), r.Args...) // Those that are given now come last, and win.
-				if r.UID != 0 {                                          // The key would be root's, and the service could not read it.
+				// The key would be root's, and the service could not read it.
+				if r.UID != 0 {
 					return fmt.Errorf("%s is another user's; join as that user, and then run `sudo playpen-runner install`", dir)
 				}
 			}

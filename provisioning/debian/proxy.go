@@ -49,7 +49,9 @@ func (p proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.Method != http.MethodConnect {
 		transport := &http.Transport{DialContext: p.dial, DisableKeepAlives: true, DisableCompression: true}
-		forwarder := httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorHandler: refuse}
+		forwarder := httputil.ReverseProxy{
+			Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorHandler: refuse,
+		}
 		forwarder.ServeHTTP(w, r)
 		return
 	}

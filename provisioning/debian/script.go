@@ -83,6 +83,7 @@ func (b builder) boot(ctx context.Context, accel, forward string) (booted bool, 
 	if accel != "kvm" {
 		hangs.Stop()
 	}
+	forward = strings.ReplaceAll(forward, ",", ",,") // That is how QEMU's options quote a comma.
 	cmd := exec.CommandContext(ctx, emulator,
 		"-no-user-config", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-sandbox", "on",
 		"-accel", accel, "-cpu", "max", "-smp", "2", "-m", "2G",
@@ -91,7 +92,7 @@ func (b builder) boot(ctx context.Context, accel, forward string) (booted bool, 
 		"-drive", "if=virtio,format=raw,file="+diskFile,
 		"-drive", "if=virtio,format=raw,readonly=on,file=init.img",
 		"-drive", "if=virtio,format=raw,readonly=on,file=script.img",
-		"-netdev", "user,id=net,ipv6=off,restrict=on,guestfwd=tcp:"+proxyInGuest+"-cmd:"+strings.ReplaceAll(forward, ",", ",,"),
+		"-netdev", "user,id=net,ipv6=off,restrict=on,guestfwd=tcp:"+proxyInGuest+"-cmd:"+forward,
 		"-device", "virtio-net-pci,netdev=net,romfile=", "-device", "virtio-rng-pci")
 	var complaints strings.Builder
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = b.dir, &complaints, 5*time.Second

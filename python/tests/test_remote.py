@@ -89,6 +89,14 @@ def test_the_first_use_starts_one_workspace_however_many_come_at_once(adapter):
         box.sh("true")
 
 
+def test_runs_are_labelled_with_their_framework(adapter):
+    with adapter(on="laptop", labels={"task": "é, b"}) as box:
+        box.sh("true")
+    framework = {ThroughBackend: "pydantic-ai", ThroughSandbox: "deepagents"}[adapter]
+    runs = rig.ask("runs", "--workspace", box.name, "--label", f"framework={framework}", "--label", "task=é, b")
+    assert "exec" in [run["action"] for run in runs]
+
+
 def test_a_name_alone_attaches_and_never_makes_the_workspace(adapter):
     with pytest.raises(adapter.gone, match="no workspace named"), adapter(name="shared") as early:
         early.sh("true")

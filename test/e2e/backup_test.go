@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -29,7 +28,8 @@ func TestAHostComesBackFromItsBackup(t *testing.T) {
 	done := decode[report](r.sh("echo kept; echo made > result", "--json").exits(0))
 	r.playpen("publish", "--name", "hello", r.write("hello.sh", "#!/bin/sh\necho hello\n")).exits(0)
 	token := r.playpen("invite", "--token", "late").line()
-	running := r.sh(counted+"; echo begun; until [ -e '"+r.path("go on")+"' ]; do sleep 0.05; done", "--on", "laptop", "--unconfined")
+	running := r.sh(counted+"; echo begun; until [ -e '"+r.path("go on")+"' ]; do sleep 0.05; done",
+		"--on", "laptop", "--unconfined")
 	running.shows("begun")
 	queued := r.sh(counted, "--on", "laptop", "--unconfined", "--detach").line()
 
@@ -67,7 +67,7 @@ func TestAHostComesBackFromItsBackup(t *testing.T) {
 	small.playpen("init", "--from", "small").exits(0)
 	small.playpen("verify", done.ID).exits(0).shows("left out of the backup")
 	small.playpen("logs", done.ID).fails().says("left out of the backup")
-	if listing := must(exec.Command("tar", "tf", r.path("small")).Output())(t); strings.Contains(string(listing), "spool") {
+	if listing := r.start("tar", "tf", "small").line(); strings.Contains(listing, "spool") {
 		t.Errorf("the backup holds\n%s", listing)
 	}
 }

@@ -37,7 +37,8 @@ func (r *rig) browser() *browser {
 	}
 	options := map[string]any{"binary": must(exec.LookPath("chromium"))(t), "args": args}
 	b := &browser{t: t, session: fmt.Sprintf("http://127.0.0.1:%d/session", port)}
-	created := b.call("POST", "", map[string]any{"capabilities": map[string]any{"alwaysMatch": map[string]any{"goog:chromeOptions": options}}})
+	wanted := map[string]any{"alwaysMatch": map[string]any{"goog:chromeOptions": options}}
+	created := b.call("POST", "", map[string]any{"capabilities": wanted})
 	b.session += "/" + created.(map[string]any)["sessionId"].(string)
 	t.Cleanup(func() { b.call("DELETE", "", struct{}{}) })
 	return b
@@ -72,7 +73,8 @@ func (b *browser) eval(expression string, args ...any) string {
 // until waits, without loading the page again, for an expression to be true.
 func (b *browser) until(expression string, args ...any) *browser {
 	b.t.Helper()
-	eventually(b.t, fmt.Sprint("the page has ", expression, args), func() bool { return b.eval(expression, args...) == "true" })
+	eventually(b.t, fmt.Sprint("the page has ", expression, args),
+		func() bool { return b.eval(expression, args...) == "true" })
 	return b
 }
 
@@ -96,16 +98,19 @@ func (b *browser) press(keys string) *browser {
 		actions = append(actions, map[string]string{"type": "keyDown", "value": string(key)},
 			map[string]string{"type": "keyUp", "value": string(key)})
 	}
-	b.call("POST", "/actions", map[string]any{"actions": []any{map[string]any{"type": "key", "id": "keys", "actions": actions}}})
+	keyboard := map[string]any{"type": "key", "id": "keys", "actions": actions}
+	b.call("POST", "/actions", map[string]any{"actions": []any{keyboard}})
 	return b
 }
 
-// follow reaches the first link or button with that text by the keyboard alone, presses it, and waits for the next page.
+// follow reaches the first link or button with that text by the keyboard alone, presses it, and waits
+// for the next page.
 func (b *browser) follow(text string) *browser {
 	b.t.Helper()
 	b.shows(text).eval("window.isOld = true")
 	for range 200 {
-		if focused := b.eval("document.activeElement.matches('a, button') && document.activeElement.innerText"); strings.Contains(focused, text) {
+		focused := b.eval("document.activeElement.matches('a, button') && document.activeElement.innerText")
+		if strings.Contains(focused, text) {
 			return b.press(enterKey).until("!window.isOld && document.readyState === 'complete'")
 		}
 		b.press(tabKey)

@@ -10,7 +10,8 @@ import (
 func TestRunsAreFoundByTheirLabelsAndShowTheirCode(t *testing.T) {
 	t.Parallel()
 	r, _ := connected(t)
-	script := "#!/usr/bin/env python3\n\"\"\"Doc\nstring.\"\"\"\nfrom os import (\n  sep,\n)\n# A comment.\n\nprint(6 * 7)\n"
+	script := "#!/usr/bin/env python3\n\"\"\"Doc\nstring.\"\"\"\n" +
+		"from os import (\n  sep,\n)\n# A comment.\n\nprint(6 * 7)\n"
 	r.playpen("run", "--label", "task=a,b", "--label", "by=é x", r.write("one.py", script)).exits(0)
 	r.playpen("show", "--code", "last").exits(0).prints(script)
 	r.playpen("start", "--label", "task=notes", "--label", "by=me", "notes").exits(0)
@@ -44,7 +45,8 @@ func TestRunsAreFoundByTheirLabelsAndShowTheirCode(t *testing.T) {
 
 	r.playpen("stop", "notes").exits(0)
 	r.playpen("start", "notes").exits(0)
-	if r.playpen("exec", "notes", "true").exits(0); strings.Contains(r.playpen("show", "--json", "last").exits(0).stdout.String(), "task") {
+	r.playpen("exec", "notes", "true").exits(0)
+	if strings.Contains(r.playpen("show", "--json", "last").exits(0).stdout.String(), "task") {
 		t.Error("a label has outlasted the stop of its workspace")
 	}
 	r.sh("true", "--label", "task=last").exits(0)

@@ -50,7 +50,8 @@ func newHomeLAN(t *testing.T) *homeLAN {
 }
 
 // plugIn starts a computer on the LAN. A BIOS tries the network first, and then the disk in file, if there is one.
-// OVMF takes five minutes to give up on a network that does not answer, so it tries the disk first until told otherwise.
+// OVMF takes five minutes to give up on a network that does not answer, so it tries the disk first
+// until told otherwise.
 func (n *homeLAN) plugIn(firmware, mac, file string) *laptop {
 	n.t.Helper()
 	n.guests++
@@ -80,9 +81,9 @@ func (n *homeLAN) setUpNetboot(flags ...string) *process {
 	return n.debian(nil, append(append(append(args, "--disk", diskSerial), flags...), "laptop")...)
 }
 
-func (r *rig) awaitState(machine, state string) {
+func (r *rig) awaitLaptop(state string) {
 	r.t.Helper()
-	within(r.t, bootLimit, machine+" is "+state, func() bool { return r.stateOf(machine) == state })
+	within(r.t, bootLimit, "the laptop is "+state, func() bool { return r.stateOf("laptop") == state })
 }
 
 func (r *rig) startReset(args ...string) *process {

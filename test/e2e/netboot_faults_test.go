@@ -26,7 +26,7 @@ func TestNetbootSurvivesFaults(t *testing.T) {
 	n.setUpNetboot("--power", "./plug").exits(0)
 	n.server = n.serve()
 	l := n.plugIn("BIOS", laptopMAC, "laptop.img")
-	n.awaitState("laptop", "idle")
+	n.awaitLaptop("idle")
 	unconfined := func(script string) *process { return n.sh(script, "--on", "laptop", "--unconfined") }
 
 	t.Log("a guest that has hung, beside another computer")
@@ -67,14 +67,14 @@ func TestNetbootSurvivesFaults(t *testing.T) {
 	l.expect("writing")
 	n.server.kill()
 	n.server = n.serve()
-	n.awaitState("laptop", "idle")
+	n.awaitLaptop("idle")
 	n.checkIsClean("asked")
 
 	t.Log("the recorded disk is not there")
 	n.setUpNetboot("--disk", "OTHER-1").exits(0)
 	unconfined("touch /left-behind; sync").exits(0)
 	n.startReset().fails().says("no disk has the recorded serial number OTHER-1", diskSerial, "nothing was written")
-	n.awaitState("laptop", "quarantined")
+	n.awaitLaptop("quarantined")
 	n.checkIsSilent()
 	if found := must(exec.Command("debugfs", "-c", "-R", "stat left-behind", n.path("laptop.img")+"?offset=18874368").
 		Output())(t); !strings.Contains(string(found), "Inode") {

@@ -37,7 +37,7 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	began := time.Now()
 	n.plugIn("UEFI", laptopMAC, "laptop.img")
 	n.user = user
-	n.awaitState("laptop", "idle")
+	n.awaitLaptop("idle")
 	boot := time.Since(began)
 	n.checkIsSilent()
 	n.sh("cat /sys/class/watchdog/*/state /proc/sys/kernel/panic", "--on", "laptop", "--unconfined").

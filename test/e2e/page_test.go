@@ -34,7 +34,8 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 	r.init()
 	b.shows("playpen-serve is not running")
 	server := r.serve()
-	b.lacks("playpen-serve is not running").follow("Machines").shows("playpen invite").follow("Workspaces").shows("playpen start")
+	b.lacks("playpen-serve is not running").follow("Machines").shows("playpen invite").
+		follow("Workspaces").shows("playpen start")
 	m := r.resettable().boot()
 
 	// A run is found, followed as it goes, and cancelled.
@@ -43,15 +44,19 @@ func TestThePageFollowsAnAfternoon(t *testing.T) {
 		"--label", "task=plots", "--file", r.picture("in.png", 40, 30)).exits(0)
 	running := r.sh(`printf '\033[31mred\033[0m\n'; sleep 2; echo later$((6*7)); sleep 600`)
 	b.shows("plot.png", "running").follow("printf '\\033[31m").shows("later42")
-	if got := b.eval("document.querySelector('.log .c1').innerText + document.querySelector('.source .number').innerText"); got != "red2" {
+	const coloured = "document.querySelector('.log .c1').innerText + document.querySelector('.source .number').innerText"
+	if got := b.eval(coloured); got != "red2" {
 		t.Errorf("the colours are on %q", got)
 	}
-	b.follow("Cancel…").follow("Go back").shows("running").follow("Cancel…").follow("Cancel the run").shows("cancelled", "verifies")
+	b.follow("Cancel…").follow("Go back").shows("running").follow("Cancel…").
+		follow("Cancel the run").shows("cancelled", "verifies")
 	running.exits(130)
-	b.follow("Runs").press("/PLOT.png" + enterKey).until("location.search.includes('q=PLOT.png')").lacks("printf '\\033").follow("task=plots")
+	b.follow("Runs").press("/PLOT.png" + enterKey).until("location.search.includes('q=PLOT.png')").
+		lacks("printf '\\033").follow("task=plots")
 	b.follow("cp in.png").shows("x,y", "plain", "example.org", "verifies", "never, by Playpen")
 	b.until("document.querySelector('.output img').naturalWidth === 40")
-	if got := b.eval("(await fetch(document.querySelector('.output a[href$=\"outputs/0\"]').href)).text()"); got != "plain\n" {
+	const download = `(await fetch(document.querySelector('.output a[href$="outputs/0"]').href)).text()`
+	if got := b.eval(download); got != "plain\n" {
 		t.Errorf("the download is %q", got)
 	}
 
@@ -109,7 +114,8 @@ func TestHostileContentStaysText(t *testing.T) {
 	r.write("site/a", "a\n")
 	r.playpen("start", "--on", "box", "--from", "site", "--label", "x"+hostileText[:12]+"="+hostileText, "evil").exits(0)
 	code := fmt.Sprintf("text = %q\nimport os, sys\nfor name in os.listdir(): os.rename(name, 'new-' + name)\n"+
-		"open(text.replace('/', ''), 'w').write(text); print(text, '\\x1b]8;;javascript:1\\x07link \\u202e'); print(text, file=sys.stderr)\n"+
+		"open(text.replace('/', ''), 'w').write(text); print(text, "+
+		"'\\x1b]8;;javascript:1\\x07link \\u202e'); print(text, file=sys.stderr)\n"+
 		"type('T', (), {'__repr__': lambda _: text})()", hostileText)
 	id := decode[report](r.playpen("cell", "--json", "-c", code, "evil").exits(0)).ID
 	r.playpen("exec", "evil", hostileText).wait()
@@ -117,8 +123,10 @@ func TestHostileContentStaysText(t *testing.T) {
 	checkIsText := func(page string) {
 		t.Helper()
 		b.open(address + page).shows("<img src=x")
-		const elements = "document.querySelectorAll('main script, main img, main svg, main iframe, [onerror], a[href^=javascript]').length"
-		if got := b.eval("[window.hacked, " + elements + ", document.body.innerText.includes('\u202e')].join()"); got != ",0,false" {
+		const elements = "document.querySelectorAll('main script, main img, main svg, " +
+			"main iframe, [onerror], a[href^=javascript]').length"
+		got := b.eval("[window.hacked, " + elements + ", document.body.innerText.includes('\u202e')].join()")
+		if got != ",0,false" {
 			t.Errorf("on %q the text has come alive: %s", page, got)
 		}
 	}
@@ -128,9 +136,11 @@ func TestHostileContentStaysText(t *testing.T) {
 	}
 	for place := range 6 {
 		for _, kind := range []string{"outputs", "pictures"} {
-			const fetch = "fetch(args[0]).then(r => r.ok ? r.headers.get('content-type') + ' ' + r.headers.get('content-disposition') : 'refused')"
+			const fetch = "fetch(args[0]).then(r => r.ok ? r.headers.get('content-type') " +
+				"+ ' ' + r.headers.get('content-disposition') : 'refused')"
 			got := b.eval(fetch, fmt.Sprintf("runs/%s/%s/%d", id, kind, place))
-			if kind == "pictures" && got != "refused" || kind == "outputs" && !strings.HasPrefix(got, "application/octet-stream attachment") {
+			if kind == "pictures" && got != "refused" || kind == "outputs" &&
+				!strings.HasPrefix(got, "application/octet-stream attachment") {
 				t.Errorf("%s/%d is served as %s", kind, place, got)
 			}
 		}
@@ -143,7 +153,8 @@ func TestHostileContentStaysText(t *testing.T) {
 	forward := r.playpen("forward", "evil", port+":8000").shows("127.0.0.1:" + port)
 	b.open("http://127.0.0.1:" + port + "/")
 	site := must(url.Parse(address))(t)
-	if got := b.eval("document.cookie + document.referrer + await fetch(args[0]).then(r => r.text(), () => 'blocked')", address); got != "blocked" {
+	const steal = "document.cookie + document.referrer + await fetch(args[0]).then(r => r.text(), () => 'blocked')"
+	if got := b.eval(steal, address); got != "blocked" {
 		t.Errorf("even with the token, the hostile page gets %q", got)
 	}
 	// Not even the token would let it press a button.
@@ -199,7 +210,8 @@ for i in range(9999): open(f'n{i}', 'w').write('x' * 100)"; yes "$(printf '\033[
 			t.Errorf("%s has %d bytes", page, len(body))
 		}
 	}
-	if _, log := fetchPage(t, must(http.NewRequest("GET", address+"runs/"+id+"/logs/stdout", nil))(t)); len(log) != 67_000_008 {
+	_, log := fetchPage(t, must(http.NewRequest("GET", address+"runs/"+id+"/logs/stdout", nil))(t))
+	if len(log) != 67_000_008 {
 		t.Errorf("the whole log has %d bytes", len(log))
 	}
 	status := r.read(filepath.Join("/proc", strconv.Itoa(ui.cmd.Process.Pid), "status"))

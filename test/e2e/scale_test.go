@@ -121,15 +121,20 @@ func TestScaleOfLedger(t *testing.T) {
 		addresses[r], _ = r.ui()
 	}
 	do := func(r *rig, work string) {
-		if query, isPage := strings.CutPrefix(work, "ui /"); !isPage {
+		query, isPage := strings.CutPrefix(work, "ui /")
+		if !isPage {
 			r.playpen(strings.Fields(work)...).exits(0)
-		} else if status, body := fetchPage(t, must(http.NewRequest("GET", addresses[r]+query, nil))(t)); status != http.StatusOK {
+			return
+		}
+		status, body := fetchPage(t, must(http.NewRequest("GET", addresses[r]+query, nil))(t))
+		if status != http.StatusOK {
 			t.Fatalf("%s gives %d: %s", work, status, body)
 		}
 	}
 	const unindexed = "ui /?q=nowhere"
 	for _, work := range []string{
-		"runs", "runs --state succeeded --on laptop --label task=all", "runs --label task=none", "runs --state failed --since 1h",
+		"runs", "runs --state succeeded --on laptop --label task=all",
+		"runs --label task=none", "runs --state failed --since 1h",
 		"ui /", unindexed, "run --detach s.sh",
 	} {
 		var times [2][]time.Duration

@@ -159,7 +159,8 @@ func TestAMachineThatIsInvitedAgainKeepsAllButItsKey(t *testing.T) {
 	old.runner.says("has been replaced")
 	reinstalled.start()
 	r.sh("true", "--on", "box").exits(0)
-	if row := strings.Fields(strings.Split(r.playpen("machines").line(), "\n")[1]); strings.Join(row[:5], " ") != "box idle command manual 2" {
+	row := strings.Fields(strings.Split(r.playpen("machines").line(), "\n")[1])
+	if strings.Join(row[:5], " ") != "box idle command manual 2" {
 		t.Errorf("it is listed as %q", row)
 	}
 

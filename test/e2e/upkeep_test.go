@@ -38,7 +38,8 @@ func TestDoctorFindsAGoneDriverAndRivalRunners(t *testing.T) {
 	check(t, os.Rename(r.path("moved"), r.path("reset box; x")))
 
 	m.thief().start()
-	eventually(t, "the listing shows the rivals", func() bool { return strings.Contains(r.playpen("machines").line(), "fighting") })
+	eventually(t, "the listing shows the rivals",
+		func() bool { return strings.Contains(r.playpen("machines").line(), "fighting") })
 	r.doctor(1).finds("fault", "machine box", "two runners", "stop the copy")
 }
 

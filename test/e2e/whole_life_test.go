@@ -16,7 +16,9 @@ const prepare = "\ufeff" + `id -u > /opt/made; cat /opt/notes >> /opt/made; user
 for host in 127.0.0.1 localhost 10.0.2.2 ` + hostOnLAN + `; do
 	python3 - $host <<'END'
 import socket, sys, urllib.request
-for reach in lambda: socket.create_connection((sys.argv[1], %[1]d), 1), lambda: urllib.request.urlopen("http://%%s:%[1]d" %% sys.argv[1], timeout=9):
+directly = lambda: socket.create_connection((sys.argv[1], %[1]d), 1)
+by_proxy = lambda: urllib.request.urlopen("http://%%s:%[1]d" %% sys.argv[1], timeout=9)
+for reach in directly, by_proxy:
     try: reach(); print("reached", sys.argv[1])
     except OSError as e: print(e)
 END
@@ -37,7 +39,8 @@ func TestTheWholeLifeOfABuiltMachine(t *testing.T) {
 	if strings.Contains(built.stderr.String(), "reached") {
 		t.Fatalf("the script has reached the host:\n%s", &built.stderr)
 	}
-	n.start("playpen-reimage", "show", "clean").exits(0).shows("useradd guest").shows("linux-image-amd64 6.").shows("trixie")
+	n.start("playpen-reimage", "show", "clean").exits(0).shows("useradd guest").
+		shows("linux-image-amd64 6.").shows("trixie")
 	check(t, os.Truncate(n.path(n.write("laptop.img", "")), 8<<30))
 	n.start("playpen-reimage", "restore", "--yes", "clean", "laptop.img").exits(0)
 	n.setUpNetboot().exits(0)

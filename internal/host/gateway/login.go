@@ -66,7 +66,8 @@ const (
 		"run `playpen invite NAME` on the host for a new one"
 	errEnded reason = "this key has been replaced, or ended with a reset; restore this machine's golden state, " +
 		"or see `playpen machines` on the host"
-	errSpent reason = "this machine has been set up for resets over the network, so its golden key enrols only at the end of a reset; " +
+	errSpent reason = "this machine has been set up for resets over the network, " +
+		"so its golden key enrols only at the end of a reset; " +
 		"run `playpen-reimage reset` on the host, and then restart this machine"
 	errRetired reason = "this key was retired when a newer golden state of this machine first connected; restore that one"
 )

@@ -111,14 +111,16 @@ func hasWords(run job.Run, words []string) bool {
 	if len(words) == 0 {
 		return true
 	}
-	shown := slices.Concat([]string{run.ID, run.Title, run.Script, run.Workspace.Name}, run.Command, run.Labels.Written(), run.Made)
+	shown := slices.Concat([]string{run.ID, run.Title, run.Script, run.Workspace.Name},
+		run.Command, run.Labels.Written(), run.Made)
 	text := strings.ToLower(strings.Join(shown, " "))
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, strings.ToLower(word)) })
 }
 
 // isPlain reports whether a word is written in a run's record as it is, so that SQLite can look for it there.
 func isPlain(word string) bool {
-	return !strings.ContainsFunc(word, func(r rune) bool { return r > '~' || r < ' ' || strings.ContainsRune(`"\<>&=`, r) })
+	isEscaped := func(r rune) bool { return r > '~' || r < ' ' || strings.ContainsRune(`"\<>&=`, r) }
+	return !strings.ContainsFunc(word, isEscaped)
 }
 
 // search returns the runs that have the tags and the words, from the position from on.

@@ -50,7 +50,8 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 		f := Filter{
 			State: job.State(pick("queued", "failed")), Machines: strings.Fields(pick("one", "ONE two")),
 			Workspace: pick("notes"), WorkspaceID: pick("2"), Words: strings.Fields(pick("plot", "pLOT été&", "submitted")),
-			Since: began.Add(time.Duration(rapid.IntRange(-9, 99).Draw(t, "")) * time.Minute), Limit: rapid.IntRange(0, 9).Draw(t, ""),
+			Since: began.Add(time.Duration(rapid.IntRange(-9, 99).Draw(t, "")) * time.Minute),
+			Limit: rapid.IntRange(0, 9).Draw(t, ""),
 		}
 		if third := pick("1"); third != "" {
 			f.Labels = job.Labels{"third": third}
@@ -58,7 +59,8 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 		var want, got []string
 		for _, run := range runs {
 			isOn := func(name string) bool { return strings.EqualFold(name, run.Machine) || strings.EqualFold(name, run.On) }
-			matches := (f.State == "" || f.State == run.State) && (len(f.Machines) == 0 || slices.ContainsFunc(f.Machines, isOn)) &&
+			matches := (f.State == "" || f.State == run.State) &&
+				(len(f.Machines) == 0 || slices.ContainsFunc(f.Machines, isOn)) &&
 				(f.Workspace == "" || run.Workspace.IsSet()) && (f.WorkspaceID == "" || run.Workspace.ID == "2") &&
 				(f.Labels == nil || run.Labels["third"] == "1") && !run.Submitted.Before(f.Since)
 			matches = matches && !slices.Contains(f.Words, "submitted") && (len(f.Words) < 2 || run.Title != "Plot")

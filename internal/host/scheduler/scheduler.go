@@ -155,7 +155,8 @@ func (s *Scheduler) checkOpenFor(on string) error {
 	return nil
 }
 
-// Submit durably queues a signed job, whose content must be in the share. Submitting the same job again changes nothing.
+// Submit durably queues a signed job, whose content must be in the share.
+// Submitting the same job again changes nothing.
 func (s *Scheduler) Submit(bundle []byte, with job.Submission) error {
 	verified, err := signing.Verify[job.Job](bundle, s.Trusted)
 	if err != nil {

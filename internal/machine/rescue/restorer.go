@@ -77,7 +77,7 @@ func (r *restorer) restore(ctx context.Context, order job.Restore, disk Disk, co
 	var declined error
 	err := r.retry(ctx, func(c *uplink.Control) error {
 		if declined != nil {
-			return nil
+			return nil //nolint:nilerr // An error would have it tried again.
 		}
 		image, _, err := catalog.Open(c.Link, report.Image)
 		if err != nil {

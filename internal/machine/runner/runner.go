@@ -140,7 +140,8 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 	}, nil
 }
 
-// Serve takes jobs until ctx ends, and reconnects for ever. It returns ErrRestart when it has a new key or a new program.
+// Serve takes jobs until ctx ends, and reconnects for ever.
+// It returns ErrRestart when it has a new key or a new program.
 func Serve(ctx context.Context, o Options) error {
 	if o.Jobs < 1 || o.Jobs > wire.MaxSlots {
 		return fmt.Errorf("the number of jobs is %d; give one from 1 to %d", o.Jobs, wire.MaxSlots)

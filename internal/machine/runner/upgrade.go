@@ -88,7 +88,8 @@ func TryOut(ctx context.Context, o Options) error {
 	if _, err := openParts(o, ""); err != nil {
 		return err
 	}
-	session := uplink.NewSession(o.Identity, func() wire.Hello { return wire.Hello{} }, func(*uplink.Control, wire.Message) {})
+	session := uplink.NewSession(o.Identity, func() wire.Hello { return wire.Hello{} },
+		func(*uplink.Control, wire.Message) {})
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	go session.KeepConnected(ctx, o.Logf)

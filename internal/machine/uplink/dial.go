@@ -77,7 +77,8 @@ func (id Identity) connect(ctx context.Context, user string) (*ssh.Client, error
 		causes = append(causes, fmt.Sprintf("%s (%v)", address, err))
 	}
 	return nil, fmt.Errorf("cannot reach the host at %s; "+
-		"check that `playpen-serve` is running there, at that address, or give another with --host", strings.Join(causes, " or "))
+		"check that `playpen-serve` is running there, at that address, or give another with --host",
+		strings.Join(causes, " or "))
 }
 
 // visit logs in and leaves, for when the user name is the whole request.

@@ -246,7 +246,8 @@ func (s *saver) add(name string, modified time.Time, size int64, content io.Read
 	if s.err = cmp.Or(s.err, s.ctx.Err()); s.err != nil {
 		return
 	}
-	s.err = s.archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: size, ModTime: modified, Format: tar.FormatPAX})
+	file := &tar.Header{Name: name, Mode: 0o600, Size: size, ModTime: modified, Format: tar.FormatPAX}
+	s.err = s.archive.WriteHeader(file)
 	if s.err == nil {
 		_, s.err = io.CopyN(s.archive, content, size)
 	}

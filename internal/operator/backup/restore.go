@@ -76,7 +76,8 @@ func notEmpty(h home.Host) error {
 // checkEmpty allows for what a restore that was killed has left, and for a new file system.
 func checkEmpty(h home.Host) error {
 	entries, err := os.ReadDir(string(h))
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != stagingName && e.Name() != "lost+found" }) {
+	counts := func(e fs.DirEntry) bool { return e.Name() != stagingName && e.Name() != "lost+found" }
+	if slices.ContainsFunc(entries, counts) {
 		return notEmpty(h)
 	}
 	return err

@@ -118,7 +118,8 @@ func lose(ctx context.Context, h home.Host, l *ledger.Ledger, receipts *signing.
 	return l.Runs.Update(run, history)
 }
 
-// suspectUnconfined marks each machine that takes unconfined jobs as if it had run one. A pool's VMs start afresh anyway.
+// suspectUnconfined marks each machine that takes unconfined jobs as if it had run one.
+// A pool's VMs start afresh anyway.
 func suspectUnconfined(l *ledger.Ledger) (names []string, _ error) {
 	members, membersErr := l.Members.Admitted()
 	histories, historiesErr := l.Histories()

@@ -98,7 +98,8 @@ func (r *Result) FileFailure() error {
 	return failure
 }
 
-// CopyOutput writes one of a run's outputs, by its place in the list, and checks it. It reads only the pieces that hold it.
+// CopyOutput writes one of a run's outputs, by its place in the list, and checks it.
+// It reads only the pieces that hold it.
 func (c *Client) CopyOutput(ctx context.Context, w io.Writer, id string, results job.Results, place int) error {
 	objects, err := c.Bucket.Objects(id)
 	if err != nil {

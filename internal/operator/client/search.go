@@ -29,7 +29,9 @@ func (c *Client) Search(q Query) ([]ledger.Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := ledger.Filter{Workspace: strings.TrimSpace(q.Workspace), Words: strings.Fields(q.Text), Before: q.Before, Limit: q.Limit}
+	f := ledger.Filter{
+		Workspace: strings.TrimSpace(q.Workspace), Words: strings.Fields(q.Text), Before: q.Before, Limit: q.Limit,
+	}
 	var stateErr, sinceErr, labelErr error
 	f.State, stateErr = parseState(q.State)
 	f.Since, sinceErr = parseSince(strings.TrimSpace(q.Since))

@@ -71,7 +71,8 @@ func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
 	switch {
 	case m.Pool != "": // Its machines join anew at each reset.
 	case m.Keys.Lasting > 0:
-		d.add(warning, check, m.NewRunnerStep(), "it has a key of an earlier release, and a copy of that would outlast a reset")
+		d.add(warning, check, m.NewRunnerStep(),
+			"it has a key of an earlier release, and a copy of that would outlast a reset")
 	case m.Keys.Exposed && m.Keys.Golden == 0:
 		fix := "once it is clean, run `playpen-reimage setup --new-baseline " + m.Name + "`, and do as that says"
 		d.add(warning, check, fix, "a job may have copied its key, which no reset ends while it has no golden key")

@@ -101,14 +101,16 @@ func (c shareCheck) checkVersion(ctx context.Context, v share.Version) error {
 	return first
 }
 
-// ingredientsOf returns the files and the script of an image's recipe. Another check reports a ledger that cannot be read.
+// ingredientsOf returns the files and the script of an image's recipe.
+// Another check reports a ledger that cannot be read.
 func (c shareCheck) ingredientsOf(v share.Version) []storage.Ref {
 	l, err := c.Ledger()
 	if err != nil || v.Kind != share.Images {
 		return nil
 	}
 	recipe, _ := l.RecipeOf(v.Pinned.String())
-	return slices.DeleteFunc([]storage.Ref{recipe.Archive, recipe.Script}, func(ref storage.Ref) bool { return ref.Size == 0 })
+	return slices.DeleteFunc([]storage.Ref{recipe.Archive, recipe.Script},
+		func(ref storage.Ref) bool { return ref.Size == 0 })
 }
 
 // neededBy returns the chunks of an image, or else the files of a tree.
@@ -160,7 +162,8 @@ func (c shareCheck) checkOthers(ctx context.Context) {
 		}
 	}
 	if len(damaged) > 0 {
-		c.add(faulty, "share", "check this computer's disk, and delete that file; the run that it was for can then not be reproduced",
+		c.add(faulty, "share", "check this computer's disk, and delete that file; "+
+			"the run that it was for can then not be reproduced",
 			"%s that no name needs is damaged, such as %s", text.Count(len(damaged), "file"), damaged[0])
 	}
 }

@@ -27,7 +27,8 @@ func (m Machine) IsTooOld() bool {
 	return !m.About.Upgrades
 }
 
-// NewRunnerStep says how a machine gets this host's runner without `playpen upgrade`. It keeps its name, driver and history.
+// NewRunnerStep says how a machine gets this host's runner without `playpen upgrade`.
+// It keeps its name, driver and history.
 func (m Machine) NewRunnerStep() string {
 	switch {
 	case m.Pool != "":
@@ -37,7 +38,8 @@ func (m Machine) NewRunnerStep() string {
 		return fmt.Sprintf("run `playpen-reimage build --for %s %s` again, with the flags that you gave it, "+
 			"and then `playpen-reimage reset %[1]s`, which erases its workspaces", m.Name, m.imageName())
 	case m.Driver != ledger.ManualDriver:
-		return fmt.Sprintf("run `playpen invite --replace %s` and paste its line there; so that a reset keeps the new runner, "+
+		return fmt.Sprintf("run `playpen invite --replace %s` and paste its line there; "+
+			"so that a reset keeps the new runner, "+
 			"then take its snapshot again and run `playpen-reimage setup --new-baseline %[1]s`", m.Name)
 	}
 	return fmt.Sprintf("run `playpen invite --replace %s` and paste its line there", m.Name)

@@ -53,7 +53,8 @@ func (g Guest) check(c *client.Client) (string, error) {
 	plans, err := l.PlansFor(g.Name)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
-		return "", fmt.Errorf("there is no machine named %q to replace; see `playpen machines`, or leave out --replace", g.Name)
+		return "", fmt.Errorf("there is no machine named %q to replace; see `playpen machines`, or leave out --replace",
+			g.Name)
 	case err != nil:
 		return "", err
 	case plans[0].Pool != "":

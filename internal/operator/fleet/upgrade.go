@@ -146,7 +146,8 @@ func awaitUpgrade(
 			continue
 		}
 		if m.Pool != "" && !outcome.IsFault() {
-			outcome.Note = "each new VM changes over as it starts; `playpen-reimage rebuild " + m.imageName() + "` saves that time"
+			outcome.Note = "each new VM changes over as it starts; " +
+				"`playpen-reimage rebuild " + m.imageName() + "` saves that time"
 		}
 		return outcome, nil
 	}

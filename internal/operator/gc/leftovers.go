@@ -75,7 +75,8 @@ func (c *collector) isOfRemovedWorkspace(path string) bool {
 	return job.IsID(id) && err == nil && !slices.ContainsFunc(workspaces, isItsOwn)
 }
 
-// isOfRevoked reports whether a folder has the name of no pool or machine. Setup locks that of a pool which it is making.
+// isOfRevoked reports whether a folder has the name of no pool or machine.
+// Setup locks that of a pool which it is making.
 func (c *collector) isOfRevoked(path string) bool {
 	if _, err := c.ledger.PlansFor(filepath.Base(path)); !errors.Is(err, ledger.ErrNotFound) {
 		return false

@@ -49,7 +49,8 @@ func (c *collector) newKeeper(ctx context.Context) (keeper, error) {
 	return k, errors.Join(historyErr, upgradeErr)
 }
 
-// isOutdated reports whether v is an earlier version that may go: of a runner, or of an image that was replaced long enough ago.
+// isOutdated reports whether v is an earlier version that may go:
+// of a runner, or of an image that was replaced long enough ago.
 func (k keeper) isOutdated(v share.Version) bool {
 	if v.Kind != share.Images && v.Kind != share.Runners || k.pinned[strings.ToLower(v.Pinned.String())] {
 		return false

@@ -235,7 +235,9 @@ func Rebuild(
 		return none, fmt.Errorf("%s has no recipe, as it was captured, or built by an earlier release; "+
 			"make it once with `playpen-reimage build`", name)
 	}
-	s := System{NewIdentity: changes.NewIdentity, AllowUnconfined: r.AllowUnconfined, SSHKeys: r.SSHKeys, givenFiles: r.Files}
+	s := System{
+		NewIdentity: changes.NewIdentity, AllowUnconfined: r.AllowUnconfined, SSHKeys: r.SSHKeys, givenFiles: r.Files,
+	}
 	s.Size, s.Packages, s.Cache = r.Size, r.Packages, changes.Cache
 	s.Suite, s.Mirror = cmp.Or(changes.Suite, r.Suite), cmp.Or(changes.Mirror, r.Mirror)
 	if r.WiFi != "" {

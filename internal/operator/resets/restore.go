@@ -48,7 +48,8 @@ func (p Plans) planRestore(plan ledger.Plan, machine string, flags driver.Flags)
 	}
 	isChosen := func(d job.Disk) bool { return strings.EqualFold(d.Serial, restore.Disk) }
 	if i := slices.IndexFunc(found.Disks, isChosen); i < 0 && len(found.Disks) > 0 {
-		p.out.Say("its rescue stick found no disk %s, but %v; a reset fails unless that disk is there", restore.Disk, found.Disks)
+		p.out.Say("its rescue stick found no disk %s, but %v; a reset fails unless that disk is there",
+			restore.Disk, found.Disks)
 	} else if i >= 0 && found.Disks[i].Size < image.Predicate().Size {
 		p.out.Say("that disk is smaller than the image, so a reset fails unless all of its partitions fit")
 	}

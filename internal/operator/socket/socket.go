@@ -45,7 +45,8 @@ func (c Client) Cancel(ctx context.Context, id string) error {
 func (c Client) Follow(
 	ctx context.Context, id string, from job.Offsets, wait bool, secrets map[string]string, emit func(job.Update) error,
 ) (run job.Run, err error) {
-	m := message(hostapi.OpFollow, id, hostapi.Request{From: from, Follow: wait, Submission: job.Submission{Secrets: secrets}})
+	m := message(hostapi.OpFollow, id,
+		hostapi.Request{From: from, Follow: wait, Submission: job.Submission{Secrets: secrets}})
 	err = c.exchange(ctx, m, &run, emit)
 	return run, err
 }

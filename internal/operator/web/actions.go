@@ -133,7 +133,8 @@ func (s *Site) reset(r *http.Request, p *page) error {
 	ctx, stop := context.WithCancelCause(r.Context())
 	defer stop(nil)
 	p.GoTo = "machines"
-	if err := s.client.Socket.Reset(ctx, machine, order, func(job.ResetProgress) { stop(hasBegun) }); !errors.Is(err, hasBegun) {
+	err = s.client.Socket.Reset(ctx, machine, order, func(job.ResetProgress) { stop(hasBegun) })
+	if !errors.Is(err, hasBegun) {
 		return err
 	}
 	return nil

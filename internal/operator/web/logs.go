@@ -31,7 +31,8 @@ type shownLog struct {
 	LeftOut int64
 }
 
-// A logCache keeps the ends of the logs that were read last. The zero value is empty, and it is safe for concurrent use.
+// A logCache keeps the ends of the logs that were read last.
+// The zero value is empty, and it is safe for concurrent use.
 type logCache struct {
 	mu     sync.Mutex
 	recent []*cachedLogs // The newest last.

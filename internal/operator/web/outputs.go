@@ -110,7 +110,9 @@ func (s *Site) findOutput(w http.ResponseWriter, r *http.Request) (_ job.Output,
 		http.NotFound(w, r)
 		return job.Output{}, nil
 	}
-	return results.Outputs[place], func(w io.Writer) error { return s.client.CopyOutput(r.Context(), w, run.ID, results, place) }
+	return results.Outputs[place], func(w io.Writer) error {
+		return s.client.CopyOutput(r.Context(), w, run.ID, results, place)
+	}
 }
 
 // picture sends an output that is one, under the type that its bytes show.
@@ -169,7 +171,8 @@ func attach(w http.ResponseWriter, name string) {
 // That is known only at its end, so its size is no header.
 func send(w http.ResponseWriter, size int64, copyTo func(io.Writer) error) {
 	const slowest = 100 << 10 // In bytes a second.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute + time.Duration(size/slowest)*time.Second))
+	allowed := time.Minute + time.Duration(size/slowest)*time.Second
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(allowed))
 	if err := copyTo(w); err != nil {
 		panic(http.ErrAbortHandler)
 	}

@@ -27,7 +27,9 @@ type listing struct {
 }
 
 // list returns the page that the request's parameter before names, given a search for at most some number of runs.
-func list(r *http.Request, perPage int, search func(before int64, limit int) ([]ledger.Found, error)) (l listing, err error) {
+func list(
+	r *http.Request, perPage int, search func(before int64, limit int) ([]ledger.Found, error),
+) (l listing, err error) {
 	before, _ := strconv.ParseInt(r.FormValue("before"), 10, 64)
 	if l.Runs, err = search(before, perPage+1); len(l.Runs) > perPage {
 		l.Runs = l.Runs[:perPage]
@@ -54,7 +56,8 @@ func (s *Site) runs(r *http.Request, p *page) error {
 		Workspace: r.FormValue("workspace"), Since: r.FormValue("since"),
 	}
 	q.Labels = slices.DeleteFunc(slices.Clone(r.Form["label"]), func(label string) bool { return label == "" })
-	data := runsData{Query: q, States: job.States, IsFiltered: q.Text+q.State+q.On+q.Workspace+q.Since != "" || len(q.Labels) > 0}
+	isFiltered := q.Text+q.State+q.On+q.Workspace+q.Since != "" || len(q.Labels) > 0
+	data := runsData{Query: q, States: job.States, IsFiltered: isFiltered}
 	var err error
 	data.listing, err = list(r, runsPerPage, func(before int64, limit int) ([]ledger.Found, error) {
 		q.Before, q.Limit = before, limit
@@ -111,7 +114,8 @@ func (s *Site) show(ctx context.Context, p *page, run job.Run, most extent) show
 	head, err := code.Head(ctx, most.code)
 	note(err)
 	shown.signed = code.Signed
-	shown.Code = shownCode{code.Name, highlight(strings.TrimRight(string(head), "\n"), code.Program), code.Size > int64(len(head))}
+	spans := highlight(strings.TrimRight(string(head), "\n"), code.Program)
+	shown.Code = shownCode{code.Name, spans, code.Size > int64(len(head))}
 	shown.Results, err = s.client.Results(ctx, run)
 	note(err)
 	if value := shown.Results.Value; value != nil && run.Live.Action == job.ActionCell {
@@ -186,7 +190,7 @@ func (s *Site) describePolicy(run job.Run, signed job.Job) (limits, network stri
 	add(run.Timeout > 0, text.Duration(run.Timeout))
 	add(policy.Memory > 0, text.Size(policy.Memory)+" of memory")
 	add(policy.MilliCPUs > 0, strconv.FormatFloat(float64(policy.MilliCPUs)/1000, 'f', -1, 64)+" processors")
-	add(policy.Pids > 0, strconv.FormatInt(int64(policy.Pids), 10)+" processes")
+	add(policy.Pids > 0, strconv.FormatInt(policy.Pids, 10)+" processes")
 	add(policy.Disk > 0, text.Size(policy.Disk)+" of disk")
 	add(policy.Resources == job.Resources{}, "otherwise the defaults")
 	limits, parts = strings.Join(parts, ", "), slices.Clone(policy.Network.Allow)

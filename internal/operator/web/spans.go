@@ -28,12 +28,14 @@ func visible(s string) string {
 
 var patterns = sync.OnceValue(func() (p struct{ escape, overwritten, script, curly *regexp.Regexp }) {
 	// The first group has the numbers of a sequence that sets colours. All other sequences are dropped.
-	p.escape = regexp.MustCompile(`\x1b(?:\[([0-9;]*)m|\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[=>78])`)
+	p.escape = regexp.MustCompile(`\x1b(?:\[([0-9;]*)m|` +
+		`\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[=>78])`)
 	// A progress bar draws itself again after a carriage return.
 	p.overwritten = regexp.MustCompile(`[^\n]*\r([^\r\n])`)
 	const (
 		strings = `("""(?s:.*?)(?:"""|$)|'''(?s:.*?)(?:'''|$)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')`
-		words   = `\b(and|as|assert|async|await|break|case|catch|class|const|continue|def|del|do|done|elif|else|esac|except|` +
+		words   = `\b(and|as|assert|async|await|break|case|catch|class|const|continue|def|del|do|done|` +
+			`elif|else|esac|except|` +
 			`export|False|false|fi|finally|for|from|func|function|if|import|in|is|lambda|let|new|None|not|null|or|pass|` +
 			`raise|return|then|throw|True|true|try|var|while|with|yield)\b|\b(\d[\d_.]*)\b`
 	)

@@ -92,7 +92,8 @@ type shownDiff struct {
 	Problem         string
 }
 
-// A diffCache keeps the one diff that was shown last, since working it out may take seconds. It is safe for concurrent use.
+// A diffCache keeps the one diff that was shown last, since working it out may take seconds.
+// It is safe for concurrent use.
 type diffCache struct {
 	mu    sync.Mutex
 	of    storage.Ref

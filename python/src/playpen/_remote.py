@@ -15,10 +15,10 @@ from ._approval import ask
 from ._commands import Command, ExecOptions, check_names
 from ._errors import Error, WorkspaceGone
 from ._link import log
+from ._options import with_framework
 from ._output import Capture, OnOutput
 from ._result import Block, Result
 from ._run import StrPath
-from ._options import with_framework
 from ._session import Settings
 from ._threads import in_thread
 from ._work_dir import make_work_dir

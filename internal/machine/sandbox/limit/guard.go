@@ -102,7 +102,8 @@ func (m Machine) NewGuard(limits job.Resources, confined bool) (*Guard, error) {
 		}
 	}
 	if err := g.makeGroups(); err != nil {
-		err = fmt.Errorf("cannot make a cgroup for the job: %w; restart or reset the machine, or see `playpen-runner doctor` there", err)
+		err = fmt.Errorf("cannot make a cgroup for the job: %w; restart or reset the machine, "+
+			"or see `playpen-runner doctor` there", err)
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
@@ -195,7 +196,8 @@ func (g *Guard) Arm(j Job) error {
 		errs = append(errs, write(dir, "cpu.cfs_period_us", Period), write(dir, "cpu.cfs_quota_us", quota))
 	}
 	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("cannot set the job's limits: %w; restart or reset the machine, or see `playpen-runner doctor` there", err)
+		return fmt.Errorf("cannot set the job's limits: %w; restart or reset the machine, "+
+			"or see `playpen-runner doctor` there", err)
 	}
 	return nil
 }
