@@ -28,7 +28,7 @@ func confine() error {
 			"read", "write", "close", "exit", "exit_group", "clone", "futex", "gettid", "getpid", "getrandom",
 			"mmap", "munmap", "mprotect", "madvise", "sched_yield", "sched_getaffinity", "nanosleep", "clock_gettime",
 			"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall", "epoll_ctl", "epoll_pwait",
-			"bind", "getsockname", "setsockopt", "sendto", "sendmsg", "recvfrom", "recvmsg",
+			"bind", "getsockname", "getsockopt", "setsockopt", "sendto", "sendmsg", "recvfrom", "recvmsg",
 		},
 		NamesWithCondtions: []seccomp.NameWithConditions{
 			{Name: "socket", Conditions: []seccomp.Condition{is(0, unix.AF_INET), is(1, udp)}},
