@@ -26,6 +26,7 @@ done
 `
 
 // Nobody logs in to this laptop, or types on it.
+// This is the longest test. Tests start in the order of their files, so its file has an early name.
 func TestTheWholeLifeOfABuiltMachine(t *testing.T) {
 	t.Parallel()
 	later := must(laterRunner())(t)
