@@ -112,14 +112,14 @@ def test_commands_side_by_side_send_a_file_once():
 
 
 def test_attaching_again_undoes_no_edit_but_a_new_workspace_gets_all():
-    with closing(Remote(name="again", on="laptop", work_dir="w")) as first:
+    with closing(Remote("test", name="again", on="laptop", work_dir="w")) as first:
         for name in ("edited", "deleted", "newer"):
             Path("w", name).write_text("given\n")
         first.exec("echo model >edited; rm deleted; echo 1 >made")
         playpen.Workspace("again").write("made", "2\n")
         Path("w/newer").write_text("user\n")
-        assert Remote(name="again", work_dir="w").exec("cat *").stdout == "model\n2\nuser\n"
-    with closing(Remote(name="again", on="laptop", work_dir="w")) as new:
+        assert Remote("test", name="again", work_dir="w").exec("cat *").stdout == "model\n2\nuser\n"
+    with closing(Remote("test", name="again", on="laptop", work_dir="w")) as new:
         assert new.exec("cat edited made").stdout == "given\n1\n"
 
 
