@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, netboot]
+  build-tags: [integration, slow]
 
 linters:
   default: standard

@@ -8,12 +8,14 @@ HISTORY ?= 100000
 
 E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./test/e2e
 
-.PHONY: chaos netboot fuzz bench-scale
+.PHONY: chaos test-slow fuzz bench-scale
 chaos: ## FAULTS faults in runs and LIVE_FAULTS in live workspaces, drawn from SEED. Needs root; see docs/trust.md.
 	$(E2E) -run '^TestChaos' -args -faults $(FAULTS) -live-faults $(LIVE_FAULTS) -seed $(SEED)
 
-netboot: ## Resets a QEMU laptop over its LAN through power cuts and other faults. Needs root; see docs/laptop.md.
-	$(E2E) -tags integration,netboot -run '^TestNetbootSurvivesFaults$$'
+SLOW_TESTS = TestNetbootSurvivesFaults|TestTheWholeLifeOfABuiltMachine|TestOnlyTheKeyThatWasBuiltInLogsIn
+
+test-slow: ## The tests under QEMU that do not fit in CI's time. Needs root, and all that .ci/run installs.
+	$(E2E) -tags integration,slow -run '^($(SLOW_TESTS))$$'
 
 fuzz: ## Every fuzz target, each for FUZZTIME.
 	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' internal provisioning signing storage test | while IFS=': ' read -r file _ name; do \

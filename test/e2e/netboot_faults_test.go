@@ -1,4 +1,4 @@
-//go:build linux && integration && netboot
+//go:build linux && integration && slow
 
 package e2e
 

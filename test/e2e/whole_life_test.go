@@ -1,4 +1,4 @@
-//go:build linux && integration
+//go:build linux && integration && slow
 
 package e2e
 
@@ -26,7 +26,6 @@ done
 `
 
 // Nobody logs in to this laptop, or types on it.
-// This is the longest test. Tests start in the order of their files, so its file has an early name.
 func TestTheWholeLifeOfABuiltMachine(t *testing.T) {
 	t.Parallel()
 	later := must(laterRunner())(t)
