@@ -18,7 +18,7 @@ case $2 in off) echo stop ;; on) printf 'system_reset\ncont\n' ;; esac | socat -
 // overwrite wrecks so much of the disk that a restore takes a while.
 const overwrite = "touch /left-behind; find /usr/lib/modules -name '*.ko' | xargs shred -n 0 -z; sync"
 
-// These boot a guest a dozen times, so `make netboot` runs them and CI does not.
+// These boot a guest a dozen times, so `make test-slow` runs them and CI does not.
 func TestNetbootSurvivesFaults(t *testing.T) {
 	n := newHomeLAN(t)
 	n.installLaptop()
