@@ -88,30 +88,28 @@ func guestFrom(flags driver.Flags) (g Guest, err error) {
 
 // Examine asks Proxmox what Check does.
 func (Driver) Examine(ctx context.Context, m driver.Machine) error {
-	c, err := storedClient(m)
+	c, _, err := storedClient(m)
 	if err == nil {
 		_, err = c.check(ctx)
 	}
 	return err
 }
 
-func storedClient(m driver.Machine) (*client, error) {
+// storedClient returns the guest that was set up for m, and a client for it.
+func storedClient(m driver.Machine) (*client, Guest, error) {
 	var g Guest
 	if err := m.Decode(&g); err != nil {
-		return nil, err
+		return nil, g, err
 	}
-	return newClient(g, defaultTiming)
+	c, err := newClient(g, defaultTiming)
+	return c, g, err
 }
 
 // Reset rolls the guest back and returns once Proxmox says that it runs, which is before it has booted.
 // It waits out a backup or a migration for as long as ctx allows. A task that has begun goes on in
 // Proxmox when ctx ends; calling Reset again is safe even then.
 func (Driver) Reset(ctx context.Context, m driver.Machine) (driver.Fresh, error) {
-	var g Guest
-	if err := m.Decode(&g); err != nil {
-		return driver.Fresh{}, err
-	}
-	c, err := newClient(g, defaultTiming)
+	c, g, err := storedClient(m)
 	if err != nil {
 		return driver.Fresh{}, err
 	}

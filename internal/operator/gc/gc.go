@@ -23,7 +23,7 @@ const forgetBatch = 256
 
 // Options say what to remove.
 type Options struct {
-	// Before is when a run must have ended, or an old version of an image been made, to be removed.
+	// Before is when a run must have ended, or an old version of an image been replaced, to be removed.
 	// The zero time removes none.
 	Before time.Time `json:"-"`
 	DryRun bool      `json:"dry_run"`
