@@ -159,7 +159,9 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 	r := newRig(t)
 	r.init(`lost_after = "30s"`, `addresses = ["`+hostInGuest+`"]`)
 	r.serve()
-	r.start("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", keylessDisk(t), "guest.qcow2").exits(0)
+	// QEMU locks its backing file, and other tests capture the shared disk, so this guest has a copy.
+	r.start("cp", "--sparse=always", keylessDisk(t), "base.img").exits(0)
+	r.start("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", "base.img", "guest.qcow2").exits(0)
 	network := "user,model=virtio-net-pci,restrict=on"
 	for _, port := range []int{r.port, r.port + 1} {
 		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:socat - TCP:127.0.0.1:%[2]d", hostInGuest, port)
