@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times a VM's reset beside a cold boot of the same image; docs/performance.md has the method.
+# Times a VM's reset beside a cold boot of the same image; docs/reference/performance.md has the method.
 # ACCEL picks the accelerator, ROUNDS the count, and CACHE a folder for Debian's packages.
 set -euo pipefail
 PATH=$(cd "$(dirname "$0")/../bin" && pwd):$PATH

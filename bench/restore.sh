@@ -1,5 +1,5 @@
 #!/bin/bash
-# Times a restore beside other tools on one loop device. docs/performance.md has the method.
+# Times a restore beside other tools on one loop device. docs/reference/performance.md has the method.
 # ROUNDS (3) is how often each is timed, and CACHE a folder for `build --cache`.
 set -euo pipefail
 export LC_ALL=C PATH="$PWD/bin:$PATH:/usr/sbin"

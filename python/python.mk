@@ -4,7 +4,7 @@ IN_PYTHON = cd python && PATH="$(CURDIR)/bin:$$PATH" PYTHONPYCACHEPREFIX="$(VENV
 # The kept interpreter of a live workspace runs on older Pythons than the package, and sets its path before it imports.
 INTERPRETER = internal/machine/live/interpreter.py
 
-.PHONY: lint-python test-python bench-agents
+.PHONY: lint-python test-python
 
 lint: lint-python
 test-integration: test-python
@@ -19,9 +19,6 @@ lint-python: .tools/python/ready
 
 test-python: build .tools/python/ready ## The Python package and `playpen mcp`, with the real frameworks.
 	$(IN_PYTHON) "$(VENV)/bin/python" -m pytest -q -p no:cacheprovider $(PYTESTFLAGS)
-
-bench-agents: build .tools/python/ready ## What an adapter adds to `playpen run`.
-	$(IN_PYTHON) PYTHONPATH=src:tests "$(VENV)/bin/python" ../bench/agents.py
 
 .tools/python/ready: python/requirements.txt
 	$(PYTHON) -m venv --clear "$(VENV)"

@@ -9,7 +9,9 @@ import (
 	"os"
 	"time"
 
+	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
+	"playpen/storage/tree"
 )
 
 // rest lets a long command's leftovers end before the next is timed.
@@ -28,10 +30,10 @@ func (b *bench) fetch() {
 	write("large/main.sh", "true\n")
 	b.do("playpen", "publish", "large")
 	fresh, arrived := emptied("near"), holds("near", 1, b.size)
-	compare("Fetch "+text.Size(b.size)+", verified", b.rounds, rest,
+	compare(text.Size(b.size)+" in, verified", b.rounds, rest,
 		racer{before: fresh, after: arrived, do: func() { b.do("playpen-runner", "fetch", "large", "near") }},
 		racer{
-			name: "`sftp` get, unverified", target: 0.7, before: fresh, after: arrived,
+			name: "`sftp` get, unverified", before: fresh, after: arrived,
 			do: b.sftp("get " + b.path("large/data") + " near"),
 		},
 	)
@@ -45,15 +47,18 @@ func (b *bench) runMaker(files int, size int64) racer {
 
 // giveBack has each side make the file first, since a job cannot return one that it was given.
 func (b *bench) giveBack() {
+	size := min(b.size, job.MaxOutputBytes)
 	defer emptied("far", "near", "playpen-out")()
 	write("make.py", fmt.Sprintf("import os\nblock = bytearray(os.urandom(1 << 20))\nwith open('data', 'wb') as f:\n"+
-		"    for i in range(%d):\n        block[:16] = os.urandom(16)\n        f.write(block)\n", b.size>>20))
+		"    for i in range(%d):\n        block[:16] = os.urandom(16)\n        f.write(block)\n", size>>20))
 	emptied("far")()
+	began := time.Now()
 	b.do("sh", "-c", "cd far && python3 ../make.py")
-	compare("A job that makes and returns "+text.Size(b.size), b.rounds, rest,
-		b.runMaker(1, b.size),
+	b.note("Making the file that is returned takes %s by itself.", show(time.Since(began)))
+	compare("A job that makes and returns "+text.Size(size), b.rounds, rest,
+		b.runMaker(1, size),
 		racer{
-			name: "`sftp` put of a file already made", target: 1.5, before: emptied("near"), after: holds("near", 1, b.size),
+			name: "`sftp` put of a file already made", before: emptied("near"), after: holds("near", 1, size),
 			do: b.sftp("put far/data " + b.path("near")),
 		},
 	)
@@ -80,7 +85,7 @@ func (b *bench) runFolder(before func()) racer {
 func (b *bench) filesIn() {
 	compare(fmt.Sprintf("%d new files of 1 KiB in", b.files), b.rounds, rest,
 		b.runFolder(func() { writeSmall("folder", b.files) }),
-		racer{name: "`scp -r`", target: 0.5, after: holds("far", b.files, int64(b.files)*smallSize),
+		racer{name: "`scp -r`", after: holds("far", b.files, int64(b.files)*smallSize),
 			before: func() {
 				emptied("far")()
 				writeSmall("folder", b.files)
@@ -90,7 +95,7 @@ func (b *bench) filesIn() {
 }
 
 func (b *bench) filesOut() {
-	files := min(b.files, 10_000) // The limit of a run's outputs.
+	files := min(b.files, job.MaxOutputs)
 	write("make.py",
 		fmt.Sprintf("import os\nfor i in range(%d):\n    if i %% 100 == 0:\n        os.mkdir(str(i // 100))\n"+
 			"    with open(f'{i // 100}/{i}', 'wb', 0) as f:\n        f.write(os.urandom(%d))\n", files, smallSize))
@@ -99,19 +104,21 @@ func (b *bench) filesOut() {
 	size := int64(files) * smallSize
 	compare(fmt.Sprintf("A job that makes and returns %d such files", files), b.rounds, rest,
 		b.runMaker(files, size),
-		racer{name: "`scp -r` of files already made", target: 0.5,
+		racer{name: "`scp -r` of files already made",
 			before: emptied("near"), after: holds("near", files, size),
 			do: func() { b.ssh("scp", "-r", "fresh:"+b.path("far"), "near") }},
 	)
 }
 
 func (b *bench) oneChanged() {
-	writeSmall("folder", b.files)
+	emptied("folder")()
+	writeSmall("folder", min(b.files, tree.MaxFiles-1)) // The script is a file too.
+	time.Sleep(2 * time.Second)                         // No digest is remembered of a file that is newer.
 	emptied("far", "near")()
 	change := func() { writeRandom(b.changing("folder"), smallSize) }
 	run := b.runFolder(change)
-	rsync := func(name string, target float64, host, to string) racer {
-		return racer{name: name, target: target, after: func() { b.same(must(os.ReadFile(b.changing(to)))) },
+	rsync := func(name, host, to string) racer {
+		return racer{name: name, after: func() { b.same(must(os.ReadFile(b.changing(to)))) },
 			before: func() {
 				change()
 				// With its real time, rsync may take it for the one that it copied within the same second.
@@ -119,8 +126,8 @@ func (b *bench) oneChanged() {
 			},
 			do: func() { b.do("rsync", "-a", "-e", "ssh -F ssh_config", "folder/", host+":"+b.path(to)) }}
 	}
-	compare("That folder again, with one file changed", b.rounds, rest, run,
-		rsync("`rsync -a` over SSH", 1.5, "fresh", "far"), rsync("The same on a shared connection", 0, "shared", "near"))
+	compare(fmt.Sprintf("%d files again, with one changed", b.files), b.rounds, rest, run,
+		rsync("`rsync -a` over SSH", "fresh", "far"), rsync("The same on a shared connection", "shared", "near"))
 
 	relay, done := b.throughRelay()
 	defer done()

@@ -54,7 +54,7 @@ func (b *bench) download() {
 		}
 	}
 	compare("Download "+text.Size(b.size)+" through the host", b.rounds, rest,
-		racer{do: fetch("relayed")}, racer{name: "The machine's own connection", target: 1.5, do: fetch("direct")})
+		racer{do: fetch("relayed")}, racer{name: "The machine's own connection", do: fetch("direct")})
 }
 
 // timeRequests prints the median time of the requests on one connection, in nanoseconds.
@@ -90,5 +90,5 @@ func (b *bench) secret() {
 	with, without := median("exec", "relayed"), median("exec", "direct", "env", "BENCH_KEY="+key)
 	added := 1000 * (with - without).Seconds()
 	b.note("A request on an open connection takes %.2f ms with a secret, and %.2f ms with the key itself. "+
-		"The secret adds %.2f ms (target %s).", 1000*with.Seconds(), 1000*without.Seconds(), added, judge(added, 2))
+		"The secret adds %.2f ms.", 1000*with.Seconds(), 1000*without.Seconds(), added)
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,34 +20,8 @@ func (b *bench) command() {
 	compare("`playpen exec NAME true`", 20*b.rounds, quickRest,
 		racer{do: func() { b.do("playpen", "exec", "chat", "true") }},
 		racer{name: "`ssh true` on a shared connection", do: func() { b.ssh("ssh", "shared", "true") }})
-}
-
-// answering returns a racer that must give the value of a cell.
-func answering(name string, evaluate func(code string) string) racer {
-	var value string
-	return racer{name: name, do: func() { value = evaluate("x = 21; x * 2") }, after: func() {
-		if value != "42\n" {
-			check(fmt.Errorf("%s gave %q", name, value))
-		}
-	}}
-}
-
-func (b *bench) cell() {
-	defer b.startLive("chat")()
-	kernel := exec.Command(b.kernelPython, b.kernelScript)
-	code, values := must(kernel.StdinPipe()), bufio.NewReader(must(kernel.StdoutPipe()))
-	kernel.Stderr = os.Stderr
-	check(kernel.Start())
-	defer func() {
-		code.Close()
-		check(kernel.Wait())
-	}()
-	compare("`playpen cell`", 20*b.rounds, quickRest,
-		answering("", func(cell string) string { return b.do("playpen", "cell", "-c", cell, "chat") }),
-		answering("A cell in a local `ipykernel`, from a client that is running", func(cell string) string {
-			must(fmt.Fprintln(code, cell))
-			return must(values.ReadString('\n'))
-		}))
+	alone := race(20*b.rounds, quickRest, racer{do: func() { b.do("playpen", "--version") }})
+	b.note("`playpen --version`, which only starts the program, takes %s.", show(alone[0]))
 }
 
 // idleWorkspaces measures what each of several adds to a new runner.

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command bench times Playpen's built programs beside the tools that they replace, on
-// loopback, and prints the ratios. docs/performance.md has the method.
+// loopback, and prints the ratios. docs/reference/performance.md has the method.
 package main
 
 import (
@@ -18,18 +18,25 @@ import (
 type bench struct {
 	rig
 	rounds, files, commands int
-	// kernelPython has ipykernel installed, and runs kernelScript.
-	kernelPython, kernelScript string
-	size                       int64
+	size                    int64
+	// checkout is the folder of the source. Accel and cache are the flags of that name for the pool and its image.
+	checkout, accel, cache string
+}
+
+// A row is one benchmark, under the name that -only takes.
+type row struct {
+	name    string
+	measure func()
 }
 
 func main() {
 	var b bench
 	flag.StringVar(&b.bin, "bin", "bin", "the folder of the programs")
-	flag.IntVar(&b.rounds, "rounds", 5, "how often to time each case; ten times that for the quick ones")
+	flag.IntVar(&b.rounds, "rounds", 5, "how often to time each case; more often for the quick ones")
 	flag.IntVar(&b.files, "files", 10_000, "how many small files")
 	flag.IntVar(&b.commands, "commands", 10_000, "how many commands in one workspace")
-	flag.StringVar(&b.kernelPython, "kernel-python", ".tools/kernel/bin/python", "a Python that has ipykernel")
+	flag.StringVar(&b.accel, "accel", "auto", "the pool's accelerator")
+	flag.StringVar(&b.cache, "cache", "", "the whole path of a folder that keeps Debian's packages for the pool's image")
 	mebibytes := flag.Int64("size", 1024, "the large file's size in MiB")
 	only := flag.String("only", "", "the rows to run, with commas between")
 	flag.Parse()
@@ -65,12 +72,17 @@ func (b *bench) run(only string) (err error) {
 			err = f.error
 		}
 	}()
-	names := []string{"script", "delay", "fetch", "return", "in", "out", "changed", "idle"}
-	rows := []func(){b.script, b.delayed, b.fetch, b.giveBack, b.filesIn, b.filesOut, b.oneChanged, b.idle}
+	rows := []row{
+		{"cell", b.cell}, {"cell-delay", b.delayedCell}, {"exec", b.command}, {"crowded", b.crowded},
+		{"script", b.script}, {"script-delay", b.delayedScript}, {"fetch", b.fetch}, {"return", b.giveBack},
+		{"in", b.filesIn}, {"out", b.filesOut}, {"changed", b.oneChanged}, {"download", b.download}, {"secret", b.secret},
+		{"idle", b.idle}, {"workspaces", b.idleWorkspaces}, {"commands", b.manyCommands}, {"pool", b.pool},
+	}
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
 	chosen := names
-	// The rows on live workspaces, and on connections through the host, run only if they are named.
-	names = append(names, "exec", "cell", "workspaces", "commands", "download", "secret")
-	rows = append(rows, b.command, b.cell, b.idleWorkspaces, b.manyCommands, b.download, b.secret)
 	if only != "" {
 		chosen = strings.Split(only, ",")
 	}
@@ -80,13 +92,13 @@ func (b *bench) run(only string) (err error) {
 	if b.rounds < 1 || b.files < 1 || b.size < 1 {
 		return errors.New("-rounds, -files and -size must be at least 1")
 	}
-	b.bin, b.kernelPython = must(filepath.Abs(b.bin)), must(filepath.Abs(b.kernelPython))
-	b.kernelScript = must(filepath.Abs("bench/kernel.py"))
+	b.bin, b.checkout = must(filepath.Abs(b.bin)), must(os.Getwd())
 	b.open()
-	fmt.Print("| Work | Playpen | Peer | Its time | Ratio | Target |\n|---|---|---|---|---|---|\n")
+	fmt.Print("| Work | Playpen | Peer | Its time | Ratio |\n|---|---|---|---|---|\n")
 	for _, name := range chosen {
-		rows[slices.Index(names, name)]()
+		rows[slices.Index(names, name)].measure()
 	}
+	b.notePeaks()
 	fmt.Printf("\n%s\n", strings.Join(b.notes, "\n"))
 	return nil
 }

@@ -22,9 +22,9 @@ func edit(name string) {
 }
 
 // scripted returns a racer that must print the script's line and leave its file in dir.
-func scripted(name string, target float64, dir string, do func() string) racer {
+func scripted(name, dir string, do func() string) racer {
 	var printed string
-	return racer{name: name, target: target, do: func() { printed = do() },
+	return racer{name: name, do: func() { printed = do() },
 		before: func() {
 			emptied("far", "near", "playpen-out")()
 			edit("script.py")
@@ -40,7 +40,7 @@ func scripted(name string, target float64, dir string, do func() string) racer {
 }
 
 func (b *bench) runScript() racer {
-	return scripted("", 0, "playpen-out/last", func() string { return b.do("playpen", "run", "script.py") })
+	return scripted("", "playpen-out/last", func() string { return b.do("playpen", "run", "script.py") })
 }
 
 func (b *bench) script() {
@@ -53,51 +53,35 @@ func (b *bench) script() {
 		}
 	}
 	compare("A Python script that prints and writes a file", 10*b.rounds, quickRest, b.runScript(),
-		scripted("`scp`, `ssh`, `scp` on a shared connection", 0.8, "near", trio("shared")),
-		scripted("The same on new connections", 0, "near", trio("fresh")),
-		scripted("`podman run --rm`", 0.25, "far", func() string {
+		scripted("`scp`, `ssh`, `scp` on a shared connection", "near", trio("shared")),
+		scripted("The same on new connections", "near", trio("fresh")),
+		scripted("`podman run --rm`", "far", func() string {
 			return b.do("podman", append(podman, "python3", "script.py")...)
 		}),
-		scripted("`bwrap`", 0, "far", func() string {
+		scripted("`bwrap`", "far", func() string {
 			return b.do("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--bind", far, far, "--chdir", far, "--dev", "/dev",
 				"--proc", "/proc", "python3", "script.py")
 		}),
-		scripted("Bare `python3`", 0, ".", func() string { return b.do("python3", "script.py") }),
+		scripted("Bare `python3`", ".", func() string { return b.do("python3", "script.py") }),
 	)
 	pids := 100 // Another limit each time, so that no prebuilt sandbox fits.
-	cold := race(10*b.rounds, quickRest, scripted("", 0, "playpen-out/last", func() string {
+	cold := race(10*b.rounds, quickRest, scripted("", "playpen-out/last", func() string {
 		pids++
 		return b.do("playpen", "run", "--pids", fmt.Sprint(pids), "script.py")
 	}))
 	b.note("With no prebuilt sandbox that fits, the script takes %s.", show(cold[0]))
 }
 
-func (b *bench) delayed() {
-	const trip = 20 * time.Millisecond
+func (b *bench) delayedScript() {
 	relay, done := b.throughRelay()
 	defer done()
-	with := func(delay time.Duration) racer {
-		r := b.runScript()
-		prepare := r.before
-		r.before = func() {
-			relay.delay.Store(int64(delay / 2))
-			prepare()
-		}
-		return r
-	}
-	times := race(4*b.rounds, quickRest, with(trip), with(0))
-	trips := float64(times[0]-times[1]) / float64(trip)
-	fmt.Printf("| That script, with 20 ms of round-trip delay | %s | The same with none | %s | %.1f trips more | %s |\n",
-		show(times[0]), show(times[1]), trips, judge(trips, 5))
+	relay.countTrips("That script", 4*b.rounds, b.runScript())
 }
 
 // idle measures a new runner after one job, together with the sandbox that it keeps ready.
 func (b *bench) idle() {
 	const watch = 20 * time.Second
 	b.startRunner()
-	b.notePeak(b.server)
-	b.note("Peak memory: `playpen` %d MiB, `playpen-serve` %d MiB, `playpen-runner` %d MiB.",
-		b.peaks["playpen"]>>10, b.peaks["playpen-serve"]>>10, b.peaks["playpen-runner"]>>10)
 	race(1, 0, b.runScript())
 	time.Sleep(time.Second)
 	_, before := usage(b.runner.Process.Pid)

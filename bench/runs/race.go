@@ -15,8 +15,6 @@ import (
 // A racer is one way to do a piece of work.
 type racer struct {
 	name string
-	// target is the most that Playpen may take of this peer's time, if there is one.
-	target float64
 	// before and after are not timed. After checks that the work was done.
 	before, do, after func()
 }
@@ -57,23 +55,19 @@ func hasClearedUp() bool {
 // compare races Playpen against its peers, and prints a line for each.
 func compare(work string, rounds int, pause time.Duration, playpen racer, peers ...racer) {
 	medians := race(rounds, pause, append(peers, playpen)...)
-	ours := medians[len(peers)]
-	shown := show(ours)
 	for i, peer := range peers {
-		ratio, verdict := float64(ours)/float64(medians[i]), ""
-		if peer.target > 0 {
-			verdict = judge(ratio, peer.target)
-		}
-		fmt.Printf("| %s | %s | %s | %s | %.2f | %s |\n", work, shown, peer.name, show(medians[i]), ratio, verdict)
-		work, shown = "", ""
+		printRow(work, medians[len(peers)], peer.name, medians[i])
+		work = ""
 	}
 }
 
-func judge(got, most float64) string {
-	if got > most {
-		return fmt.Sprintf("%g, missed", most)
+// printRow prints a line of the table. Without work, it adds a peer to the line before.
+func printRow(work string, ours time.Duration, peer string, theirs time.Duration) {
+	shown := show(ours)
+	if work == "" {
+		shown = ""
 	}
-	return fmt.Sprintf("%g, met", most)
+	fmt.Printf("| %s | %s | %s | %s | %.2f |\n", work, shown, peer, show(theirs), float64(ours)/float64(theirs))
 }
 
 func show(d time.Duration) string {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"net"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,24 @@ func (r *rig) throughRelay() (_ *relay, done func()) {
 			listener.Close()
 		}
 	}
+}
+
+// countTrips prints how many round trips to the machine some work waits for.
+func (l *relay) countTrips(work string, rounds int, r racer) {
+	const trip = 20 * time.Millisecond
+	with := func(delay time.Duration) racer {
+		delayed := r
+		delayed.before = func() {
+			l.delay.Store(int64(delay / 2))
+			if r.before != nil {
+				r.before()
+			}
+		}
+		return delayed
+	}
+	times := race(rounds, quickRest, with(trip), with(0))
+	fmt.Printf("| %s, with 20 ms of round-trip delay | %s | The same with none | %s | %.1f trips more |\n",
+		work, show(times[0]), show(times[1]), float64(times[0]-times[1])/float64(trip))
 }
 
 func (l *relay) serve(listener net.Listener, to string) {

@@ -100,6 +100,14 @@ func (r *rig) notePeak(cmd *exec.Cmd) {
 	r.peaks[cmd.Args[0]] = max(r.peaks[cmd.Args[0]], field(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid), "VmHWM:"))
 }
 
+// notePeaks notes the most memory that each of our programs has taken so far.
+func (r *rig) notePeaks() {
+	r.notePeak(r.server)
+	r.notePeak(r.runner)
+	r.note("Peak memory: `playpen` %d MiB, `playpen-serve` %d MiB, `playpen-runner` %d MiB.",
+		r.peaks["playpen"]>>10, r.peaks["playpen-serve"]>>10, r.peaks["playpen-runner"]>>10)
+}
+
 // field returns the number that follows name in a file under /proc, or 0.
 func field(path, name string) (n int64) {
 	data, _ := os.ReadFile(path)
