@@ -1,6 +1,9 @@
 GO ?= go
 export CGO_ENABLED = 0
 
+# Without its generator of man pages, the library for flags lets every command start sooner.
+BUILDFLAGS = -trimpath -tags urfave_cli_no_docs
+
 LINT_VERSION = v2.12.2
 LINT = .tools/golangci-lint-$(LINT_VERSION)
 
@@ -10,12 +13,12 @@ LINT = .tools/golangci-lint-$(LINT_VERSION)
 OTHER_PLATFORMS = $(filter-out $(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH),linux-amd64 linux-arm64)
 
 build: ## The four programs, and runners for other machines, in bin/.
-	$(GO) build -trimpath -o bin/playpen ./cmd/playpen
-	$(GO) build -trimpath -o bin/playpen-serve ./cmd/serve
-	$(GO) build -trimpath -o bin/playpen-runner ./cmd/runner
-	$(GO) build -trimpath -o bin/playpen-reimage ./cmd/reimage
+	$(GO) build $(BUILDFLAGS) -o bin/playpen ./cmd/playpen
+	$(GO) build $(BUILDFLAGS) -o bin/playpen-serve ./cmd/serve
+	$(GO) build $(BUILDFLAGS) -o bin/playpen-runner ./cmd/runner
+	$(GO) build $(BUILDFLAGS) -o bin/playpen-reimage ./cmd/reimage
 	for arch in $(OTHER_PLATFORMS:linux-%=%); do \
-		GOOS=linux GOARCH=$$arch $(GO) build -trimpath -o bin/playpen-runner-linux-$$arch ./cmd/runner || exit; \
+		GOOS=linux GOARCH=$$arch $(GO) build $(BUILDFLAGS) -o bin/playpen-runner-linux-$$arch ./cmd/runner || exit; \
 	done
 
 run: build ## The whole loop on this machine.

@@ -23,7 +23,7 @@ mkdir "$work/release"
 
 # compile OS ARCH FOLDER PROGRAM… leaves each program under the name of its package.
 compile() {
-	GOOS=$1 GOARCH=$2 "$go" build -trimpath -ldflags='-s -w' -o "$3/" "${@:4}"
+	GOOS=$1 GOARCH=$2 "$go" build -trimpath -tags urfave_cli_no_docs -ldflags='-s -w' -o "$3/" "${@:4}"
 }
 
 # The licences of Go and of the modules that are linked in, which ask to travel with the programs.

@@ -77,6 +77,11 @@ func Copy(ctx context.Context, w io.Writer, src Source, ref Ref) error {
 	return nil
 }
 
+// Checked returns a Source that reads src through Copy.
+func Checked(src Source) Source {
+	return SourceFunc(func(ctx context.Context, w io.Writer, ref Ref) error { return Copy(ctx, w, src, ref) })
+}
+
 // ReadAll returns ref's content, checked. It refuses a Ref above limit bytes unread.
 func ReadAll(ctx context.Context, src Source, ref Ref, limit int64) ([]byte, error) {
 	if ref.Size < 0 || ref.Size > limit {
@@ -88,6 +93,9 @@ func ReadAll(ctx context.Context, src Source, ref Ref, limit int64) ([]byte, err
 	}
 	return buf.Bytes(), nil
 }
+
+// worthHashingAside is the least that is hashed on another processor while it is being written.
+const worthHashingAside = 128 << 10
 
 // checkedWriter keeps its first error, because a Source may wrap or drop it.
 type checkedWriter struct {
@@ -106,6 +114,11 @@ func (c *checkedWriter) Write(p []byte) (n int, _ error) {
 		c.err = context.Cause(c.ctx)
 	case size > c.want.Size:
 		c.err = &CorruptError{Want: c.want, Got: Ref{Size: size}}
+	case len(p) >= worthHashingAside && c.w != io.Discard:
+		var hashing sync.WaitGroup
+		hashing.Go(func() { _, _ = c.seen.Write(p) })
+		n, c.err = c.w.Write(p)
+		hashing.Wait()
 	default:
 		n, c.err = c.w.Write(p)
 		_, _ = c.seen.Write(p[:n])

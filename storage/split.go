@@ -8,14 +8,15 @@ import (
 
 // Split reads the pieces from src as one stream, and cuts it anew into n parts. It
 // calls part for each in turn, which must Copy that part's Ref, whole, from the
-// Source that it is given. Every piece is checked, and so is that nothing is left.
+// Source that it is given. That checks every byte, and Split checks that nothing is left.
+// To check the digests of the pieces as well, pass src through Checked.
 func Split(ctx context.Context, src Source, pieces []Ref, n int, part func(i int, from Source) error) error {
 	r, w := io.Pipe()
 	defer r.Close()
 	go func() {
 		var err error
 		for i := 0; i < len(pieces) && err == nil; i++ {
-			err = Copy(ctx, w, src, pieces[i])
+			err = src.CopyTo(ctx, w, pieces[i])
 		}
 		w.CloseWithError(err)
 	}()
@@ -34,5 +35,6 @@ func Split(ctx context.Context, src Source, pieces []Ref, n int, part func(i int
 	case err != nil:
 		return err
 	}
-	return errors.New("the pieces hold more than the parts")
+	last := pieces[len(pieces)-1]
+	return &CorruptError{Want: last, Got: Ref{Size: last.Size + 1}}
 }

@@ -121,7 +121,7 @@ func TestSplitChecksPiecesAndParts(t *testing.T) {
 		return err
 	})
 	split := func(second string, parts ...string) error {
-		return Split(t.Context(), src, []Ref{RefOf([]byte("abc")), RefOf([]byte(second))}, len(parts),
+		return Split(t.Context(), Checked(src), []Ref{RefOf([]byte("abc")), RefOf([]byte(second))}, len(parts),
 			func(i int, from Source) error {
 				return Copy(t.Context(), io.Discard, from, RefOf([]byte(parts[i])))
 			})

@@ -131,6 +131,7 @@ func (b *bench) oneChanged() {
 
 	relay, done := b.throughRelay()
 	defer done()
+	run.do()
 	change()
 	before := relay.sent.Load()
 	run.do()

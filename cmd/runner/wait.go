@@ -18,7 +18,7 @@ func wait(c *cli.Context) error {
 		return runner.ServeLocal(c.Context, c.App.Reader, c.String("local-to"), console.Logger(c))
 	}
 	if c.Bool("guest") {
-		if err := runner.JoinAsGuest(c.Context); err != nil {
+		if err := runner.JoinAsGuest(c.Context, console.Logger(c)); err != nil {
 			return err
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"playpen/internal/protocol/text"
 	"playpen/storage"
 )
 
@@ -23,7 +23,7 @@ var (
 		"drivers/bluetooth",
 	}
 	unusedFirmware = []string{"nvidia", "i915", "qca", "ar3k", "cxgb4", "rtl_bt", "intel/ibt-*"}
-	aptNetworking  = regexp.MustCompile(`(?im)^Acquire::(https?::|Check-Valid-Until |Check-Date |Retries |ForceIPv).*\n`)
+	aptNetworking  = text.NewPattern(`(?im)^Acquire::(https?::|Check-Valid-Until |Check-Date |Retries |ForceIPv).*\n`)
 )
 
 // bootstrap returns the path of a tar file of Debian with the packages installed.
@@ -54,7 +54,7 @@ func (b builder) bootstrap(ctx context.Context) (string, error) {
 	b.Stage("installing Debian " + b.Suite + ", which takes a few minutes")
 	// Pass on how this computer reaches the archive. That goes in a file, because a proxy may have a password.
 	settings, _ := exec.CommandContext(ctx, "apt-config", "dump").Output()
-	if err := b.write("apt.conf", slices.Concat(aptNetworking.FindAll(settings, -1)...)); err != nil {
+	if err := b.write("apt.conf", slices.Concat(aptNetworking().FindAll(settings, -1)...)); err != nil {
 		return "", err
 	}
 	if err := b.run(ctx, "mmdebstrap", args...); err != nil {

@@ -14,12 +14,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
+
+	"playpen/internal/protocol/text"
 )
 
 // The defaults of Options.
@@ -68,8 +69,8 @@ var (
 		"firmware-iwlwifi", "firmware-atheros", "firmware-realtek", "firmware-brcm80211", "firmware-misc-nonfree",
 	}
 
-	packageName = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]+$`)
-	mirrorURL   = regexp.MustCompile(`^https?://[!-~]+$`)
+	packageName = text.NewPattern(`^[a-z0-9][a-z0-9+.-]+$`)
+	mirrorURL   = text.NewPattern(`^https?://[!-~]+$`)
 )
 
 func (o Options) packages() []string {
@@ -98,14 +99,14 @@ func Supported() error {
 
 func (o Options) check() error {
 	for _, name := range o.Packages {
-		if !packageName.MatchString(name) {
+		if !packageName().MatchString(name) {
 			return fmt.Errorf("%.80q is not the name of a Debian package; give one such as python3-numpy", name)
 		}
 	}
 	switch {
-	case !packageName.MatchString(o.Suite):
+	case !packageName().MatchString(o.Suite):
 		return fmt.Errorf("%.80q is not a Debian suite; give one such as %s", o.Suite, DefaultSuite)
-	case o.Mirror != "" && !mirrorURL.MatchString(o.Mirror):
+	case o.Mirror != "" && !mirrorURL().MatchString(o.Mirror):
 		return fmt.Errorf("%.200q is not a mirror; give a URL such as http://deb.debian.org/debian", o.Mirror)
 	case !o.Rescue && (o.Size < 2<<30 || o.Size > 2<<40):
 		return fmt.Errorf("a size of %d bytes is outside the limits; give one from 2GiB to 2TiB", o.Size)
@@ -138,12 +139,12 @@ func Build(ctx context.Context, dir string, o Options) (disk Disk, _ error) {
 }
 
 // packageVersion matches a package's name and then its version in dpkg's records.
-var packageVersion = regexp.MustCompile(`(?ms)^Package: (\S+)$.*?^Version: (\S+)$`)
+var packageVersion = text.NewPattern(`(?ms)^Package: (\S+)$.*?^Version: (\S+)$`)
 
 func (b builder) installedVersions() (map[string]string, error) {
 	records, err := os.ReadFile(b.path("root/var/lib/dpkg/status"))
 	versions := map[string]string{}
-	for _, match := range packageVersion.FindAllSubmatch(records, -1) {
+	for _, match := range packageVersion().FindAllSubmatch(records, -1) {
 		versions[string(match[1])] = string(match[2])
 	}
 	return versions, err

@@ -74,8 +74,17 @@ type Machine struct {
 
 	// OpenImage verifies NAME or NAME@sha256:HEX, and says where its content is.
 	OpenImage func(name string) (signing.Verified[provisioning.Image], storage.Source, error)
+	Wheels    Wheels
 	// Host is set only for Reset.
 	Host Host
+}
+
+// Wheels are the wheel sets that a pool's machines are to have ready.
+type Wheels struct {
+	// Names has the most wanted first. Any of them may be missing from Share.
+	Names  []string
+	Share  share.Share
+	Signer signing.PublicKey
 }
 
 // A Host is how a new machine of a pool reaches playpen-serve and joins it.

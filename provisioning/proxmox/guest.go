@@ -7,9 +7,10 @@ package proxmox
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
+
+	"playpen/internal/protocol/text"
 )
 
 // errNoSnapshot is matched by the error for a guest that lacks its snapshot.
@@ -39,13 +40,13 @@ type timing struct {
 
 var defaultTiming = timing{poll: 250 * time.Millisecond, retry: 2 * time.Second, request: 20 * time.Second}
 
-var snapshotName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{1,39}$`)
+var snapshotName = text.NewPattern(`^[A-Za-z][A-Za-z0-9_-]{1,39}$`)
 
 func (g Guest) validate() error {
 	switch {
 	case g.VMID < 100 || g.VMID > 999_999_999:
 		return fmt.Errorf("%d is not a Proxmox VMID; give --vmid the guest's number, from 100 to 999999999", g.VMID)
-	case !snapshotName.MatchString(g.Snapshot):
+	case !snapshotName().MatchString(g.Snapshot):
 		return fmt.Errorf("%q is not a snapshot name; "+
 			"give --snapshot 2 to 40 letters, digits, - or _, starting with a letter", g.Snapshot)
 	case g.Snapshot == "current" || g.Snapshot == "vzdump" || strings.EqualFold(g.Snapshot, "pending"):

@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"time"
+
+	"playpen/internal/protocol/text"
 )
 
 var (
 	// UPID:node:PID:PSTART:START:type:id:user:
-	taskID    = regexp.MustCompile(`^UPID:([A-Za-z0-9-]+):(?:[0-9A-Fa-f]+:){3}([^:]+):[^:]*:[^:]+:$`)
-	succeeded = regexp.MustCompile(`^(OK|WARNINGS: \d+)$`)
+	taskID    = text.NewPattern(`^UPID:([A-Za-z0-9-]+):(?:[0-9A-Fa-f]+:){3}([^:]+):[^:]*:[^:]+:$`)
+	succeeded = text.NewPattern(`^(OK|WARNINGS: \d+)$`)
 )
 
 // run starts a task, waits for it to succeed, and returns its type. HTTP 200
@@ -28,7 +29,7 @@ func (c *client) run(ctx context.Context, path string, form url.Values) (string,
 
 // await waits for a task to succeed. It keeps waiting through an outage, since the task goes on regardless.
 func (c *client) await(ctx context.Context, id string) (string, error) {
-	m := taskID.FindStringSubmatch(id)
+	m := taskID().FindStringSubmatch(id)
 	if m == nil {
 		return "", c.strange()
 	}
@@ -48,7 +49,7 @@ func (c *client) await(ctx context.Context, id string) (string, error) {
 			last = "still running"
 		case task.Status != "stopped" || task.ExitStatus == "":
 			return "", c.strange()
-		case succeeded.MatchString(task.ExitStatus):
+		case succeeded().MatchString(task.ExitStatus):
 			return kind, nil
 		default:
 			return "", c.refused(c.clean(task.ExitStatus))
@@ -90,7 +91,7 @@ func (c *client) tryUnlocked(ctx context.Context, try func(place) error, busy er
 		if err != nil {
 			return err
 		}
-		if saysBusy.MatchString("is locked (" + s.Lock + ")") {
+		if saysBusy().MatchString("is locked (" + s.Lock + ")") {
 			return busy
 		}
 	}

@@ -3,7 +3,6 @@ package proxmox
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"playpen/internal/protocol/text"
@@ -16,10 +15,10 @@ type token struct{ user, id, secret string }
 
 var (
 	// The web interface shows the ID and the secret apart, so white space may stand for the "=".
-	tokenForm = regexp.MustCompile(`^(?:PVEAPIToken=)?(([^\s:/\pC]+@[A-Za-z][\w.-]+)![A-Za-z][\w.-]+)` +
+	tokenForm = text.NewPattern(`^(?:PVEAPIToken=)?(([^\s:/\pC]+@[A-Za-z][\w.-]+)![A-Za-z][\w.-]+)` +
 		`(?:\s*=\s*|\s+)([A-Za-z0-9-]+)$`)
 	// Proxmox's secrets are UUIDs.
-	secretForm = regexp.MustCompile(`(?i)(^|=)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\s*$`)
+	secretForm = text.NewPattern(`(?i)(^|=)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\s*$`)
 )
 
 // readToken never quotes the file in an error.
@@ -30,13 +29,13 @@ func readToken(path string) (token, error) {
 	}
 	data, err := storage.ReadFile(path, maxTokenFile)
 	if err != nil {
-		if secretForm.MatchString(path) {
+		if secretForm().MatchString(path) {
 			return token{}, errors.New("--token-file was given a token in place of a path; " + next)
 		}
 		return token{}, fmt.Errorf("cannot read the token file: %w; %s", err, next)
 	}
 	data, _ = text.Normalize(data)
-	m := tokenForm.FindStringSubmatch(strings.Trim(string(data), " \t\r\n\"'"))
+	m := tokenForm().FindStringSubmatch(strings.Trim(string(data), " \t\r\n\"'"))
 	if m == nil {
 		return token{}, fmt.Errorf("%s does not hold one Proxmox API token; %s", path, next)
 	}

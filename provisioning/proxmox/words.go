@@ -3,9 +3,10 @@ package proxmox
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
+
+	"playpen/internal/protocol/text"
 )
 
 const maxWords = 400
@@ -34,25 +35,25 @@ type refusal struct{ words, next string }
 func (r refusal) Error() string { return fmt.Sprintf("Proxmox said %q; %s", r.words, r.next) }
 
 func (r refusal) Is(target error) bool {
-	return target == errNoSnapshot && saysNoSnapshot.MatchString(r.words)
+	return target == errNoSnapshot && saysNoSnapshot().MatchString(r.words)
 }
 
 var (
-	saysNoSnapshot = regexp.MustCompile(`snapshot '[^']*' does not exist`)
-	saysLocked     = regexp.MustCompile(`(VM|CT) is locked \(`)
+	saysNoSnapshot = text.NewPattern(`snapshot '[^']*' does not exist`)
+	saysLocked     = text.NewPattern(`(VM|CT) is locked \(`)
 	// These locks go when their task ends. A rollback's lock is not among them:
 	// while a rollback runs, a second one times out on the lock file instead.
-	saysBusy = regexp.MustCompile(`is locked \((backup|clone|disk|migrate|snapshot|snapshot-delete)\)` +
+	saysBusy = text.NewPattern(`is locked \((backup|clone|disk|migrate|snapshot|snapshot-delete)\)` +
 		`|can't lock file .* got timeout`)
 	// The guest left the node after it was looked up.
-	saysMoved   = regexp.MustCompile(`Configuration file '[^']*' does not exist`)
-	saysRunning = regexp.MustCompile(`(VM|CT) \d+ already running`)
+	saysMoved   = text.NewPattern(`Configuration file '[^']*' does not exist`)
+	saysRunning = text.NewPattern(`(VM|CT) \d+ already running`)
 )
 
 // says reports whether err is a refusal that matches what. Proxmox gives no error codes, only prose.
-func says(err error, what *regexp.Regexp) bool {
+func says(err error, what text.Pattern) bool {
 	r, refused := errors.AsType[refusal](err)
-	return refused && what.MatchString(r.words)
+	return refused && what().MatchString(r.words)
 }
 
 // refused adds the next step to Proxmox's words, which must be clean.
@@ -64,9 +65,9 @@ func (c *client) refused(words string) error {
 		next = "take the snapshot in Proxmox, or there run " + c.grant("PlaypenSnapshot", mayTake)
 	case has("Permission check failed"):
 		next = "on Proxmox run " + c.grantReset()
-	case saysNoSnapshot.MatchString(words):
+	case saysNoSnapshot().MatchString(words):
 		next = "take it from a clean guest, or name another with --snapshot"
-	case saysLocked.MatchString(words):
+	case saysLocked().MatchString(words):
 		tool := "qm"
 		if has("CT is locked") {
 			tool = "pct"

@@ -52,6 +52,8 @@ type options struct {
 	Dir     string
 	Golden  signing.Verified[provisioning.Image]
 	Content storage.Source
+	// Wheels are the sets to prepare in the saved VM. Content has theirs too.
+	Wheels []guest.WheelSet
 	// Forward has a command line for each port of hostAddress. It is run for each
 	// connection, with that as its stdin and stdout; see Relay.
 	Forward map[int]string
@@ -78,6 +80,7 @@ func start(ctx context.Context, m driver.Machine, settings Settings, forward map
 	if err := o.check(); err != nil {
 		return nil, err
 	}
+	o.Wheels = usualWheels(ctx, m.Wheels)
 	lock, err := lockDir(ctx, o.Dir)
 	if err != nil {
 		return nil, err

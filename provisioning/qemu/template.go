@@ -41,7 +41,7 @@ func (o options) template(ctx context.Context) (t template, made bool, _ error) 
 	hardware := [][]string{o.hardware("kvm", false), o.hardware("tcg", false)}
 	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, hardware, binary.Size(), binary.ModTime().Unix())
 	t.dir = filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])
-	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil {
+	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil && !o.lacksWheels(t) {
 		t.accel = string(accel)
 		return t, false, nil
 	}
@@ -76,8 +76,17 @@ func (o options) bootWithFallback(ctx context.Context, dir string) (accel string
 	return "tcg", o.boot(ctx, dir, "tcg")
 }
 
-// boot makes a template in dir.
+// boot makes a template in dir. It does without the wheel sets if they cannot be prepared.
 func (o options) boot(ctx context.Context, dir, accel string) error {
+	err := o.bootOnce(ctx, dir, accel, len(o.Wheels) > 0)
+	if errors.Is(err, errUnprepared) && ctx.Err() == nil {
+		o.Logf("%v; each VM will prepare what its job needs", err)
+		return o.bootOnce(ctx, dir, accel, false)
+	}
+	return err
+}
+
+func (o options) bootOnce(ctx context.Context, dir, accel string, withWheels bool) error {
 	disk := filepath.Join(dir, diskName)
 	if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir)); err != nil {
 		return err
@@ -85,10 +94,11 @@ func (o options) boot(ctx context.Context, dir, accel string) error {
 	if _, err := provisioning.Restore(ctx, o.Golden, o.Content, disk, provisioning.Options{}); err != nil {
 		return err
 	}
+	booting := ctx
 	if accel == "kvm" && o.Accel == "auto" {
 		var cancel context.CancelFunc
 		late := fmt.Errorf("a guest did not boot within %s", kvmBootTimeout)
-		ctx, cancel = context.WithTimeoutCause(ctx, kvmBootTimeout, late)
+		booting, cancel = context.WithTimeoutCause(ctx, kvmBootTimeout, late)
 		defer cancel()
 	}
 	o.Logf("booting %s once under %s, to save its memory", o.Golden.Predicate().Name, strings.ToUpper(accel))
@@ -98,19 +108,45 @@ func (o options) boot(ctx context.Context, dir, accel string) error {
 		return err
 	}
 	defer p.stop()
-	return p.drive(ctx, func() error {
-		said := make([]byte, len(guest.Ready))
-		if _, err := io.ReadFull(p.port, said); err != nil || string(said) != guest.Ready {
-			return errors.New("the guest never said that it was ready; " +
-				"the image must come from this version's `playpen-reimage build`")
+	var takesWheels bool
+	err = p.drive(booting, func() (err error) {
+		takesWheels, err = p.awaitReady()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	took := time.Since(began)
+	o.Logf("booted in %s", took.Round(time.Millisecond))
+
+	if takesWheels && withWheels {
+		if err := o.prepareWheels(ctx, p, took); err != nil {
+			return err
 		}
-		o.Logf("booted in %s", time.Since(began).Round(time.Millisecond))
+	}
+	if takesWheels {
+		if err := o.recordWheels(dir); err != nil {
+			return err
+		}
+	}
+	return p.drive(ctx, func() error {
 		memory, err := storage.NewDraft(filepath.Join(dir, memoryName), 0o600, p.save)
 		if err != nil {
 			return err
 		}
 		return storage.Commit(memory)
 	})
+}
+
+// awaitReady waits until the guest says that its memory may be saved.
+func (p *process) awaitReady() (takesWheels bool, _ error) {
+	said := make([]byte, len(guest.Ready))
+	_, err := io.ReadFull(p.port, said)
+	if err != nil || string(said) != guest.Ready && string(said) != guest.ReadyWithoutWheels {
+		return false, errors.New("the guest never said that it was ready; " +
+			"the image must come from this version's `playpen-reimage build`")
+	}
+	return string(said) == guest.Ready, nil
 }
 
 // save stops the guest, and writes its memory to w. QEMU flushes the disk as it does.

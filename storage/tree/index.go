@@ -124,7 +124,8 @@ func CheckPath(p string) error {
 func Read(ctx context.Context, src storage.Source, ref storage.Ref) (x *Index, _ error) {
 	var doc document
 	data, err := storage.ReadAll(ctx, src, ref, MaxIndexSize)
-	if err == nil {
+	// DecodeVersioned reads it twice, so it is only asked to say what is wrong.
+	if err == nil && (storage.DecodeStrict(data, &doc) != nil || doc.Version != version) {
 		err = storage.DecodeVersioned(data, version, &doc)
 	}
 	if err == nil {

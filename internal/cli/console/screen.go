@@ -2,7 +2,6 @@ package console
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -17,9 +16,9 @@ var (
 	// allowedControls are backspace, tab, the line ends, and the two that switch between character sets.
 	allowedControls = "\b\t\n\v\f\r\x0e\x0f"
 	// allowedEscape matches what may follow ESC: saving the cursor, scrolling, the keypad, and line drawing.
-	allowedEscape = regexp.MustCompile(`^([78DEM=>]|[()][0B])$`)
+	allowedEscape = text.NewPattern(`^([78DEM=>]|[()][0B])$`)
 	// allowedCommand matches what may follow ESC [, but for the private modes.
-	allowedCommand = regexp.MustCompile(`^(` + strings.Join([]string{
+	allowedCommand = text.NewPattern(`^(` + strings.Join([]string{
 		`[0-9:;]*m`,                     // Colours and styles.
 		"[0-9]{0,4}[A-GIZ`ade]",         // Moving the cursor.
 		`[0-9]{0,4}(;[0-9]{0,4})?[Hfr]`, // Placing it, and the region that scrolls.
@@ -28,7 +27,7 @@ var (
 		`[012]?[JK]`,   // Erasing.
 		`[56]n`, `0?c`, // Asking where the cursor is, and what kind of terminal this is.
 	}, "|") + `)$`)
-	privateModes = regexp.MustCompile(`^\?[0-9;]+[hl]$`)
+	privateModes = text.NewPattern(`^\?[0-9;]+[hl]$`)
 	// allowedModes has each private mode with the letter that puts it back.
 	allowedModes = map[string]string{
 		"1": "l", "5": "l", "7": "h", "12": "l", "25": "h", // Arrow keys, reverse video, wrapping, and the cursor.
@@ -133,7 +132,7 @@ func (f *screenFilter) takeEscape(b byte) {
 	default:
 		f.hold(b)
 		f.state = inText
-		if allowedEscape.Match(f.sequence) {
+		if allowedEscape().Match(f.sequence) {
 			f.pass("\x1b" + string(f.sequence))
 		}
 	}
@@ -146,9 +145,9 @@ func (f *screenFilter) takeCommand(b byte) {
 	}
 	f.state = inText
 	switch command := string(f.sequence); {
-	case allowedCommand.MatchString(command):
+	case allowedCommand().MatchString(command):
 		f.pass("\x1b[" + command)
-	case privateModes.MatchString(command):
+	case privateModes().MatchString(command):
 		for mode := range strings.SplitSeq(command[1:len(command)-1], ";") {
 			f.setMode(mode, b)
 		}

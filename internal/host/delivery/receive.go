@@ -115,9 +115,10 @@ func (d *Delivery) countDeclared() (others int) {
 }
 
 // Report checks a report of outputs that are to go to the bucket to, and has commit record it.
-// If that fails, the machine must start its lists again. Ours lists the connections that the host has made for the run.
+// If that fails, the machine must start its lists again. Data is what came with the report,
+// and ours lists the connections that the host has made for the run.
 func (d *Delivery) Report(
-	r wire.Report, ours []job.Connection, to bucket.Bucket, commit func(job.Report) error,
+	r wire.Report, data []byte, ours []job.Connection, to bucket.Bucket, commit func(job.Report) error,
 ) (err error) {
 	defer func() {
 		if err != nil {
@@ -143,6 +144,11 @@ func (d *Delivery) Report(
 	}
 	if err := u.results.Validate(); err != nil {
 		return wire.Final("%v", err)
+	}
+	if r.Whole {
+		if err := u.enclose(data); err != nil {
+			return err
+		}
 	}
 	if u.encoded, err = u.results.Encode(); err != nil {
 		return err

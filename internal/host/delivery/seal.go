@@ -43,6 +43,9 @@ func (d *Delivery) SealResults(ctx context.Context, run job.Run, to bucket.Bucke
 	if givenUp() {
 		return End{}, control.Retry("the host has given this run up")
 	}
+	for piece := range u.enclosed {
+		objects = append(objects, bucket.Object{Ref: piece, From: storage.SourceFunc(u.copyEnclosed)})
+	}
 	results := bucket.Object{Ref: storage.RefOf(u.encoded), From: storage.Stream(bytes.NewReader(u.encoded))}
 	return d.store(ctx, run, job.Store{Logs: logs}, to, append(objects, results))
 }
@@ -69,11 +72,19 @@ func (d *Delivery) measureLogs() (logs job.Logs, objects []bucket.Object, err er
 	return logs, objects, nil
 }
 
-// checkUploaded hashes what is in the bucket, whatever the bucket itself checked.
+var errNotDeclared = wire.Final("the outputs are not the bytes that were declared")
+
+// checkUploaded hashes each output as it lies in the bucket. It hashes the pieces too,
+// unless this host has done that as they arrived.
 func (d *Delivery) checkUploaded(ctx context.Context) error {
 	objects, err := d.all.Bucket.Objects(d.id)
 	if err != nil {
 		return err
+	}
+	if d.upload.enclosed != nil {
+		objects = storage.SourceFunc(d.upload.copyEnclosed)
+	} else if d.all.Bucket != d.all.Embedded {
+		objects = storage.Checked(objects)
 	}
 	results := d.upload.results
 	err = storage.Split(ctx, objects, results.Pieces, len(results.Outputs), func(i int, from storage.Source) error {
@@ -83,7 +94,7 @@ func (d *Delivery) checkUploaded(ctx context.Context) error {
 	case errors.As(err, new(*storage.MissingError)):
 		return control.Retry("a piece has not arrived")
 	case errors.As(err, new(*storage.CorruptError)):
-		return wire.Final("the outputs are not the bytes that were declared")
+		return errNotDeclared
 	}
 	return err
 }

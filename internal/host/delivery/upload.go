@@ -1,13 +1,16 @@
 package delivery
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
+	"playpen/storage"
 	"playpen/storage/tree"
 )
 
@@ -33,6 +36,8 @@ type upload struct {
 	encoded []byte
 	pieces  []wire.Piece
 	logs    job.Logs
+	// enclosed has the pieces that came with a whole report, which the host stores itself.
+	enclosed map[storage.Ref][]byte
 }
 
 // add takes a page of files. From here on, only the safe names are used.
@@ -92,4 +97,25 @@ func (u *upload) addOutput(f wire.File) (err error) {
 	u.weight += 200 + len(encoded) + u.names.Size() - namesBefore
 	u.results.Outputs = append(u.results.Outputs, output)
 	return nil
+}
+
+// enclose takes the data of a whole report, once that has been validated.
+func (u *upload) enclose(data []byte) error {
+	if len(data) > wire.MaxWholeReport || int64(len(data)) != u.results.Size() {
+		return errNotDeclared
+	}
+	u.enclosed = map[storage.Ref][]byte{}
+	for _, piece := range u.results.Pieces {
+		u.enclosed[piece], data = data[:piece.Size], data[piece.Size:]
+		if storage.RefOf(u.enclosed[piece]) != piece {
+			return errNotDeclared
+		}
+	}
+	return nil
+}
+
+// copyEnclosed is the storage.SourceFunc of the pieces that came with the report.
+func (u *upload) copyEnclosed(_ context.Context, w io.Writer, piece storage.Ref) error {
+	_, err := w.Write(u.enclosed[piece])
+	return err
 }

@@ -50,8 +50,9 @@ type Ledger struct {
 	Runs    Runs
 	Members Members
 
-	db   *sql.DB
-	path string
+	db         *sql.DB
+	path       string
+	statements statements
 }
 
 // Open opens the database at path, and creates or migrates it if need be. Programs use OpenIn.
@@ -76,6 +77,7 @@ func Open(path string) (*Ledger, error) {
 	}
 	db.SetMaxOpenConns(1)
 	l := &Ledger{db: db, path: path}
+	l.statements.compiled = map[string]*sql.Stmt{}
 	l.Runs, l.Members = Runs{l}, Members{l}
 	if err := l.migrate(); err != nil {
 		db.Close()

@@ -9,17 +9,19 @@ import (
 
 // A transaction keeps its first error, and does nothing more after it.
 type transaction struct {
-	tx  *sql.Tx
-	err error
+	tx         *sql.Tx
+	statements *statements
+	err        error
 }
 
 // write commits what change does, unless any of it fails.
 func (l *Ledger) write(change func(*transaction)) error {
+	l.statements.compileDue(l.db)
 	tx, err := l.db.Begin()
 	if err != nil {
 		return err
 	}
-	t := &transaction{tx: tx}
+	t := &transaction{tx: tx, statements: &l.statements}
 	change(t)
 	if t.err != nil {
 		_ = tx.Rollback()
@@ -29,7 +31,12 @@ func (l *Ledger) write(change func(*transaction)) error {
 }
 
 func (t *transaction) exec(query string, args ...any) {
-	if t.err == nil {
+	if t.err != nil {
+		return
+	}
+	if compiled := t.statements.find(query); compiled != nil {
+		_, t.err = t.tx.Stmt(compiled).Exec(args...)
+	} else {
 		_, t.err = t.tx.Exec(query, args...)
 	}
 }
@@ -74,7 +81,7 @@ func saveAll[R Record](tx *transaction, records []R) {
 
 // all returns a value for each row of a query.
 func all[T any](l *Ledger, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
-	rows, err := l.db.Query(query, args...)
+	rows, err := l.query(query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +95,14 @@ func all[T any](l *Ledger, scan func(*sql.Rows) (T, error), query string, args .
 		values = append(values, v)
 	}
 	return values, rows.Err()
+}
+
+func (l *Ledger) query(query string, args ...any) (*sql.Rows, error) {
+	l.statements.compileDue(l.db)
+	if compiled := l.statements.find(query); compiled != nil {
+		return compiled.Query(args...)
+	}
+	return l.db.Query(query, args...)
 }
 
 // first makes the result of all into one value, or ErrNotFound.

@@ -12,6 +12,7 @@ import (
 	"playpen/internal/protocol/meter"
 	"playpen/internal/protocol/refusal"
 	"playpen/internal/protocol/wire"
+	"playpen/storage"
 )
 
 // maxCutOffers keeps a machine from holding a run, and so its own reset, by taking the offer again and again.
@@ -30,6 +31,10 @@ type connection struct {
 	streams     sync.Map
 	streamCount int
 	relayed     wire.Relayed
+	// wasPrepared says that its machine has been told which wheel sets to prepare.
+	wasPrepared bool
+	// lastIndex is the last that was too large to go with its offer. Only CompleteOffer uses it.
+	lastIndex storage.Ref
 
 	// The rest is from the hello of a runner that takes work.
 	slots                   int

@@ -57,25 +57,32 @@ func (s *Scheduler) dispatch() {
 		if s.upgrades.holdsUp(c.Machine) {
 			s.upgrades.begin(c)
 		}
-		for len(s.queue) > 0 && c.slots > 0 && !s.upgrades.holdsUp(c.Machine) {
-			r := c.nextRun()
-			if r == nil {
-				break
-			}
-			authority, err := r.authority()
-			if err := cmp.Or(c.checkOffer(r), err); err != nil {
-				if r.refuse(err) != nil {
-					break
-				}
-				continue
-			}
-			c.hold(r, offered)
-			r.clock.beginStep()
-			w, open := s.workspaces.find(r.Workspace)
-			c.Send(wire.New(wire.OpOffer, r.ID, wire.Offer{NewWorkspace: open && w.Runs == 0, Authority: authority}))
+		if !s.upgrades.holdsUp(c.Machine) { // An upgrade that cannot begin is given up at once.
+			c.offerRuns()
+			c.prepareIfIdle()
 		}
 	}
 	s.local.startIfNeeded()
+}
+
+func (c *connection) offerRuns() {
+	for s := c.s; len(s.queue) > 0 && c.slots > 0; {
+		r := c.nextRun()
+		if r == nil {
+			return
+		}
+		authority, err := r.authority()
+		if err := cmp.Or(c.checkOffer(r), err); err != nil {
+			if r.refuse(err) != nil {
+				return
+			}
+			continue
+		}
+		c.hold(r, offered)
+		r.clock.beginStep()
+		w, open := s.workspaces.find(r.Workspace)
+		c.Send(wire.New(wire.OpOffer, r.ID, wire.Offer{NewWorkspace: open && w.Runs == 0, Authority: authority}))
+	}
 }
 
 // refresh works out every run's deadline and note again, after a machine has changed.

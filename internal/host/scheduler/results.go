@@ -51,6 +51,10 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 			return delivery.ErrNotAttached
 		})
 	}
+	finish := func(r *run) error {
+		r.finish(func(err error) { c.reply(m, nil, err) })
+		return errAnswered
+	}
 	var d *delivery.Delivery
 	var to bucket.Bucket
 	var connections []job.Connection
@@ -60,8 +64,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 			return err
 		}
 		if m.Op == wire.OpFinish {
-			r.finish(func(err error) { c.reply(m, nil, err) })
-			return errAnswered
+			return finish(r)
 		}
 		to, connections = r.bucket(), r.hostConnections()
 		return nil
@@ -81,9 +84,14 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		commit := func(e job.Report) error { return withRun(func(r *run) error { return r.report(e) }) }
-		if err := d.Report(report, connections, to, commit); err != nil {
+		commit := func(e job.Report) error {
+			return withRun(func(r *run) error { return r.report(e, report.Whole) })
+		}
+		if err := d.Report(report, m.Data, connections, to, commit); err != nil {
 			return nil, err
+		}
+		if report.Whole {
+			return nil, withRun(finish)
 		}
 		return d.Grant(c.s.loop.Context(), to, 0)
 	}
@@ -94,7 +102,7 @@ func (c *connection) receiveOutputs(m wire.Message) (any, error) {
 	return d.Grant(c.s.loop.Context(), to, request.From)
 }
 
-func (r *run) report(e job.Report) error {
+func (r *run) report(e job.Report, whole bool) error {
 	used, err := r.s.Ledger.Runs.Usage(r.Machine)
 	if err != nil {
 		return err
@@ -103,6 +111,9 @@ func (r *run) report(e job.Report) error {
 	tooMuch := e.OutputBytes > r.room || used > r.s.MachineBudget+job.MaxOutputBytes
 	if r.Reported.State == "" && e.OutputBytes > 0 && tooMuch {
 		return overBudget(r.Machine, r.s.MachineBudget)
+	}
+	if whole { // No grant depends on it, and the machine keeps its results until the run's end is stored.
+		return r.advanceWith(writeWithNext, e, time.Now())
 	}
 	return r.advance(e, time.Now())
 }

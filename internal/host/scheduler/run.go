@@ -110,12 +110,22 @@ func (r *run) enter(next phase, holder *connection) {
 // advance records an event durably, and only then acts as if it had happened.
 // Its error is final if the run's state rules the event out.
 func (r *run) advance(e job.Event, now time.Time) error {
+	return r.advanceWith(r.s.Ledger.Runs.Update, e, now)
+}
+
+// A write stores a run, in one step with other records.
+type write func(job.Run, ...ledger.Record) error
+
+// writeWithNext leaves a change to be stored with the run's next one. A crash before then undoes it.
+func writeWithNext(job.Run, ...ledger.Record) error { return nil }
+
+func (r *run) advanceWith(store write, e job.Event, now time.Time) error {
 	before := r.State
 	next, err := job.Advance(r.Run, e, now)
 	if err != nil {
 		return wire.Final("%v", err)
 	}
-	if err := r.s.commit(r.Run, next, now, r.s.Ledger.Runs.Update); err != nil {
+	if err := r.s.commit(r.Run, next, now, store); err != nil {
 		return err
 	}
 	r.Run, r.unstored = next, false
@@ -134,8 +144,8 @@ func (r *run) advance(e job.Event, now time.Time) error {
 	return nil
 }
 
-// commit has write store a run, in one step with what its change means for its workspace and its machine.
-func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.Run, ...ledger.Record) error) error {
+// commit stores a run, in one step with what its change means for its workspace and its machine.
+func (s *Scheduler) commit(before, after job.Run, now time.Time, store write) error {
 	var records []ledger.Record
 	starts := before.Machine == "" && after.Machine != ""
 	w, open := s.workspaces.find(after.Workspace)
@@ -159,7 +169,7 @@ func (s *Scheduler) commit(before, after job.Run, now time.Time, write func(job.
 	case after.State == job.Lost && before.State != job.Lost && !s.isRevoked(after.Machine):
 		records = append(records, s.machines.Get(after.Machine).AfterLoss())
 	}
-	if err := write(after, records...); err != nil {
+	if err := store(after, records...); err != nil {
 		return err
 	}
 	for _, record := range records {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"playpen/internal/host/control"
@@ -171,6 +172,9 @@ func (s *Scheduler) Submit(bundle []byte, with job.Submission) error {
 	}
 	if !j.Live.InSandbox() {
 		record.Network = j.Network
+	}
+	if j.Container == "" {
+		record.Wheels, _, _ = strings.Cut(j.Wheels, "@")
 	}
 	return s.loop.Do(func() error {
 		if err := s.checkOpenFor(record.On); err != nil {

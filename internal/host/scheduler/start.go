@@ -110,9 +110,10 @@ func (c *connection) attach(r *run) (any, error) {
 	used, err := s.Ledger.Runs.Usage(c.Machine)
 	room := max(0, min(job.MaxOutputBytes, s.MachineBudget-used))
 	r.room = max(r.room, room)
+	isEmbedded := r.bucket() == s.Embedded
 	return wire.Resume{
 		Run: r.ID, Offsets: r.delivery.Attach(), Cancel: r.CancelAsked, Room: room,
-		NoMD5: r.bucket() == s.Embedded, Fenced: s.isFenced(c.Machine),
+		NoMD5: isEmbedded, TakesWhole: isEmbedded, Fenced: s.isFenced(c.Machine),
 	}, err
 }
 

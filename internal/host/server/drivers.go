@@ -63,6 +63,8 @@ func (r resetter) describePool(ctx context.Context, plan ledger.Plan, m *driver.
 		}
 		return image, r.home.Share().Blobs(), err
 	}
+	usual, _ := r.ledger.UsualWheels(plan.Pool) // Without them, each VM prepares what its job needs.
+	m.Wheels = driver.Wheels{Names: usual, Share: r.home.Share(), Signer: r.card.Signer}
 	m.Host = driver.Host{Share: r.share, Bucket: r.bucket, RelaySlots: r.home.RelaySlots(plan.Machine)}
 	m.Host.Invite = func(endpoint string) (string, error) {
 		card := r.card

@@ -85,8 +85,7 @@ func (c *Cache) FreeRoom() int64 {
 // MakeRoom empties the cache until that many bytes are free on the disk, and reports whether they are.
 // Packages go last, because removing one takes a little room itself and unpacking it again is slow.
 func (c *Cache) MakeRoom(bytes int64) bool {
-	packages := func() []item { return c.packages(map[string]int64{}) }
-	for _, list := range []func() []item{c.files, packages} {
+	for _, list := range []func() []item{c.files, c.packages} {
 		free := c.FreeRoom()
 		if free >= bytes {
 			return true

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/meter"
 	"playpen/signing"
 	"playpen/storage"
 	"playpen/storage/share"
@@ -43,13 +44,11 @@ func use[T job.Package](ctx context.Context, p *Packages, pinned, container stri
 	if container != "" {
 		dir += "+" + folderOf(container)
 	}
-	turn, _ := p.cache.installing.LoadOrStore(dir, make(chan struct{}, 1))
-	select {
-	case turn.(chan struct{}) <- struct{}{}:
-		defer func() { <-turn.(chan struct{}) }()
-	case <-ctx.Done():
-		return statement, "", ctx.Err()
+	release, err := p.cache.awaitTurn(ctx, dir)
+	if err != nil {
+		return statement, "", err
 	}
+	defer release()
 	statement, err = open[T](ctx, p, name, dir)
 	for tries := 0; err != nil && tries < 3; tries++ { // A trim may take it before it is opened.
 		p.cache.discard(dir)
@@ -63,6 +62,24 @@ func use[T job.Package](ctx context.Context, p *Packages, pinned, container stri
 		return statement, "", fmt.Errorf("%s: %w", name.Base, err)
 	}
 	return statement, filepath.Join(dir, "files"), nil
+}
+
+// awaitTurn waits until nobody else is unpacking a package into dir.
+func (c *Cache) awaitTurn(ctx context.Context, dir string) (release func(), _ error) {
+	stored, _ := c.installing.LoadOrStore(dir, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	waiting := meter.Start(ctx, meter.Unpacking, 0)
+	defer waiting.End()
+	for {
+		select {
+		case turn <- struct{}{}:
+			return func() { <-turn }, nil
+		case <-time.After(time.Second):
+			waiting.Add(0)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // open marks an installed package as in use, and verifies its statement.
@@ -113,6 +130,7 @@ func install[T job.Package](p *Packages, name share.Name, dir string, unpack fil
 	}
 	defer f.Close()
 	err = os.WriteFile(filepath.Join(draft, "bundle.json"), bundle, 0o600)
+	sizeOf(draft)
 	if err := errors.Join(err, unix.Syncfs(int(f.Fd())), storage.MakeDir(filepath.Dir(dir))); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -21,7 +22,7 @@ type Source struct {
 	// cache is nil for none, and remote is nil if the host is not to be asked.
 	cache  *Cache
 	remote storage.Source
-	// enclosed came with the offer. It comes with every one, so it is not worth caching.
+	// enclosed came with the offer. Unless that has a patch, it comes with every one and is not worth caching.
 	enclosed map[storage.Ref][]byte
 	// noRoom keeps what is fetched out of the cache.
 	noRoom bool
@@ -36,6 +37,38 @@ func (c *Cache) Source(remote storage.Source, enclosed [][]byte) *Source {
 		s.enclosed[storage.RefOf(data)] = data
 	}
 	return s
+}
+
+// ApplyPatch adds the index that patch makes to the cache, with the new files that came beside it.
+// It gives up in silence, since a Source then asks the host for them.
+func (c *Cache) ApplyPatch(ctx context.Context, patch *tree.Patch, index storage.Ref, enclosed [][]byte) {
+	base, err := storage.ReadAll(ctx, c.blobs, patch.Base, tree.MaxIndexSize)
+	if err != nil {
+		return
+	}
+	patched, err := patch.Apply(base, min(index.Size, tree.MaxIndexSize))
+	if err != nil {
+		return
+	}
+	for _, data := range append([][]byte{patched}, enclosed...) {
+		_ = c.Add(ctx, storage.Stream(bytes.NewReader(data)), storage.RefOf(data))
+	}
+}
+
+// Add copies ref from src into the cache.
+func (c *Cache) Add(ctx context.Context, src storage.Source, ref storage.Ref) error {
+	return c.add(ref, func(file io.Writer) error { return storage.Copy(ctx, file, src, ref) })
+}
+
+// add has write fill the file of ref.
+func (c *Cache) add(ref storage.Ref, write func(io.Writer) error) error {
+	draft, err := storage.NewDraft(c.blobs.Path(ref.Digest), 0o600, write)
+	if err != nil {
+		return err
+	}
+	draft.Replace = true
+	c.growth.Add(ref.Size + 4096) // The file's last block counts whole.
+	return draft.Publish()
 }
 
 // Bypass returns a Source that asks remote for everything, and keeps nothing.
@@ -104,13 +137,7 @@ func (s *Source) CopyTo(ctx context.Context, w io.Writer, ref storage.Ref) error
 	if s.noRoom {
 		return s.remote.CopyTo(ctx, w, ref)
 	}
-	draft, err := storage.NewDraft(s.cache.blobs.Path(ref.Digest), 0o600, func(file io.Writer) error {
+	return s.cache.add(ref, func(file io.Writer) error {
 		return storage.Copy(ctx, io.MultiWriter(file, w), s.remote, ref)
 	})
-	if err != nil {
-		return err
-	}
-	draft.Replace = true
-	s.cache.growth.Add(ref.Size + 4096) // The file's last block counts whole.
-	return draft.Publish()
 }

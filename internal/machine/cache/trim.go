@@ -5,12 +5,12 @@ package cache
 import (
 	"context"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"runtime/metrics"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -27,13 +27,12 @@ type item struct {
 
 // KeepTrimmed trims now and after each TrimSoon, until ctx ends. That keeps the work off the jobs' own path.
 func (c *Cache) KeepTrimmed(ctx context.Context) {
-	sizes := map[string]int64{}
 	var room int64 // How much more the cache may take before it has to be measured again.
 	for {
 		began := time.Now()
 		room -= c.growth.Swap(0)
 		if room <= 0 {
-			room = c.trim(sizes)
+			room = c.trim()
 		}
 		select { // However large the cache, trimming takes a small part of the time.
 		case <-time.After(time.Second + min(50*time.Since(began), time.Minute)):
@@ -59,11 +58,11 @@ func (c *Cache) TrimSoon() {
 
 // Trim brings the cache down to its size. It removes what was used longest ago, but no package that a job is using.
 // Files need no lock: a job reads one that it has opened to the end, and fetches one that is gone.
-func (c *Cache) Trim() { c.trim(map[string]int64{}) }
+func (c *Cache) Trim() { c.trim() }
 
 // trim returns the room that there was before it removed anything.
-func (c *Cache) trim(sizes map[string]int64) (room int64) {
-	all := append(c.files(), c.packages(sizes)...)
+func (c *Cache) trim() (room int64) {
+	all := append(c.files(), c.packages()...)
 	room = c.size
 	for _, s := range all {
 		room -= s.size
@@ -116,29 +115,37 @@ func (c *Cache) files() (all []item) {
 	return all
 }
 
-// packages lists the unpacked packages. They never change, so sizes remembers them from one call to the next.
-func (c *Cache) packages(sizes map[string]int64) (all []item) {
-	top, known := filepath.Join(c.dir, "packages"), maps.Clone(sizes)
-	clear(sizes)
+// packages lists the unpacked packages.
+func (c *Cache) packages() (all []item) {
+	top := filepath.Join(c.dir, "packages")
 	dirs, _ := fs.Glob(os.DirFS(top), "*/*/*")
 	for _, dir := range dirs {
 		dir = filepath.Join(top, dir)
-		info, err := os.Lstat(dir)
-		if err != nil {
-			continue
+		if info, err := os.Lstat(dir); err == nil {
+			all = append(all, item{path: dir, size: sizeOf(dir), used: info.ModTime(), unpacked: true})
 		}
-		sizes[dir] = known[dir]
-		if sizes[dir] == 0 {
-			_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, _ error) error {
-				if info != nil {
-					sizes[dir] += spaceOf(info)
-				}
-				return nil
-			})
-		}
-		all = append(all, item{path: dir, size: sizes[dir], used: info.ModTime(), unpacked: true})
 	}
 	return all
+}
+
+// sizeOf returns the room that an unpacked package takes. That never changes, so it is measured once and kept there.
+func sizeOf(dir string) (size int64) {
+	record := filepath.Join(dir, "size")
+	if kept, _ := storage.ReadFile(record, 32); len(kept) > 0 {
+		size, _ = strconv.ParseInt(string(kept), 10, 64)
+		return size
+	}
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, _ error) error {
+		if info != nil {
+			size += spaceOf(info)
+		}
+		return nil
+	})
+	if before, err := os.Lstat(dir); err == nil {
+		_ = os.WriteFile(record, strconv.AppendInt(nil, size, 10), 0o600)
+		_ = os.Chtimes(dir, time.Time{}, before.ModTime()) // The folder's time records its last use.
+	}
+	return size
 }
 
 func spaceOf(info fs.FileInfo) int64 {

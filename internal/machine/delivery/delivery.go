@@ -96,8 +96,9 @@ func (d *Delivery) deliverOn(ctx context.Context, host Host, resume wire.Resume)
 		d.outputs.withMD5 = true
 		d.outputs.hash(func(string, error) {}) // The host notices if the list is no longer the same.
 	}
-	grants, err := d.report(ctx, host)
-	if err != nil {
+	whole := resume.TakesWhole && d.outputs.size() <= wire.MaxWholeReport
+	grants, err := d.report(ctx, host, whole)
+	if err != nil || whole {
 		return err
 	}
 	if err := d.upload(ctx, host, grants); err != nil {
@@ -146,7 +147,8 @@ func (d *Delivery) streamLogs(host Host, at job.Offsets) error {
 }
 
 // report tells the host how the job ended and what it left, and returns the first grants.
-func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _ error) {
+// A whole report takes the outputs along, and needs none.
+func (d *Delivery) report(ctx context.Context, host Host, whole bool) (grants wire.Grants, err error) {
 	report := wire.Report{Outcome: d.Ending.Outcome, Pieces: d.outputs.pieces, Denied: d.Ending.Denied}
 	report.Connections, report.Value = d.Ending.Connections, d.Ending.Value
 	for stream, log := range d.Logs.files {
@@ -169,19 +171,25 @@ func (d *Delivery) report(ctx context.Context, host Host) (grants wire.Grants, _
 			return grants, err
 		}
 	}
-	report.Searched = d.outputs.Searched
-	err := host.Call(ctx, wire.New(wire.OpReport, d.Run, report), &grants)
-	return grants, err
+	report.Searched, report.Whole = d.outputs.Searched, whole
+	m := wire.New(wire.OpReport, d.Run, report)
+	if !whole {
+		err = host.Call(ctx, m, &grants)
+		return grants, err
+	}
+	body := d.outputs.open(0, d.outputs.size())
+	defer body.Close()
+	if m.Data, err = io.ReadAll(body); err != nil {
+		return grants, uploadError{err}
+	}
+	return grants, host.Call(ctx, m, nil)
 }
 
 // upload puts the pieces that have not gone yet, starting with the grants in hand.
 func (d *Delivery) upload(ctx context.Context, host Host, grants wire.Grants) error {
 	pieces := d.outputs.pieces
-	var total, offset int64
-	for _, piece := range pieces {
-		total += piece.Size
-	}
-	m := meter.Start(ctx, "uploading", total)
+	var offset int64
+	m := meter.Start(ctx, "uploading", d.outputs.size())
 	defer m.End()
 	for next := 0; next < len(pieces); next += len(grants.Grants) {
 		if next > 0 {

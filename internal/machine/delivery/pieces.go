@@ -30,6 +30,13 @@ type outputs struct {
 
 func (o *outputs) path(f wire.File) string { return filepath.Join(o.Dir, string(f.Name)) }
 
+func (o *outputs) size() (bytes int64) {
+	for _, piece := range o.pieces {
+		bytes += piece.Size
+	}
+	return bytes
+}
+
 // hash reads the files once to hash them and their pieces. One that cannot be read
 // goes to skip, and the work starts over without it.
 func (o *outputs) hash(skip func(name string, reason error)) {

@@ -49,23 +49,15 @@ func (e *execution) runCell(ctx context.Context) (sandbox.Exit, error) {
 			old.kill()
 		}
 	}
-	jobs, before := e.jobs.Load(), e.listing.Swap(nil)
-	if before == nil {
-		var err error
-		if before, err = workdir.List(e.box, nil); err != nil {
-			return sandbox.Exit{}, err
-		}
+	collectChanges, err := e.watchFiles()
+	if err != nil {
+		return sandbox.Exit{}, err
 	}
-	before.Await()
-
 	c := newCell(e.StdinFile, e.stdout(), e.stderr())
 	exit, err := e.evaluateAsAsked(ctx, c)
 	err = cmp.Or(e.box.Check(), err)
 	e.endLogs(c.tag)
-	after := e.collect(before)
-	if listsAll := len(e.Collect) == 0; listsAll && e.jobs.Load() == jobs {
-		e.listing.Store(after)
-	}
+	collectChanges()
 	e.addImages(c)
 	e.result.Value = c.value
 	return exit, err

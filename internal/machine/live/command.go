@@ -29,31 +29,56 @@ func (e *execution) command() sandbox.Command {
 }
 
 // exec runs a command. With collect, the files that change meanwhile become its outputs.
-func (e *execution) exec(ctx context.Context, c sandbox.Command, collect bool) (_ sandbox.Exit, err error) {
-	var before *workdir.Listing
+func (e *execution) exec(ctx context.Context, c sandbox.Command, collect bool) (sandbox.Exit, error) {
 	if collect {
-		if before, err = workdir.List(e.box, e.Collect); err != nil {
+		collectChanges, err := e.watchFiles()
+		if err != nil {
 			return sandbox.Exit{}, err
 		}
-		before.Await()
+		defer collectChanges()
 	}
 	result, err := e.box.Exec(ctx, c)
 	e.endLogs(result.Tag)
-	if collect {
-		e.collect(before)
-	}
 	return result.Exit, err
 }
 
-// collect takes the files that have changed as outputs, and returns how all files look now. If the sandbox has ended,
-// they only stay in the workspace.
-func (e *execution) collect(before *workdir.Listing) *workdir.Listing {
-	if e.box.Err() != nil {
-		return nil
+// reusesListing reports whether the job's outputs are all that has changed since the last job that collected.
+// That holds for a cell, and for a block that puts nothing into /work before it runs.
+func (e *execution) reusesListing() bool {
+	if e.Live.Action == job.ActionCell {
+		return true
 	}
-	ctx, cancel := context.WithTimeout(e.workspace.life, collectTimeout)
-	defer cancel()
-	return e.snapshot.AddChanges(ctx, e.box, e.Collect, before)
+	isAlone := len(e.Dir.Inputs().Entries()) == 1
+	return e.Live.Action == job.ActionRun && e.isUnnamedBlock() && !e.Live.InWork && isAlone
+}
+
+func (e *execution) isUnnamedBlock() bool {
+	return e.Live.Block && (e.Entry.Path == job.UnnamedPythonBlock || e.Entry.Path == job.UnnamedShellBlock)
+}
+
+// watchFiles notes how the files look, and returns the function that takes those that have changed since as outputs.
+// If the sandbox has ended by then, they only stay in the workspace.
+func (e *execution) watchFiles() (collectChanges func(), err error) {
+	jobs, listing := e.jobs.Load(), e.listing.Swap(nil)
+	if listing == nil || !e.reusesListing() {
+		if listing, err = workdir.List(e.box, e.Collect); err != nil {
+			return nil, err
+		}
+	}
+	listing.Await()
+	return func() {
+		if e.box.Err() != nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(e.workspace.life, collectTimeout)
+		defer cancel()
+		e.snapshot.AddChanges(ctx, e.box, e.Collect, listing)
+		// A script that lies in /work is about to be removed.
+		isComplete := len(e.Collect) == 0 && (e.Live.Action == job.ActionCell || !e.Live.InWork)
+		if isComplete && e.jobs.Load() == jobs {
+			e.listing.Store(listing)
+		}
+	}, nil
 }
 
 // runScript adds the job's files to /work, and runs its script.
@@ -63,8 +88,7 @@ func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
 	if e.Live.Block && c.Args[0] == "sh" { // Models write bash, whatever they call it.
 		c.Args[0], c.Otherwise = "bash", "sh"
 	}
-	unnamed := e.Entry.Path == job.UnnamedPythonBlock || e.Entry.Path == job.UnnamedShellBlock
-	if e.Live.Block && unnamed || e.Entry.Path == job.StdinScript {
+	if e.isUnnamedBlock() || e.Entry.Path == job.StdinScript {
 		script := e.setAside(&c)
 		defer e.removeScript(script)
 		place = func(name string) string {

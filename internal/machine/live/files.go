@@ -37,12 +37,11 @@ func (e *execution) useFile(ctx context.Context) error {
 // changeFile is useFile for an action that changes files. If the job collects, those become its outputs.
 func (e *execution) changeFile(ctx context.Context) error {
 	if len(e.Collect) > 0 {
-		before, err := workdir.List(e.box, e.Collect)
+		collectChanges, err := e.watchFiles()
 		if err != nil {
 			return err
 		}
-		before.Await()
-		defer e.collect(before)
+		defer collectChanges()
 	}
 	return e.useFile(ctx)
 }

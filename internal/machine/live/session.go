@@ -25,7 +25,7 @@ type Session struct {
 	// cellTurn is held by the cell that is running.
 	cellTurn    chan struct{}
 	interpreter atomic.Pointer[interpreter]
-	// listing is how /work looked after the last cell, unless another job has come since. It saves the next a search.
+	// listing is how /work looked after the last job, if that collected its changes. It saves the next a search.
 	listing atomic.Pointer[workdir.Listing]
 	jobs    atomic.Uint64
 }
@@ -103,7 +103,7 @@ func (s *Session) Run(ctx context.Context, j Job) (_ Result, err error) {
 	e.result.Limits = s.box.Limits()
 	e.Live.Path = s.box.ExpandHome(j.Live.Path)
 	e.jobs.Add(1)
-	if j.Live.Action != job.ActionCell {
+	if !e.reusesListing() {
 		s.listing.Store(nil)
 	}
 	e.watchNetwork()

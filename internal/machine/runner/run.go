@@ -26,6 +26,9 @@ const keyboardTimeout = 5 * time.Minute
 // prepare fetches and checks every byte, and builds the sandbox. Nothing executes yet.
 func (r *runner) prepare(t *task, link *uplink.Link, remote storage.Source) (err error) {
 	r.cache.MakeRoom(cache.LeastRoom)
+	if t.offer.Patch != nil {
+		r.cache.ApplyPatch(t.ctx, t.offer.Patch, t.order.Index, t.offer.Content)
+	}
 	if t.order.Live.Action != "" {
 		return r.prepareLive(t, link, remote)
 	}

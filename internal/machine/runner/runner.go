@@ -114,6 +114,8 @@ type runner struct {
 	restart context.CancelCauseFunc
 	// upgrading is held for as long as an upgrade takes.
 	upgrading sync.Mutex
+	// preparing is held while wheel sets are prepared ahead of their jobs, and for good once the runner has stopped.
+	preparing sync.Mutex
 }
 
 // start returns a runner that is not yet connected. Call stop when done: it waits for the jobs and disconnects.
@@ -137,6 +139,7 @@ func start(ctx context.Context, o Options) (_ *runner, stop func(), _ error) {
 		r.prebuilt.work.Wait()
 		unwatch()
 		closeLinks()
+		r.preparing.Lock()
 	}, nil
 }
 
@@ -216,6 +219,11 @@ func (r *runner) handle(c *uplink.Control, m wire.Message) {
 		}
 	case wire.OpCancel:
 		r.tasks.cancel(m.Run)
+	case wire.OpPrepare:
+		var order wire.Prepare
+		if m.Decode(&order) == nil {
+			go r.prepareUsualWheels(order.Wheels, c.Link)
+		}
 	case wire.OpRestart:
 		go r.reboot()
 	case wire.OpUpgrade:

@@ -43,7 +43,7 @@ func LoadOptions(host string, logf func(format string, args ...any)) (Options, e
 }
 
 // JoinAsGuest joins with the invitation that the qemu driver hands in, unless this VM has already.
-func JoinAsGuest(ctx context.Context) error {
+func JoinAsGuest(ctx context.Context, logf func(format string, args ...any)) error {
 	dir, err := home.FindRunner()
 	if err != nil {
 		return err
@@ -51,7 +51,11 @@ func JoinAsGuest(ctx context.Context) error {
 	if _, err := os.Stat(dir.Identity()); err == nil {
 		return nil
 	}
-	handover, err := guest.Await(ctx)
+	handover, err := guest.Await(ctx, func(set guest.WheelSet, content io.Reader) {
+		if err := prepareAsGuest(ctx, Options{Dir: string(dir), Logf: logf}, set, content); err != nil {
+			logf("cannot prepare the %v", err) // A job that needs the set tries again, and is told why.
+		}
+	})
 	if err != nil {
 		return err
 	}

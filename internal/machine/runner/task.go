@@ -104,7 +104,7 @@ func (t *task) runAlone(host egress.Host) (live.Result, error) {
 	command := sandbox.Command{
 		Invocation: sandbox.Invocation{Args: t.order.Command, Env: t.order.Env},
 		Timeout:    t.order.Limits.Timeout(), InputSize: inputs.Size() + 4096*int64(len(inputs.Entries())),
-		Stdin: t.stdin, Stdout: t.logs.Pipes[job.Stdout], Stderr: t.logs.Pipes[job.Stderr],
+		WorkSize: t.dir.Space(), Stdin: t.stdin, Stdout: t.logs.Pipes[job.Stdout], Stderr: t.logs.Pipes[job.Stderr],
 	}
 	if t.order.Merge {
 		command.Stderr = command.Stdout

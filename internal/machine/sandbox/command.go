@@ -37,6 +37,8 @@ type Command struct {
 	Timeout time.Duration
 	// InputSize is how much of the disk the command's own files take. That does not count against the limit.
 	InputSize int64
+	// WorkSize, unless it is zero, is what the working folder takes of the disk. That saves measuring it.
+	WorkSize int64
 	// A stream that is nil becomes /dev/null. The others, and Extra as descriptor 3, stay the caller's to close.
 	Stdin, Stdout, Stderr, Extra *os.File
 }
@@ -118,7 +120,7 @@ func (s *Sandbox) finish(ctx context.Context, p *Process, cause error, stderr io
 // Start starts a command and returns. The Timeout only says whether the command is meant to stay.
 func (s *Sandbox) Start(c Command) (*Process, error) {
 	if !s.spec.Live {
-		if err := s.beginWatching(c.InputSize); err != nil {
+		if err := s.beginWatching(c.InputSize, c.WorkSize); err != nil {
 			return nil, err
 		}
 	}

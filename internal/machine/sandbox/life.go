@@ -46,7 +46,7 @@ func (s *Sandbox) endUnlessAnswered() *time.Timer {
 }
 
 // beginWatching notes how the folders look while no process is there, and from then on holds the sandbox to its limits.
-func (s *Sandbox) beginWatching(inputSize int64) (err error) {
+func (s *Sandbox) beginWatching(inputSize, workSize int64) (err error) {
 	if err := s.Err(); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (s *Sandbox) beginWatching(inputSize int64) (err error) {
 	if s.spec.Top != "" {
 		folders = append(folders, s.spec.Top)
 	}
-	s.fileSize, err = s.guard.Measure(folders, inputSize, s.spec.Live)
+	s.fileSize, err = s.guard.Measure(folders, inputSize, workSize, s.spec.Live)
 	if err == nil {
 		s.work.Go(func() { s.guard.Watch(s.life, s.End) })
 	}

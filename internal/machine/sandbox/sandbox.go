@@ -141,7 +141,7 @@ func (f *Factory) New(spec Spec) (*Sandbox, error) {
 	}
 	if err == nil && spec.Live {
 		guard.Idle.Store(true)
-		err = s.beginWatching(0)
+		err = s.beginWatching(0, 0)
 	}
 	if err != nil {
 		s.Close()

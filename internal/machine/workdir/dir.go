@@ -28,6 +28,8 @@ type Dir struct {
 	// inputs is the signed files, and stamps how all in the working folder looked at the start.
 	inputs *tree.Index
 	stamps map[string]stamp
+	// space has the room on the disk that each of those, and each folder, took then.
+	space map[string]int64
 	// unchanged holds the inputs that a workspace had already, which keep their times. It is nil outside a workspace.
 	unchanged map[string]bool
 	// sentBefore holds the inputs of the last run that sent a folder to the workspace.

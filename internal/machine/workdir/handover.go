@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"playpen/internal/machine/sandbox"
+	"playpen/internal/machine/sandbox/limit"
 	"playpen/storage/tree"
 )
 
@@ -35,7 +36,7 @@ func changeTime(info fs.FileInfo) time.Time {
 // HandOver gives the working folder to the job's user, dates the new inputs, and notes how all files look.
 // The globs are those of the outputs to collect.
 func (d *Dir) HandOver(globs []string) error {
-	d.stamps = map[string]stamp{}
+	d.stamps, d.space = map[string]stamp{}, map[string]int64{}
 	var fresh []string
 	var newest time.Time
 	err := filepath.WalkDir(d.work, func(path string, e fs.DirEntry, err error) error {
@@ -76,6 +77,18 @@ func (d *Dir) HandOver(globs []string) error {
 	return nil
 }
 
+// Space returns the room on the disk that the working folder takes until its job starts.
+// It returns 0 for a workspace, since HandOver may have passed over some of that.
+func (d *Dir) Space() (bytes int64) {
+	if d.unchanged != nil {
+		return 0
+	}
+	for _, size := range d.space {
+		bytes += size
+	}
+	return bytes - d.space[""] // The folder itself is not charged for.
+}
+
 // inputTime returns the time to give the new inputs. The newest file that was there before has the time newest.
 func (d *Dir) inputTime(newest time.Time) time.Time {
 	now := time.Now()
@@ -89,12 +102,18 @@ func (d *Dir) inputTime(newest time.Time) time.Time {
 	return now
 }
 
-// awaitFileClock waits until the coarse clock that dates files has passed t. What the job then writes is newer than
+// fileClock reads the coarse clock that dates files.
+func fileClock() time.Time {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel that a runner supports has it.
+	return time.Unix(now.Unix())
+}
+
+// awaitFileClock waits until the fileClock has passed t. What the job then writes is newer than
 // its inputs, and changes its file's stamp. It does not wait for a clock that has been set back.
 func awaitFileClock(t time.Time) {
 	for range 20 {
-		var now unix.Timespec
-		if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil || time.Unix(now.Unix()).After(t) {
+		if fileClock().After(t) {
 			return
 		}
 		time.Sleep(time.Millisecond)
@@ -135,6 +154,7 @@ func (d *Dir) chown(name string) (fs.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.space[name] = limit.Charge(info.Sys().(*syscall.Stat_t).Blocks)
 	if info.IsDir() {
 		return info, makeAccessible(path)
 	}

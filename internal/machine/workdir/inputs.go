@@ -69,6 +69,7 @@ func (d *Dir) Update(ctx context.Context, index *tree.Index, stale []tree.Entry,
 			name = dir
 		}
 		delete(d.stamps, e.Path)
+		delete(d.space, e.Path)
 		if e.Kind != tree.Folder || !isFolder(name) {
 			if err := os.RemoveAll(filepath.Join(d.work, name)); err != nil {
 				return err

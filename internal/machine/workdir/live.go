@@ -79,7 +79,7 @@ func (d *Dir) LiveFolders(kept bool, policy job.LivePolicy) (sandbox.Folders, er
 		d.temp = d.livePath("tmp")
 	}
 	err := d.HandOver(nil)
-	d.stamps = nil
+	d.stamps, d.space = nil, nil
 	folders := d.Folders()
 	if policy.WritableRoot && !policy.Unconfined {
 		folders.Top = d.livePath("top")

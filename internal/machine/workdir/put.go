@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -53,8 +54,12 @@ func (d *Dir) put(ctx context.Context, box *sandbox.Sandbox, wanted []tree.Entry
 		return err
 	}
 	d.dated = time.Now()
-	defer awaitFileClock(d.dated)
-	return each(p.changed, func(e tree.Entry, dest string) error { return p.put(ctx, e, dest) })
+	err = each(p.changed, func(e tree.Entry, dest string) error { return p.put(ctx, e, dest) })
+	// Nothing is built from a script that was set aside, so its job need not wait.
+	if slices.ContainsFunc(p.changed, func(e tree.Entry) bool { return place(e.Path) == e.Path }) {
+		awaitFileClock(d.dated)
+	}
+	return err
 }
 
 // Reason returns what is wrong with a file, without the name of the call and the path that the library adds.

@@ -19,25 +19,6 @@ import (
 	"playpen/internal/protocol/wire"
 )
 
-// A Listing is how the files in the working folder of a live sandbox looked at one time.
-type Listing struct {
-	stamps map[string]stamp
-	taken  time.Time
-}
-
-// List notes how the files that match globs look now.
-func List(box *sandbox.Sandbox, globs []string) (*Listing, error) {
-	l := &Listing{stamps: map[string]stamp{}}
-	w := walker{globs: globs, tooDeep: func(found) {}, skip: func(string, error) {}}
-	w.visit = func(f found) { l.stamps[f.path] = stampOf(f) }
-	err := box.WithAccess(func(a sandbox.Access) error { return walkAt(a, ".", &w) })
-	l.taken = time.Now()
-	return l, err
-}
-
-// Await returns once any change to a file is sure to show against l.
-func (l *Listing) Await() { awaitFileClock(l.taken) }
-
 func walkAt(a sandbox.Access, dir string, w *walker) error {
 	folder, err := a.OpenFolder(dir)
 	if err != nil {
@@ -63,14 +44,12 @@ func (d *Dir) NewSnapshot(room int64) (*Snapshot, error) {
 // Close leaves the copies in place.
 func (s *Snapshot) Close() { s.copies.Close() }
 
-// AddChanges copies the files that match globs and differ from before. It returns how they all look now.
-func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs []string, before *Listing) *Listing {
-	now := &Listing{stamps: make(map[string]stamp, len(before.stamps))}
+// AddChanges copies the files that match globs and differ from l, and brings l up to date.
+func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs []string, l *Listing) {
 	s.Searched = time.Now().UnixNano()
-	w := s.walker(globs, before.taken)
+	w := s.walker(globs, l.taken)
 	w.visit = func(f found) {
-		now.stamps[f.path] = stampOf(f)
-		if now.stamps[f.path] == before.stamps[f.path] {
+		if !l.note(f.path, f) {
 			return
 		}
 		next := len(s.Files)
@@ -79,21 +58,20 @@ func (s *Snapshot) AddChanges(ctx context.Context, box *sandbox.Sandbox, globs [
 		}
 	}
 	err := box.WithAccess(func(a sandbox.Access) error {
-		defer s.addDeleted(a, before, now)
-		return walkAt(a, ".", w)
+		err := l.search(a, w)
+		s.addDeleted(a, l.takeMissed())
+		return err
 	})
 	if err != nil {
 		s.Skip(".", err)
 	}
-	now.taken = time.Now()
-	return now
 }
 
-// addDeleted lists the files that are gone. It looks at each, since a search may have passed over one.
-func (s *Snapshot) addDeleted(a sandbox.Access, before, now *Listing) {
-	for name := range before.stamps {
-		if _, isListed := now.stamps[name]; isListed || len(s.Deleted) == job.MaxOutputs {
-			continue
+// addDeleted lists those of the files that are gone. It looks at each, since a search may have passed over one.
+func (s *Snapshot) addDeleted(a sandbox.Access, missed []string) {
+	for _, name := range missed {
+		if len(s.Deleted) == job.MaxOutputs {
+			return
 		}
 		info, err := statAt(a, name, syscall.O_NOFOLLOW)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && info.IsDir() {

@@ -29,14 +29,15 @@ var environmentParts = []string{
 // collected only if a glob spells out the folder's name, so that they cannot crowd out the real outputs.
 // The function has says whether the entry's folder holds another of that name.
 func belongsToTool(name string, isFolder bool, globs []string, has func(sibling string) bool) bool {
-	base, parent := filepath.Base(name), filepath.Base(filepath.Dir(name))
+	base := filepath.Base(name)
 	if isFolder && slices.Contains(toolFolders, base) {
 		return !spellsOut(globs, base)
 	}
-	if !slices.Contains(environmentParts, base) || spellsOut(globs, base) || spellsOut(globs, parent) {
+	if !slices.Contains(environmentParts, base) || spellsOut(globs, base) {
 		return false
 	}
-	return slices.ContainsFunc(environmentMarks, has)
+	parent := filepath.Base(filepath.Dir(name))
+	return !spellsOut(globs, parent) && slices.ContainsFunc(environmentMarks, has)
 }
 
 // spellsOut reports whether a glob that asks for files has that name between its slashes.

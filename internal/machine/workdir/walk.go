@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -58,8 +57,9 @@ func (w *walker) walk(folder *os.Root, dir string) {
 		_, err := folder.Lstat(name)
 		return err == nil
 	}
+	prefix := strings.TrimPrefix(dir+"/", "./")
 	for _, e := range entries {
-		f := found{e, folder, path.Join(dir, e.Name())}
+		f := found{e, folder, prefix + e.Name()}
 		switch {
 		case !w.withTools && belongsToTool(f.path, e.IsDir(), w.globs, has):
 		case w.prune != nil && w.prune(f, belongsToTool(f.path, e.IsDir(), nil, has)):

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -29,6 +28,8 @@ type BadBlockError struct{ error }
 
 func badBlock(format string, args ...any) error { return BadBlockError{fmt.Errorf(format, args...)} }
 
+var filenameComment = text.NewPattern(`^\x{FEFF}?#[ \t]*filename:([^\r\n]*)`)
+
 // ParseBlock checks code and its language as a model wrote them.
 func ParseBlock(code, language string) (Block, error) {
 	// Blocks share one hidden name, so that they neither pile up nor show in `ls`.
@@ -49,7 +50,7 @@ func ParseBlock(code, language string) (Block, error) {
 	if !utf8.ValidString(code) {
 		return b, badBlock("the code is not valid UTF-8; write such characters as escapes")
 	}
-	named := regexp.MustCompile(`^\x{FEFF}?#[ \t]*filename:([^\r\n]*)`).FindStringSubmatch(code)
+	named := filenameComment().FindStringSubmatch(code)
 	if named == nil {
 		return b, nil
 	}
@@ -67,7 +68,7 @@ func (b Block) isNamed() bool {
 }
 
 // ownPath matches the ways in which a script finds the folder that it lies in, or has a library find it.
-var ownPath = []string{
+var ownPath = text.NewPattern(strings.Join([]string{
 	`__file__|\b(argv|path)\[0\]`,
 	`BASH_SOURCE|\$\{0%|(dirname|readlink|realpath)\b.*\$\{?0`,
 	// A library that is given the module, as in Flask(__name__), looks beside it.
@@ -75,16 +76,16 @@ var ownPath = []string{
 	`co_filename|\b(_getframe|currentframe|getfile|getabsfile|getsourcefile|extract_stack)\b|inspect\.stack`,
 	// These look beside the file that calls them.
 	`\b(dotenv|decouple|environs|read_env|dynaconf|hydra|testfile|DocFileSuite)\b`,
-}
+}, "|"))
 
 // onlyOwnName matches the common uses of a script's name that lead to no file.
-const onlyOwnName = `(getLogger|get_logger)\(\s*__name__|==\s*(__name__|["']__main__["'])`
+var onlyOwnName = text.NewPattern(`(getLogger|get_logger)\(\s*__name__|==\s*(__name__|["']__main__["'])`)
 
 // mark tells the runner that a job is this block.
 func (b Block) mark(live *job.Live) {
 	live.Block = true
-	code := regexp.MustCompile(onlyOwnName).ReplaceAllString(b.Code, "?")
-	live.InWork = !b.isNamed() && regexp.MustCompile(strings.Join(ownPath, "|")).MatchString(code)
+	code := onlyOwnName().ReplaceAllString(b.Code, "?")
+	live.InWork = !b.isNamed() && ownPath().MatchString(code)
 }
 
 // Run runs the block as a script, as r says.

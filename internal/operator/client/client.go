@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 	"sync"
 
@@ -24,8 +26,14 @@ type Client struct {
 	Share  share.Share
 	Bucket bucket.Store
 
-	ledgerMu sync.Mutex
-	ledger   *ledger.Ledger
+	ledger *openLedger
+}
+
+// An openLedger is the ledger once it has been used, and the file that it was opened from.
+type openLedger struct {
+	sync.Mutex
+	open *ledger.Ledger
+	file fs.FileInfo
 }
 
 // New returns the client of the host in that folder, which need not be set up yet.
@@ -42,23 +50,36 @@ func New(h home.Host) *Client {
 		return bucket.NewService(bucket.Settings(settings))
 	})
 	results := bucket.Store{Dir: bucket.Dir(h.Bucket()), Outside: outside}
-	return &Client{Home: h, Socket: socket.Client(h.Socket()), Share: h.Share(), Bucket: results}
+	return &Client{Home: h, Socket: socket.Client(h.Socket()), Share: h.Share(), Bucket: results, ledger: new(openLedger)}
 }
 
-// Ledger opens the ledger at its first use. A plain run never needs it.
+// Renewed returns a client that reads the settings anew, but saves opening the ledger again. Only c is to be closed.
+func (c *Client) Renewed() *Client {
+	renewed := New(c.Home)
+	renewed.ledger = c.ledger
+	return renewed
+}
+
+// Ledger opens the ledger at its first use, and again if its file has been replaced. A plain run never needs it.
 func (c *Client) Ledger() (_ *ledger.Ledger, err error) {
-	c.ledgerMu.Lock()
-	defer c.ledgerMu.Unlock()
-	if c.ledger == nil {
-		c.ledger, err = ledger.OpenIn(c.Home)
+	l := c.ledger
+	l.Lock()
+	defer l.Unlock()
+	if l.open != nil {
+		if file, _ := os.Stat(c.Home.Ledger()); os.SameFile(file, l.file) {
+			return l.open, nil
+		}
+		l.open.Close()
 	}
-	return c.ledger, err
+	l.open, err = ledger.OpenIn(c.Home)
+	l.file, _ = os.Stat(c.Home.Ledger())
+	return l.open, err
 }
 
 // Close closes the ledger. Only a program that makes many clients needs to call it.
 func (c *Client) Close() {
-	if c.ledger != nil {
-		c.ledger.Close()
+	if c.ledger.open != nil {
+		c.ledger.open.Close()
 	}
 }
 

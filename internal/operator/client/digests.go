@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"playpen/storage"
@@ -43,9 +44,26 @@ type knownFile struct {
 type digests struct {
 	path  string
 	began time.Time
-	known map[stamp]knownFile
+	// load sets the next two, once. Untouched has the copies in the share that still have their known stamps.
+	load      func()
+	known     map[stamp]knownFile
+	untouched map[storage.Digest]stamp
 	// files are those of this run.
 	files []*file
+}
+
+// openDigests begins to load the digests of the input, which goes on while its files are listed.
+func (g *gatherer) openDigests() *digests {
+	here, _ := os.Getwd()
+	name := storage.RefOf([]byte(here + "\x00" + g.Target)).Digest.String()
+	d := &digests{path: filepath.Join(g.home.Digests(), name), began: g.began}
+	blobs := g.home.Share().Blobs()
+	d.load = sync.OnceFunc(func() {
+		d.read()
+		d.untouched = d.findUntouched(blobs)
+	})
+	go d.load()
+	return d
 }
 
 // loadDigests returns nil, which remembers nothing, if the input is too small to gain by it.
@@ -53,20 +71,41 @@ func (g *gatherer) loadDigests() *digests {
 	if len(g.files) < leastRememberedFiles && g.bytes < leastRememberedBytes {
 		return nil
 	}
-	here, _ := os.Getwd()
-	name := storage.RefOf([]byte(here + "\x00" + g.Target)).Digest.String()
-	d := &digests{path: filepath.Join(g.home.Digests(), name), began: g.began, known: map[stamp]knownFile{}}
+	d := g.digests
+	if d == nil {
+		d = g.openDigests()
+	}
+	d.load()
+	return d
+}
+
+func (d *digests) read() {
 	data, _ := storage.ReadFile(d.path, 32<<20)
 	body, ok := bytes.CutPrefix(data, []byte(digestsMagic))
 	if !ok || len(body) < 4 || binary.BigEndian.Uint32(body) != crc32.ChecksumIEEE(body[4:]) {
-		return d
+		return
 	}
+	d.known = make(map[stamp]knownFile, len(body)/recordSize)
 	for record := range slices.Chunk(body[4:], recordSize) {
 		if len(record) == recordSize {
 			d.known[decodeStamp(record)] = knownFile{storage.Digest(record[2*stampSize:]), decodeStamp(record[stampSize:])}
 		}
 	}
-	return d
+}
+
+func (d *digests) findUntouched(blobs storage.Blobs) map[storage.Digest]stamp {
+	untouched := make(map[storage.Digest]stamp, len(d.known))
+	folder, err := os.OpenRoot(string(blobs)) // That saves the kernel from following the whole path each time.
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	for _, known := range d.known {
+		if info, err := folder.Lstat(known.Digest.String()); err == nil && stampOf(info) == known.Copy {
+			untouched[known.Digest] = known.Copy
+		}
+	}
+	return untouched
 }
 
 const stampSize, recordSize = 40, 2*40 + len(storage.Digest{})
@@ -102,15 +141,15 @@ func (d *digests) beforeRead(f *file) {
 	}
 }
 
-// wholeIn returns the content whose copies have not been touched since they were known to be whole.
-func (d *digests) wholeIn(blobs storage.Blobs) map[storage.Ref]stamp {
+// whole returns the content whose copies have not been touched since they were known to be whole.
+func (d *digests) whole() map[storage.Ref]stamp {
 	if d == nil {
 		return nil
 	}
 	whole := make(map[storage.Ref]stamp, len(d.files))
 	for _, f := range d.files {
-		if s, ok := d.known[f.stamp]; ok && s.Copy == stampOfCopy(blobs, f.Content) {
-			whole[f.Content] = s.Copy
+		if stored, ok := d.untouched[f.Content.Digest]; ok {
+			whole[f.Content] = stored
 		}
 	}
 	return whole
@@ -130,7 +169,7 @@ func (d *digests) forget() {
 	}
 }
 
-// save records the digests once the files' copies are whole and durable. Whole is what wholeIn returned.
+// save records the digests once the files' copies are whole and durable. Whole is what that method returned.
 func (d *digests) save(blobs storage.Blobs, whole map[storage.Ref]stamp) {
 	if d == nil {
 		return

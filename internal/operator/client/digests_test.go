@@ -32,13 +32,14 @@ func TestOnlyASettledFileIsRemembered(t *testing.T) {
 			read = true
 			return disk.CopyTo(ctx, w, ref)
 		})
-		err := g.finish(t.Context())
-		if err == nil {
-			err = g.store(t.Context(), share.Share(filepath.Join(dir, "share")))
+		if err := g.finish(t.Context()); err != nil {
+			t.Fatal(err)
 		}
+		remember, err := g.store(t.Context(), share.Share(filepath.Join(dir, "share")))
 		if err != nil {
 			t.Fatal(err)
 		}
+		remember()
 		return !read
 	}
 	possible := trustStamp(data)

@@ -50,10 +50,13 @@ func (g *gatherer) chooseEntry() (string, error) {
 		return entry, nil
 	}
 	var scripts, usual []string
-	for _, name := range slices.Sorted(maps.Keys(g.files)) {
+	isBelowTop := func(name string) bool { return strings.Contains(name, "/") }
+	atTop := slices.DeleteFunc(slices.Collect(maps.Keys(g.files)), isBelowTop)
+	slices.Sort(atTop)
+	for _, name := range atTop {
 		f, ext := g.files[name], path.Ext(name)
 		runnable := interpreterOf(name) != "" || f.Kind == tree.Executable && ext == ""
-		if !f.IsFile() || !runnable || strings.Contains(name, "/") {
+		if !f.IsFile() || !runnable {
 			continue
 		}
 		scripts = append(scripts, name)

@@ -86,16 +86,16 @@ func (p *Policy) addEnvFile(file string) error {
 
 var (
 	// envStatement matches a line, or the several that a quoted value takes.
-	envStatement = regexp.MustCompile(`(?m)^[^#=:\n]*[=:][ \t]*("(\\(?s:.)|[^"\\])*"|'(\\(?s:.)|[^'\\])*').*|^.+`)
+	envStatement = text.NewPattern(`(?m)^[^#=:\n]*[=:][ \t]*("(\\(?s:.)|[^"\\])*"|'(\\(?s:.)|[^'\\])*').*|^.+`)
 	// onlyAComment matches `NAME= # comment`, where the library would take the comment for the value.
-	onlyAComment = regexp.MustCompile(`^([\w \t]+=)[ \t]+#.*`)
+	onlyAComment = text.NewPattern(`^([\w \t]+=)[ \t]+#.*`)
 )
 
 // parseEnvFile never quotes the file in an error, as the library would, since it may be full of secrets.
 func parseEnvFile(saved []byte) (map[string]string, error) {
 	saved, _ = text.Normalize(saved)
 	content, variables := string(saved), map[string]string{}
-	for _, at := range envStatement.FindAllStringIndex(content, -1) {
+	for _, at := range envStatement().FindAllStringIndex(content, -1) {
 		if err := addStatement(variables, content[at[0]:at[1]]); err != nil {
 			return nil, fmt.Errorf("line %d %w", 1+strings.Count(content[:at[0]], "\n"), err)
 		}
@@ -105,7 +105,7 @@ func parseEnvFile(saved []byte) (map[string]string, error) {
 
 // addStatement lets a $NAME stand only for one of the variables so far, and never for one of our own.
 func addStatement(variables map[string]string, statement string) error {
-	statement = onlyAComment.ReplaceAllString(statement, "$1")
+	statement = onlyAComment().ReplaceAllString(statement, "$1")
 	hasUnset := false
 	found, err := dotenv.UnmarshalWithLookup(statement, func(name string) (string, bool) {
 		value, isSet := variables[name]

@@ -76,6 +76,9 @@ type origin struct {
 
 // packTarget reads and hashes the input. The only thing that it writes is a temporary copy of a pipe.
 func (g *gatherer) packTarget(ctx context.Context) error {
+	if isFolder(g.Target) {
+		g.digests = g.openDigests()
+	}
 	entry, err := g.addTarget()
 	if err != nil {
 		return err
@@ -148,7 +151,7 @@ func (g *gatherer) finish(ctx context.Context) error {
 	if err := hashing.Wait(); err != nil {
 		return err
 	}
-	var entries []tree.Entry
+	entries := make([]tree.Entry, 0, len(g.files))
 	for _, f := range g.files {
 		entries = append(entries, f.Entry)
 		if f.from.Source != nil {

@@ -38,9 +38,11 @@ func Publish(ctx context.Context, c *Client, r Request, name string) (Publicatio
 	if err != nil {
 		return Publication{}, err
 	}
-	if err := d.store(ctx, c.Share); err != nil {
+	remember, err := d.store(ctx, c.Share)
+	if err != nil {
 		return Publication{}, err
 	}
+	remember()
 	published := Publication{Pinned: share.Name{Base: name, Pin: pin}, Program: d.Program, Notes: d.Notes}
 	return published, c.Share.Publish(ctx, share.Scripts, published.Pinned, bundle, d.Program.Index)
 }

@@ -12,14 +12,14 @@ import (
 	"playpen/storage/share"
 )
 
-// store durably puts the content in the share.
-func (p *Pack) store(ctx context.Context, s share.Share) error {
+// store durably puts the content in the share. Remember saves the digests, and needs the share to be held still.
+func (p *Pack) store(ctx context.Context, s share.Share) (remember func(), _ error) {
 	batch, err := s.Blobs().Begin()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer batch.Discard()
-	whole := p.digests.wholeIn(s.Blobs())
+	whole := p.digests.whole()
 	var total int64
 	for ref := range p.content {
 		if _, ok := whole[ref]; !ok {
@@ -47,8 +47,7 @@ func (p *Pack) store(ctx context.Context, s share.Share) error {
 	}
 	if err != nil {
 		p.digests.forget()
-		return err
+		return nil, err
 	}
-	p.digests.save(s.Blobs(), whole)
-	return nil
+	return func() { p.digests.save(s.Blobs(), whole) }, nil
 }

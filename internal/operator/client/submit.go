@@ -211,9 +211,11 @@ func (f *Follower) queue(ctx context.Context, signer *signing.Signer, d *Draft) 
 	if err := f.attend(); err != nil {
 		return err
 	}
-	if err := d.store(ctx, c.Share); err != nil {
+	remember, err := d.store(ctx, c.Share)
+	if err != nil {
 		return err
 	}
+	defer remember() // The machine can be at work meanwhile.
 	submission := job.Submission{
 		Wait: d.wait, InputSize: d.Index.Size() + d.stdin.Size + d.packagesSize, Picked: d.Job.Picked,
 		Labels: d.labels, Title: d.title(ctx, c.Share.Blobs()), Secrets: d.secrets,

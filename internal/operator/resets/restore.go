@@ -3,7 +3,6 @@ package resets
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -92,12 +91,12 @@ func (p Plans) checkMayBeServed(machine string, image catalog.Image) error {
 }
 
 // deviceName matches what Linux calls a disk, which may be another one at the next boot.
-var deviceName = regexp.MustCompile(`^(/dev/.*|[hsv]d[a-z]|nvme\d+n\d+|mmcblk\d+)$`)
+var deviceName = text.NewPattern(`^(/dev/.*|[hsv]d[a-z]|nvme\d+n\d+|mmcblk\d+)$`)
 
 // chooseDisk returns the given serial number, or else that of the only disk that was reported.
 func chooseDisk(given string, reported []job.Disk) (string, error) {
 	switch {
-	case len(given) > job.MaxSerial || text.Line(given) != given || deviceName.MatchString(given):
+	case len(given) > job.MaxSerial || text.Line(given) != given || deviceName().MatchString(given):
 		return "", fmt.Errorf("%.60q is not a serial number; `lsblk -o NAME,SERIAL` on the machine shows them", given)
 	case given != "":
 		return given, nil

@@ -13,6 +13,7 @@ import (
 
 	"playpen/internal/cli/catalog"
 	"playpen/internal/cli/console"
+	"playpen/internal/cli/home"
 	"playpen/internal/host/ledger"
 	"playpen/internal/operator/client"
 	"playpen/internal/operator/images"
@@ -112,6 +113,7 @@ func (p Plans) Setup(ctx context.Context, name string, change Change) (none Stor
 		machine.OpenImage = func(name string) (catalog.Image, storage.Source, error) {
 			return catalog.Open(catalog.Local{Host: p.client.Home}, name)
 		}
+		machine.Wheels = p.usualWheels(name)
 	} else {
 		names, err = p.joinedMachine(name)
 	}
@@ -298,4 +300,15 @@ func (p Plans) store(
 		p.out.Say("this takes effect when you start `playpen-serve`")
 	}
 	return Stored{Driver: plans[0].Driver, Machines: machinesOf(plans), When: plans[0].When}, nil
+}
+
+// usualWheels returns the sets that playpen-serve will want in a pool's saved VM, so that it need not boot another.
+func (p Plans) usualWheels(pool string) driver.Wheels {
+	l, ledgerErr := p.client.Ledger()
+	signer, keyErr := p.client.Home.Keys().PublicKey(home.SigningKey)
+	if ledgerErr != nil || keyErr != nil {
+		return driver.Wheels{}
+	}
+	names, _ := l.UsualWheels(pool)
+	return driver.Wheels{Names: names, Share: p.client.Share, Signer: signer}
 }

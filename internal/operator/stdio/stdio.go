@@ -47,7 +47,7 @@ type call struct {
 }
 
 type server struct {
-	home home.Host
+	client *client.Client
 	// calls holds a *call for each id.
 	calls    sync.Map
 	running  sync.WaitGroup
@@ -60,7 +60,8 @@ type server struct {
 // Serve answers until in ends or ctx does. It then cancels the runs that are under way, and waits for them.
 func Serve(ctx context.Context, h home.Host, in io.Reader, out io.Writer) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A Python that dies must not orphan its jobs.
-	s := &server{home: h, out: json.NewEncoder(out)}
+	s := &server{client: client.New(h), out: json.NewEncoder(out)}
+	defer s.client.Close()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer s.sessions.stopIfOrphaned(ctx, h, os.Getppid())
 	defer s.running.Wait()
@@ -106,7 +107,7 @@ func (s *server) handle(ctx context.Context, r request) {
 }
 
 func (s *server) start(ctx context.Context, r request) {
-	c := &call{client: client.New(s.home), verdicts: make(chan bool, 1), sessions: &s.sessions}
+	c := &call{client: s.client.Renewed(), verdicts: make(chan bool, 1), sessions: &s.sessions}
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.send = func(kind string, value any) {
 		s.sending.Lock()
@@ -116,7 +117,6 @@ func (s *server) start(ctx context.Context, r request) {
 	s.calls.Store(r.ID, c)
 	s.running.Go(func() {
 		defer s.calls.Delete(r.ID)
-		defer c.client.Close()
 		defer c.cancel()
 		result, err := c.carryOut(ctx, r)
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"syscall"
 
 	"golang.org/x/term"
@@ -15,11 +14,12 @@ import (
 	"playpen/internal/cli/console"
 	"playpen/internal/operator/client"
 	"playpen/internal/protocol/job"
+	"playpen/internal/protocol/text"
 	"playpen/internal/protocol/wire"
 )
 
 // commonTerminal matches the values of $TERM that any Linux system has a description of.
-var commonTerminal = regexp.MustCompile(`^((xterm|screen|tmux)(-256color)?|linux|vt100|vt220|dumb)$`)
+var commonTerminal = text.NewPattern(`^((xterm|screen|tmux)(-256color)?|linux|vt100|vt220|dumb)$`)
 
 // Shell gives this terminal a shell in r's workspace. If r names none, it starts a scratch one under r's policy.
 func (s Session) Shell(ctx context.Context, r client.Request) error {
@@ -38,7 +38,7 @@ func (s Session) Shell(ctx context.Context, r client.Request) error {
 		}
 	}
 	if _, given := r.Env["TERM"]; !given {
-		r.Env["TERM"] = cmp.Or(commonTerminal.FindString(os.Getenv("TERM")), "xterm-256color")
+		r.Env["TERM"] = cmp.Or(commonTerminal().FindString(os.Getenv("TERM")), "xterm-256color")
 	}
 	window := console.NewWindow(s.Stdout, s.Stderr)
 	s.Stderr = window.Notices()

@@ -6,6 +6,7 @@ import (
 
 	"playpen/internal/protocol/job"
 	"playpen/storage"
+	"playpen/storage/tree"
 )
 
 const (
@@ -23,6 +24,8 @@ const (
 	Joined = "joined"
 	// MaxJoined is the most entries that one read of it covers.
 	MaxJoined = 256
+	// MaxWholeReport is the most bytes of outputs that go with a report.
+	MaxWholeReport = 64 << 10
 )
 
 // An Op says what a Message is.
@@ -38,7 +41,7 @@ const (
 	OpAttach  Op = "attach"  // Start, Resume. Carries on with a started run.
 	OpLog     Op = "log"     // Log, with the bytes as data. Not answered.
 	OpDeclare Op = "declare" // Page. Precedes a report whose lists are long.
-	OpReport  Op = "report"  // Report, Grants.
+	OpReport  Op = "report"  // Report, Grants. A whole one has its pieces as data, and is answered like OpFinish.
 	OpGrant   Op = "grant"   // GrantRequest, Grants.
 	OpFinish  Op = "finish"  // No body. A yes means that the host has everything.
 	OpConnect Op = "connect" // Connect, Connected. The host makes a connection for a job.
@@ -54,6 +57,7 @@ const (
 	OpCancel Op = "cancel" // Stop that run.
 
 	OpWorkspaces Op = "workspaces" // Workspaces, whenever it changes.
+	OpPrepare    Op = "prepare"    // Prepare, to a machine that is idle.
 )
 
 // OpStream goes both ways, and is not answered. It has a chunk of a Stream as data, or else a StreamSignal.
@@ -113,8 +117,15 @@ type Offer struct {
 	NewWorkspace bool `json:"new_workspace,omitempty"`
 	// Content is some of the job's, to save asking for it. It is trusted no more than the share.
 	Content [][]byte `json:"content,omitempty"`
+	// Patch makes the job's index out of the last large one that this connection was offered.
+	Patch *tree.Patch `json:"patch,omitempty"`
 	// Authority is the certificate that a job with secrets must trust, as PEM.
 	Authority string `json:"authority,omitempty"`
+}
+
+// Prepare names the wheel sets that a machine's next jobs are likely to need, with their pins.
+type Prepare struct {
+	Wheels []string `json:"wheels"`
 }
 
 // Workspaces lists all that the machine is to keep.
@@ -155,6 +166,8 @@ type Resume struct {
 	Room int64 `json:"room"`
 	// NoMD5 says that the bucket checks SHA-256, so that pieces need no other digest.
 	NoMD5 bool `json:"no_md5,omitempty"`
+	// TakesWhole says that the host takes a Report that is Whole.
+	TakesWhole bool `json:"takes_whole,omitempty"`
 	// Fenced says that the machine can reach only the host, which therefore makes all of the job's connections.
 	Fenced bool `json:"fenced,omitempty"`
 }
@@ -199,6 +212,8 @@ type Report struct {
 	Connections []job.Connection `json:"connections,omitempty"`
 	// Value becomes that of job.Results, unless it is nil.
 	Value *[]byte `json:"value,omitempty"`
+	// Whole says that the pieces come with it, so that nothing is left to upload or to say.
+	Whole bool `json:"whole,omitempty"`
 }
 
 // A Piece is one upload; see job.Results.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Await says that this guest is ready once it has an address, and waits for the
-// Handover. When it returns, the random generator is reseeded and the clock is set.
-func Await(ctx context.Context) (h Handover, _ error) {
+// Await says that this guest is ready once it has an address, and waits for the last Handover. It calls prepare for
+// each wheel set that comes first. When it returns, the random generator is reseeded and the clock is set.
+func Await(ctx context.Context, prepare func(set WheelSet, content io.Reader)) (h Handover, _ error) {
 	for !hasAddress() && ctx.Err() == nil {
 		time.Sleep(50 * time.Millisecond)
 	}
@@ -26,29 +26,49 @@ func Await(ctx context.Context) (h Handover, _ error) {
 		return h, err
 	}
 	defer port.Close()
-	unix.Sync()
-	if _, err := io.WriteString(port, Ready); err != nil {
-		return h, err
-	}
-	var line []byte
-	for lines := bufio.NewReader(io.LimitReader(port, 64<<10)); ; {
-		part, err := lines.ReadBytes('\n')
-		line = append(line, part...)
-		if err == nil {
-			break
-		}
-		if !errors.Is(err, io.EOF) || ctx.Err() != nil {
+	from := bufio.NewReaderSize(port, maxLine)
+	for {
+		unix.Sync()
+		if _, err := io.WriteString(port, Ready); err != nil {
 			return h, err
 		}
-		time.Sleep(10 * time.Millisecond) // The port reads as ended while no host is attached.
-	}
-	if err := json.Unmarshal(line, &h); err != nil || h.Version != Version || len(h.Seed) < 32 {
-		return h, fmt.Errorf("the host's handover is not of version %d; build the image again", Version)
+		if h, err = receive(ctx, from); err != nil {
+			return h, err
+		}
+		if h.Wheels == nil {
+			break
+		}
+		content := io.LimitReader(from, h.Wheels.Size())
+		prepare(*h.Wheels, content)
+		if _, err := io.Copy(io.Discard, content); err != nil {
+			return h, err
+		}
 	}
 	if err := reseed(h.Seed); err != nil {
 		return h, fmt.Errorf("cannot reseed the random generator: %w", err)
 	}
 	return h, unix.Settimeofday(new(unix.NsecToTimeval(time.UnixMilli(h.UnixMilli).UnixNano())))
+}
+
+const maxLine = 1 << 20
+
+func receive(ctx context.Context, from *bufio.Reader) (h Handover, _ error) {
+	var line []byte
+	for {
+		part, err := from.ReadSlice('\n')
+		line = append(line, part...)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, io.EOF) || ctx.Err() != nil || len(line) > maxLine {
+			return h, err
+		}
+		time.Sleep(10 * time.Millisecond) // The port reads as ended while no host is attached.
+	}
+	if err := json.Unmarshal(line, &h); err != nil || h.Version != Version || h.Wheels == nil && len(h.Seed) < 32 {
+		return h, fmt.Errorf("the host's handover is not of version %d; build the image again", Version)
+	}
+	return h, nil
 }
 
 func hasAddress() bool {

@@ -35,14 +35,15 @@ type disk struct {
 	allowed    atomic.Int64
 	held, free int64
 	// granted is the limit, with the job's own input.
-	granted int64
-	// estimate is set for a sandbox that stays up.
+	granted  int64
+	staysUp  bool
 	estimate *estimate
 }
 
 // Measure notes how the job's folders look before it starts. The job's own input, of
-// that size, does not count against it. It returns the most that one file may grow to, or 0.
-func (g *Guard) Measure(folders []string, input int64, staysUp bool) (fileSize int64, _ error) {
+// that size, does not count against it. InFirst, unless it is zero, is what the first folder holds.
+// It returns the most that one file may grow to, or 0.
+func (g *Guard) Measure(folders []string, input, inFirst int64, staysUp bool) (fileSize int64, _ error) {
 	if g.Means.Disk == job.Unlimited {
 		return 0, nil
 	}
@@ -50,15 +51,17 @@ func (g *Guard) Measure(folders []string, input int64, staysUp bool) (fileSize i
 	if err := unix.Stat(folders[0], &stat); err != nil {
 		return 0, err
 	}
-	d := &disk{folders: folders, device: stat.Dev}
-	d.held, _ = d.measure()
+	d := &disk{folders: folders, device: stat.Dev, staysUp: staysUp}
+	if inFirst > 0 {
+		folders = folders[1:]
+	}
+	d.held, _ = measure(folders)
+	d.held += inFirst
+	d.estimate = newEstimate(d.folders[0], d.held)
 	// In a workspace that is over the limit already, a job must be able to clear up.
 	d.granted = g.limits.Disk + min(input, d.held)
 	d.allowed.Store(max(d.granted, d.held+clearingRoom))
 	d.free = d.available()
-	if staysUp {
-		d.estimate = newEstimate(folders[0], d.held)
-	}
 	g.disk = d
 	return d.allowed.Load() + 1, nil
 }
@@ -74,19 +77,20 @@ func (g *Guard) FileSizeNow(most int64) int64 {
 
 // used returns what the job has on the disk. Where that is surely no more than enough, it may return an upper bound.
 func (g *Guard) used(enough int64) int64 {
+	if !g.disk.staysUp && g.disk.estimate.isQuick() { // Some file systems are late to count what was written.
+		enough = -1
+	}
+	return g.disk.estimate.atMost(enough, g.usedExactly)
+}
+
+func (g *Guard) usedExactly() int64 {
 	d := g.disk
-	exact := func() int64 {
-		used, sawFolders := d.measure()
-		unnamed, sawProcesses := unnamedFiles(g.job.Processes(), func(dev uint64) bool { return dev == d.device })
-		if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
-			return max(used+unnamed, d.held+d.free-d.available())
-		}
-		return used + unnamed
+	used, sawFolders := measure(d.folders)
+	unnamed, sawProcesses := unnamedFiles(g.job.Processes(), func(dev uint64) bool { return dev == d.device })
+	if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
+		return max(used+unnamed, d.held+d.free-d.available())
 	}
-	if d.estimate == nil {
-		return exact()
-	}
-	return d.estimate.atMost(enough, exact)
+	return used + unnamed
 }
 
 // CheckRoom says why the job's folders cannot take that many more bytes.
@@ -101,6 +105,14 @@ func (g *Guard) CheckRoom(bytes int64) error {
 	return fmt.Errorf(format, text.Size(bytes), text.Size(g.limits.Disk))
 }
 
+// watchDisk is checkDisk for while nobody is waiting.
+func (g *Guard) watchDisk() *Breach {
+	if g.disk != nil {
+		g.disk.estimate.refresh(g.usedExactly)
+	}
+	return g.checkDisk()
+}
+
 func (g *Guard) checkDisk() *Breach {
 	d := g.disk
 	if d == nil {
@@ -108,7 +120,7 @@ func (g *Guard) checkDisk() *Breach {
 	}
 	allowed := d.allowed.Load()
 	used, free := g.used(allowed), d.available()
-	if d.estimate != nil && used+clearingRoom < allowed { // What it has cleared up, it may not take again.
+	if d.staysUp && used+clearingRoom < allowed { // What it has cleared up, it may not take again.
 		d.allowed.Store(max(g.limits.Disk, used+clearingRoom))
 	}
 	switch {
@@ -128,13 +140,16 @@ func (d *disk) available() int64 {
 }
 
 // measure returns what the folders hold, and whether it could see all of it.
-func (d *disk) measure() (int64, bool) {
+func measure(folders []string) (int64, bool) {
 	t := tally{linked: map[uint64]bool{}}
-	for _, folder := range d.folders {
+	for _, folder := range folders {
 		t.add(unix.AT_FDCWD, folder, 0)
 	}
 	return t.size, !t.incomplete
 }
+
+// Charge returns how many bytes count against the limit for a file or a folder with that many blocks.
+func Charge(blocks int64) int64 { return max(blocks*512, leastCharge) }
 
 type tally struct {
 	size       int64
@@ -169,7 +184,7 @@ func (t *tally) add(parent int, name string, depth int) {
 			} else if !isDir && stat.Nlink > 1 && stat.Blocks > 0 {
 				t.linked[stat.Ino] = true
 			}
-			t.size += max(stat.Blocks*512, leastCharge)
+			t.size += Charge(stat.Blocks)
 			if isDir && depth == maxDepth {
 				t.incomplete = true
 			} else if isDir {

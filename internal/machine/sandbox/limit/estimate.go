@@ -12,27 +12,32 @@ import (
 const (
 	// quickMeasurement is how long one may take and still be made after every change.
 	quickMeasurement = 2 * time.Millisecond
+	// surelyQuick is the most that is taken to be quick to measure before that has been tried.
+	surelyQuick = 4 << 20
 	// restFactor is how many times as long as a slower one took the estimate is trusted afterwards.
 	restFactor = 50
 )
 
-// An estimate saves searching the large folders of a sandbox that stays up, which would take much of a processor for as
-// long as it does. A job has grown by no more than its file system has lost since it was last measured, unless others
-// have freed space at the same moment. So an estimate is trusted only for a while.
+// An estimate saves searching large folders after each command, and all the time while a sandbox is up.
+// A job has grown by no more than its file system has lost since it was last measured, unless others have freed
+// space at the same moment. So an estimate is trusted only for a while.
 type estimate struct {
 	folder string
 
 	// mu is held during a measurement, so that callers share one and do not each make their own.
-	mu           sync.Mutex
-	bound        int64
+	mu          sync.Mutex
+	bound, free int64
+	changed     bool
+	// trustedUntil is zero while measuring is quick.
 	trustedUntil time.Time
-	free         int64
-	changed      bool
 }
 
 func newEstimate(folder string, used int64) *estimate {
 	e := &estimate{folder: folder, bound: used}
 	e.free = e.freeNow()
+	if used > surelyQuick {
+		e.trustedUntil = time.Now().Add(restFactor * quickMeasurement)
+	}
 	return e
 }
 
@@ -47,16 +52,42 @@ func (e *estimate) freeNow() int64 {
 func (e *estimate) atMost(enough int64, measure func() int64) int64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.update()
+	if e.bound > enough || e.changed && e.trustedUntil.IsZero() {
+		e.replace(measure)
+	}
+	return e.bound
+}
+
+// isQuick reports whether the last measurement took next to no time.
+func (e *estimate) isQuick() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.trustedUntil.IsZero()
+}
+
+// refresh measures anew if the estimate is no longer trusted. No command waits for that.
+func (e *estimate) refresh(measure func() int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.update()
+	if e.changed && time.Now().After(e.trustedUntil) {
+		e.replace(measure)
+	}
+}
+
+// update adds what the file system has lost since the last call.
+func (e *estimate) update() {
 	free := e.freeNow()
 	e.bound += max(0, e.free-free)
 	e.changed = e.changed || free != e.free
 	e.free = free
+}
+
+func (e *estimate) replace(measure func() int64) {
 	began := time.Now()
-	if e.bound > enough || e.changed && began.After(e.trustedUntil) {
-		e.bound, e.changed = measure(), false
-		if took := time.Since(began); took > quickMeasurement {
-			e.trustedUntil = began.Add(restFactor * took)
-		}
+	e.bound, e.changed, e.trustedUntil = measure(), false, time.Time{}
+	if took := time.Since(began); took > quickMeasurement {
+		e.trustedUntil = began.Add(restFactor * took)
 	}
-	return e.bound
 }

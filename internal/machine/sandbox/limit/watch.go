@@ -47,7 +47,7 @@ func (g *Guard) Watch(ctx context.Context, stop func(error)) {
 			pause = max(every, min(4*time.Since(began), 50*every))
 		}
 	}
-	both.Go(func() { poll(100*time.Millisecond, g.checkDisk) })
+	both.Go(func() { poll(100*time.Millisecond, g.watchDisk) })
 	poll(20*time.Millisecond, g.CheckProcesses)
 	both.Wait()
 }

@@ -12,6 +12,7 @@ import (
 )
 
 // credentialNames are globs for the files and folders in which well-known tools keep keys, tokens and passwords.
+// One that starts with a star must have no other wildcard.
 var credentialNames = []string{
 	".env*", ".ssh", ".gnupg", ".password-store", "*.kdbx", "*.ppk", "cosign.key",
 	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", `id_rsa[_\-]*`, `id_ecdsa[_\-]*`, `id_ed25519[_\-]*`,
@@ -36,6 +37,10 @@ func IsCredential(file string) bool {
 	file = strings.ToLower(filepath.ToSlash(file))
 	name := path.Base(file)
 	matchesName := func(glob string) bool {
+		// Every file of a folder comes here, and its first letter rules out most of the globs.
+		if glob[0] != '*' && glob[0] != name[0] || glob[0] == '*' && !strings.HasSuffix(name, glob[1:]) {
+			return false
+		}
 		matched, _ := path.Match(glob, name)
 		return matched
 	}
