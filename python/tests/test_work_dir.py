@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -182,3 +183,13 @@ def test_a_tilde_is_the_users_home(session, monkeypatch, tmp_path):
     playpen.run(code="touch b", language="sh", out="~/out")
     assert sorted(path.parent.name for path in Path("home").glob("*/b")) == ["blocks", "commands", "out"]
     assert (os.listdir(), Path("home/copy").read_text()) == (["home"], "sent")
+
+
+@pytest.mark.parametrize("stateful", [False, True])
+def test_what_a_background_process_writes_between_blocks_lands_with_the_next(session, stateful):
+    s = session(work_dir="w", stateful=stateful)
+    sh(s, "(while [ ! -e /tmp/go ]; do sleep 0.05; done; sleep 0.5; echo late >late; rm early) >/dev/null 2>&1 &")
+    sh(s, "echo early >early; touch /tmp/go")
+    time.sleep(1.5)
+    assert s.execute([("import os; print(os.listdir())", "python")]) == (0, "['late']\n")
+    assert Path("w/late").read_text() == "late\n"

@@ -291,10 +291,10 @@ func TestBlockedBucketIsNamedAndCanBeGivenUp(t *testing.T) {
 	r, _ := served(t)
 	// The host's bucket does not listen on this address of loopback.
 	r.join("laptop").start("--host", r.proxyOn("127.0.0.2").address)
-	run := r.sh("echo 1 > f").says("cannot reach the bucket", "firewall")
+	run := r.sh(uploadedOutput).says("cannot reach the bucket", "firewall")
 	r.playpen("cancel", "last").exits(0)
 	run.exits(125).says("could not deliver the outputs")
-	r.sh("true").exits(0)
+	r.sh("echo small > f").exits(0).says("1 file")
 }
 
 func TestKeyboardRunStopsAtAClosedPipe(t *testing.T) {

@@ -143,7 +143,7 @@ func TestRepeatedReportKeepsItsConnections(t *testing.T) {
 	passOn(r.port)
 	bucket := must(net.Listen("tcp", fmt.Sprint("127.0.0.2:", r.port+1)))(t)
 	r.join("laptop").start("--host", "127.0.0.2")
-	run := r.with("KEY="+a.value()).sh(a.get("/")+" >answer", a.flags("--json")...)
+	run := r.with("KEY="+a.value()).sh(a.get("/")+" >answer; "+uploadedOutput, a.flags("--json")...)
 	upload := must(bucket.Accept())(t) // A machine uploads only once its report has been recorded.
 	host.kill()
 	upload.Close()

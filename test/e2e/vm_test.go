@@ -50,8 +50,12 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 		return patient(r.start("playpen-reimage", append([]string{"setup", "vm", "--driver", "qemu", "--image", "clean",
 			"--memory", "768M", "--cpus", "1"}, more...)...))
 	}
+	r.addWheels("--platform", "3.13.5/x86_64/glibc-2.41", r.wheel("app", "1.0")).exits(0)
 	setup("--accel", "kvm").fails().says("no KVM today")
-	setup("--when", "every-run").exits(0).says("KVM does not work here", "a VM starts under TCG")
+	setup("--when", "every-run").exits(0).says("KVM does not work here", "preparing the wheel set default",
+		"a VM starts under TCG")
+	// No VM can fetch the set now, so each must have it from the saved one.
+	r.write(r.wheelInShare("app"), "damaged")
 	if r.qemus() != 0 {
 		t.Error("setup left a VM running")
 	}
@@ -62,7 +66,7 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 
 	const draw = "head -c 16 /dev/urandom | od -An -tx1; "
 	wreck := decode[report](r.sh(draw+
-		`set -e; id -u; echo kept > result; cp /var/lib/playpen-runner/identity.json .; echo x > /planted
+		`set -e; id -u; echo kept > result; `+uploadedOutput+`; cp /var/lib/playpen-runner/identity.json .; echo x > /planted
 		printf '[Service]\nExecStart=/usr/bin/sleep 9999\n' > /etc/systemd/system/planted.service; systemctl start planted
 		rm -rf /usr/bin; test ! -e /bin/ls`, "--unconfined", "--json").exits(0))
 	next := decode[report](r.sh(draw+
@@ -88,6 +92,8 @@ func TestLocalVMsResetThemselves(t *testing.T) {
 	if thief.do("list", "--host", r.address()).fails().says("revoked"); keyOf() == oldKey {
 		t.Error("the key was not replaced")
 	}
+
+	r.sh("app").exits(0).prints("ok\n")
 
 	// A live workspace has the VM to itself until it is removed.
 	r.playpen("start", "--on", "vm", "chat").exits(0)
@@ -208,7 +214,7 @@ func TestProxmoxRollsBackARealGuest(t *testing.T) {
 	pve := pvetest.New(t, pvetest.Hooks{Rollback: func(name string) error { return human("loadvm " + name) }})
 	r.setUpProxmox(pve, "--when", "dirty").exits(0)
 
-	r.sh("echo x > /usr/planted; sync; echo 1 > result", "--unconfined").exits(0).says("1 file")
+	r.sh("echo x > /usr/planted; sync; "+uploadedOutput, "--unconfined").exits(0).says("1 file")
 	clock := patient(r.sh("test ! -e /usr/planted && date +%s | tee now")).line()
 	off := time.Since(time.Unix(must(strconv.ParseInt(clock, 10, 64))(t), 0))
 	if off < 74*time.Hour || r.read("playpen-out/last/now") != clock+"\n" {

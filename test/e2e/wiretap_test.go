@@ -87,7 +87,7 @@ func TestRunnerRefusesAnotherBucket(t *testing.T) {
 	impostor.StartTLS()
 	defer impostor.Close()
 	m := r.join("laptop").start("--host", "127.0.0.2")
-	r.sh("echo secret > f", "--detach").exits(0)
+	r.sh(uploadedOutput, "--detach").exits(0)
 	m.runner.says("not the one that the host named")
 	m.runner.kill()
 }

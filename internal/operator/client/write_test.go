@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -58,5 +59,24 @@ func TestOnlyWhoeverHoldsTheLockWritesTheLedger(t *testing.T) {
 	check(<-done)
 	if plans, err := l.Plans(); len(plans) != 3 || reloads != 1 {
 		t.Errorf("the server made %d changes, and the ledger has %v, %v", reloads, plans, err)
+	}
+}
+
+func TestALedgerThatWasReplacedIsOpenedAgain(t *testing.T) {
+	c := New(home.Host(t.TempDir()))
+	defer c.Close()
+	change := ledger.Change{Plans: []ledger.Plan{ledger.DefaultPlan("old")}}
+	if err := c.Apply(t.Context(), change); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(os.Remove(c.Home.Ledger()), ledger.Replace(c.Home)); err != nil {
+		t.Fatal(err)
+	}
+	l, err := c.Renewed().Ledger()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if plans, err := l.Plans(); err != nil || len(plans) > 0 {
+		t.Errorf("the new ledger holds %v (%v)", plans, err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"playpen/internal/operator/fleet"
 	"playpen/internal/protocol/job"
 	"playpen/internal/protocol/text"
+	"playpen/internal/protocol/wire"
 	"playpen/provisioning/driver"
 	"playpen/provisioning/drivers"
 	"playpen/storage"
@@ -71,8 +72,10 @@ func (d *doctor) checkJob(ctx context.Context, check string, m fleet.Machine) {
 	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
 	defer cancel()
 	began := time.Now()
+	// The file is too large to go with the report, so that the way to the bucket is tried.
+	script := fmt.Sprintf("#!/bin/sh\necho well\nhead -c %d /dev/zero >result\n", wire.MaxWholeReport+1)
 	report, err := d.Probe(ctx, client.Request{
-		Input:  client.Input{Target: "-", Stdin: strings.NewReader("#!/bin/sh\necho well | tee result\n")},
+		Input:  client.Input{Target: "-", Stdin: strings.NewReader(script)},
 		Policy: client.Policy{On: m.Name, Timeout: "1m", Wheels: job.NoWheels},
 	}, func(string) {})
 	switch {

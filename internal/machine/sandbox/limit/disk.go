@@ -77,8 +77,12 @@ func (g *Guard) FileSizeNow(most int64) int64 {
 
 // used returns what the job has on the disk. Where that is surely no more than enough, it may return an upper bound.
 func (g *Guard) used(enough int64) int64 {
-	if !g.disk.staysUp && g.disk.estimate.isQuick() { // Some file systems are late to count what was written.
+	switch {
+	case g.disk.staysUp:
+	case g.disk.estimate.isQuick(): // Some file systems are late to count what was written.
 		enough = -1
+	default: // No later look will correct the verdict on its only command, so the estimate needs a wide margin.
+		enough = enough/2 - 256<<20
 	}
 	return g.disk.estimate.atMost(enough, g.usedExactly)
 }
