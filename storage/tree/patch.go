@@ -36,20 +36,19 @@ func NewPatch(base, next []byte, limit int) *Patch {
 
 	p := &Patch{Base: storage.RefOf(base), Steps: []Step{{}}}
 	for entry := range bytes.SplitAfterSeq(next, entryEnd) {
-		from, isOld := offsets[string(entry)]
 		step := &p.Steps[len(p.Steps)-1]
-		continues := isOld && from == step.From+step.Length
-		if step.Length > 0 && !continues {
+		if bytes.HasPrefix(base[step.From+step.Length:], entry) {
+			step.Length += len(entry)
+			continue
+		}
+		if step.Length > 0 {
 			p.Steps, limit = append(p.Steps, Step{}), limit-stepSize
 			step = &p.Steps[len(p.Steps)-1]
 		}
-		switch {
-		case !isOld:
-			step.Text, limit = step.Text+string(entry), limit-len(entry)
-		case step.Length == 0:
+		if from, isOld := offsets[string(entry)]; isOld {
 			step.From, step.Length = from, len(entry)
-		default:
-			step.Length += len(entry)
+		} else {
+			step.Text, limit = step.Text+string(entry), limit-len(entry)
 		}
 		if limit < 0 {
 			return nil
