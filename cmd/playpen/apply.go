@@ -15,9 +15,11 @@ func applyCommand() *cli.Command {
 		Name:      "apply",
 		Usage:     "write a workspace's changes into the folder that it was started from",
 		ArgsUsage: "NAME [PATH…]",
-		Description: "It writes what the last `playpen diff` showed, and merges that with your own edits.\n" +
-			"If any conflict, it writes nothing and exits with 1. Each PATH is as the diff spells it.\n\n" +
-			"  playpen apply fix\n  playpen apply fix src/ README.md",
+		Description: "It lists the changes that the last `playpen diff` showed, asks, and merges them with your own " +
+			"edits. To take only some files, give each PATH as the diff spells it.\n\n" +
+			"If any change conflicts with your edits, it writes nothing and exits with 1.\n\n" +
+			"  playpen apply fix\n" +
+			"  playpen apply fix src/ README.md",
 		Flags:  withJSON(append(enterFlags(), console.YesFlag())...),
 		Before: console.ShowTransfers,
 		Action: withSession(1, math.MaxInt, func(c *cli.Context, s terminal.Session, args []string) error {

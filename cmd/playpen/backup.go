@@ -15,10 +15,12 @@ import (
 func backupCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "backup",
-		Usage:     "save this host's keys, settings, ledger and share, while it runs",
+		Usage:     "save this host's keys, settings, history, scripts, packages and images",
 		ArgsUsage: "FILE",
-		Description: "The file holds every key, so keep it private. With - it goes to standard output.\n" +
-			"`playpen init --from FILE` brings it back.\n\n  playpen backup - | age --passphrase >playpen.age",
+		Description: "The host can keep running meanwhile. The backup holds every key, so whoever has it can run " +
+			"code on your machines. If FILE is -, it goes to stdout.\n\n" +
+			"To restore it, use `playpen init --from FILE`.\n\n" +
+			"  playpen backup - | age --passphrase >playpen.age",
 		Flags: withJSON(toggle("results", "also save the logs and outputs of runs")),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if args[0] != "-" {

@@ -11,11 +11,13 @@ import (
 
 func cancelCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "cancel",
-		Usage:       "stop a run; its output so far is kept",
-		ArgsUsage:   "ID",
-		Description: "  playpen cancel last",
-		Flags:       withJSON(),
+		Name:      "cancel",
+		Usage:     "stop a run, and keep its output so far",
+		ArgsUsage: "ID",
+		Description: "For ID, the first characters of a run's ID will do, or `last` for the newest run. While " +
+			"several runs are unfinished, `last` is refused.\n\n" +
+			"  playpen cancel last",
+		Flags: withJSON(),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			run, err := s.Client.CancelNamed(c.Context, args[0])
 			switch {

@@ -15,15 +15,17 @@ import (
 func cellCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "cell",
-		Usage:     "run Python in a live workspace's interpreter, which keeps its variables",
+		Usage:     "run Python in a live workspace, keeping variables as a notebook does",
 		ArgsUsage: "NAME [FILE]",
-		Description: "The code comes from -c, from FILE or from stdin. The value of its last expression is printed.\n" +
-			"Figures, and files that changed, come back as outputs.\n\n" +
-			"  playpen cell -c 'x = 21' chat\n  playpen cell -c 'x * 2' chat",
+		Description: "The code comes from -c, from FILE or from stdin. The value of its last expression is printed. " +
+			"Matplotlib figures and the files that changed come back as outputs.\n\n" +
+			"It exits as `playpen run` does, with 1 for an exception.\n\n" +
+			"  playpen cell -c 'x = 21' chat\n" +
+			"  playpen cell -c 'x * 2' chat",
 		Flags: slices.Concat([]cli.Flag{
 			option("c", "the `CODE` to run", "from FILE or stdin"),
-			toggle("fresh", "use a new interpreter, with no variables"),
-			option("timeout", "interrupt the cell after `D`", "10m"),
+			toggle("fresh", "start a new interpreter first, which discards all variables"),
+			option("timeout", "interrupt the cell after `DURATION`", "10m"),
 			repeated("collect", "of the files that changed, bring back only those that match `GLOB`"),
 			outFlag(),
 			labelFlag(),

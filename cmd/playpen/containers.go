@@ -16,17 +16,23 @@ import (
 func containersCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "containers",
-		Usage: "use Docker and Podman images as roots for jobs",
-		Description: "  docker save -o sci.tar sci\n  playpen containers add sci sci.tar\n" +
+		Usage: "manage Docker and Podman images for jobs to run in",
+		Description: "A job that is given --container sees that container's programs and libraries instead of the " +
+			"machine's. The machine needs neither Docker nor Podman.\n\n" +
+			"  docker save -o sci.tar sci\n" +
+			"  playpen containers add sci sci.tar\n" +
 			"  playpen run --container sci plot.py",
 		Subcommands: []*cli.Command{{
-			Name:        "add",
-			Usage:       "sign what `docker save` or `podman save` wrote",
-			ArgsUsage:   "NAME (FILE.tar | FOLDER | -)",
-			Description: "  playpen containers add sci sci.tar\n  playpen containers add --image sci:2 sci all.tar",
+			Name:      "add",
+			Usage:     "sign and store an image that `docker save` or `podman save` wrote",
+			ArgsUsage: "NAME (FILE.tar | FOLDER | -)",
+			Description: "Give the saved file or folder, or - to read it from stdin.\n\n" +
+				"  playpen containers add sci sci.tar\n" +
+				"  playpen containers add --image sci:2 sci all.tar",
 			Flags: withJSON(
-				option("image", "of several images, take the one with this `TAG` or ID", ""),
-				option("platform", "of several platforms, take `P`, such as linux/arm64", "this computer's architecture"),
+				option("image", "if the file holds several images, take the one with this `TAG` or ID", ""),
+				option("platform", "if the image has several platforms, take `PLATFORM`, such as linux/arm64",
+					"this computer's architecture"),
 			),
 			Before: console.ShowTransfers,
 			Action: withSession(2, 2, addContainer),
@@ -36,7 +42,7 @@ func containersCommand() *cli.Command {
 			Description: "  playpen containers list --json",
 			Flags:       withJSON(),
 			Action:      withSetUpHost(0, 0, listContainers),
-		}, removePackageCommand(share.Containers)},
+		}, removePackageCommand(share.Containers, "container")},
 	}
 }
 

@@ -15,8 +15,11 @@ func cpCommand() *cli.Command {
 		Name:      "cp",
 		Usage:     "copy a file or a folder into or out of a workspace",
 		ArgsUsage: "SOURCE DEST",
-		Description: "One side is NAME:PATH, and the other a local path or -. A relative PATH starts at /work.\n\n" +
-			"  playpen cp sales.csv chat:\n  playpen cp chat:/tmp/server.log -\n  playpen cp chat:plots .",
+		Description: "Write the workspace's side as NAME:PATH, where a relative PATH starts at /work. The other " +
+			"side is a path on this computer, or - for stdin or stdout. The workspace need not be live.\n\n" +
+			"  playpen cp sales.csv chat:\n" +
+			"  playpen cp chat:/tmp/server.log -\n" +
+			"  playpen cp chat:plots .",
 		Flags:  withJSON(enterFlags()...),
 		Before: console.ShowTransfers,
 		Action: withSession(2, 2, cp),

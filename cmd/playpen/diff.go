@@ -11,11 +11,15 @@ import (
 func diffCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "diff",
-		Usage:     "show how a workspace's files differ from the folder that `start --from` sent",
+		Usage:     "show what has changed in a workspace since its folder was sent",
 		ArgsUsage: "NAME",
-		Description: "`playpen apply` then writes exactly these changes. It exits with 0 whether or not there are any.\n\n" +
-			"  playpen diff fix\n  playpen diff fix > fix.patch",
-		Flags:  withJSON(append(enterFlags(), toggle("stat", "list the files, and count their changed lines"))...),
+		Description: "It prints a unified diff between /work and the folder that `playpen start --from` sent. " +
+			"`playpen apply` then writes exactly these changes into your folder.\n\n" +
+			"It exits with 0 whether or not anything has changed.\n\n" +
+			"  playpen diff fix\n" +
+			"  playpen diff fix > fix.patch",
+		Flags: withJSON(append(enterFlags(), toggle("stat",
+			"list only the files, with the number of changed lines in each"))...),
 		Before: console.ShowTransfers,
 		Action: withSession(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			r, err := readLiveRequest(c, job.ActionChanges, args[0])

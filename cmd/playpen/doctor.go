@@ -10,10 +10,15 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "check this host, its bucket and its machines, and say what to do about each fault",
-		Description: "It exits with 1 if it finds a fault; a warning does not count. " +
-			"To test the bucket it stores a few small objects, and removes them.\n\n  playpen doctor --json",
-		Flags: withJSON(toggle("deep", "also read every byte of the share, and run a job on each connected machine")),
+		Usage: "check the host and its machines, and say how to fix each fault",
+		Description: "It checks the settings, keys, server, ports, disk space, stored data and every machine. It " +
+			"needs no running server. To test the bucket, where results are stored, it writes a few small objects and " +
+			"removes them.\n\n" +
+			"It exits with 1 if it finds a fault, and with 0 if there are only warnings.\n\n" +
+			"  playpen doctor\n" +
+			"  playpen doctor --deep --json",
+		Flags: withJSON(toggle("deep",
+			"also check every byte of the stored inputs, packages and images, and run a job on each connected machine")),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			return doctor.Run(c.Context, s.Client, s.Printer, c.Bool("deep"))
 		}),

@@ -17,15 +17,20 @@ func execCommand() *cli.Command {
 		Name:      "exec",
 		Usage:     "run a command in a live workspace",
 		ArgsUsage: "NAME COMMAND [ARG…]",
-		Description: "There is no shell in between, and what the command starts lives on.\n" +
-			"The exit status is the command's own; 124 timed out, 125 Playpen failed, 130 cancelled.\n\n" +
-			"  playpen exec chat pytest -x\n  playpen exec --detach chat python -m http.server",
+		Description: "Everything after NAME is the command, so put Playpen's flags before NAME. No shell reads the " +
+			"command; for pipes and wildcards, use `bash -c`. Processes that it starts in the background keep running. " +
+			"No files come back unless you give --collect.\n\n" +
+			"It exits as `playpen run` does.\n\n" +
+			"  playpen exec chat pytest -x\n" +
+			"  playpen exec chat bash -c 'make | tail'\n" +
+			"  playpen exec --detach chat python -m http.server",
 		Flags: slices.Concat([]cli.Flag{
-			option("cwd", "the `DIR` to start in", "/work"),
+			option("cwd", "start the command in `DIR`", "/work"),
 		}, envFlags(), []cli.Flag{
 			stdinFlag(),
-			option("timeout", "kill the command and all that it started after `D`", "10m; never with --detach"),
-			toggle("detach", "print the run's ID and return"),
+			option("timeout", "kill the command, and every process that it started, after `DURATION`",
+				"10m; no limit with --detach"),
+			toggle("detach", "print the run's ID and return without waiting for it"),
 			mergeFlag(),
 			labelFlag(),
 			repeated("collect", "bring back the files that changed and match `GLOB`"),

@@ -16,8 +16,11 @@ func forwardCommand() *cli.Command {
 		Name:      "forward",
 		Usage:     "reach a port of a live workspace from this computer",
 		ArgsUsage: "NAME [LOCAL:]PORT",
-		Description: "It listens on this computer's loopback until interrupted, and prints the address.\n" +
-			"LOCAL 0 picks a free port.\n\n  playpen forward chat 8000\n  playpen forward chat 0:5173",
+		Description: "It listens on port LOCAL of this computer's loopback address, prints that address, and passes " +
+			"each connection to PORT in the workspace until you press Ctrl-C. LOCAL is the same as PORT unless you " +
+			"give it, and 0 picks a free port.\n\n" +
+			"  playpen forward chat 8000\n" +
+			"  playpen forward chat 0:5173",
 		Flags: withJSON(enterFlags()...),
 		Action: withSession(2, 2, func(c *cli.Context, s terminal.Session, args []string) error {
 			local, port, hasLocal := strings.Cut(args[1], ":")

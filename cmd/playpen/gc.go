@@ -16,11 +16,14 @@ import (
 func gcCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "gc",
-		Usage: "reclaim space: unused content, and results only when told an age",
-		Description: "It is safe beside any other command. All that is current or in use stays, and so do the\n" +
-			"inputs of every run that is kept.\n\n  playpen gc --older-than 30d --dry-run",
+		Usage: "free disk space on the host",
+		Description: "It removes stored files that nothing uses any more. It removes runs, with their logs and " +
+			"outputs, only if you give --older-than. The inputs of every run that is kept stay too. It is safe to run " +
+			"at the same time as any other command.\n\n" +
+			"  playpen gc --older-than 30d --dry-run",
 		Flags: withJSON(
-			option("older-than", "also remove runs, and unused earlier versions of images, older than `D`, such as 30d", "none"),
+			option("older-than", "also remove runs and unused earlier versions of images that are older than `AGE`, such as 30d",
+				""),
 			toggle("dry-run", "say what would be removed, and remove nothing"),
 		),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {

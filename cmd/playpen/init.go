@@ -14,15 +14,20 @@ import (
 func initCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "init",
-		Usage: "make this computer a host: keys and settings",
-		Description: "It listens on loopback alone unless an address is given. Running it again changes\n" +
-			"only the settings that you name, and never replaces a key.\n\n  playpen init --address 192.168.1.20",
+		Usage: "set this computer up as a host, with keys and settings",
+		Description: "Other machines can connect only if you give --address. Without it, the host listens on this " +
+			"computer's loopback address alone.\n\n" +
+			"You can run it again. It then changes only the settings that you name, and never replaces a key.\n\n" +
+			"  playpen init --address 192.168.1.20",
 		Flags: withJSON(
-			repeated("address", "a name or IP address of this `HOST` that machines can reach"),
-			option("listen", "the `IP` address to listen on", "all, if an address is given"),
-			&cli.IntFlag{Name: "port", Usage: "the share's port `N`; the bucket takes N+1", DefaultText: "7022"},
-			option("from", "bring back the backup in `FILE`, or on standard input if that is -", ""),
-			toggle("new-ledger", "start an empty ledger in the place of one that is lost"),
+			repeated("address", "the `HOST` name or IP address by which machines reach this computer"),
+			option("listen", "the `IP` address to listen on", "all addresses, if --address is given"),
+			&cli.IntFlag{
+				Name: "port", DefaultText: "7022",
+				Usage: "listen for machines on port `N`, and for their uploads on N+1",
+			},
+			option("from", "restore the host from a `FILE` that `playpen backup` wrote; - reads it from stdin", ""),
+			toggle("new-ledger", "replace a lost ledger, the host's database of machines and runs, with an empty one"),
 		),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			if c.IsSet("from") {

@@ -16,16 +16,23 @@ import (
 func inviteCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "invite",
-		Usage:     "let a machine join, or an SSH key read the published scripts",
+		Usage:     "add a machine, or let an SSH key read the published scripts",
 		ArgsUsage: "NAME",
-		Description: "Prints a line to paste on the machine, and waits until that is ready. The line fetches the runner\n" +
-			"from here, checks it, joins, and installs the service. An invitation works once.\n\n" +
-			"  playpen invite laptop\n  playpen invite --key ~/.ssh/id_ed25519.pub me",
+		Description: "It prints a line to paste into a terminal on the machine, and waits until the machine is " +
+			"ready for jobs. That line downloads playpen-runner from this computer, checks it, joins the host under " +
+			"NAME, and installs the runner as a service. An invitation works once, and playpen-serve must be " +
+			"running.\n\n" +
+			"A NAME has up to 64 letters, digits, dots, hyphens and underscores.\n\n" +
+			"  playpen invite laptop\n" +
+			"  playpen invite --key ~/.ssh/id_ed25519.pub me",
 		Flags: withJSON(
-			toggle("token", "print only the token, for playpen-runner join, and do not wait"),
-			toggle("replace", "invite a known machine again; it keeps its driver, policy, images and history"),
-			option("expires", "the invitation lasts for `D`", "1h"),
-			option("key", "admit the key in `FILE.pub` as a reader of /scripts", ""),
+			toggle("token", "print only a token for `playpen-runner join`, and do not wait"),
+			toggle("replace",
+				"invite a machine that has joined before, for example after a reinstall; it "+
+					"keeps its driver, reset policy, images and history"),
+			option("expires", "let the invitation expire after `DURATION`", "1h"),
+			option("key", "instead of adding a machine, let the SSH key in `FILE.pub` read the published scripts over SFTP",
+				""),
 		),
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if c.IsSet("key") {
@@ -50,7 +57,7 @@ func inviteCommand() *cli.Command {
 
 func admitReader(c *cli.Context, s terminal.Session, name string) error {
 	if c.IsSet("token") || c.IsSet("expires") || c.IsSet("replace") {
-		return console.Usage(c, "--key admits a key at once and for good, so it goes with no other flag")
+		return console.Usage(c, "--key needs no invitation, so it does not go with --token, --expires or --replace")
 	}
 	config, err := s.Client.Home.Config()
 	if err != nil {

@@ -12,19 +12,22 @@ import (
 func keysCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "keys",
-		Usage:       "list the signing keys, or replace the current one",
+		Usage:       "list the keys that sign jobs and receipts, or replace the signing key",
 		Description: "  playpen keys\n  playpen keys rotate --key cosign.key",
 		Flags:       withJSON(),
 		Action:      withSetUpHost(0, 0, listKeys),
 		Subcommands: []*cli.Command{{
 			Name:  "rotate",
-			Usage: "replace the signing key, and sign all that is published with the new one",
-			Description: "Stop playpen-serve first. The old key names the new one, so machines follow by themselves.\n" +
-				"A key's password is asked for, or read from $" + home.PasswordVariable + ", and for the new key\n" +
-				"from $" + home.NewPasswordVariable + " first.\n\n  playpen keys rotate --key cosign.key",
+			Usage: "replace the signing key, and sign everything published with the new one",
+			Description: "Stop playpen-serve first. The old key signs a statement that names the new one, so machines " +
+				"switch to it by themselves.\n\n" +
+				"If a key has a password, it is read from $" + home.PasswordVariable + " or asked for. " +
+				"For the new key, $" + home.NewPasswordVariable + " is tried first.\n\n" +
+				"  playpen keys rotate --key cosign.key",
 			Flags: withJSON(
 				option("key", "use the private key in `FILE`, which may have a password", "a new one"),
-				toggle("lost", "the old key or its password is lost; every machine must then be invited again or get a new image"),
+				toggle("lost", "do without the old key, because it or its password is lost; every machine "+
+					"must then be invited again or get a new image"),
 			),
 			Action: withSetUpHost(0, 0, rotateKey),
 		}},

@@ -10,10 +10,11 @@ import (
 
 func logsCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "logs",
-		Usage:       "print a run's stdout and stderr on ours",
-		ArgsUsage:   "ID",
-		Description: "  playpen logs -f last",
+		Name:      "logs",
+		Usage:     "print what a run wrote to stdout and stderr",
+		ArgsUsage: "ID",
+		Description: "For ID, the first characters of a run's ID will do, or `last` for the newest run.\n\n" +
+			"  playpen logs -f last",
 		Flags: withJSON(
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends"},
 		),

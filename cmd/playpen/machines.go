@@ -18,9 +18,13 @@ func machinesCommand() *cli.Command {
 		Name:      "machines",
 		Usage:     "list the machines, or show one in detail",
 		ArgsUsage: "[MACHINE]",
-		Description: "Its version, system, load, memory, disk and battery are a machine's own word.\n\n" +
-			"  playpen machines\n  playpen machines laptop --json",
-		Flags: withJSON(toggle("readers", "list the keys admitted with invite --key instead")),
+		Description: "A machine is idle, busy, offline, resetting or quarantined. A quarantined machine gets no " +
+			"jobs, because its reset has failed.\n\n" +
+			"The version, system, load, memory, disk and battery are what the machine itself reports, so one that has " +
+			"been taken over can lie about them.\n\n" +
+			"  playpen machines\n" +
+			"  playpen machines laptop --json",
+		Flags: withJSON(toggle("readers", "list the readers instead: the SSH keys that `playpen invite --key` admitted")),
 		Action: withSetUpHost(0, 1, func(c *cli.Context, s terminal.Session, names []string) error {
 			if c.Bool("readers") {
 				return listReaders(c, s)

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -16,17 +17,27 @@ func main() {
 		App: &cli.App{
 			Name:  "playpen",
 			Usage: "run code that you do not trust on a machine that you can afford to lose",
-			Description: "State is kept in $PLAYPEN_HOME.\n\n" +
-				"  playpen run --local script.py\n  playpen invite laptop\n  playpen run --on laptop script.py",
-			Commands: []*cli.Command{
-				runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(), cancelCommand(),
-				verifyCommand(), reproduceCommand(), uiCommand(),
-				startCommand(), stopCommand(), execCommand(), cellCommand(), shellCommand(), forwardCommand(), cpCommand(),
-				diffCommand(), applyCommand(), workspacesCommand(),
-				publishCommand(), scriptsCommand(), unpublishCommand(), wheelsCommand(), containersCommand(),
-				initCommand(), inviteCommand(), machinesCommand(), upgradeCommand(), revokeCommand(), backupCommand(),
-				gcCommand(), keysCommand(), mcpCommand(), stdioCommand(), doctorCommand(), console.CompletionCommand(),
-			},
+			Description: "Playpen signs your code on this computer, the host, and runs it in a sandbox on another " +
+				"computer, a machine. What you send is a job, and one execution of it is a run. To try it with no machine " +
+				"and no setup, use `playpen run --local`.\n\n" +
+				"Keys, settings and results are kept in the folder $PLAYPEN_HOME, which by default is " +
+				"~/.local/share/playpen on Linux. A DURATION is written like 90s, 2m or 1h, and a SIZE like 512M or 2GiB. " +
+				"Flags may follow arguments, except in `run` and `exec`.\n\n" +
+				"  playpen run --local script.py\n" +
+				"  playpen invite laptop\n" +
+				"  playpen run --on laptop script.py",
+			Commands: slices.Concat(
+				console.Group("runs", runCommand(), runsCommand(), showCommand(), logsCommand(), getCommand(),
+					cancelCommand(), verifyCommand(), reproduceCommand(), uiCommand()),
+				console.Group("workspaces and agents", startCommand(), stopCommand(), execCommand(), cellCommand(),
+					shellCommand(), forwardCommand(), cpCommand(), diffCommand(), applyCommand(), workspacesCommand(),
+					mcpCommand(), stdioCommand()),
+				console.Group("scripts and packages", publishCommand(), scriptsCommand(), unpublishCommand(),
+					wheelsCommand(), containersCommand()),
+				console.Group("the host and its machines", initCommand(), inviteCommand(), machinesCommand(),
+					upgradeCommand(), revokeCommand(), backupCommand(), gcCommand(), keysCommand(), doctorCommand(),
+					console.CompletionCommand()),
+			),
 		},
 		Failure: map[string]int{
 			"run": job.ExitPlaypen, "exec": job.ExitPlaypen, "cell": job.ExitPlaypen, "shell": job.ExitPlaypen,

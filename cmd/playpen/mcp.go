@@ -14,14 +14,19 @@ import (
 func mcpCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "mcp",
-		Usage: "let an MCP client run code, within the policy that these flags fix",
-		Description: "Speaks the Model Context Protocol on stdin and stdout. Have the client start it:\n\n" +
-			"  playpen mcp --on laptop --timeout 2m --files-from ~/data\n  playpen mcp --local --from ~/shop --workspace fix",
+		Usage: "give an MCP client, such as a coding agent, a workspace to run code in",
+		Description: "It speaks the Model Context Protocol on stdin and stdout, so put the command in your client's " +
+			"settings instead of running it yourself. The flags say what the model's code may do, and the model cannot " +
+			"change them. --timeout applies to each block of code.\n\n" +
+			"The workspace is removed when the client leaves, unless you give --from or --workspace.\n\n" +
+			"  playpen mcp --on laptop --timeout 2m --files-from ~/data\n" +
+			"  playpen mcp --local --from ~/shop --workspace fix",
 		Flags: slices.Concat(placeFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
-			option("from", "start from a copy of the folder `DIR`, and keep the workspace for diff and apply", "nothing"),
-			option("workspace", "use the workspace `NAME`, and keep it", "a new one"),
+			option("from", "copy the folder `DIR` into the workspace, and keep it for `playpen diff` and `playpen apply`",
+				""),
+			option("workspace", "use or create the workspace `NAME`, and keep it afterwards", "a new one"),
 			labelFlag(),
-			repeated("files-from", "let the model send files from `DIR`"),
+			repeated("files-from", "let the model copy files from `DIR` into the workspace"),
 			option("out", "keep each run's outputs in `DIR`/ID", "a temporary folder"),
 		}),
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {

@@ -12,10 +12,11 @@ func packagesOf(s terminal.Session) packages.Store {
 	return packages.Store{Client: s.Client, Say: s.Say}
 }
 
-func removePackageCommand(kind share.Kind) *cli.Command {
+// removePackageCommand returns the verb that removes one of a kind, which its help calls noun.
+func removePackageCommand(kind share.Kind, noun string) *cli.Command {
 	return &cli.Command{
 		Name:        "remove",
-		Usage:       "withdraw every version of one",
+		Usage:       "remove every version of a " + noun,
 		ArgsUsage:   "NAME",
 		Description: "  playpen " + string(kind) + " remove sci",
 		Flags:       withJSON(),

@@ -16,12 +16,16 @@ import (
 func publishCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "publish",
-		Usage:     "sign a file or folder, and serve it read-only to every machine and reader",
+		Usage:     "sign a script and store it under a name, to be run later",
 		ArgsUsage: "PATH",
-		Description: "Prints NAME@sha256:HEX, which pins this version.\n\n" +
+		Description: "PATH is a file or a folder. Every machine can read a published script, and so can each SSH " +
+			"key that `playpen invite --key` admitted. Run it with `playpen run --published NAME`, or on a machine " +
+			"with `playpen-runner run NAME`. The limits, network and packages that you give here are signed with " +
+			"it.\n\n" +
+			"It prints NAME@sha256:HEX, which names exactly this version.\n\n" +
 			"  playpen publish --name report --timeout 1h report/",
 		Flags: slices.Concat(
-			withJSON(option("name", "the `NAME` to publish under", "that of PATH")), inputFlags(), sandboxFlags()),
+			withJSON(option("name", "the `NAME` to publish under", "taken from PATH")), inputFlags(), sandboxFlags()),
 		Before: console.ShowTransfers,
 		Action: withSetUpHost(1, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			name := c.String("name")

@@ -18,17 +18,17 @@ import (
 // placeFlags say where a job runs.
 func placeFlags() []cli.Flag {
 	return []cli.Flag{
-		toggle("local", "use a sandbox on this computer, starting what is not running"),
-		option("on", "which `MACHINE`", "any free one"),
-		option("wait", "give up after `D` with no machine connected", "30s; never with --detach"),
+		toggle("local", "use a sandbox on this computer; this needs no setup and no running server"),
+		option("on", "run on this `MACHINE`, or in this pool of VMs", "any free machine"),
+		option("wait", "give up if no machine connects within `DURATION`", "30s"),
 	}
 }
 
 // enterFlags are for a command whose workspace has its machine already.
 func enterFlags() []cli.Flag {
 	return []cli.Flag{
-		option("on", "name the workspace's `MACHINE`, as one that has run an unconfined job needs", "not named"),
-		option("wait", "give up after `D` with its machine not connected", "30s"),
+		option("on", "the workspace's `MACHINE`; needed only if that machine has run an unconfined job", ""),
+		option("wait", "give up if the workspace's machine does not connect within `DURATION`", "30s"),
 	}
 }
 
@@ -40,64 +40,79 @@ func policyFlags() []cli.Flag {
 
 // sandboxFlags say how long a job may take, and what it may use and reach.
 func sandboxFlags() []cli.Flag {
-	return append([]cli.Flag{option("timeout", "kill the job after `D`, such as 90 or 2m", "10m")}, limitFlags()...)
+	timeout := option("timeout", "kill the job after `DURATION`, such as 90s or 2m", "10m")
+	return append([]cli.Flag{timeout}, limitFlags()...)
 }
 
 func limitFlags() []cli.Flag {
 	return []cli.Flag{
-		option("memory", "kill the job past `N` of memory, such as 512M", "3/4 of the machine's"),
+		option("memory", "kill the job if it uses more memory than `SIZE`, such as 512M", "3/4 of the machine's"),
 		option("cpus", "let the job use `N` processors, such as 2 or 0.5", "all"),
-		option("pids", "kill the job past `N` processes and threads", "1024"),
-		option("disk", "kill the job past `N` in its folder, HOME and /tmp", "8GiB"),
-		repeated("allow", "let the job reach `HOST[:PORT]`: a name, *.NAME, an address, or a preset such as @pypi"),
-		option("net", "`none|internet`; the internet leaves out the LAN", "none"),
-		option("wheels", "the `SET` of Python packages, or none", "the set named default"),
-		option("container", "use the image `NAME` as the job's root", "the machine's system"),
+		option("pids", "kill the job if it has more than `N` processes and threads", "1024"),
+		option("disk", "kill the job if it stores more than `SIZE` in /work, HOME and /tmp", "8GiB"),
+		repeated("allow", "let the job connect to `HOST[:PORT]`, which is a name, *.NAME, an IP address, or one of the "+
+			"presets @pypi, @npm, @debian, @github and @huggingface; with no PORT, 80 and 443"),
+		option("net", "the job's network, `none|internet`; internet allows every public address, but not your LAN", "none"),
+		option("wheels", "give the job this `SET` of Python packages from `playpen wheels add`, or "+
+			"none; add @sha256:HEX for one exact version",
+			"the set named default"),
+		option("container", "use the container `NAME` from `playpen containers add` as the job's "+
+			"system; add @sha256:HEX for one exact version",
+			"the machine's own"),
 	}
 }
 
 // inputFlags say what is sent.
 func inputFlags() []cli.Flag {
 	return []cli.Flag{
-		repeated("file", "also send `PATH[:DEST]`, a file or a folder"),
-		repeated("exclude", "leave `GLOB` out of a folder, as a line in .playpenignore does"),
-		option("entry", "the `FILE` to start in a folder", "main.*, run.*, or the only script"),
-		option("lang", "the interpreter's `NAME`", "the shebang, then the extension"),
+		repeated("file",
+			"also send a file or a folder, given as `PATH[:DEST]`; it arrives in /work under its base name, or as DEST; a "+
+				"DEST that ends in / is a folder"),
+		repeated("exclude", "do not send the files of a folder that match `GLOB`, like a line in .playpenignore"),
+		option("entry", "when a folder is sent, the `FILE` in it to run",
+			"main.*, __main__.*, run.*, index.*, or the only script"),
+		option("lang", "run the script with the interpreter `NAME`, such as python, bash or node",
+			"chosen by its #! line, then by its extension; Python for stdin"),
 	}
 }
 
 func unconfinedFlag() cli.Flag {
-	return toggle("unconfined", "use no sandbox, where the machine's runner permits it")
+	return toggle("unconfined",
+		"use no sandbox; the machine's runner must allow this, and the machine should be reset afterwards")
 }
 
 // hostFlags give a job what only this computer has. A published script can have none of it.
 func hostFlags() []cli.Flag {
 	return []cli.Flag{
-		repeated("secret", "let the job use our $NAME in HTTPS requests to HOST, and not see it: `NAME@HOST[:PORT]`"),
-		repeated("host-port", "let the job's localhost:`PORT` lead to that port on this computer"),
+		repeated("secret", "given `NAME@HOST[:PORT]`, let the job use your variable $NAME in HTTPS requests to HOST "+
+			"without ever seeing its value"),
+		repeated("host-port", "let the job reach `PORT` of this computer, such as a local model's, as localhost:PORT"),
 	}
 }
 
 func envFlags() []cli.Flag {
 	return []cli.Flag{
-		repeated("env", "set the variable `K=V`, or K to our own value; the job inherits none"),
-		repeated("env-file", "set the variables of a dotenv `FILE`"),
+		repeated("env", "set a variable for the job, given as `NAME[=VALUE]`; NAME alone passes on your own value, and no "+
+			"variable is passed otherwise"),
+		repeated("env-file", "set the variables that a dotenv `FILE` lists; --env overrides them"),
 	}
 }
 
 func labelFlag() cli.Flag {
-	return repeated("label", "tag the run, or all runs of a workspace that is started, with `KEY=VALUE`")
+	return repeated("label",
+		"tag the run with `KEY=VALUE`, to find it by later; when a workspace is started, tag all of its runs")
 }
 
 func stdinFlag() cli.Flag {
-	return option("stdin", "what the job reads: a `FILE`, or - for our stdin", "nothing")
+	return option("stdin", "give the job `FILE` as its stdin; - reads this command's "+
+		"stdin to its end, and sends that", "empty")
 }
 
 func mergeFlag() cli.Flag {
-	return toggle("merge", "send stderr into stdout, so that their order is exact")
+	return toggle("merge", "send the job's stderr to its stdout, which keeps their lines in order")
 }
 
-func outFlag() cli.Flag { return option("out", "the `DIR` where outputs land", "playpen-out/ID") }
+func outFlag() cli.Flag { return option("out", "save the outputs in `DIR`", "playpen-out/ID") }
 
 func option(name, usage, byDefault string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault}

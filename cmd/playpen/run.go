@@ -16,25 +16,34 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
-		Usage:     "sign a script and run it in a sandbox on a machine",
+		Usage:     "run a script or a folder in a sandbox, and bring back its outputs",
 		ArgsUsage: "TARGET [ARG…]",
-		Description: "TARGET is a file, a folder, or - for a script on stdin. All after it goes to the script.\n" +
-			"The exit status is the script's own; 124 timed out, 125 Playpen failed, 130 cancelled.\n\n" +
-			"  playpen run --file sales.csv --timeout 2m analyse.py sales.csv\n  playpen run --watch --local project/",
+		Description: "TARGET is a file, a folder, or - for a script on stdin. Everything after TARGET is passed to " +
+			"the script, so put Playpen's flags before it. Credentials such as .env, and files that git ignores, are " +
+			"left out of a folder.\n\n" +
+			"The job starts in /work, and has no network unless you allow it. The files that it creates or changes " +
+			"there are its outputs. They are saved in playpen-out/ID, and playpen-out/last links to that folder. " +
+			"Tools' own folders, such as virtualenvs, node_modules and .git, do not come back.\n\n" +
+			"The exit status is the script's own, except that 124 means it timed out, 125 that Playpen failed or " +
+			"refused, 130 that it was cancelled, and 137 that it passed its limit on memory, processes or disk.\n\n" +
+			"  playpen run --local script.py\n" +
+			"  playpen run --file sales.csv --timeout 2m analyse.py sales.csv\n" +
+			"  playpen run --watch --local project/",
 		Flags: slices.Concat(placeFlags(), []cli.Flag{
-			option("workspace", "keep files and installed packages between the runs that name `NAME`", "scratch"),
-			toggle("resume", "refuse to make the workspace if it is not there"),
+			option("workspace", "run in the workspace `NAME`, which keeps files and installed packages between runs",
+				"a fresh folder"),
+			toggle("resume", "fail if the workspace does not exist, instead of creating it"),
 			unconfinedFlag(),
-			toggle("published", "TARGET is a published NAME[@sha256:HEX]"),
+			toggle("published", "treat TARGET as a published script, given as NAME or NAME@sha256:HEX"),
 		}, inputFlags(), sandboxFlags(), hostFlags(), envFlags(), []cli.Flag{
 			labelFlag(),
 			stdinFlag(),
 			mergeFlag(),
 			outFlag(),
-			repeated("collect", "bring back only the outputs that match `GLOB`"),
-			toggle("detach", "print the run's ID and return"),
-			toggle("watch", "run again at each save; a save cancels the run under way"),
-			toggle("dry-run", "show what would be signed, and run nothing"),
+			repeated("collect", "bring back only the outputs that match `GLOB`; !GLOB leaves some out"),
+			toggle("detach", "print the run's ID and return; without --wait, the run waits for a machine with no limit"),
+			toggle("watch", "run again whenever a file that is sent changes, cancelling the run in progress"),
+			toggle("dry-run", "show what would be sent and what is left out, and run nothing"),
 			console.JSONFlag(),
 		}),
 		Before: console.ShowTransfers,

@@ -16,12 +16,12 @@ func runsCommand() *cli.Command {
 		Usage:       "list runs, newest first",
 		Description: "  playpen runs --limit 5\n  playpen runs --label framework=mcp --state failed --since 2h",
 		Flags: withJSON(
-			&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N`; 0 shows all"},
-			repeated("label", "only those that have the label `KEY=VALUE`"),
-			option("state", "only those in `STATE`, such as running or failed", ""),
-			option("on", "only those of the `MACHINE` or pool", ""),
-			option("workspace", "only those of the workspace `NAME`", ""),
-			option("since", "only those submitted since `WHEN`: an age such as 2h, or a date", ""),
+			&cli.UintFlag{Name: "limit", Value: 100, Usage: "show the newest `N` runs; 0 shows all"},
+			repeated("label", "show only runs that have the label `KEY=VALUE`"),
+			option("state", "show only runs in `STATE`, such as running or failed", ""),
+			option("on", "show only runs on this `MACHINE` or pool", ""),
+			option("workspace", "show only runs in the workspace `NAME`", ""),
+			option("since", "show only runs submitted since `WHEN`, an age such as 2h or a date", ""),
 		),
 		Action: withSetUpHost(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {
 			if err := console.NotEmpty(c, "state", "on", "workspace", "since"); err != nil {

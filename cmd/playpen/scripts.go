@@ -35,7 +35,7 @@ func scriptsCommand() *cli.Command {
 func unpublishCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "unpublish",
-		Usage:       "withdraw every version of a published script",
+		Usage:       "remove every version of a published script",
 		ArgsUsage:   "NAME",
 		Description: "  playpen unpublish report",
 		Flags:       withJSON(),

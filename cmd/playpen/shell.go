@@ -13,9 +13,12 @@ func shellCommand() *cli.Command {
 		Name:      "shell",
 		Usage:     "open an interactive terminal in a live workspace",
 		ArgsUsage: "[NAME]",
-		Description: "With no NAME it uses a scratch workspace, which goes when the shell ends.\n" +
-			"All that the terminal shows is kept as the run's log.\n" +
-			"If it hangs, press Enter and type ~. to leave.\n\n  playpen shell chat\n  playpen shell --local",
+		Description: "With no NAME it starts a temporary workspace with the flags below, and removes it when the " +
+			"shell ends.\n\n" +
+			"Everything that the terminal shows is kept as the run's log. To leave a shell that hangs, press Enter and " +
+			"type `~.` (a tilde and a full stop).\n\n" +
+			"  playpen shell chat\n" +
+			"  playpen shell --local",
 		Flags: policyFlags(),
 		Action: withSession(0, 1, func(c *cli.Context, s terminal.Session, args []string) error {
 			if len(args) == 1 && args[0] == "" {

@@ -12,11 +12,12 @@ func uiCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "ui",
 		Usage: "see runs, plots, workspaces and machines in your browser",
-		Description: "Prints the page's address, which holds its secret token, " +
-			"and serves it on loopback until interrupted.\n" +
-			"The page can cancel, stop and reset, but it cannot start code.\n\n  playpen ui",
+		Description: "It serves a web page to this computer only, prints its address, and opens it in a browser. " +
+			"The address holds a secret token, so do not share it. Press Ctrl-C to stop.\n\n" +
+			"The page can cancel a run, stop a workspace and reset a machine, but it cannot start code.\n\n" +
+			"  playpen ui",
 		Flags: []cli.Flag{
-			&cli.IntFlag{Name: "port", Usage: "listen on the port `N`", DefaultText: "a free one"},
+			&cli.IntFlag{Name: "port", Usage: "listen on port `N`", DefaultText: "a free one"},
 			toggle("no-open", "do not open a browser"),
 		},
 		Action: withSession(0, 0, func(c *cli.Context, s terminal.Session, _ []string) error {

@@ -14,10 +14,12 @@ import (
 func upgradeCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "upgrade",
-		Usage:     "give machines this host's runner, signed",
+		Usage:     "upgrade the runner on machines to this host's version",
 		ArgsUsage: "(MACHINE… | --all)",
-		Description: "A machine changes over between jobs, and goes back by itself if the new runner does not connect.\n" +
-			"After a reset it is upgraded again before it gets work.\n\n  playpen upgrade --all",
+		Description: "The host signs its own playpen-runner and sends it to each machine. A machine switches to it " +
+			"between jobs, and goes back to the old one by itself if the new one does not connect. If a reset brings " +
+			"the old runner back, the machine is upgraded again before it gets a job.\n\n" +
+			"  playpen upgrade --all",
 		Flags: withJSON(toggle("all", "upgrade every machine")),
 		Action: withSetUpHost(0, math.MaxInt, func(c *cli.Context, s terminal.Session, names []string) error {
 			if c.Bool("all") == (len(names) > 0) {

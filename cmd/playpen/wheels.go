@@ -20,23 +20,30 @@ import (
 
 func wheelsCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "wheels",
-		Usage:       "give jobs Python packages with no network",
-		Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
+		Name:  "wheels",
+		Usage: "manage Python packages for jobs that have no network",
+		Description: "A wheel set is a named group of Python packages, which the host downloads and signs. Jobs get " +
+			"the set named default, unless --wheels names another.\n\n" +
+			"  playpen wheels add pandas matplotlib\n" +
+			"  playpen wheels add --name report -r requirements.txt",
 		Subcommands: []*cli.Command{{
-			Name:        "add",
-			Usage:       "fetch wheels for a machine's Python, and sign them into a set",
-			ArgsUsage:   "(-r FILE | PACKAGE | FILE.whl)…",
-			Description: "  playpen wheels add pandas matplotlib\n  playpen wheels add --name report -r requirements.txt",
+			Name:      "add",
+			Usage:     "download Python packages and their dependencies into a wheel set",
+			ArgsUsage: "(-r FILE | PACKAGE | FILE.whl)…",
+			Description: "It uses pip on this computer to choose wheels that fit a machine's Python, and runs none of their " +
+				"code here. It prints SET@sha256:HEX, which names exactly this version of the set. --constraint and the " +
+				"flags below it mean the same as in pip.\n\n" +
+				"  playpen wheels add pandas matplotlib\n" +
+				"  playpen wheels add --name report -r requirements.txt",
 			Flags: fetchFlags(
-				&cli.StringFlag{Name: "name", Usage: "the `SET` to add to", Value: job.DefaultWheels},
-				repeated("requirement", "add what the requirements `FILE` lists", "r"),
+				&cli.StringFlag{Name: "name", Usage: "add the packages to this `SET`", Value: job.DefaultWheels},
+				repeated("requirement", "add the packages that a requirements `FILE` lists", "r"),
 			),
 			Before: console.ShowTransfers,
 			Action: withSession(0, math.MaxInt, addWheels),
 		}, {
 			Name:        "refetch",
-			Usage:       "fetch a whole set again, for a machine whose Python has changed",
+			Usage:       "download a whole set again, for a machine whose Python has changed",
 			ArgsUsage:   "[SET]",
 			Description: "  playpen wheels refetch --for laptop default",
 			Flags:       fetchFlags(),
@@ -46,32 +53,32 @@ func wheelsCommand() *cli.Command {
 			}),
 		}, {
 			Name:        "list",
-			Usage:       "list the packages of every set, or of one",
+			Usage:       "list the packages in every wheel set, or in one",
 			ArgsUsage:   "[SET]",
 			Description: "  playpen wheels list --sbom default",
-			Flags:       withJSON(toggle("sbom", "print a CycloneDX document")),
+			Flags:       withJSON(toggle("sbom", "print a software bill of materials, in CycloneDX format")),
 			Action:      withSetUpHost(0, 1, listWheels),
-		}, removePackageCommand(share.Wheels)},
+		}, removePackageCommand(share.Wheels, "wheel set")},
 	}
 }
 
 // fetchFlags returns a verb's own flags, and those that say for which Python and from where to fetch.
 func fetchFlags(own ...cli.Flag) []cli.Flag {
 	return append(withJSON(append(own,
-		option("for", "the `MACHINE` whose Python to ask", "any; this computer if none has joined"),
-		option("container", "ask the Python of the container `NAME`", ""),
-		option("platform", "ask no machine, and fetch for `P`, such as 3.11.2/x86_64/glibc-2.36", ""),
+		option("for", "choose wheels for the Python of this `MACHINE`", "any machine, or this computer if none has joined"),
+		option("container", "choose wheels for the Python of the container `NAME`", ""),
+		option("platform", "choose wheels for `PLATFORM` without asking a machine, such as 3.11.2/x86_64/glibc-2.36", ""),
 	)...), pipFlags()...)
 }
 
 // pipFlags mean what they do to pip, so that a `pip install` line from a project's manual can be pasted.
 func pipFlags() []cli.Flag {
 	return []cli.Flag{
-		repeated("constraint", "keep to the versions that `FILE` allows", "c"),
+		repeated("constraint", "use only the versions that a constraints `FILE` allows", "c"),
 		repeated("index-url", "use the package index at `URL`", "i"),
 		repeated("extra-index-url", "also use the package index at `URL`"),
-		repeated("find-links", "also look for wheels in the folder or page `PLACE`", "f"),
-		repeated("only-binary", "go back to older versions of `PACKAGES`, or of :all:, to find wheels"),
+		repeated("find-links", "also look for wheels at `LOCATION`, a folder or a web page", "f"),
+		repeated("only-binary", "take older versions of `PACKAGES`, or of :all:, if the newest have no wheels"),
 		toggle("no-index", "use no package index"),
 		toggle("pre", "also consider pre-releases"),
 	}

@@ -13,19 +13,22 @@ import (
 func buildCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "build",
-		Usage:     "build a bootable Debian image with the runner in it",
+		Usage:     "build a bootable Debian image that has the runner in it",
 		ArgsUsage: "IMAGE",
-		Description: "The image boots by BIOS and by UEFI. Without --for it holds no key. Needs Linux.\n\n" +
-			"Example:\n  playpen-reimage build --for laptop --package python3-numpy clean",
+		Description: "The image has Python and pip, and boots by BIOS, or by UEFI with Secure Boot off. Building " +
+			"needs Linux on x86-64.\n\n" +
+			"For a real computer, give --for, so that it connects to this host when it boots. For a pool of local VMs, " +
+			"leave --for out; the image then holds no key.\n\n" +
+			"  playpen-reimage build --for laptop --package python3-numpy clean",
 		Flags: debianFlags(
-			&cli.StringFlag{Name: "for", Usage: "add an identity for `MACHINE`, which alone may read the image"},
-			&cli.BoolFlag{Name: "allow-unconfined", Usage: "let its runner take jobs that have no sandbox"},
+			&cli.StringFlag{Name: "for", Usage: "put a key for `MACHINE` in the image; no other machine may read it"},
+			&cli.BoolFlag{Name: "allow-unconfined", Usage: "let the image's runner accept jobs that run with no sandbox"},
 			&cli.StringFlag{
-				Name: "size", Usage: "the image has `N` bytes, and grows to fill a larger disk",
+				Name: "size", Usage: "the `SIZE` of the image; its file system grows to fill a larger disk",
 				Value: text.Size(debian.DefaultSize),
 			},
-			&cli.StringFlag{Name: "run", Usage: "run `SCRIPT` as root in the image, inside a virtual machine"},
-			&cli.StringSliceFlag{Name: "ssh-key", Usage: "let the key in `FILE.pub` log in as root"},
+			&cli.StringFlag{Name: "run", Usage: "run `SCRIPT` as root in the image, in a VM, as the last step"},
+			&cli.StringSliceFlag{Name: "ssh-key", Usage: "install an SSH server, and let the key in `FILE.pub` log in as root"},
 		),
 		Action: withHost(1, 1, build),
 	}

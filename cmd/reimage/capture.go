@@ -18,14 +18,17 @@ func captureCommand() *cli.Command {
 		Name:      "capture",
 		Usage:     "store and sign a disk as a golden image",
 		ArgsUsage: "IMAGE SOURCE",
-		Description: "SOURCE is a disk that is not in use, an image file (raw or qcow2, perhaps\n" +
-			"compressed with gzip, xz or zstd), or - for standard input.\n\n" +
-			"Example:\n  playpen-reimage capture clean /dev/sdb\n  playpen-reimage capture clean --from laptop",
+		Description: "SOURCE is a disk that is not in use, a raw or qcow2 file, or - for stdin. A file may be " +
+			"compressed with gzip, xz or zstd. With --from, give no SOURCE: the command waits for that machine's " +
+			"rescue stick to send its disk.\n\n" +
+			"Capturing under a name that exists adds a new version of that image.\n\n" +
+			"  playpen-reimage capture clean /dev/sdb\n" +
+			"  playpen-reimage capture clean --from laptop",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "for", Usage: "let `MACHINE`, and no other, read the image from the host"},
-			&cli.StringFlag{Name: "from", Usage: "in place of SOURCE, take the disk that the rescue stick of `MACHINE` sends"},
-			&cli.StringFlag{Name: "timeout", Usage: "with --from, give up after `D`", Value: "12h"},
-			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, as when a hash kept elsewhere covers it"},
+			&cli.StringFlag{Name: "from", Usage: "capture the disk that the rescue stick of `MACHINE` sends"},
+			&cli.StringFlag{Name: "timeout", Usage: "with --from, give up after `DURATION`", Value: "12h"},
+			&cli.BoolFlag{Name: "keep-free", Usage: "store free space too, so that every byte of the disk is kept"},
 			console.JSONFlag(),
 		},
 		Action: withHost(0, math.MaxInt, capture),

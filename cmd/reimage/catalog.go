@@ -11,7 +11,7 @@ import (
 
 func hostFlag() cli.Flag {
 	return &cli.StringFlag{
-		Name: "host", Usage: "on a machine, reach its host at `ADDR`, as HOST or HOST:PORT; the pins still hold",
+		Name: "host", Usage: "on a rescue stick, reach the host at another address, `HOST[:PORT]`",
 	}
 }
 

@@ -17,13 +17,13 @@ import (
 func debianFlags(more ...cli.Flag) []cli.Flag {
 	return append(more,
 		&cli.StringFlag{
-			Name: "wifi", Usage: "join the network `SSID`; its password is asked for, or read from standard input",
+			Name: "wifi", Usage: "join the Wi-Fi network `SSID`; its password is asked for, or read from stdin",
 		},
 		&cli.StringSliceFlag{Name: "package", Usage: "also install the Debian package `NAME`"},
-		&cli.StringSliceFlag{Name: "file", Usage: "add a file or a folder, given as `PATH:DEST`"},
-		&cli.StringFlag{Name: "suite", Usage: "the Debian release `NAME`", Value: debian.DefaultSuite},
+		&cli.StringSliceFlag{Name: "file", Usage: "add a file or a folder, given as `PATH:DEST` with an absolute DEST"},
+		&cli.StringFlag{Name: "suite", Usage: "use the Debian release `NAME`", Value: debian.DefaultSuite},
 		&cli.StringFlag{Name: "mirror", Usage: "fetch packages from `URL`", DefaultText: "Debian's own"},
-		&cli.StringFlag{Name: "cache", Usage: "keep the installed packages in `DIR`, and use them again"},
+		&cli.StringFlag{Name: "cache", Usage: "keep the installed packages in `DIR`, to speed up later builds"},
 		console.JSONFlag(),
 	)
 }

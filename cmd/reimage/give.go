@@ -13,9 +13,10 @@ func giveCommand() *cli.Command {
 		Name:      "give",
 		Usage:     "let one machine's rescue stick, and no other, read a golden image",
 		ArgsUsage: "IMAGE MACHINE",
-		Description: "An image belongs to nobody once its machine is revoked, even if another takes the name.\n" +
-			"This gives one version. For an earlier one, write IMAGE@sha256:HEX.\n\n" +
-			"Example:\n  playpen-reimage give backup laptop",
+		Description: "Use it for an image that belongs to no machine, such as one whose machine was revoked. A new " +
+			"machine of the same name does not inherit that image.\n\n" +
+			"It gives only the current version. For an earlier one, write IMAGE@sha256:HEX.\n\n" +
+			"  playpen-reimage give backup laptop",
 		Flags:  []cli.Flag{console.YesFlag(), console.JSONFlag()},
 		Action: withHost(2, 2, give),
 	}

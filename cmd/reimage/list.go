@@ -13,7 +13,7 @@ func listCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "list",
 		Usage:       "list the golden images",
-		Description: "Example:\n  playpen-reimage list --json",
+		Description: "  playpen-reimage list --json",
 		Flags:       []cli.Flag{hostFlag(), console.JSONFlag()},
 		Action:      withCatalog(0, list),
 	}

@@ -26,8 +26,10 @@ func main() {
 	os.Exit(console.Program{
 		App: &cli.App{
 			Name:  "playpen-reimage",
-			Usage: "capture golden images, and put disks back as they were",
-			Description: "Example:\n" +
+			Usage: "make golden images, and reset machines to a clean state",
+			Description: "A golden image is a signed copy of a disk in a state that you trust. You can build one or " +
+				"capture one, compare a disk with it, and restore the disk from it. `setup` and `reset` have the host put " +
+				"a whole machine back.\n\n" +
 				"  playpen-reimage capture clean laptop.img\n" +
 				"  playpen-reimage verify clean laptop.img\n" +
 				"  playpen-reimage restore clean laptop.img",

@@ -11,15 +11,15 @@ import (
 func rebuildCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "rebuild",
-		Usage:     "build an image again, with today's packages and runner",
+		Usage:     "build an image again, with current packages and this host's runner",
 		ArgsUsage: "IMAGE",
-		Description: "Its files and its script are as they were at the first build. " +
-			"Machines get it at their next reset.\n\n" +
-			"Example:\n  playpen-reimage rebuild clean",
+		Description: "It follows the image's recipe: the flags, files and script that `build` was given. Machines " +
+			"get the new version at their next reset.\n\n" +
+			"  playpen-reimage rebuild clean",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "suite", Usage: "move to the Debian release `NAME`", DefaultText: "the recipe's"},
 			&cli.StringFlag{Name: "mirror", Usage: "fetch packages from `URL`", DefaultText: "the recipe's"},
-			&cli.StringFlag{Name: "cache", Usage: "take the packages from `DIR` if they are there, however old"},
+			&cli.StringFlag{Name: "cache", Usage: "reuse the packages kept in `DIR`, even if they are out of date"},
 			console.JSONFlag(),
 		},
 		Action: withHost(1, 1, func(c *cli.Context, host *client.Client) error {

@@ -11,10 +11,10 @@ import (
 func removeCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "remove",
-		Usage:     "withdraw a golden image, with all its versions",
+		Usage:     "remove a golden image, with all its versions",
 		ArgsUsage: "IMAGE",
-		Description: "`playpen gc` then frees the chunks that no other image uses.\n\n" +
-			"Example:\n  playpen-reimage remove clean",
+		Description: "On a terminal it asks first. Run `playpen gc` afterwards to free the disk space.\n\n" +
+			"  playpen-reimage remove clean",
 		Flags:  []cli.Flag{console.YesFlag(), console.JSONFlag()},
 		Action: withHost(1, 1, remove),
 	}

@@ -12,11 +12,12 @@ import (
 func rescueCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "rescue",
-		Usage:     "make a bootable USB image that captures or restores a machine",
+		Usage:     "make a rescue stick, which captures or restores a machine's disk",
 		ArgsUsage: "FILE",
-		Description: "FILE holds a key of the machine, so keep it to yourself. Needs Linux.\n\n" +
-			"Example:\n  playpen-reimage rescue --for laptop --wifi Home stick.img",
-		Flags:  debianFlags(&cli.StringFlag{Name: "for", Usage: "the `MACHINE` that the stick is for"}),
+		Description: "It writes FILE, a bootable image for you to copy to a USB stick. FILE holds a key for the " +
+			"machine, so keep it private. Making it needs Linux on x86-64.\n\n" +
+			"  playpen-reimage rescue --for laptop --wifi Home stick.img",
+		Flags:  debianFlags(&cli.StringFlag{Name: "for", Usage: "the `MACHINE` that the stick is for (required)"}),
 		Action: withHost(1, 1, makeStick),
 	}
 }

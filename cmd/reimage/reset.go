@@ -12,14 +12,16 @@ import (
 func resetCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "reset",
-		Usage:     "reset a machine or a pool, and wait until its runner is back",
+		Usage:     "reset a machine or a pool now, and wait until it is back",
 		ArgsUsage: "MACHINE",
-		Description: "Its runs finish first, and new ones queue. The reset goes on if this is interrupted.\n\n" +
-			"Example:\n  playpen-reimage reset laptop",
+		Description: "The machine's runs finish first, and new ones wait. A reset destroys the machine's " +
+			"workspaces, so it needs --force if any is open. If you interrupt this command, the reset goes on. A " +
+			"successful reset also ends a quarantine.\n\n" +
+			"  playpen-reimage reset laptop",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "force", Usage: "stop its runs, and destroy its open workspaces"},
-			&cli.BoolFlag{Name: "done", Usage: "say that you have restored it by hand"},
-			&cli.BoolFlag{Name: "cancel", Usage: "call off a reset that has not yet touched the machine"},
+			&cli.BoolFlag{Name: "force", Usage: "cancel the machine's runs, and go ahead even if it has open workspaces"},
+			&cli.BoolFlag{Name: "done", Usage: "tell the host that you have restored the machine by hand"},
+			&cli.BoolFlag{Name: "cancel", Usage: "cancel a reset that has not yet changed the machine"},
 			console.JSONFlag(),
 		},
 		Action: withPlans(reset),

@@ -14,11 +14,11 @@ import (
 func restoreCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "restore",
-		Usage:     "make a disk or a file equal to a golden image",
+		Usage:     "overwrite a disk or a file with a golden image",
 		ArgsUsage: "IMAGE TARGET",
-		Description: "Writes only what differs, and creates a file that is missing. If it is cut\n" +
-			"short, run it again.\n\n" +
-			"Example:\n  playpen-reimage restore clean /dev/sdb",
+		Description: "It asks first, and then writes only the parts of TARGET that differ. If TARGET is a file that " +
+			"does not exist, it is created. If the restore is interrupted, run it again to finish.\n\n" +
+			"  playpen-reimage restore clean /dev/sdb",
 		Flags:  []cli.Flag{console.YesFlag(), quickFlag(), hostFlag(), console.JSONFlag()},
 		Action: withCatalog(2, restore),
 	}

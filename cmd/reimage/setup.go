@@ -15,35 +15,53 @@ import (
 
 func setupCommand() *cli.Command {
 	flags := []cli.Flag{
-		&cli.StringFlag{Name: "driver", Usage: "`D` is " + drivers.Names()},
+		&cli.StringFlag{Name: "driver", Usage: "the `DRIVER` that resets the machine: " + drivers.Names()},
 		&cli.StringFlag{
 			Name: "when", DefaultText: "manual",
-			Usage: "`W` is manual, dirty (after an unconfined or lost run), idle or every-run",
+			Usage: "the reset `POLICY`: manual, dirty, idle or every-run",
 		},
 		&cli.StringFlag{
-			Name: "idle-after", Usage: "with --when idle, reset after `D` with nothing to do", DefaultText: "10s",
+			Name: "idle-after", DefaultText: "10s",
+			Usage: "with --when idle, reset the machine once it has been idle for `DURATION`",
 		},
 		&cli.StringFlag{
-			Name: "drain", Usage: "results may hold up a reset for `D` once their job has ended", DefaultText: "10m",
+			Name: "drain", DefaultText: "10m",
+			Usage: "before a reset, wait up to `DURATION` for the results of a job that has ended",
 		},
-		&cli.StringFlag{Name: "timeout", Usage: "the driver has `D`, and so has the runner to return", DefaultText: "10m"},
-		&cli.BoolFlag{Name: "fenced", Usage: "it can reach only this host, which therefore makes its jobs' connections"},
-		&cli.BoolFlag{Name: "new-baseline", Usage: "accept the machine as it now is, with all its runs so far"},
 		&cli.StringFlag{
-			Name: "key-from", Usage: "with --new-baseline alone, also let in the earlier key that came from `ADDRESS`",
+			Name: "timeout", DefaultText: "10m",
+			Usage: "allow the driver `DURATION` for a reset, and the runner as long again to connect",
 		},
-		&cli.BoolFlag{Name: "force", Usage: "go ahead though the machine has open workspaces"},
+		&cli.BoolFlag{
+			Name:  "fenced",
+			Usage: "declare that the machine can reach only this host, so that its jobs' connections go through the host",
+		},
+		&cli.BoolFlag{
+			Name:  "new-baseline",
+			Usage: "accept the machine's present state as its clean baseline, for example after taking a new snapshot",
+		},
+		&cli.StringFlag{
+			Name: "key-from",
+			Usage: "with --new-baseline and no other flag, also accept the machine's earlier key that " +
+				"tried to connect from `ADDRESS`",
+		},
+		&cli.BoolFlag{Name: "force", Usage: "go ahead even if a reset could then destroy the machine's open workspaces"},
 		console.JSONFlag(),
 	}
 	return &cli.Command{
 		Name:      "setup",
-		Usage:     "say how and when a machine is reset, and check it",
+		Usage:     "choose how and when a machine is reset, and check that it can be",
 		ArgsUsage: "MACHINE",
-		Description: "With qemu, MACHINE is a new name: playpen-serve runs the VMs.\n" +
-			"Run again, it keeps the policy, the times, and the flags of qemu, netboot and manual\n" +
-			"that you do not name.\n" +
-			"With --new-baseline or --fenced and no other flag, it keeps the driver too.\n\n" +
-			"Example:\n  playpen-reimage build clean\n" +
+		Description: "The driver says how the machine is reset. With qemu, playpen-serve runs a pool of local VMs and " +
+			"replaces them, and MACHINE is a new name for that pool. With proxmox, a guest is rolled back to a snapshot. " +
+			"With netboot, a wired computer boots a rescue system over the LAN, which restores its disk. With command, a " +
+			"program of yours does it, and with manual, you do.\n\n" +
+			"The reset policy says when. With --when manual, the machine is reset only when you ask. With dirty, it is " +
+			"reset after an unconfined or a lost run. With idle, it is also reset once it has been used and has nothing " +
+			"more to do. With every-run, it is reset after each run.\n\n" +
+			"When you run setup again, it keeps the reset policy, the durations, and the flags of qemu, netboot and " +
+			"manual that you leave out. With only --new-baseline or --fenced, it keeps the driver too.\n\n" +
+			"  playpen-reimage build clean\n" +
 			"  playpen-reimage setup --driver qemu --image clean --when every-run vm\n" +
 			"  playpen-reimage setup --driver netboot --image clean --quick --when dirty laptop",
 		Flags:  append(flags, drivers.Flags()...),

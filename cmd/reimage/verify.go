@@ -12,15 +12,17 @@ func verifyCommand() *cli.Command {
 		Name:      "verify",
 		Usage:     "compare a disk or a file with a golden image",
 		ArgsUsage: "IMAGE TARGET",
-		Description: "Writes nothing. Exit status: 0 identical, 1 drifted, 2 could not tell.\n\n" +
-			"Example:\n  playpen-reimage verify clean /dev/sdb",
+		Description: "It writes nothing. IMAGE is a name, or NAME@sha256:HEX for one version.\n\n" +
+			"It exits with 0 if TARGET is identical to the image, 1 if it differs, and 2 if they could not be " +
+			"compared.\n\n" +
+			"  playpen-reimage verify clean /dev/sdb",
 		Flags:  []cli.Flag{quickFlag(), hostFlag(), console.JSONFlag()},
 		Action: withCatalog(2, verify),
 	}
 }
 
 func quickFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "quick", Usage: "leave out free space and the disk beyond the image"}
+	return &cli.BoolFlag{Name: "quick", Usage: "skip free space, and any part of the disk past the end of the image"}
 }
 
 func request(c *cli.Context) catalog.Request {

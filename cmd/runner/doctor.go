@@ -14,10 +14,11 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "say what this kernel can enforce",
-		Description: "Run it as the runner's user. A limit is held by the kernel, or watched: " +
-			"the job is then killed once it has passed it.\n\n" +
-			"  playpen-runner doctor --json",
+		Usage: "check that a sandbox works here, and show how each limit is enforced",
+		Description: "Run it as the same user as the runner. The machine need not have joined a host.\n\n" +
+			"A limit is either enforced by the kernel or watched. The runner measures a watched limit many times a " +
+			"second, and kills a job that has passed it.\n\n" +
+			"  playpen-runner doctor",
 		Flags: []cli.Flag{console.JSONFlag()},
 		Action: func(c *cli.Context) error {
 			if _, err := console.Args(c, 0, 0); err != nil {

@@ -19,13 +19,15 @@ import (
 func installCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "install",
-		Usage: "take jobs now and after every boot, as a systemd service, and never suspend",
-		Description: "The service runs as the user who joined. Run it again to change its flags or to upgrade.\n\n" +
+		Usage: "run the runner as a systemd service, now and after every boot",
+		Description: "It needs root, and the service runs as the user who joined. It also keeps the machine from " +
+			"suspending, even with its lid closed. Run this command again to change the service's flags, or to install " +
+			"a newer runner.\n\n" +
 			"  sudo playpen-runner install --jobs 2",
 		Flags: []cli.Flag{
 			jobsFlag(),
 			hostFlag(),
-			&cli.BoolFlag{Name: "allow-unconfined", Usage: "also take jobs that are signed to run with no sandbox"},
+			&cli.BoolFlag{Name: "allow-unconfined", Usage: "also accept unconfined jobs, which run with no sandbox"},
 			console.JSONFlag(),
 		},
 		Action: func(c *cli.Context) error {

@@ -19,12 +19,16 @@ import (
 func joinCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "join",
-		Usage:     "make a key, enrol it with the host, and pin the host and its signer",
+		Usage:     "join a host, using an invitation",
 		ArgsUsage: "TOKEN",
-		Description: "Get the token with `playpen invite --token NAME` on the host.\n\n" +
+		Description: "Get the TOKEN with `playpen invite --token NAME` on the host. This command creates a key for " +
+			"the machine and registers it with the host. It also records the host's keys, so the machine accepts jobs " +
+			"from no other.\n\n" +
 			"  playpen-runner join playpen_AXsibiI6…",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "install", Usage: "also do what install does; needs root"}, hostFlag(), console.JSONFlag(),
+			&cli.BoolFlag{Name: "install", Usage: "also install the runner as a service, which needs root"},
+			hostFlag(),
+			console.JSONFlag(),
 		},
 		Action: func(c *cli.Context) error {
 			words, err := console.Args(c, 1, math.MaxInt) // A token that was wrapped arrives in parts.

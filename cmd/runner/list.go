@@ -14,7 +14,7 @@ import (
 func listCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "list",
-		Usage:       "list the published scripts, with their signatures checked",
+		Usage:       "list the host's published scripts, and check their signatures",
 		Description: "  playpen-runner list --json",
 		Flags:       []cli.Flag{hostFlag(), console.JSONFlag()},
 		Action: func(c *cli.Context) error {

@@ -22,15 +22,19 @@ func main() {
 	os.Exit(console.Program{
 		App: &cli.App{
 			Name:  "playpen-runner",
-			Usage: "run signed jobs from a Playpen host in a sandbox",
-			Description: "With no command it waits for jobs, and reconnects for ever. It opens no port.\n" +
-				"State is kept in $PLAYPEN_RUNNER_HOME.\n\n  playpen-runner join TOKEN\n  playpen-runner --jobs 2",
+			Usage: "run signed jobs from a Playpen host in a sandbox on this machine",
+			Description: "With no command it connects to the host that this machine has joined, waits for jobs, and " +
+				"reconnects whenever the connection is lost. It listens on no port.\n\n" +
+				"Its key, cache and workspaces are kept in the folder $PLAYPEN_RUNNER_HOME, which by default is " +
+				"~/.local/share/playpen-runner, or /var/lib/playpen-runner for root.\n\n" +
+				"  playpen-runner join TOKEN\n" +
+				"  playpen-runner --jobs 2",
 			Flags: []cli.Flag{
 				jobsFlag(),
 				hostFlag(),
 				&cli.BoolFlag{
 					Name:  "allow-unconfined",
-					Usage: "also take jobs that are signed to run with no sandbox, as this user",
+					Usage: "also accept unconfined jobs, which run as this user with no sandbox",
 				},
 				// What a built image starts in a VM of the qemu driver.
 				&cli.BoolFlag{Name: "guest", Hidden: true},
@@ -51,11 +55,13 @@ func main() {
 }
 
 func jobsFlag() cli.Flag {
-	return &cli.IntFlag{Name: "jobs", Usage: "take `N` jobs at a time", DefaultText: "1"}
+	return &cli.IntFlag{Name: "jobs", Usage: "run `N` jobs at a time, at most 64", DefaultText: "1"}
 }
 
 func hostFlag() cli.Flag {
-	return &cli.StringFlag{Name: "host", Usage: "reach the host at `ADDR`, as HOST or HOST:PORT; the pins still hold"}
+	return &cli.StringFlag{
+		Name: "host", Usage: "reach the host at another address, `HOST[:PORT]`; it must still have the same keys",
+	}
 }
 
 // hostAddress returns --host, whether it came before the verb or after.

@@ -22,10 +22,12 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
-		Usage:     "fetch a published script, verify it, run it, and push the results to the host",
+		Usage:     "run a published script here, and send its results to the host",
 		ArgsUsage: "NAME[@sha256:HEX] [ARG…]",
-		Description: "Arguments typed here are not signed, and the receipt says so. " +
-			"Exit statuses are those of `playpen run`.\n\n" +
+		Description: "It fetches the script from the host, checks its signature, and runs it in a sandbox. It works " +
+			"while another runner is waiting for jobs. Everything after NAME is passed to the script. Those arguments " +
+			"are not signed, and the run's receipt says so.\n\n" +
+			"It exits as `playpen run` does.\n\n" +
 			"  playpen-runner run report 2026",
 		Flags:  []cli.Flag{hostFlag(), console.JSONFlag()},
 		Before: console.ShowTransfers,

@@ -16,7 +16,8 @@ func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "uninstall",
 		Usage: "stop and remove the service, and let the machine suspend again",
-		Description: "The machine's key and workspaces stay; `playpen revoke NAME` on the host shuts it out.\n\n" +
+		Description: "It needs root. The machine's key and workspaces are kept. To make the key stop working, run " +
+			"`playpen revoke NAME` on the host.\n\n" +
 			"  sudo playpen-runner uninstall",
 		Flags: []cli.Flag{console.JSONFlag()},
 		Action: func(c *cli.Context) error {

@@ -15,9 +15,11 @@ import (
 func installCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "install",
-		Usage: "run in the background from now on, as a systemd or launchd service of this user",
-		Description: "The service has today's $PLAYPEN_HOME and $PATH, and starts this very file.\n" +
-			"Run it again to restart it, as after a change of settings.\n\n  playpen-serve install",
+		Usage: "run the server in the background, as a systemd or launchd service",
+		Description: "The service belongs to your user. It starts this program from where it is now, with your " +
+			"current $PLAYPEN_HOME and $PATH. Run this command again to restart the service, for example after a " +
+			"change of settings.\n\n" +
+			"  playpen-serve install",
 		Flags:  []cli.Flag{console.JSONFlag()},
 		Action: withManager(install),
 	}
@@ -26,7 +28,7 @@ func installCommand() *cli.Command {
 func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "uninstall",
-		Usage:       "stop and remove the service; keys, settings and results stay",
+		Usage:       "stop and remove the service, and keep the keys, settings and results",
 		Description: "  playpen-serve uninstall",
 		Flags:       []cli.Flag{console.JSONFlag()},
 		Action: withManager(func(c *cli.Context, m service.Manager) error {

@@ -24,9 +24,12 @@ func main() {
 	}
 	os.Exit(console.Program{App: &cli.App{
 		Name:  "playpen-serve",
-		Usage: "serve signed scripts to machines, queue their runs, and take in the results",
-		Description: "Runs in the foreground and logs to stderr. Run `playpen init` first.\n" +
-			"Settings are in config.toml in $PLAYPEN_HOME.\n\n  playpen-serve",
+		Usage: "the host's server, which hands jobs to machines and stores their results",
+		Description: "Machines connect to it, and it carries out their resets. Run `playpen init` first. With no " +
+			"command it runs in the foreground and logs to stderr.\n\n" +
+			"It reads its settings from config.toml in $PLAYPEN_HOME when it starts, so restart it after a change.\n\n" +
+			"  playpen-serve\n" +
+			"  playpen-serve install",
 		HideHelpCommand: true,
 		Commands:        []*cli.Command{installCommand(), uninstallCommand()},
 		Flags: []cli.Flag{

@@ -28,7 +28,8 @@ func (Driver) Name() string { return "command" }
 // Flags implements driver.Driver.
 func (Driver) Flags() []cli.Flag {
 	return []cli.Flag{&cli.StringFlag{
-		Name: "command", Category: "command", Usage: "a `PROGRAM` that resets the machine named by its argument",
+		Name: "command", Category: "command",
+		Usage: "the `PROGRAM` that resets the machine; it gets the machine's name as its argument",
 	}}
 }
 

@@ -5,21 +5,25 @@ import "github.com/urfave/cli/v2"
 // ImageFlag is the flag of the drivers that work from a golden image.
 func ImageFlag() cli.Flag {
 	return &cli.StringFlag{
-		Name: "image", Category: "qemu, netboot and manual",
-		Usage: "the golden `IMAGE`; for qemu one built without --for, and otherwise one for this machine",
+		Name: "image", Category: "qemu, netboot or manual",
+		Usage: "the golden `IMAGE` to reset to; qemu needs one built without --for, and " +
+			"the others one that was made for this machine",
 	}
 }
 
 // RestoreFlags are those of the drivers under which a rescue system restores a disk. Setup itself acts on them.
 func RestoreFlags() []cli.Flag {
-	const category = "netboot and manual"
+	const category = "netboot or manual"
 	return []cli.Flag{
 		ImageFlag(),
 		&cli.StringFlag{
-			Name: "disk", Category: category, Usage: "restore only the disk with the number `SERIAL`",
+			Name: "disk", Category: category, Usage: "restore the disk whose serial number is `SERIAL`",
 			DefaultText: "the one that the rescue stick has reported",
 		},
-		&cli.BoolFlag{Name: "quick", Category: category, Usage: "leave out free space and the disk beyond the image"},
+		&cli.BoolFlag{
+			Name: "quick", Category: category,
+			Usage: "skip free space, and any part of the disk past the end of the image",
+		},
 	}
 }
 

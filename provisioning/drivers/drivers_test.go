@@ -17,7 +17,7 @@ func TestNamesAndFlagsAreDistinct(t *testing.T) {
 	for _, flag := range Flags() {
 		name := flag.Names()[0]
 		category := flag.(interface{ GetCategory() string }).GetCategory()
-		if named := strings.Fields(strings.NewReplacer(",", "", " and", "").Replace(category)); listed[name] ||
+		if named := strings.Fields(strings.NewReplacer(",", "", " or", "").Replace(category)); listed[name] ||
 			!slices.Equal(named, Owners(name)) {
 			t.Errorf("--%s of %s is listed under %q, or twice", name, Owners(name), category)
 		}

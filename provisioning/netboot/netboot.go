@@ -41,12 +41,14 @@ func (Driver) Flags() []cli.Flag {
 		return &cli.StringFlag{Name: name, Category: "netboot", Usage: usage, DefaultText: otherwise}
 	}
 	return append(driver.RestoreFlags(),
-		flag("mac", "the `MAC` address of the machine's wired card", "the one that the rescue stick has reported"),
-		flag("interface", "answer on this computer's network interface `IF`", "the one with the host's address"),
-		flag("power", "a `PROGRAM` that is called with the machine's name and off, and later on", ""),
+		flag("mac", "the `MAC` address of the machine's wired network card", "the one that the rescue stick has reported"),
+		flag("interface", "answer the machine's boot requests on this computer's `INTERFACE`",
+			"the one with the host's address"),
+		flag("power", "a `PROGRAM` that switches the machine's power; it is run with the "+
+			"arguments `MACHINE off`, and later `MACHINE on`", ""),
 		flag("suite", "make the rescue system from the Debian release `NAME`", debian.DefaultSuite),
-		flag("mirror", "fetch its packages from `URL`", "Debian's own"),
-		flag("cache", "keep its installed packages in `DIR`, and use them again", ""),
+		flag("mirror", "fetch the rescue system's packages from `URL`", "Debian's own"),
+		flag("cache", "keep the installed packages in `DIR`, to speed up later builds", ""),
 	)
 }
 

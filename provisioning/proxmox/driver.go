@@ -22,15 +22,19 @@ func (Driver) Name() string { return "proxmox" }
 func (Driver) Flags() []cli.Flag {
 	const category = "proxmox"
 	return []cli.Flag{
-		&cli.StringFlag{Name: "url", Category: category, Usage: "the `URL` of any node"},
-		&cli.IntFlag{Name: "vmid", Category: category, Usage: "the number `N` of the VM or container", DefaultText: "none"},
-		&cli.StringFlag{Name: "snapshot", Category: category, Usage: "the golden snapshot's `NAME`"},
-		&cli.StringFlag{Name: "token-file", Category: category, Usage: "a `FILE` that holds USER@REALM!ID=SECRET"},
+		&cli.StringFlag{Name: "url", Category: category, Usage: "the `URL` of any Proxmox node, such as https://pve:8006"},
+		&cli.IntFlag{Name: "vmid", Category: category, Usage: "the `VMID` of the VM or container"},
+		&cli.StringFlag{Name: "snapshot", Category: category, Usage: "the `NAME` of the snapshot to roll back to"},
+		&cli.StringFlag{
+			Name: "token-file", Category: category,
+			Usage: "a `FILE` that holds an API token, as USER@REALM!ID=SECRET",
+		},
 		&cli.StringFlag{
 			Name: "fingerprint", Category: category,
-			Usage: "the `SHA256` of the node's pveproxy-ssl.pem, or else its pve-ssl.pem",
+			Usage: "trust the certificate with this `SHA256` fingerprint: the node's " +
+				"pveproxy-ssl.pem, or pve-ssl.pem if it has none",
 		},
-		&cli.StringFlag{Name: "ca", Category: category, Usage: "a `FILE` with the cluster's CA"},
+		&cli.StringFlag{Name: "ca", Category: category, Usage: "trust the cluster's certificate authority in `FILE`"},
 		&cli.BoolFlag{Name: "take-snapshot", Category: category, Usage: "take the snapshot now if it is missing"},
 	}
 }

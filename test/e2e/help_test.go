@@ -4,36 +4,55 @@ package e2e
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"playpen/internal/protocol/version"
 )
 
-// helpSection returns the indented lines under a title.
-func helpSection(help, title string) []string {
-	_, section, _ := strings.Cut(help, "\n"+title+":\n")
-	section, _, _ = strings.Cut(section, "\n\n")
-	return slices.Collect(strings.Lines(section))
+var programNames = []string{"playpen", "playpen-serve", "playpen-runner", "playpen-reimage"}
+
+// helpSection returns the entries under every heading that starts with title. A wrapped entry has only its first line.
+func helpSection(help, title string) (entries []string) {
+	for section := range strings.SplitSeq(help, "\n\n") {
+		heading, body, _ := strings.Cut(section, ":\n")
+		if heading != title && !strings.HasPrefix(heading, title+" for ") {
+			continue
+		}
+		for line := range strings.Lines(body + "\n") {
+			if strings.HasPrefix(line, "  ") && !strings.HasPrefix(line, "   ") {
+				entries = append(entries, line)
+			}
+		}
+	}
+	return entries
+}
+
+// everyHelp returns every command of the four programs, in the order in which their help lists them, and the help of
+// each.
+func (r *rig) everyHelp() (commands []string, helps map[string]string) {
+	helps = map[string]string{}
+	var visit func(command string)
+	visit = func(command string) {
+		words := strings.Fields(command + " --help")
+		commands, helps[command] = append(commands, command), r.start(words[0], words[1:]...).line()
+		for _, line := range helpSection(helps[command], "Commands") {
+			visit(command + " " + strings.Fields(line)[0])
+		}
+	}
+	for _, program := range programNames {
+		visit(program)
+	}
+	return commands, helps
 }
 
 func TestEveryVerbHasAnExample(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	helps := map[string]string{}
-	var visit func(words ...string)
-	visit = func(words ...string) {
-		help := r.start(words[0], slices.Concat(words[1:], []string{"--help"})...).line()
-		helps[strings.Join(words, " ")] = help
-		for _, line := range helpSection(help, "Commands") {
-			visit(append(slices.Clone(words), strings.Fields(line)[0])...)
-		}
-	}
-	for _, program := range []string{"playpen", "playpen-serve", "playpen-runner", "playpen-reimage"} {
+	for _, program := range programNames {
 		r.start(program, "--version").exits(0).prints(program + " " + version.String() + "\n")
-		visit(program)
 	}
+	_, helps := r.everyHelp()
 	if helps["playpen wheels add"] != r.playpen("help", "wheels", "add").line() {
 		t.Error("`help VERB` is not `VERB --help`")
 	}

@@ -16,7 +16,7 @@ import (
 
 // YesFlag is the --yes flag of every command that asks before it destroys something.
 func YesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask first"}
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask for confirmation"}
 }
 
 // ShouldAsk reports whether there is a person to see a question and answer it, who has not passed --yes.

@@ -33,10 +33,13 @@ func Words(words ...string) (candidates []Candidate) {
 func CompletionCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "completion",
-		Usage:     "print the completion script for bash, zsh or fish",
+		Usage:     "print the script for tab completion in bash, zsh or fish",
 		ArgsUsage: "bash|zsh|fish",
-		Description: "Packages and `make install` put it in place. Otherwise add a line to the shell's start-up file.\n\n" +
-			"  eval \"$(playpen completion bash)\"\n  eval \"$(playpen completion zsh)\"\n  playpen completion fish | source",
+		Description: "Playpen's packages and `make install` set completion up for you. Otherwise, add one of the " +
+			"lines below to your shell's start-up file.\n\n" +
+			"  eval \"$(playpen completion bash)\"\n" +
+			"  eval \"$(playpen completion zsh)\"\n" +
+			"  playpen completion fish | source",
 		Action: func(c *cli.Context) error {
 			args, err := Args(c, 1, 1)
 			if err != nil {

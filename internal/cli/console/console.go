@@ -16,7 +16,7 @@ import (
 
 // JSONFlag is the --json flag of every command that reports.
 func JSONFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print one JSON document"}
+	return &cli.BoolFlag{Name: "json", Usage: "print the result as one JSON document"}
 }
 
 // Say is Printer.Say for a command.

@@ -34,15 +34,25 @@ func (p Printer) Table(rows [][]string) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	l := layout{colour: colourful(p.Stdout)}
+	l := layout{colour: colourful(p.Stdout), columns: terminalColumns(p.Stdout)}
 	if first := strings.Join(rows[0], ""); first == strings.ToUpper(first) {
 		l.header = rows[0]
 	}
-	if f, ok := p.Stdout.(interface{ Fd() uintptr }); ok {
-		l.columns, _, _ = term.GetSize(int(f.Fd()))
-	}
 	_, err := io.WriteString(p.Stdout, strings.Join(l.lines(rows), "\n")+"\n")
 	return err
+}
+
+// terminalColumns returns the width of the terminal that w writes to, or 0 if it is not one.
+func terminalColumns(w io.Writer) int {
+	f, ok := w.(interface{ Fd() uintptr })
+	if !ok {
+		return 0
+	}
+	columns, _, err := term.GetSize(int(f.Fd()))
+	if err != nil {
+		return 0
+	}
+	return columns
 }
 
 // A layout formats a table. Under a header, numbers are aligned to the right, a STATE
