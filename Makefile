@@ -49,6 +49,10 @@ lint: $(LINT) ## Style, the direction of imports, and that every platform builds
 clean:
 	rm -rf bin dist .demo
 
+.PHONY: reference
+reference: ## Write docs/reference/commands.md from the programs' --help.
+	$(GO) test -trimpath -count=1 ./test/e2e -run '^TestCommandReferenceIsCurrent$$' -write-reference
+
 include bench/bench.mk
 include python/python.mk
 include test/trust.mk
