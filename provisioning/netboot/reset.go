@@ -118,7 +118,7 @@ func (r *reset) restartIfDue(ctx context.Context, at step, runner driver.Runner)
 	case !isDue:
 		return nil
 	case r.restarts == maxRestarts:
-		r.Laptop.Advance("it keeps starting its old system; see its boot order and Secure Boot", 0, 0)
+		r.Laptop.Advance("it keeps starting its old system; check its boot order and Secure Boot", 0, 0)
 		return nil
 	case r.Power != "":
 		if err := r.cyclePower(ctx); err != nil {
@@ -175,14 +175,14 @@ func (r *reset) explainStall(at step, runner driver.Runner) error {
 		return fmt.Errorf("no download: its firmware asked to boot, but fetched no rescue system within %s; turn Secure "+
 			"Boot off, and let UDP 69 and 4011 and TCP %d through this computer's firewall", waited, r.Config.BootPort())
 	case downloading:
-		return fmt.Errorf("no download: it stopped fetching the rescue system for %s; "+
-			"see its cable, and that it has 1 GiB of memory", waited)
+		return fmt.Errorf("no download: it stopped fetching the rescue system for %s; check "+
+			"its cable, and that it has 1 GiB of memory", waited)
 	case awaitingReport:
 		return fmt.Errorf("no report: it fetched the rescue system, which did not connect within %s; let TCP %d through "+
 			"this computer's firewall, and see on its screen whether Linux finds its network card", waited, r.Config.Port)
 	case restoring:
-		return fmt.Errorf("no report: its rescue system began, and then was silent for %s; "+
-			"see its power, its cable and its screen. Its disk may not boot until a reset succeeds", waited)
+		return fmt.Errorf("no report: its rescue system began, and then was silent for %s; check its power, its cable and "+
+			"its screen. Its disk may not boot until a reset succeeds", waited)
 	}
 	return r.explainNoRequest(runner, waited)
 }

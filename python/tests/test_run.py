@@ -76,7 +76,7 @@ def test_a_missing_program_says_how_to_get_it(monkeypatch, session):
 
 @pytest.mark.parametrize(
     ("program", "words"),
-    [("echo hello", "no report"), ("exec cat /dev/zero", "too long"), ("trap '' TERM; exec sleep 300", "gave up")],
+    [("echo hello", "not a report"), ("exec cat /dev/zero", "too long"), ("trap '' TERM; exec sleep 300", "gave up")],
 )
 def test_a_program_that_misbehaves_is_stopped(monkeypatch, program, words):
     Path("other").write_text(f"#!/bin/sh\n{program}\n")

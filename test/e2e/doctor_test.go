@@ -137,8 +137,8 @@ func TestDoctorTamesWhatAMachineSaysOfItself(t *testing.T) {
 		defer must(link.Control(wire.Hello{Slots: 1, About: about}, func(*uplink.Control, wire.Message) {}))(t).Close()
 		r.awaitIdle(name)
 	}
-	d := r.doctor(0).finds("warning", "machine old", "does not tell its version").
-		finds("warning", "machine awful", "while the host is").finds("warning", "machine awful", "does not tell how")
+	d := r.doctor(0).finds("warning", "machine old", "does not report its version").
+		finds("warning", "machine awful", "while the host is").finds("warning", "machine awful", "does not report how")
 	for _, shown := range []string{fmt.Sprint(d.findings), strings.ReplaceAll(r.playpen("doctor").line(), "\n", "")} {
 		if strings.ContainsAny(shown, "\x1b\a\n\u202e") || strings.Contains(shown, strings.Repeat("x", 50)) {
 			t.Errorf("%.2000q", shown)

@@ -29,7 +29,7 @@ func TestCancelWorksOnAFullDisk(t *testing.T) {
 	}
 
 	for _, id := range []string{queued, started} {
-		r.playpen("cancel", id).exits(0).shows("cannot store its end yet")
+		r.playpen("cancel", id).exits(0).shows("cannot record that yet")
 	}
 	eventually(t, "the job has stopped", func() bool { return !running(n) })
 	check(t, os.Remove(filler))

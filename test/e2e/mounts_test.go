@@ -32,6 +32,6 @@ func TestGCBringsAFullDiskBackAboveTheFloor(t *testing.T) {
 		playpen runs; playpen publish --file data s.sh; playpen unpublish s.sh
 		cat /dev/zero >host/share/blobs/.draft-full || true
 		playpen run s.sh || playpen gc
-		playpen run s.sh`).exits(125).says("0 B free, under the floor of 4.0 MiB", "playpen-serve is not running").
+		playpen run s.sh`).exits(125).says("0 B free, less than min_free (4.0 MiB)", "playpen-serve is not running").
 		shows("freed")
 }

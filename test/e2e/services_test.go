@@ -115,7 +115,7 @@ func TestResultsOutliveAChangeOfBucket(t *testing.T) {
 			r.playpen(verb, after).exits(1).says("also stored results in "+service.Endpoint+"/playpen;", "[bucket]")
 		}
 		r.playpen("gc", "--older-than", "0", "--dry-run").exits(0).
-			says("results in " + service.Endpoint + "/playpen stay there")
+			says("results in " + service.Endpoint + "/playpen are not deleted")
 	}
 }
 

@@ -59,7 +59,7 @@ var sourceCases = map[string]func(*testing.T, *rig){
 		b.playpen("diff", b.name).exits(0).shows("-2\r\n+3\r\n").shows("new mode 100755").shows("GIT binary patch")
 		b.playpen("diff", "--stat", b.name).exits(0).shows("deleted   gone/f").shows("5 files changed, +2 -2")
 		b.playpen("apply", b.name).exits(1).
-			says("--yes", "by themselves, so read them with care: conftest.py\n", "what is in bin")
+			says("--yes", "automatically, so read them with care: conftest.py\n", "what is in bin")
 		b.hasAtHome(map[string]string{"gone/f": "x", "conftest.py": ""})
 		b.playpen("apply", "--yes", b.name).exits(0)
 		b.hasAtHome(map[string]string{"a é.py": "1\r\n3\r\n", "gone/f": "", "bin": "\x00\x01", "conftest.py": "c\n"})
@@ -101,7 +101,7 @@ var sourceCases = map[string]func(*testing.T, *rig){
 	"a file that cannot be read is not taken for deleted": func(_ *testing.T, r *rig) {
 		b := r.startFrom(map[string]string{"d/f": "1\n"})
 		b.do("chmod 0 d").exits(0)
-		b.playpen("diff", b.name).exits(1).prints("").says("would not be whole", "permission denied")
+		b.playpen("diff", b.name).exits(1).prints("").says("would be incomplete", "permission denied")
 		b.do("chmod 755 d").exits(0)
 		b.changed()
 	},

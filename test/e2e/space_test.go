@@ -23,7 +23,7 @@ func TestBelowTheFloorNewWorkIsRefusedAndRunningWorkFinishes(t *testing.T) {
 	r.init(`min_free = "100000T"`)
 	r.serve()
 
-	r.sh("cat data", "--file", r.write("data", "not copied")).exits(125).says("under the floor", "min_free", "playpen gc")
+	r.sh("cat data", "--file", r.write("data", "not copied")).exits(125).says("less than min_free", "playpen gc")
 	if r.exists(r.blobOf("not copied")) {
 		t.Error("the input was copied to a disk that is full")
 	}

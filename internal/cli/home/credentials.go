@@ -38,7 +38,7 @@ func readCredentials(path string) (main, grant accessKey, _ error) {
 		case name == "aws_secret_access_key":
 			field = &key.Secret
 		case name == "aws_session_token":
-			return main, grant, fmt.Errorf("%s, line %d: this is a temporary key, which would expire; give a lasting one",
+			return main, grant, fmt.Errorf("%s, line %d: this is a temporary key, which would expire; give one that does not",
 				path, i+1)
 		}
 		if field == nil {

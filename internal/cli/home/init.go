@@ -63,7 +63,7 @@ func (h Host) Init(n Network) (HostConfig, error) {
 		return want, err
 	}
 	if _, err := parseHostConfig(h.ConfigFile(), []byte(edited)); err != nil {
-		return want, fmt.Errorf("cannot update %s without spoiling it; make the change by hand", h.ConfigFile())
+		return want, fmt.Errorf("cannot update %s automatically; make the change by hand", h.ConfigFile())
 	}
 	if err := h.Keys().makeMissing(); err != nil {
 		return want, err

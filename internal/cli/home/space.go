@@ -21,8 +21,8 @@ func (h Host) CheckSpace(floor int64) error {
 		case err != nil:
 			return err
 		case free < floor:
-			return fmt.Errorf("the host's disk has %s free, under the floor of %s, so it takes no new work; "+
-				"free some with `playpen gc`, or lower min_free in the host's config.toml",
+			return fmt.Errorf("the host's disk has %s free, less than min_free (%s), so it takes no new work; free space "+
+				"with `playpen gc`, or lower min_free in the host's config.toml",
 				text.Size(free), text.Size(floor))
 		}
 	}

@@ -157,7 +157,7 @@ func (a *attempt) erase(ctx context.Context) (driver.Fresh, error) {
 func (a *attempt) awaitRunner(ctx context.Context, fresh driver.Fresh) error {
 	ms, m := a.all, a.machine
 	late := fmt.Errorf("the driver succeeded, but no runner connected within %s; %s",
-		text.Duration(a.plan.Timeout), cmp.Or(fresh.IfLate, "see that it starts at boot and has joined"))
+		text.Duration(a.plan.Timeout), cmp.Or(fresh.IfLate, "check that the runner starts at boot and has joined"))
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	deadline := time.AfterFunc(a.plan.Timeout, func() { giveUp(late) })

@@ -33,8 +33,8 @@ func (ms *Machines) checkWasReset(ctx context.Context, plan ledger.Plan, lastRun
 	if !started.After(golden) {
 		return nil
 	}
-	return fmt.Errorf("its runner still remembers run %s, so it was not reset; %s, or if its golden state "+
-		"is newer than that run, say so with `playpen-reimage setup --new-baseline %s`", lastRun, redo(plan), plan.Machine)
+	return fmt.Errorf("its runner still remembers run %s, so it was not reset; %s, or if its baseline is newer than "+
+		"that run, say so with `playpen-reimage setup --new-baseline %s`", lastRun, redo(plan), plan.Machine)
 }
 
 // redo says what to do about a machine that was not put back.

@@ -77,8 +77,8 @@ func listenTCP(ip string, port int, what string) (net.Listener, error) {
 	l, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		err = fmt.Errorf("port %d, for the %s, is already in use; "+
-			"stop what holds it, or choose another with `playpen init --port N`", port, what)
+		err = fmt.Errorf("port %d, for the %s, is already in use; stop the program that uses it, or "+
+			"choose another with `playpen init --port N`", port, what)
 	case errors.Is(err, syscall.EACCES):
 		err = fmt.Errorf("port %d, for the %s, needs root; "+
 			"choose one above 1023 with `playpen init --port N`", port, what)

@@ -55,7 +55,7 @@ func (s *Session) makeIfPlain(ctx context.Context) error {
 func (s *Session) ReadFile(ctx context.Context, path string, answer *Answer) ([]byte, error) {
 	result, err := s.usePath(ctx, job.ActionRead, path, nil, answer)
 	if failure, ok := errors.AsType[*client.FileError](err); ok && failure.Errno == "EFBIG" {
-		err = fmt.Errorf("%w; past %s, use code on it", err, text.Size(job.MaxReadSize))
+		err = fmt.Errorf("%w; for a file over %s, use code instead", err, text.Size(job.MaxReadSize))
 	}
 	if err != nil {
 		return nil, err

@@ -30,11 +30,11 @@ const (
 	wordsNotBack     = "Not brought back: %s (%s)"
 	wordsBadBlock    = "This block did not run: %v."
 	wordsFailure     = "Playpen could not run this block: %v. Changing the code will not help; tell the user."
-	wordsGone        = "This block did not run, as the workspace was destroyed: " +
-		"it was removed or idle, or its machine reset. " +
-		"The next block starts in a new one. Install your packages and write your files again."
-	wordsNotSent = "Not sent: %s. Name an ignored file itself to send it. " +
-		"Only the user can allow credentials, with !NAME in .playpenignore."
+	wordsGone        = "This block did not run, as the workspace was destroyed: it was removed, it was idle too long, " +
+		"or its machine was reset. The next block starts in a new one. Install your packages and write your files " +
+		"again."
+	wordsNotSent = "Not sent: %s. To send a file that git ignores, name that file. Only the user can allow " +
+		"credentials, with !NAME in .playpenignore."
 	wordsStillDeleted = "Not sent: %s of the user's that an earlier conversation deleted. " +
 		"The user can `touch` one to have it sent again."
 	wordsNotLive = "This workspace cannot be live, as %v. So each block runs by itself: " +
@@ -44,11 +44,12 @@ const (
 	wordsStopped     = "the user had stopped it"
 	wordsNewPackages = "the user has changed its packages"
 	wordsNewerEdits  = "The user's newer edits are missing here: %v."
-	wordsNotRecorded = "A later conversation will get these files as they lie in the user's folder: %v."
-	wordsNotSeen     = "The host could not record what it has sent, so the user's files may be sent over yours: %v."
-	wordsToolGone    = "the workspace was destroyed: it was removed or idle, or its machine reset; " +
+	wordsNotRecorded = "The host could not record the files that came back, so a later conversation will get the " +
+		"copies in the user's folder: %v."
+	wordsNotSeen  = "The host could not record what it has sent, so the user's files may be sent over yours: %v."
+	wordsToolGone = "the workspace was destroyed: it was removed, it was idle too long, or its machine was reset; " +
 		"the next call starts in a new one, so install your packages and write your files again"
-	wordsToolNotLive = "this workspace cannot be live, so this tool does not work; use run_code"
+	wordsToolNotLive = "this workspace cannot keep processes running, so this tool does not work; use run_code"
 	wordsOffline     = "The sandbox blocks network access%s on purpose, so trying again will not help. " +
 		"Use what is here%s, or ask the user to allow it."
 )

@@ -131,7 +131,7 @@ func (s *saver) addSettings(config home.HostConfig, out console.Printer) {
 		if filepath.IsLocal(file) && h.Resolve(file) == filepath.Join(string(h), file) {
 			s.addFile(h.Resolve(file))
 		} else if file != "" {
-			out.Say("config.toml names %s, which is no part of the backup; copy it yourself", file)
+			out.Say("config.toml names %s, which is not in the backup; copy it yourself", file)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func settle(ctx context.Context, h home.Host, made header) (Restored, error) {
 
 // lose ends a run that may have been executed since the backup, and notes on its machine that it may have been.
 func lose(ctx context.Context, h home.Host, l *ledger.Ledger, receipts *signing.Signer, run job.Run) error {
-	const reason = "it was unfinished when the backup was made that this host came from; it was not run again"
+	const reason = "this host was restored from a backup that was made before the run had finished; it was not run again"
 	var event job.Event = job.Abandon{Reason: reason}
 	empty := storage.RefOf(nil)
 	if run.Open() {

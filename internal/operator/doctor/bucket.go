@@ -26,7 +26,7 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 	defer cancel()
 	if outside == nil {
 		if excess, ok := d.probeEmbeddedBucket(ctx); ok {
-			d.ok("bucket", "the embedded bucket stores, gives back and removes")
+			d.ok("bucket", "the embedded bucket can store, read and remove an object")
 			d.judgeGrants(excess, settings)
 		}
 		return
@@ -38,7 +38,7 @@ func (d *doctor) checkBucket(ctx context.Context, config home.HostConfig) {
 	if !onlyGrantsFail && !d.passes("bucket", err, fix) {
 		return
 	}
-	d.ok("bucket", "%s stores, gives back and removes", outside)
+	d.ok("bucket", "%s can store, read and remove an object", outside)
 	if config.Bucket.Exposed() {
 		d.add(warning, "bucket", "give the service a certificate, and start its endpoint with https://",
 			"results cross the network unencrypted on their way to %s", outside)
@@ -75,9 +75,10 @@ func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
 		d.add(faulty, "grants", "turn off anonymous access to the bucket", "the bucket is open: a machine can %s", can)
 	case settings.GrantKey.ID == "":
 		d.add(faulty, "grants",
-			"add a key that can only put to the credentials_file, under [grant] (docs/buckets.md has the policy), or "+relay,
+			"add a key that can only put to the credentials_file, under [grant] "+
+				"(docs/guides/buckets.md has the policy), or "+relay,
 			tooMuch, can)
 	default:
-		d.add(faulty, "grants", "take all rights but to put from the key under [grant], or "+relay, tooMuch, can)
+		d.add(faulty, "grants", "leave the key under [grant] only the right to put objects, or "+relay, tooMuch, can)
 	}
 }

@@ -75,7 +75,8 @@ func (d *doctor) checkKeyEnds(check string, m fleet.Machine) {
 			"it has a key of an earlier release, and a copy of that would outlast a reset")
 	case m.Keys.Exposed && m.Keys.Golden == 0:
 		fix := "once it is clean, run `playpen-reimage setup --new-baseline " + m.Name + "`, and do as that says"
-		d.add(warning, check, fix, "a job may have copied its key, which no reset ends while it has no golden key")
+		d.add(warning, check, fix, "a job may have copied its key, and a reset cannot replace that "+
+			"key, as the machine has no golden key")
 	}
 }
 
@@ -87,7 +88,7 @@ func (d *doctor) checkRunner(check string, m fleet.Machine) {
 	}
 	switch {
 	case a.Release == "":
-		d.add(warning, check, upgrade, "its runner does not tell its version")
+		d.add(warning, check, upgrade, "its runner does not report its version")
 	case a.Release == version.String():
 		d.ok(check, "runner %s on %s", a.Release, a.Platform)
 	case version.IsBelow(version.String(), a.Release):
@@ -101,7 +102,7 @@ func (d *doctor) checkRunner(check string, m fleet.Machine) {
 	}
 	switch {
 	case a.Limits == job.Enforcement{}:
-		d.add(warning, check, m.SandboxStep(), "its runner does not tell how its sandbox holds limits")
+		d.add(warning, check, m.SandboxStep(), "its runner does not report how its sandbox enforces limits")
 	case a.Limits.Memory != job.Kernel || a.Limits.Pids != job.Kernel:
 		d.add(warning, check, m.SandboxStep(),
 			"its sandbox works, but a job can pass a watched limit for a moment (%s)%s", a.Limits, unconfined)

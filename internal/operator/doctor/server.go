@@ -46,7 +46,7 @@ func (d *doctor) checkServer(s serverState, needed bool) {
 	down := map[bool]verdict{false: warning, true: faulty}[needed]
 	switch {
 	case errors.Is(s.err, socket.ErrDown), s.OnDemand:
-		d.add(down, "server", "start it with `playpen-serve`, or for good with `playpen-serve install`",
+		d.add(down, "server", "start it with `playpen-serve`, or as a service with `playpen-serve install`",
 			"playpen-serve is not running, so only --local works")
 	case !d.passes("server", s.err, restartServer):
 	case s.Release != version.String():
@@ -88,11 +88,11 @@ func (d *doctor) checkPorts(ctx context.Context, config home.HostConfig, s serve
 				"listen is %s, which is not an address of this computer", config.Listen)
 			return
 		case errors.Is(err, syscall.EADDRINUSE):
-			d.add(faulty, "ports", "stop what holds it, or choose another with `playpen init --port N`",
+			d.add(faulty, "ports", "stop that program, or choose another with `playpen init --port N`",
 				"%s, for %s, is in use by another program", address, what)
 		default:
 			d.add(faulty, "ports", "choose one above 1023 with `playpen init --port N`",
-				"%s cannot be had for %s: %v", address, what, errors.Unwrap(err))
+				"cannot listen on %s for %s: %v", address, what, errors.Unwrap(err))
 		}
 	}
 }

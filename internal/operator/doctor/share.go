@@ -60,7 +60,7 @@ func (d *doctor) checkShare(ctx context.Context) {
 	case d.deep:
 		d.ok("share", "all of its %s match their digests", text.Count(len(c.seen), "file"))
 	default:
-		d.ok("share", "all that its names need is there; --deep also reads it")
+		d.ok("share", "no file that is in use is missing; --deep also checks their content")
 	}
 }
 
@@ -164,6 +164,7 @@ func (c shareCheck) checkOthers(ctx context.Context) {
 	if len(damaged) > 0 {
 		c.add(faulty, "share", "check this computer's disk, and delete that file; "+
 			"the run that it was for can then not be reproduced",
-			"%s that no name needs is damaged, such as %s", text.Count(len(damaged), "file"), damaged[0])
+			"there is damage in %s that no script, package or image uses, such as %s",
+			text.Count(len(damaged), "file"), damaged[0])
 	}
 }

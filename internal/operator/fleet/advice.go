@@ -55,8 +55,8 @@ func (m Machine) OfflineStep() string {
 	case m.IsBuilt():
 		return "switch it on; if it does not connect, its screen says why"
 	}
-	return "switch it on; if it does not connect, log in there and see `journalctl -u playpen-runner`, " +
-		"or start `playpen-runner` if that is no service"
+	return "switch it on; if it does not connect, log in there and see `journalctl -u playpen-runner`, or start " +
+		"`playpen-runner` if it is not a service"
 }
 
 // SandboxStep says how to learn why a machine's sandbox is not all that it could be.
@@ -64,6 +64,6 @@ func (m Machine) SandboxStep() string {
 	if m.IsBuilt() {
 		return "run `playpen-reimage rebuild " + m.imageName() + "`; the machine gets that at its next reset"
 	}
-	return "log in there, and run `playpen-runner doctor`; as a service of root, from `sudo playpen-runner install`, " +
-		"it gets a cgroup"
+	return "log in there, and run `playpen-runner doctor`; the runner gets a cgroup when it runs as root's service, " +
+		"which `sudo playpen-runner install` sets up"
 }

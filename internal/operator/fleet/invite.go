@@ -131,7 +131,8 @@ func InviteAndWait(ctx context.Context, c *client.Client, out console.Printer, g
 	i.Line = download.Line(config.Addresses, i.Token)
 	out.Say("paste this line into a terminal on %s within %s:", name, text.Duration(g.Valid))
 	if g.Replace {
-		out.Say("that ends its jobs and the processes of its live workspaces; a service of root keeps its flags")
+		out.Say("pasting it ends the machine's jobs and the processes of its live workspaces; if its service runs as " +
+			"root, that keeps its flags")
 	}
 	if err := out.Report(i, "%s", i.Line); err != nil {
 		return err

@@ -127,7 +127,7 @@ func Machines(c *client.Client, status hostapi.Status) (machines []Machine, _ er
 		if m.Keys.Outgoing > 0 {
 			m.KeyNote = "it replaces its key when it next connects"
 		} else if m.Keys.TriedFrom != "" && m.State == job.Offline {
-			m.KeyNote = "an earlier key has tried to connect; restore its golden state; or, " + m.Keys.WayBack(name)
+			m.KeyNote = "an earlier key has tried to connect; restore its baseline; or, " + m.Keys.WayBack(name)
 		}
 		machines = append(machines, m)
 	}

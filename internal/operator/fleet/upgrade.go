@@ -146,7 +146,7 @@ func awaitUpgrade(
 			continue
 		}
 		if m.Pool != "" && !outcome.IsFault() {
-			outcome.Note = "each new VM changes over as it starts; " +
+			outcome.Note = "each new VM is upgraded as it starts; " +
 				"`playpen-reimage rebuild " + m.imageName() + "` saves that time"
 		}
 		return outcome, nil

@@ -79,7 +79,8 @@ func Collect(ctx context.Context, host *client.Client, out console.Printer, o Op
 	reportErr := out.Report(c, "%s", c.summary())
 	earlier := host.Bucket.Earlier()
 	if c.Runs.Count > 0 && len(earlier) > 0 {
-		out.Say("results in %s stay there, though their runs are counted; gc deletes only in the bucket that is set",
+		out.Say("results in %s are not deleted, though their runs are counted; gc "+
+			"deletes only in the bucket that config.toml names",
 			strings.Join(earlier, " and "))
 	}
 	if err == nil && o.Before.IsZero() && c.Kept.Count > 0 && !out.AsJSON {

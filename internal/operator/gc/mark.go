@@ -68,7 +68,7 @@ func (m *marker) mark(ctx context.Context) error {
 			err = fmt.Errorf("%w; add it again, or remove it", err)
 		}
 		if err != nil {
-			return fmt.Errorf("no content was removed, as there is no telling what %s/%s needs: %w", v.Kind, v.Pinned, err)
+			return fmt.Errorf("no content was removed, as Playpen cannot tell what %s/%s needs: %w", v.Kind, v.Pinned, err)
 		}
 	}
 	if err := errors.Join(m.markSources(ctx), m.markRecipes(images)); err != nil {
@@ -83,7 +83,7 @@ func (m *marker) mark(ctx context.Context) error {
 		// A run whose index is damaged cannot start. Adding its input again restores the index and the files alike.
 		err := m.markIndex(ctx, run.Index, false)
 		if err != nil && !storage.IsDamage(err) {
-			return fmt.Errorf("no content was removed, as there is no telling what run %s needs: %w", run.ID, err)
+			return fmt.Errorf("no content was removed, as Playpen cannot tell what run %s needs: %w", run.ID, err)
 		}
 		return ctx.Err()
 	})

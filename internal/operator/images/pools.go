@@ -89,7 +89,7 @@ func (n *newImage) tryOnPools(ctx context.Context, image catalog.Image) error {
 		if p.pinned {
 			continue
 		}
-		n.say("the VMs of %s are made from %s, so one is started from the new version first", p.Pool, n.name)
+		n.say("the VMs of %s are made from %s, so one is being started to test the new version", p.Pool, n.name)
 		if err := n.try(ctx, p.Plan, image); err != nil {
 			return fmt.Errorf("%s stays as it was, since the VMs of %s do not start from the new version: %w; "+
 				"to keep that version, give it another name", n.name, p.Pool, err)

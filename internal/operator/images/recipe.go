@@ -247,8 +247,8 @@ func Rebuild(
 		s.Script = []byte(d.Script)
 	}
 	if r.Key != "" && d.For == "" {
-		return none, fmt.Errorf("%s was built for a machine that has been revoked; "+
-			"say whose it is to be with `playpen-reimage give %[1]s MACHINE`", name)
+		return none, fmt.Errorf("%s was built for a machine that has been revoked; give it to a machine with "+
+			"`playpen-reimage give %[1]s MACHINE`", name)
 	} else if r.Key != "" {
 		s.For = &d.For
 	}

@@ -53,7 +53,7 @@ func (s *server) listRuns(context.Context, *request, struct{}) (*reply, any, err
 
 func headline(run client.Summary) string {
 	if run.ExitCode == nil {
-		return fmt.Sprintf("Run %s: not seen to end", run.ID)
+		return fmt.Sprintf("Run %s: not known to have ended", run.ID)
 	}
 	return fmt.Sprintf("Run %s: %s, exit code %d", run.ID, run.State, *run.ExitCode)
 }

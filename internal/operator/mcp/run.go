@@ -19,7 +19,7 @@ import (
 type runInput struct {
 	Code     string   `json:"code" jsonschema:"the program; a first line such as '# filename: pkg/a.py' also keeps it under that name"`
 	Language string   `json:"language,omitempty" jsonschema:"python (the default), bash or sh"`
-	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each arrives at its path within the folder that it may come from. One that was sent before is sent again only if the user has changed it, or if you deleted it and name it itself"`
+	Files    []string `json:"files,omitempty" jsonschema:"the user's files or folders to copy into the workspace first; each keeps its path relative to the allowed folder that holds it. A file that was sent before is sent again only if the user has changed it, or if you deleted it and now name that file rather than its folder"`
 }
 
 // runCode answers with an error only if the code did not run. Some clients give up after two errors in a row.

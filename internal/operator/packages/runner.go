@@ -56,7 +56,7 @@ func releaseOf(ctx context.Context, runners map[string]string) (string, error) {
 	said, err := exec.CommandContext(ctx, path, "--version").Output()
 	release := strings.TrimSpace(strings.TrimPrefix(string(said), "playpen-runner "))
 	if err != nil || !version.IsValid(release) {
-		return "", fmt.Errorf("%s does not tell its version, so it was not signed; install Playpen here again", path)
+		return "", fmt.Errorf("%s does not report its version, so it was not signed; install Playpen here again", path)
 	}
 	return release, nil
 }

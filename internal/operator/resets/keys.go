@@ -47,7 +47,7 @@ func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst 
 	}
 	replaced, err := fleet.MakeGolden(ctx, p.client, plan.Machine, change)
 	if replaced != "" {
-		const format = "%s take its snapshot again, if this is to be its golden state, and run " +
+		const format = "%s take its snapshot again, if this is to be its baseline, and run " +
 			"`playpen-reimage setup --new-baseline %s`"
 		p.out.Say(format, replaced, plan.Machine)
 	}

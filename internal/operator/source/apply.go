@@ -39,7 +39,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 		}
 	}
 	if err := s.noteApplied(context.WithoutCancel(ctx), base, p.Changes); err != nil {
-		return fmt.Errorf("the files were written, but that cannot be recorded: %w; mend that and apply again", err)
+		return fmt.Errorf("the files were written, but that cannot be recorded: %w; fix that and apply again", err)
 	}
 	return nil
 }
@@ -65,9 +65,9 @@ func (p *Plan) takeAll() error {
 		switch {
 		case err == nil:
 		case p.undo(i) == nil:
-			return fmt.Errorf("nothing was written, because of %s (%w); mend that and apply again", quote(s.path), err)
+			return fmt.Errorf("nothing was written, because of %s (%w); fix that and apply again", quote(s.path), err)
 		default:
-			return fmt.Errorf("only some files were written, because of %s (%w); mend that and apply again", quote(s.path), err)
+			return fmt.Errorf("only some files were written, because of %s (%w); fix that and apply again", quote(s.path), err)
 		}
 	}
 	return nil

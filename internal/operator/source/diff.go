@@ -29,8 +29,8 @@ func (s *Source) Diff(ctx context.Context) (Diff, error) {
 	}
 	if i := slices.IndexFunc(result.Outputs.Skipped, job.Skipped.Dropped); i >= 0 {
 		dropped := result.Outputs.Skipped[i]
-		const format = "the diff would not be whole, because of %s (%s); remove that in the workspace or make it readable, " +
-			"or list it in your .gitignore and start with --from again"
+		const format = "the diff would be incomplete, because of %s (%s); remove that in the workspace or make it " +
+			"readable, or list it in your .gitignore and start with --from again"
 		return d, fmt.Errorf(format, text.Clip(dropped.Path, 200), text.Clip(dropped.Reason, 200))
 	}
 	var answer job.Changes
@@ -39,7 +39,7 @@ func (s *Source) Diff(ctx context.Context) (Diff, error) {
 	}
 	var leftOut []job.Skipped
 	if d.Changes, leftOut, err = s.check(answer, result.Outputs.Outputs); err != nil {
-		return d, fmt.Errorf("the machine's list of changes makes no sense, so distrust it: %w", err)
+		return d, fmt.Errorf("the machine's list of changes is not valid, so do not trust that machine: %w", err)
 	}
 	var names []string
 	for _, skipped := range leftOut {

@@ -138,6 +138,6 @@ func (s Session) sayPlan(folder string, files []source.FileStat) {
 		s.Say("the diff cannot show what is in %s", strings.Join(binary, ", "))
 	}
 	if len(active) > 0 {
-		s.Say("tools act on these by themselves, so read them with care: %s", strings.Join(active, ", "))
+		s.Say("tools may run these files automatically, so read them with care: %s", strings.Join(active, ", "))
 	}
 }

@@ -84,7 +84,7 @@ func (s Session) Forward(ctx context.Context, r client.Request, localPort uint16
 		return err
 	}
 	go stream.Forward(l, s.Note)
-	s.Say("forwarding to port %d of %s until you interrupt it; what it serves is the sandbox's, so do not trust it",
+	s.Say("forwarding to port %d of %s until you interrupt it; what it serves comes from the sandbox, so do not trust it",
 		r.Live.Port, r.Workspace)
 	address := l.Addr().String()
 	if err = s.Report(map[string]string{"address": address, "id": stream.ID}, "%s", address); err == nil {

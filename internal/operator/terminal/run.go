@@ -71,7 +71,7 @@ func (s Session) Refuse(ctx context.Context, err error) error {
 
 func (s Session) hintAtStdin(r client.Request, d *client.Draft) {
 	if !d.ReadsStdin && r.StdinFile == "" && console.HasUnreadData(os.Stdin) {
-		s.Say("the job was not given the data on our stdin; to pass it on, add --stdin -")
+		s.Say("the data piped to this command was not given to the job; to pass it on, add --stdin -")
 	}
 }
 
@@ -135,7 +135,7 @@ func (s Session) checkStdoutWhole(run job.Run) error {
 	if s.AsJSON || !run.StdoutCut() || !console.KeepsBytes(os.Stdout) {
 		return nil
 	}
-	return fmt.Errorf("stdout is not whole: the middle of the log was cut, past the limit of %s or on a full disk; "+
+	return fmt.Errorf("stdout is incomplete: the middle of the log was cut, past the limit of %s or on a full disk; "+
 		"have the job write long output to a file", text.Size(job.MaxLogSize))
 }
 

@@ -47,8 +47,8 @@ var (
 		"there is no workspace named \"{workspace}\"; make one with `playpen start NAME`, or see `playpen workspaces`")
 	StartedMeanwhile = define("started_meanwhile", "the workspace {workspace} has just been started anew; try again")
 	OtherPolicy      = define("other_policy",
-		"the workspace {workspace} is live under another policy ({settings}), which no command can change; "+
-			"keep to that one, or run `playpen stop {workspace}` and start it as you want")
+		"the workspace {workspace} is live under another policy ({settings}), which no command can change; give the same "+
+			"settings, or run `playpen stop {workspace}` and start it as you want")
 	TooManyLive = define("too_many_live",
 		"{machine} has reached its limit of {limit} live workspaces; stop one with `playpen stop NAME`, "+
 			"or raise live_workspaces in its runner's config.toml, which an image gets by `playpen-reimage build --file`")
@@ -87,8 +87,8 @@ var (
 	PastCancelling = define("past_cancelling", "{problem}")
 	// CancelUnrecorded comes with the note of a run. Whoever cancelled that run has no more to wait for.
 	CancelUnrecorded = define("cancel_unrecorded",
-		"the job is stopped, but the host cannot store its end yet, and keeps trying; "+
-			"if its disk is full, make room, as with `playpen gc`")
+		"the job is stopped, but the host cannot record that yet, and keeps trying; if "+
+			"its disk is full, make room, as with `playpen gc`")
 
 	BadLabels         = define("bad_labels", "{problem}")
 	MachineRevoked    = define("machine_revoked", "{machine} was revoked")
@@ -122,7 +122,7 @@ var (
 	ResetTooFar = define("reset_too_far",
 		"it is too late to call off the reset of {machine}; wait for it with `playpen-reimage reset {machine}`")
 	ResetByPolicy = define("reset_by_policy",
-		"the policy of {machine} ({policy}) calls for this reset; change it first with `playpen-reimage setup`")
+		"the reset policy of {machine} ({policy}) calls for this reset; change it first with `playpen-reimage setup`")
 
 	CaptureAwaited = define("capture_awaited",
 		"another command is waiting for the disk of {machine}; stop that one first")

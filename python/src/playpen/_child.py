@@ -97,7 +97,7 @@ class _Child:
                     if inbox := self.calls.get(message["id"]):
                         inbox.put(message)
             except (ValueError, LookupError, TypeError):
-                cause = "playpen printed something that is no report, or is too long"
+                cause = "playpen printed something that is not a report, or is too long"
         self.process.kill()
         self.outbox.put(None)
         status = self.process.wait()
