@@ -21,7 +21,7 @@ linters:
           arguments: [{allowTypesBefore: "*testing.T"}]
         - name: var-naming
         - name: indent-error-flow
-    # The folders under internal show who trusts whom; docs/code.md has the map.
+    # The folders under internal show who trusts whom; CONTRIBUTING.md has the map.
     depguard:
       rules:
         operator:

@@ -1,5 +1,5 @@
 // Package provisioning captures a disk as a golden image, compares a disk with
-// one, and repairs what differs. docs/images.md describes the formats.
+// one, and repairs what differs. docs/reference/formats.md describes the formats.
 package provisioning
 
 import (

@@ -9,7 +9,7 @@ HISTORY ?= 100000
 E2E = $(GO) test -trimpath -count=1 -timeout 0 -tags integration -v ./test/e2e
 
 .PHONY: chaos test-slow fuzz bench-scale
-chaos: ## FAULTS faults in runs and LIVE_FAULTS in live workspaces, drawn from SEED. Needs root; see docs/trust.md.
+chaos: ## FAULTS faults in runs and LIVE_FAULTS in live workspaces, drawn from SEED. Needs root; see CONTRIBUTING.md.
 	$(E2E) -run '^TestChaos' -args -faults $(FAULTS) -live-faults $(LIVE_FAULTS) -seed $(SEED)
 
 SLOW_TESTS = TestNetbootSurvivesFaults|TestTheWholeLifeOfABuiltMachine|TestOnlyTheKeyThatWasBuiltInLogsIn
@@ -23,5 +23,5 @@ fuzz: ## Every fuzz target, each for FUZZTIME.
 		$(GO) test -trimpath -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
 	done
 
-bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/performance.md.
+bench-scale: ## RUNS runs on RUNNERS runners, and commands on a ledger of HISTORY runs; see docs/reference/performance.md.
 	$(E2E) -run '^TestScale' -args -runners $(RUNNERS) -runs $(RUNS) -history $(HISTORY) -timed

@@ -1,6 +1,6 @@
 """Deep Agents: python deepagents_chat.py [MACHINE]. Needs deepagents, and a wheel set for the sandbox:
 
-playpen wheels add --set science pandas matplotlib pytest
+playpen wheels add --name science pandas matplotlib pytest
 """
 
 from pathlib import Path

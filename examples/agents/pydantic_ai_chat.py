@@ -1,6 +1,6 @@
 """Pydantic AI: python pydantic_ai_chat.py [MACHINE]. Needs pydantic-ai-slim, and a wheel set for the sandbox:
 
-playpen wheels add --set science pandas matplotlib pytest
+playpen wheels add --name science pandas matplotlib pytest
 """
 
 import asyncio

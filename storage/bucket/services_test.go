@@ -12,7 +12,7 @@ import (
 )
 
 func TestRealServicesConform(t *testing.T) {
-	// What docs/buckets.md says of a grant that is signed with the host's own key.
+	// What docs/reference/buckets.md says of a grant that is signed with the host's own key.
 	withOneKey := map[string][]string{"MinIO": {"copy another object"}}
 	for kind, start := range s3test.Kinds {
 		t.Run(kind, func(t *testing.T) {

@@ -43,7 +43,7 @@ api_bind_addr = %q
 	return s
 }
 
-// SeaweedFS has the identities that docs/buckets.md gives, and one to make the bucket.
+// SeaweedFS has the identities that docs/reference/buckets.md gives, and one to make the bucket.
 func SeaweedFS(t *testing.T) *Server { return seaweedFS(t, false) }
 
 // OpenSeaweedFS also lets anyone read, write and list.
@@ -82,7 +82,7 @@ func seaweedFS(t *testing.T, open bool) *Server {
 	return s
 }
 
-// MinIO speaks TLS under a certificate of its own, and has the policies that docs/buckets.md gives.
+// MinIO speaks TLS under a certificate of its own, and has the policies that docs/reference/buckets.md gives.
 func MinIO(t *testing.T) *Server {
 	address := "127.0.0.1:" + freePort()
 	s := newServer(t, "https", address, "")
@@ -110,15 +110,15 @@ func MinIO(t *testing.T) *Server {
 	return s
 }
 
-// documented returns the block of JSON in docs/buckets.md that holds word.
+// documented returns the block of JSON in docs/reference/buckets.md that holds word.
 func (s *Server) documented(word string) string {
-	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "buckets.md"))
+	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "reference", "buckets.md"))
 	s.check(err)
 	for _, block := range regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		if strings.Contains(block[1], word) {
 			return block[1]
 		}
 	}
-	s.t.Fatalf("docs/buckets.md has no JSON with %s", word)
+	s.t.Fatalf("docs/reference/buckets.md has no JSON with %s", word)
 	return ""
 }

@@ -1,5 +1,5 @@
 // Package wire is what a host and a runner say to each other: the invitation, and
-// the messages of the control channel. docs/formats.md describes both.
+// the messages of the control channel. docs/reference/formats.md describes both.
 package wire
 
 import (
