@@ -76,7 +76,7 @@ func (d *doctor) judgeGrants(excess []string, settings home.OutsideBucket) {
 	case settings.GrantKey.ID == "":
 		d.add(faulty, "grants",
 			"add a key that can only put to the credentials_file, under [grant] "+
-				"(docs/guides/buckets.md has the policy), or "+relay,
+				"(docs/reference/buckets.md has the policy), or "+relay,
 			tooMuch, can)
 	default:
 		d.add(faulty, "grants", "leave the key under [grant] only the right to put objects, or "+relay, tooMuch, can)
