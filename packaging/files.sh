@@ -47,9 +47,13 @@ for runner in playpen-runner-linux-amd64 playpen-runner-linux-arm64; do
 	fi
 done
 
-for page in "$top/LICENSE" "$top/README.md" "$top"/docs/*.md; do
-	put 644 "$page" "share/doc/playpen/${page#"$top"/}"
-done
+# An earlier version's pages may have had other names.
+rm -rf "$prefix/share/doc/playpen/docs"
+# The pages keep their folders, so that the links between them and to the examples work.
+(cd "$top" && find LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples -type f ! -name '.*' ! -name '*.pyc') |
+	while read -r page; do
+		put 644 "$top/$page" "share/doc/playpen/$page"
+	done
 
 if [ "$action" = uninstall ]; then
 	rm -rf "$prefix/share/doc/playpen"

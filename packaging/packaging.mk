@@ -16,5 +16,5 @@ uninstall: ## Leaves keys, settings and results alone.
 dist: ## Tarballs, .deb packages, the wheel and their checksums, in dist/.
 	GO="$(GO)" PYTHON="$(PYTHON)" bash packaging/dist.sh dist $(PLATFORMS)
 
-test-dist: dist ## Installs from the tarball, the .deb and a clone, runs a job from each, and builds again to compare.
+test-dist: dist ## Installs from the tarball, the .deb and a clone, uses each install, and builds again to compare.
 	GO="$(GO)" PYTHON="$(PYTHON)" AGAIN="$(AGAIN)" bash packaging/test.sh dist
