@@ -76,12 +76,19 @@ def certify_localhost(folder: Path) -> Path:
 
 
 @contextmanager
+def serving(folder: Path, env: dict[str, str]) -> Iterator[None]:
+    """Sets the host in $PLAYPEN_HOME up, and runs it with its log in folder."""
+    init()
+    with _started("playpen-serve", folder / "serve.log", "serving the share", env):
+        yield
+
+
+@contextmanager
 def connected(folder: Path, variables: dict[str, str] | None = None) -> Iterator[None]:
     """Runs the host in $PLAYPEN_HOME, and a machine named laptop in folder/laptop."""
     env = {**os.environ, **(variables or {}), "PLAYPEN_RUNNER_HOME": str(folder / "laptop")}
-    init()
     with ExitStack() as running:
-        running.enter_context(_started("playpen-serve", folder / "serve.log", "serving the share", env))
+        running.enter_context(serving(folder, env))
         token = playpen_cli("invite", "--token", "laptop").strip()
         subprocess.run(["playpen-runner", "join", token], env=env, check=True, timeout=PATIENCE)
         running.enter_context(_started("playpen-runner", folder / "runner.log", "connected to the host", env))

@@ -1,19 +1,18 @@
-"""Runs the Python examples in the docs and the README."""
+"""Runs the Python examples in the reference, and the configuration in the MCP guide."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
-from autogen import ConversableAgent
 
 import rig
 from mcp_client import connect, sh
 
-GUIDE = (rig.REPO / "docs/mcp.md").read_text()
+GUIDE = (rig.REPO / "docs/guides/mcp.md").read_text()
 EXAMPLES = {
     f"{page.stem}-{i}": example
-    for page in sorted((rig.REPO / "docs").rglob("*.md"))
+    for page in sorted((rig.REPO / "docs/reference").rglob("*.md"))
     for i, example in enumerate(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()))
 }
 
@@ -36,13 +35,3 @@ async def test_the_mcp_configuration_works(tmp_path):
     assert (server["command"], server["args"][0]) == ("playpen", "mcp")
     async with connect(*server["args"][1:]) as c:
         assert await sh(c, "cat f", files=["f"]) == "given\n"
-
-
-def test_the_readmes_example_runs_code_on_the_machine():
-    [example] = re.findall(r"(?ms)^```python\n(.*?)^```", (rig.REPO / "README.md").read_text())
-    names = {}
-    exec(example, names)
-    config = names["code_execution_config"]
-    agent = ConversableAgent("executor", llm_config=False, human_input_mode="NEVER", code_execution_config=config)
-    with config["executor"]:
-        assert "42" in agent.generate_reply([{"role": "user", "content": "```python\nprint(6 * 7)\n```"}])

@@ -67,18 +67,21 @@ func (n *homeLAN) plugIn(firmware, mac, file string) *laptop {
 	return n.startLaptop(firmware, file, args...)
 }
 
-// installLaptop builds the image clean, and puts it on laptop.img.
+// installLaptop builds the image clean as the tutorial does, and puts it on laptop.img.
 func (n *homeLAN) installLaptop() {
 	n.t.Helper()
-	n.debian(nil, "build", "--for", "laptop", "--size", "2GiB", "--allow-unconfined", "clean").exits(0)
+	build := tutorialStep(n.t, "laptop", "playpen-reimage build")
+	build.check(n.debian(nil, build.args("--size", "2GiB")...))
 	n.start("playpen-reimage", "restore", "clean", "laptop.img").exits(0)
 }
 
-// setUpNetboot sets the laptop up, with more flags if there are any.
+// setUpNetboot sets the laptop up as the tutorial does, with more flags if there are any.
+// It names the card and the disk, since no rescue stick has reported them.
 func (n *homeLAN) setUpNetboot(flags ...string) *process {
 	n.t.Helper()
-	args := []string{"setup", "--driver", "netboot", "--mac", strings.ToUpper(laptopMAC), "--image", "clean", "--quick"}
-	return n.debian(nil, append(append(append(args, "--disk", diskSerial), flags...), "laptop")...)
+	setup := tutorialStep(n.t, "laptop", "playpen-reimage setup")
+	flags = append([]string{"--mac", strings.ToUpper(laptopMAC), "--disk", diskSerial}, flags...)
+	return n.debian(nil, setup.args(flags...)...)
 }
 
 func (r *rig) awaitLaptop(state string) {
@@ -88,7 +91,7 @@ func (r *rig) awaitLaptop(state string) {
 
 func (r *rig) startReset(args ...string) *process {
 	r.t.Helper()
-	p := r.start("playpen-reimage", append(append([]string{"reset"}, args...), "laptop")...)
+	p := r.start("playpen-reimage", tutorialStep(r.t, "laptop", "playpen-reimage reset").args(args...)...)
 	p.waitLimit = 3 * bootLimit
 	return p
 }

@@ -118,7 +118,8 @@ func TestALaptopsLife(t *testing.T) {
 	defer password.Close()
 	fillRescueCache(t)
 	keylessDisk(t)
-	r.debian(password, "rescue", "--for", "laptop", "--wifi", "Café", "stick.img").exits(0)
+	rescue := tutorialStep(t, "laptop", "playpen-reimage rescue")
+	rescue.check(r.debian(password, rescue.args("--wifi", "Café")...))
 	r.debian(nil, "build", "--for", "laptop", "--size", "2GiB", "--file",
 		r.write("notes", "from the host\n")+":/opt/my notes.txt", "clean").exits(0)
 	// The laptop's disk is larger than the image.

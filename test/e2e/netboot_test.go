@@ -21,7 +21,8 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	t.Parallel()
 	n := newHomeLAN(t)
 	n.installLaptop()
-	n.setUpNetboot().exits(0).says("overwrite the disk "+diskSerial, "UDP 67")
+	setup := n.setUpNetboot().exits(0).says("overwrite the disk "+diskSerial, "UDP 67")
+	tutorialStep(t, "laptop", "playpen-reimage setup").check(setup)
 	n.start("playpen-reimage", "remove", "clean").fails().says("laptop is reset to clean")
 
 	// From here on the host is an ordinary user, who may not open low ports.
@@ -57,6 +58,7 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 		return strings.Contains(n.playpen("machines").line(), " left")
 	})
 	reset.exits(0).says(" left").shows("reset to image clean@sha256:")
+	tutorialStep(t, "laptop", "playpen-reimage reset").check(reset)
 	t.Logf("a cold boot took %s, and a reset %s", boot, time.Since(began))
 	n.checkIsClean("asked")
 	n.checkIsSilent()

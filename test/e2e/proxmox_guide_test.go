@@ -9,14 +9,13 @@ import (
 	"os"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 )
 
 // The guide's fence lets through ARP, and TCP to the host, both only from the address in ipfilter-net0.
 func TestABuiltImageWorksInsideTheProxmoxGuidesFence(t *testing.T) {
 	t.Parallel()
-	guide := string(must(os.ReadFile("../../docs/proxmox.md"))(t))
+	guide := readPage(t, "docs/tutorials/proxmox.md")
 	quote := func(pattern string) string {
 		match := regexp.MustCompile(pattern).FindStringSubmatch(guide)
 		if match == nil {
@@ -35,8 +34,10 @@ func TestABuiltImageWorksInsideTheProxmoxGuidesFence(t *testing.T) {
 	r.serve()
 	check(t, os.Chmod(r.path(r.write("static.network", quote("(?s)```ini\n(\\[Match\\].*?)```"))), 0o644))
 	keylessDisk(t) // Fills the cache of packages.
-	r.debian(nil, append(strings.Fields(quote(`playpen-reimage (build .*)`)), "--size", "2GiB")...).exits(0)
-	r.start("playpen-reimage", strings.Fields(quote(`playpen-reimage (restore .*)`))...).exits(0)
+	build := tutorialStep(t, "proxmox", "playpen-reimage build")
+	build.check(r.debian(nil, build.args("--size", "2GiB")...))
+	restore := tutorialStep(t, "proxmox", "playpen-reimage restore")
+	restore.check(r.start("playpen-reimage", restore.args()...))
 
 	network := "user,id=lan,restrict=on,net=192.168.1.0/24"
 	for _, port := range []int{r.port, r.port + 1} {
