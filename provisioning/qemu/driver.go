@@ -35,14 +35,15 @@ func (Driver) Flags() []cli.Flag {
 	const category = "qemu"
 	return []cli.Flag{
 		driver.ImageFlag(),
-		&cli.IntFlag{Name: "count", Category: category, Value: 1, Usage: "a pool of `N` VMs, named MACHINE-1 and so on"},
+		&cli.IntFlag{Name: "count", Category: category, Value: 1, Usage: "run a pool of `N` VMs, named MACHINE-1 and so on"},
 		&cli.StringFlag{
-			Name: "accel", Category: category, Value: defaultAccel, Usage: "`A` is kvm, tcg, or auto for KVM if it works",
+			Name: "accel", Category: category, Value: defaultAccel, Usage: "the `ACCELERATOR`: kvm, tcg for slower " +
+				"emulation, or auto for KVM if it works",
 		},
 		&cli.StringFlag{
-			Name: "memory", Category: category, Value: fmt.Sprint(defaultMemory>>30, "G"), Usage: "each VM has `N` bytes",
+			Name: "memory", Category: category, Value: fmt.Sprint(defaultMemory>>30, "G"), Usage: "each VM's memory `SIZE`",
 		},
-		&cli.IntFlag{Name: "cpus", Category: category, Value: defaultCPUs, Usage: "each VM has `N` processors"},
+		&cli.IntFlag{Name: "cpus", Category: category, Value: defaultCPUs, Usage: "give each VM `N` processors"},
 		&cli.BoolFlag{
 			Name: "open-network", Category: category,
 			Usage: "let VMs reach the internet, your LAN and this computer's loopback",

@@ -17,7 +17,7 @@ FITS = BUILT_FOR in ("", RUNNING_ON)
 
 def tell(missing):
     if FITS:
-        why = "%s is not in the wheel set %s, which has %s; add it on the host with `playpen wheels add --name %s PACKAGE` (a live workspace must then be started anew)" % (
+        why = "%s is not in the wheel set %s, which has %s; add it on the host with `playpen wheels add --name %s PACKAGE` (a live workspace must then be stopped and started again)" % (
             missing, NAME, ", ".join(PACKAGES), NAME)
     else:
         why = "the wheel set %s is for %s and was left out, as this is %s; fetch it again on the host with `playpen wheels refetch %s`" % (

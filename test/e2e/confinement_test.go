@@ -109,7 +109,7 @@ print(time.process_time() - used < 0.35)'`, "--cpus", "0.1").exits(0).prints("Tr
 				return
 			}
 			r.sh("nproc; taskset -c 0-1 true 2>/dev/null || echo held", "--cpus", "1").exits(0).prints("1\nheld\n")
-			r.sh("echo ran", "--cpus", "0.5").exits(125).prints("").says("--cpus cannot be had")
+			r.sh("echo ran", "--cpus", "0.5").exits(125).prints("").says("--cpus cannot be enforced")
 		})
 	})
 }

@@ -109,7 +109,7 @@ func TestEarlierFoldersOpen(t *testing.T) {
 		f.sh("cat note ~/note", "--workspace", "w", "--resume").exits(0).prints("kept\nkept\n")
 		f.laptop.do("run", f.Pinned).exits(0).prints("first\n")
 		f.playpen("run", "--published", "hello.sh", "again").exits(0).prints("hello again\n")
-		f.laptop.reimage("list").fails().says("reads no image")
+		f.laptop.reimage("list").fails().says("may not read images")
 		stick, _ := f.issue("laptop", true)
 		if stick.reimage("restore", "--yes", "clean", "copy").exits(0); f.read("copy") != fixtureDisk {
 			t.Error("the restored disk differs")

@@ -147,8 +147,8 @@ func TestOnlyItsMachineSeesAnImage(t *testing.T) {
 	stick, _ := r.issue("other", true)
 	stick.reimage("verify", "secret", "a.img").exits(2).says("the host has no image secret for other")
 	joined := r.join("laptop")
-	joined.reimage("verify", "secret", "a.img").exits(2).says("a key that takes jobs reads no image", "rescue --for")
-	joined.reimage("list").fails().says("a key that takes jobs reads no image")
+	joined.reimage("verify", "secret", "a.img").exits(2).says("key may not read images", "rescue --for")
+	joined.reimage("list").fails().says("key may not read images")
 }
 
 func TestEveryKeyOfAMachineWorksUntilItIsRevoked(t *testing.T) {

@@ -62,7 +62,7 @@ func TestReproduceRunsTheSameBytesAndNamesWhatDiffers(t *testing.T) {
 	r.playpen("reproduce", r.sh("true", "--detach").line()).exits(2).says("still queued")
 	check(t, os.Remove(r.blobOf("data")))
 	if got := decode[reproduced](r.playpen("reproduce", first.ID, "--json").exits(2).
-		says("no longer whole")); got.Identical || got.ID != "" || got.Error == "" {
+		says("missing or damaged")); got.Identical || got.ID != "" || got.Error == "" {
 		t.Errorf("%+v", got)
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // errTakesJobs refuses the images to a key that a job could copy.
-var errTakesJobs = errors.New("a key that takes jobs reads no image")
+var errTakesJobs = errors.New("a runner's key may not read images")
 
 // resolveImage finds a path below /images:
 //

@@ -64,12 +64,13 @@ const (
 		"on the host, see `playpen machines`, and reset this machine or invite it"
 	errNotInvited reason = "this invitation was used, withdrawn or has expired; " +
 		"run `playpen invite NAME` on the host for a new one"
-	errEnded reason = "this key has been replaced, or ended with a reset; restore this machine's golden state, " +
-		"or see `playpen machines` on the host"
+	errEnded reason = "this key has been replaced, or ended with a reset; restore this machine's image or snapshot, or " +
+		"see `playpen machines` on the host"
 	errSpent reason = "this machine has been set up for resets over the network, " +
 		"so its golden key enrols only at the end of a reset; " +
 		"run `playpen-reimage reset` on the host, and then restart this machine"
-	errRetired reason = "this key was retired when a newer golden state of this machine first connected; restore that one"
+	errRetired reason = "this key was retired when a newer image or snapshot of this " +
+		"machine first connected; restore that one"
 )
 
 // caller returns who has that key. If the peer has proven that it holds the

@@ -158,8 +158,8 @@ type Keys struct {
 // WayBack says how its owner lets in the ended key that has tried to log in. Only the owner can tell a thief from
 // a snapshot that the host was not told of.
 func (k Keys) WayBack(machine string) string {
-	return fmt.Sprintf("only if %s is its address, and you have made it a new snapshot or image, "+
-		"run `playpen-reimage setup --new-baseline --key-from %[1]s %s`", k.TriedFrom, machine)
+	return fmt.Sprintf("only if %s is its address, and you have taken a new snapshot or image of it, run "+
+		"`playpen-reimage setup --new-baseline --key-from %[1]s %s`", k.TriedFrom, machine)
 }
 
 func (k *Keys) fields() []any {

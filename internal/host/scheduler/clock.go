@@ -93,11 +93,12 @@ func (c *clock) next() *deadline {
 	if at := m.DrainDeadline(jobEnd); at.Before(own.at) {
 		return &deadline{at, func() {
 			if r.Timeout == 0 && r.State == job.Running {
-				r.lose(forGood, "%s had to be reset, and a run with no timeout gets only its --drain", r.Machine)
+				r.lose(forGood, "%s had to be reset, and a reset waits only as long as "+
+					"--drain for a run with no timeout", r.Machine)
 				return
 			}
-			r.lose(forGood, "%s had to be reset before it delivered the run; "+
-				"for slow uploads, set it up with a longer --drain", r.Machine)
+			r.lose(forGood, "%s had to be reset before it delivered the run; for slow uploads, "+
+				"give `playpen-reimage setup` a longer --drain", r.Machine)
 		}}
 	}
 	return own

@@ -78,7 +78,7 @@ func TestResetGivesRunsWithNoTimeoutOnlyItsDrain(t *testing.T) {
 		r.wantRun(endless[0], job.Running, "")
 		r.pass(2 * time.Second)
 		for _, id := range endless {
-			r.wantRun(id, job.Lost, "gets only its --drain")
+			r.wantRun(id, job.Lost, "only as long as --drain")
 		}
 		r.wantRun(timed, job.Running, "")
 		r.connect(timed)

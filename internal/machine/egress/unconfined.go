@@ -22,7 +22,7 @@ func ServeUnconfined(n job.Network, outside reach.Outside) (*Proxy, error) {
 		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)})
 		if err != nil {
 			p.Close()
-			const format = "an unconfined job needs the machine's own port %d: %w; stop what holds it"
+			const format = "an unconfined job needs the machine's own port %d: %w; stop the program that uses it"
 			return nil, fmt.Errorf(format, port, errors.Unwrap(err))
 		}
 		if i == 0 {

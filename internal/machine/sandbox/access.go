@@ -123,7 +123,7 @@ func CheckReadable(f *os.File) (fs.FileInfo, error) {
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a regular file")
 	case unix.Fstatfs(int(f.Fd()), &where) != nil || where.Type == unix.PROC_SUPER_MAGIC:
-		return nil, errors.New("it is the kernel's; read it with a command, such as cat")
+		return nil, errors.New("it is one of the kernel's virtual files; read it with a command, such as cat")
 	}
 	return info, nil
 }

@@ -32,7 +32,7 @@ func (f *Factory) Diagnose(folders Folders) ([]Finding, error) {
 	confinement := fmt.Sprintf("namespaces and a system call filter; jobs run as user %d, with no capabilities", uid)
 	remedy := "; run the runner as root for a cgroup"
 	if os.Geteuid() == 0 {
-		remedy = "; there is no cgroup to be had here"
+		remedy = "; no cgroup can be created here"
 	}
 	memoryRemedy := remedy
 	if limit.MemoryIsOff() {

@@ -33,8 +33,9 @@ func remedy(cause error, sysctl func(name string) string, root bool) string {
 	case !root && sysctl("kernel.unprivileged_userns_clone") == "0":
 		return "run as root, or allow user namespaces with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
 	case !root && sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor restricts user namespaces: run as root, give playpen-runner a profile with `userns,` " +
-			"(see docs/sandbox.md), or run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
+		return "AppArmor restricts user namespaces: load a profile that allows them for playpen-runner " +
+			"(docs/guides/install.md has the commands), or allow them for every program with `sudo sysctl -w " +
+			"kernel.apparmor_restrict_unprivileged_userns=0`"
 	}
 	return "it needs Linux 5.12 or later with user namespaces, which most containers forbid: " +
 		"run on the machine itself or in a VM"

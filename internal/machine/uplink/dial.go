@@ -90,7 +90,8 @@ func (id Identity) visit(ctx context.Context, user string) error {
 	return err
 }
 
-var errWrongHost = errors.New("its key is not the pinned one, so it is another computer or was set up anew")
+var errWrongHost = errors.New("its key is not the pinned one, so it is another computer, or the host was set up " +
+	"again and must invite this machine again")
 
 func (id Identity) handshake(ctx context.Context, address, user string) (*ssh.Client, error) {
 	key, err := id.key()

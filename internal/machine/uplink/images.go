@@ -21,8 +21,8 @@ func (l *Link) Images(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-var errNotAStick = errors.New("a key that takes jobs reads no image; " +
-	"boot this machine's rescue stick, which `playpen-reimage rescue --for MACHINE FILE` makes on the host")
+var errNotAStick = errors.New("the runner's key may not read images; boot this machine's rescue stick, which " +
+	"`playpen-reimage rescue --for MACHINE FILE` makes on the host")
 
 // Image returns a golden image's verified statement, and the source of its content.
 func (l *Link) Image(name share.Name) (v signing.Verified[provisioning.Image], _ storage.Source, _ error) {

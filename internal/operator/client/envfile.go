@@ -121,7 +121,7 @@ func addStatement(variables map[string]string, statement string) error {
 	case hasUnset:
 		return errors.New("has a $ and a name that no earlier line sets; put the value in single quotes to keep it as it is")
 	case err != nil || hasNoName || strings.Contains(statement, "\x00"):
-		return errors.New("is not as in a dotenv file; write it as NAME=VALUE, and close every quote")
+		return errors.New("is not valid in a dotenv file; write it as NAME=VALUE, and close every quote")
 	}
 	maps.Copy(variables, found)
 	return nil

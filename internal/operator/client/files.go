@@ -52,7 +52,7 @@ func (c *Client) ReadAnswer(ctx context.Context, r *Result, answer any) error {
 		return err
 	}
 	if err := json.Unmarshal(data, answer); err != nil {
-		return fmt.Errorf("the machine's answer makes no sense, so distrust it: %w", err)
+		return fmt.Errorf("the machine's answer is not valid, so do not trust that machine: %w", err)
 	}
 	return nil
 }
@@ -68,7 +68,8 @@ func (c *Client) ReadListing(ctx context.Context, r *Result) (listing []job.File
 func checkListing(listing []job.FileInfo) error {
 	for _, info := range listing {
 		if tree.CheckPath(info.Name) != nil || strings.Contains(info.Name, "/") {
-			return fmt.Errorf("the machine has listed a file named %.80q, which no folder can hold, so distrust it", info.Name)
+			return fmt.Errorf("the machine has listed a file named %.80q, which no folder "+
+				"can hold, so do not trust that machine", info.Name)
 		}
 	}
 	return nil

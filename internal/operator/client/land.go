@@ -115,7 +115,7 @@ func undelivered(id string, err error) error {
 	if storage.IsDamage(err) {
 		return fmt.Errorf("the stored outputs are damaged: %w; see `playpen verify %s`", err, id)
 	}
-	return fmt.Errorf("%w; the outputs are safe, get them with `playpen get %s DIR`", err, id)
+	return fmt.Errorf("%w; the outputs are still stored, so get them with `playpen get %s DIR`", err, id)
 }
 
 // blocked says what is in an output's way. Its bytes have not been read yet.

@@ -85,7 +85,7 @@ func (p Policy) network(network job.Network) (job.Network, error) {
 	case "internet":
 		network = job.Network{Internet: true}
 	default:
-		err := fmt.Errorf("it is none or internet, and not %q; name single hosts with allow", p.Net)
+		err := fmt.Errorf("it must be none or internet, not %q; name single hosts with allow", p.Net)
 		return network, badSetting("net", err)
 	}
 	for _, list := range p.Allow {

@@ -63,7 +63,8 @@ func (p *Pack) repeat(ctx context.Context, c *Client, run job.Run) error {
 		err = p.checkPresent(c.Share.Blobs())
 	}
 	if storage.IsDamage(err) {
-		return fmt.Errorf("its input is no longer whole in the share: %w; run the files again with `playpen run`", err)
+		return fmt.Errorf("some of its input is missing or damaged in the share: %w; "+
+			"run the files again with `playpen run`", err)
 	} else if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func checkVariables(env map[string]string) error {
 func (p Program) NeedsSandbox() error {
 	switch {
 	case p.Container != "":
-		return errors.New("an unconfined job has the machine's own root; leave out --container, or --unconfined")
+		return errors.New("an unconfined job runs on the machine's own system; leave out --container, or --unconfined")
 	case p.Limits.Disk != 0:
 		return errors.New("an unconfined job can write anywhere, so its disk cannot be limited; " +
 			"leave out --disk, or --unconfined")

@@ -125,9 +125,9 @@ func countsPerNamespace() bool {
 
 func chooseProcessors(milli int64, confined bool) (chosen []int, _ error) {
 	if milli%1000 != 0 || !confined {
-		return nil, errors.New("--cpus cannot be had, as this runner may not use the cpu cgroup, " +
-			"and without it only a whole number for a sandboxed job can; " +
-			"change the flag, or run the runner as root or as a service with Delegate=yes")
+		return nil, errors.New("--cpus cannot be enforced, as this runner may not use the cpu cgroup; without that, it " +
+			"must be a whole number and the job must have a sandbox; change the flag, or run the runner as root or as a " +
+			"service with Delegate=yes")
 	}
 	var set unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &set); err != nil {
