@@ -170,3 +170,34 @@ func TestASetIsFetchedAgainForAnotherPython(t *testing.T) {
 	r.playpen("wheels", "refetch", "--no-index", "-f", "index", "default").exits(0).says("replaces")
 	r.sh("python3 -c 'import own, native; print(native.version)'", "--local").exits(0).prints("2.0\n")
 }
+
+func TestAnIdleMachinePreparesItsUsualWheelSets(t *testing.T) {
+	t.Parallel()
+	r, _ := served(t)
+	m := r.join("laptop").start()
+	r.addWheels(r.wheel("base", "1.0")).exits(0)
+	r.addWheels("--name", "used", r.wheel("app", "1.0")).exits(0)
+	r.addWheels("--name", "unused", r.wheel("other", "1.0")).exits(0)
+	r.sh("app", "--wheels", "used").exits(0)
+
+	// A reset leaves nothing of them.
+	m.runner.stop()
+	packages := filepath.Join(string(m.home), "packages")
+	check(t, os.RemoveAll(packages))
+	check(t, os.RemoveAll(filepath.Join(string(m.home), "cache")))
+	m.start()
+	eventually(t, "two sets are unpacked", func() bool {
+		return len(must(filepath.Glob(packages+"/wheels/*/*/bundle.json"))(t)) == 2
+	})
+	for _, wheel := range []string{"base", "app"} {
+		check(t, os.Remove(r.wheelInShare(wheel)))
+	}
+	r.sh("base").exits(0).prints("ok\n")
+	r.sh("app", "--wheels", "used").exits(0).prints("ok\n")
+}
+
+// wheelInShare returns where the share keeps version 1.0 of a package.
+func (r *rig) wheelInShare(name string) string {
+	content := r.read("index/" + name + "-1.0-py3-none-any.whl")
+	return r.home.Share().Blobs().Path(storage.RefOf([]byte(content)).Digest)
+}

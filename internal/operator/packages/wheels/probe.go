@@ -1,7 +1,8 @@
 package wheels
 
-// Probe is a Python script that prints the job.Platform that it runs on.
-const Probe = `import os, platform, re, subprocess, sys, glob
+// Probe is a Python script that prints the job.Platform that it runs on. Lists of runs show its first line.
+const Probe = `"playpen wheels asks which Python this machine has"
+import os, platform, re, subprocess, sys, glob
 if sys.implementation.name != "cpython":
     sys.exit("wheels are chosen only for CPython")
 try:
