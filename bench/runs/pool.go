@@ -15,7 +15,8 @@ func (b *bench) pool() {
 		build = append(build, "--cache", b.cache)
 	}
 	b.do("playpen-reimage", append(build, "clean")...)
-	b.do("playpen-reimage", "setup", "--driver", "qemu", "--image", "clean", "--accel", b.accel, "--when", "every-run", "vm")
+	b.do("playpen-reimage", "setup", "--driver", "qemu", "--image", "clean",
+		"--accel", b.accel, "--when", "every-run", "vm")
 	defer b.do("playpen", "revoke", "--yes", "vm")
 	b.do("playpen", "wheels", "add", "--for", "vm", "pandas", "matplotlib")
 	defer b.do("playpen", "wheels", "remove", "default")

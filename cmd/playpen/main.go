@@ -21,8 +21,8 @@ func main() {
 				"computer, a machine. What you send is a job, and one execution of it is a run. To try it with no machine " +
 				"and no setup, use `playpen run --local`.\n\n" +
 				"Keys, settings and results are kept in the folder $PLAYPEN_HOME, which by default is " +
-				"~/.local/share/playpen on Linux. A DURATION is written like 90s, 2m or 1h, and a SIZE like 512M or 2GiB. " +
-				"Flags may follow arguments, except in `run` and `exec`.\n\n" +
+				"~/.local/share/playpen on Linux. A DURATION is written like 90s, 2m or 1h, or as a number of seconds, " +
+				"and a SIZE like 512M or 2GiB. Flags may follow arguments, except in `run` and `exec`.\n\n" +
 				"  playpen run --local script.py\n" +
 				"  playpen invite laptop\n" +
 				"  playpen run --on laptop script.py",

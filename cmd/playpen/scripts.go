@@ -45,14 +45,14 @@ func unpublishCommand() *cli.Command {
 				return err
 			}
 			if name.IsPinned() {
-				return console.Usage(c, "unpublish withdraws all versions; give the name alone, %s", name.Base)
+				return console.Usage(c, "unpublish removes all versions; give the name alone, %s", name.Base)
 			}
 			if err = s.Client.Share.Remove(share.Scripts, name.Base); errors.Is(err, share.ErrNotFound) {
 				return fmt.Errorf("no script named %s is published; `playpen scripts` shows what is", name)
 			} else if err != nil {
 				return err
 			}
-			return s.Report(map[string]string{"name": name.Base}, "%s is withdrawn", name)
+			return s.Report(map[string]string{"name": name.Base}, "%s is removed", name)
 		}),
 	}
 }

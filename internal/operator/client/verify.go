@@ -83,7 +83,8 @@ func (p *Proof) checkContent(ctx context.Context, run job.Run) (err error) {
 		return err
 	}
 	last := ""
-	err = storage.Split(ctx, storage.Checked(objects), p.Results.Pieces, len(p.Results.Outputs), func(i int, from storage.Source) error {
+	pieces := storage.Checked(objects)
+	err = storage.Split(ctx, pieces, p.Results.Pieces, len(p.Results.Outputs), func(i int, from storage.Source) error {
 		last = p.Results.Outputs[i].Path
 		return storage.Copy(ctx, io.Discard, from, p.Results.Outputs[i].Ref)
 	})
