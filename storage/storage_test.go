@@ -137,6 +137,22 @@ func TestSplitChecksPiecesAndParts(t *testing.T) {
 	}
 }
 
+func TestSplitChecksTheSizeOfEachPiece(t *testing.T) {
+	src := SourceFunc(func(_ context.Context, w io.Writer, _ Ref) error {
+		_, err := io.WriteString(w, "ab")
+		return err
+	})
+	digest := RefOf([]byte("ab")).Digest
+	for _, sizes := range [][2]int64{{1, 3}, {3, 1}} {
+		err := Split(t.Context(), src, []Ref{{digest, sizes[0]}, {digest, sizes[1]}}, 1, func(_ int, from Source) error {
+			return Copy(t.Context(), io.Discard, from, RefOf([]byte("abab")))
+		})
+		if !IsDamage(err) {
+			t.Errorf("pieces of 2 bytes passed for %v: %v", sizes, err)
+		}
+	}
+}
+
 func TestDecodeVersioned(t *testing.T) {
 	var v struct{ Version int }
 	for doc, says := range map[string]string{

@@ -54,6 +54,9 @@ type options struct {
 	Content storage.Source
 	// Wheels are the sets to prepare in the saved VM. Content has theirs too.
 	Wheels []guest.WheelSet
+	// Timeout is the pool's, and earlier is from the template that is being replaced.
+	Timeout time.Duration
+	earlier offers
 	// Forward has a command line for each port of hostAddress. It is run for each
 	// connection, with that as its stdin and stdout; see Relay.
 	Forward map[int]string
@@ -80,7 +83,7 @@ func start(ctx context.Context, m driver.Machine, settings Settings, forward map
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	o.Wheels = usualWheels(ctx, m.Wheels)
+	o.Wheels, o.Timeout = usualWheels(ctx, m.Wheels), m.Timeout
 	lock, err := lockDir(ctx, o.Dir)
 	if err != nil {
 		return nil, err

@@ -41,11 +41,12 @@ func (o options) template(ctx context.Context) (t template, made bool, _ error) 
 	hardware := [][]string{o.hardware("kvm", false), o.hardware("tcg", false)}
 	key := fmt.Sprint(guest.Version, o.Golden.Pin(), o.Accel, hardware, binary.Size(), binary.ModTime().Unix())
 	t.dir = filepath.Join(o.Dir, storage.RefOf([]byte(key)).Digest.String()[:16])
-	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil && !o.lacksWheels(t) {
+	if accel, err := storage.ReadFile(filepath.Join(t.dir, accelName), 16); err == nil && !o.lacksWheels(t.dir) {
 		t.accel = string(accel)
 		return t, false, nil
 	}
 
+	o.earlier, _ = readOffers(t.dir)
 	if t.accel, err = o.bootWithFallback(ctx, t.dir); err == nil {
 		err = storage.WriteFile(filepath.Join(t.dir, accelName), []byte(t.accel), 0o600)
 	}
@@ -87,7 +88,7 @@ func (o options) boot(ctx context.Context, dir, accel string) error {
 }
 
 func (o options) bootOnce(ctx context.Context, dir, accel string, withWheels bool) error {
-	disk := filepath.Join(dir, diskName)
+	disk, restoreBegan := filepath.Join(dir, diskName), time.Now()
 	if err := errors.Join(os.RemoveAll(dir), storage.MakeDir(dir)); err != nil {
 		return err
 	}
@@ -116,16 +117,16 @@ func (o options) bootOnce(ctx context.Context, dir, accel string, withWheels boo
 	if err != nil {
 		return err
 	}
-	took := time.Since(began)
-	o.Logf("booted in %s", took.Round(time.Millisecond))
+	o.Logf("booted in %s", time.Since(began).Round(time.Millisecond))
 
+	prepared := false
 	if takesWheels && withWheels {
-		if err := o.prepareWheels(ctx, p, took); err != nil {
+		if prepared, err = o.prepareWheels(ctx, p, time.Since(restoreBegan)); err != nil {
 			return err
 		}
 	}
 	if takesWheels {
-		if err := o.recordWheels(dir); err != nil {
+		if err := o.withOffers(o.earlier, prepared).write(dir); err != nil {
 			return err
 		}
 	}

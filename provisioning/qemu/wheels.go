@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// wheelsName lists the sets that a template was offered. One whose image cannot prepare any has no such file.
+	// wheelsName holds a template's offers.
 	wheelsName = "wheels"
 	// maxPrepared is how many bytes of wheels go into a template. They enlarge the memory that each VM has to load.
 	maxPrepared = 512 << 20
@@ -50,37 +51,61 @@ func usualWheels(ctx context.Context, usual driver.Wheels) (sets []guest.WheelSe
 	return sets
 }
 
-// versionOf changes with a set's content, and when it is signed again.
-func versionOf(set guest.WheelSet) string { return storage.RefOf(set.Bundle).Digest.String() }
+// offers lists the sets that the templates in one folder have been offered, oldest first. It outlasts each of them, so
+// that no set has the image booted more than once, even if the usual ones change places.
+type offers []string
 
-// lacksWheels reports whether a template has to be made again for a set that it was never offered.
-func (o options) lacksWheels(t template) bool {
-	offered, err := storage.ReadFile(filepath.Join(t.dir, wheelsName), 4096)
-	for _, set := range o.Wheels {
-		if err == nil && !strings.Contains(string(offered), versionOf(set)) {
-			return true
-		}
-	}
-	return false
+// readOffers reports false for a template whose image cannot prepare wheel sets.
+func readOffers(dir string) (_ offers, takesWheels bool) {
+	list, err := storage.ReadFile(filepath.Join(dir, wheelsName), 1<<20)
+	return strings.Fields(string(list)), err == nil
 }
 
-// recordWheels notes the sets even if they could not be prepared, so that this is not tried at every reset.
-func (o options) recordWheels(dir string) error {
-	var offered []byte
-	for _, set := range o.Wheels {
-		offered = fmt.Appendln(offered, versionOf(set))
-	}
-	return storage.WriteFile(filepath.Join(dir, wheelsName), offered, 0o600)
+func (list offers) write(dir string) error {
+	const most = 1000
+	newest := list[max(0, len(list)-most):]
+	return storage.WriteFile(filepath.Join(dir, wheelsName), []byte(strings.Join(newest, "\n")), 0o600)
 }
+
+// offerOf changes with a set's content, and when it is signed again. That of a set which could not be prepared also
+// names the pool's timeout, so that it is tried again with another.
+func (o options) offerOf(set guest.WheelSet, wasPrepared bool) string {
+	offer := storage.RefOf(set.Bundle).Digest.String()
+	if !wasPrepared {
+		offer += "/" + o.Timeout.String()
+	}
+	return offer
+}
+
+// lacksWheels reports whether a template has to be made again, for a set that has never been offered.
+func (o options) lacksWheels(dir string) bool {
+	list, takesWheels := readOffers(dir)
+	return takesWheels && slices.ContainsFunc(o.Wheels, func(set guest.WheelSet) bool {
+		return !slices.Contains(list, o.offerOf(set, true)) && !slices.Contains(list, o.offerOf(set, false))
+	})
+}
+
+// withOffers adds the present sets to an earlier list.
+func (o options) withOffers(list offers, werePrepared bool) offers {
+	for _, set := range o.Wheels {
+		list = append(list, o.offerOf(set, werePrepared))
+	}
+	return list
+}
+
+var errTooLong = errors.New("it takes too long; give the pool a longer --timeout")
 
 // prepareWheels has a guest that has just booted unpack and compile the sets, which each VM would otherwise do again.
-// It leaves ctx the time for another boot, without them.
-func (o options) prepareWheels(ctx context.Context, p *process, bootTook time.Duration) error {
+// It leaves ctx the time for another boot, without them. If it returns an error, the guest has been stopped.
+func (o options) prepareWheels(ctx context.Context, p *process, bootTook time.Duration) (prepared bool, _ error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
-		late := errors.New("it takes too long; give the pool a longer --timeout")
-		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-2*bootTook-20*time.Second), late)
+		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-2*bootTook-20*time.Second), errTooLong)
 		defer cancel()
+	}
+	if ctx.Err() != nil {
+		o.Logf("%v: %v", errUnprepared, errTooLong)
+		return false, nil
 	}
 	err := p.drive(ctx, func() error {
 		for _, set := range o.Wheels {
@@ -101,7 +126,7 @@ func (o options) prepareWheels(ctx context.Context, p *process, bootTook time.Du
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("%w: %w", errUnprepared, err)
+		return false, fmt.Errorf("%w: %w", errUnprepared, err)
 	}
-	return nil
+	return true, nil
 }

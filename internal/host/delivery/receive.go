@@ -163,6 +163,9 @@ func (d *Delivery) Report(
 // Grant returns grants for a few of the reported pieces, from that index on.
 func (d *Delivery) Grant(ctx context.Context, to bucket.Bucket, from int) (grants wire.Grants, _ error) {
 	pieces := d.upload.pieces
+	if d.upload.enclosed != nil {
+		return grants, wire.Final("a whole report gets no grants")
+	}
 	if from < 0 || from > len(pieces) {
 		return grants, wire.Final("there is no piece %d", from)
 	}

@@ -103,7 +103,7 @@ func (g *Gateway) folderOf(kind share.Kind, resolve func(name, rest string) (nod
 // lookup finds NAME[@sha256:HEX] in the share. If that is malformed or is not there, the error is fs.ErrNotExist.
 func (g *Gateway) lookup(kind share.Kind, text string) (share.Item, error) {
 	name, err := share.ParseName(text)
-	needsPin := isPackage(kind) // A machine learns a pin from a job that needs it.
+	needsPin := isPackage(kind) // A machine learns a pin only from a job, or from an order to prepare a set.
 	if err != nil || needsPin && !name.IsPinned() {
 		return share.Item{}, fs.ErrNotExist
 	}

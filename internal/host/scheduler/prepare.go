@@ -13,7 +13,7 @@ func (c *connection) prepareIfIdle() {
 		return
 	}
 	s, m := c.s, c.s.machines.Get(c.Machine)
-	if m.Pool() != "" || !m.Takes(job.Workspace{}) {
+	if m.Pool() != "" || !m.Takes(job.Workspace{}) || m.Distrusted(job.Workspace{}) {
 		return
 	}
 	c.wasPrepared = true

@@ -173,9 +173,6 @@ func (s *Scheduler) Submit(bundle []byte, with job.Submission) error {
 	if !j.Live.InSandbox() {
 		record.Network = j.Network
 	}
-	if j.Container == "" {
-		record.Wheels, _, _ = strings.Cut(j.Wheels, "@")
-	}
 	return s.loop.Do(func() error {
 		if err := s.checkOpenFor(record.On); err != nil {
 			return err
@@ -196,6 +193,13 @@ func (s *Scheduler) Submit(bundle []byte, with job.Submission) error {
 			return err
 		}
 		workspace, _ := s.workspaces.find(j.Workspace)
+		packages := j.Surroundings
+		if workspace.Live != nil && j.Live.InSandbox() {
+			packages = workspace.Live.Policy.Surroundings
+		}
+		if packages.Container == "" {
+			record.Wheels, _, _ = strings.Cut(packages.Wheels, "@")
+		}
 		record.Labels = workspace.Labels.With(with.Labels)
 		if err := record.Labels.Check(); err != nil {
 			return refusal.BadLabels.Because(err)

@@ -99,7 +99,11 @@ func (e *execution) runScript(ctx context.Context) (sandbox.Exit, error) {
 		}
 	}
 	e.Dir.RememberSent(e.workspace.dir)
-	if err := e.Dir.Put(ctx, e.box, place); err != nil {
+	put := e.Dir.Put
+	if e.reusesListing() {
+		put = e.Dir.PutAside
+	}
+	if err := put(ctx, e.box, place); err != nil {
 		return sandbox.Exit{Status: job.ExitPlaypen, Reason: err.Error()}, context.Cause(ctx)
 	}
 	return e.exec(ctx, c, true)

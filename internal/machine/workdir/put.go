@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,8 +24,17 @@ import (
 // Put copies d's inputs into a sandbox whose processes may be running, over any files of the same names. It asks
 // place for the path of each. As in a workspace that is not live, a file that is there already keeps its time.
 func (d *Dir) Put(ctx context.Context, box *sandbox.Sandbox, place func(name string) string) error {
+	defer d.awaitInputs()
+	return d.PutAside(ctx, box, place)
+}
+
+// PutAside is Put for files that nothing will be built from, so that it need not wait for the clock.
+func (d *Dir) PutAside(ctx context.Context, box *sandbox.Sandbox, place func(name string) string) error {
 	return d.put(ctx, box, d.inputs.Entries(), place)
 }
+
+// awaitInputs returns once all that is written next will be newer than the inputs.
+func (d *Dir) awaitInputs() { awaitFileClock(d.dated) }
 
 func (d *Dir) put(ctx context.Context, box *sandbox.Sandbox, wanted []tree.Entry, place func(string) string) error {
 	inputs, err := os.OpenRoot(d.work)
@@ -54,12 +62,7 @@ func (d *Dir) put(ctx context.Context, box *sandbox.Sandbox, wanted []tree.Entry
 		return err
 	}
 	d.dated = time.Now()
-	err = each(p.changed, func(e tree.Entry, dest string) error { return p.put(ctx, e, dest) })
-	// Nothing is built from a script that was set aside, so its job need not wait.
-	if slices.ContainsFunc(p.changed, func(e tree.Entry) bool { return place(e.Path) == e.Path }) {
-		awaitFileClock(d.dated)
-	}
-	return err
+	return each(p.changed, func(e tree.Entry, dest string) error { return p.put(ctx, e, dest) })
 }
 
 // Reason returns what is wrong with a file, without the name of the call and the path that the library adds.

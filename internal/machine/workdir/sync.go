@@ -52,6 +52,7 @@ func (d *Dir) Sync(ctx context.Context, box *sandbox.Sandbox, from job.Baseline)
 			wanted = append(wanted, e)
 		}
 	}
+	defer d.awaitInputs()
 	return nil, d.put(ctx, box, wanted, func(name string) string { return name })
 }
 

@@ -124,7 +124,7 @@ type Run struct {
 	Live       Live      `json:"live,omitzero"`
 	// Network is left out in a live workspace, whose policy has it.
 	Network Network `json:"network,omitzero"`
-	// Wheels is the name of its wheel set, without the pin. It is left out beside a container, and in a live workspace.
+	// Wheels is the name of its wheel set, or its live workspace's, without the pin. It is left out beside a container.
 	Wheels string `json:"wheels,omitempty"`
 	// Picked says that the host chose On, for a job whose sender named no machine.
 	Picked bool `json:"picked,omitempty"`

@@ -111,7 +111,7 @@ func (g *Guard) CheckRoom(bytes int64) error {
 
 // watchDisk is checkDisk for while nobody is waiting.
 func (g *Guard) watchDisk() *Breach {
-	if g.disk != nil {
+	if g.disk != nil && !g.disk.estimate.isQuick() {
 		g.disk.estimate.refresh(g.usedExactly)
 	}
 	return g.checkDisk()
