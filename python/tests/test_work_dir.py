@@ -191,5 +191,5 @@ def test_what_a_background_process_writes_between_blocks_lands_with_the_next(ses
     sh(s, "(while [ ! -e /tmp/go ]; do sleep 0.05; done; sleep 0.5; echo late >late; rm early) >/dev/null 2>&1 &")
     sh(s, "echo early >early; touch /tmp/go")
     time.sleep(1.5)
-    assert s.execute([("import os; print(os.listdir())", "python")]) == (0, "['late']\n")
+    assert s.execute([("pass", "python")]) == (0, "[playpen] Files that came back: late\n")
     assert Path("w/late").read_text() == "late\n"
