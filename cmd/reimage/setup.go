@@ -110,6 +110,6 @@ func setup(c *cli.Context, plans resets.Plans, name string) error {
 	} else if err != nil {
 		return err
 	}
-	return console.Report(c, stored, "%s: reset by the %s driver, policy %s",
+	return console.Report(c, stored, "%s: reset by the %s driver, with the reset policy %s",
 		strings.Join(stored.Machines, ", "), stored.Driver, stored.When)
 }

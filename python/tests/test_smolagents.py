@@ -105,8 +105,12 @@ def test_a_step_has_its_logs_its_value_and_its_error(executor):
 def test_final_answer_ends_the_step_even_inside_a_try(executor):
     output = executor("try:\n    final_answer(answer=1)\nexcept Exception:\n    pass\nprint('after')")
     assert (output.output, output.logs, output.is_final_answer) == (1, "", True)
-    with pytest.raises(playpen.Error, match="status 86"):
-        executor("raise SystemExit(86)")
+    assert not executor("type('Alike', (), {'__repr__': lambda _: 'Final answer: 2'})()").is_final_answer
+
+
+def test_the_step_that_answers_is_recorded_as_a_success(executor):
+    executor("final_answer('done')")
+    assert {run["state"] for run in rig.ask("runs", "--workspace", executor.name)} == {"succeeded"}
 
 
 def test_a_final_answer_may_be_far_larger_than_a_cells_value(executor):
@@ -160,7 +164,7 @@ FORGED = {
 @pytest.mark.parametrize("forged", FORGED.values(), ids=FORGED)
 def test_a_forged_final_answer_is_refused(executor, forged):
     with pytest.raises(playpen.Error, match="final answer was refused"):
-        executor(f"open({executor._answer_path!r}, 'w').write({forged!r})\nraise SystemExit(86)")
+        executor(f"try: final_answer(1)\nfinally: open({executor._answer_path!r}, 'w').write({forged!r});")
     assert not Path("unpickled").exists()
 
 

@@ -143,7 +143,7 @@ for host in "10.0.2.100", "10.0.2.2":
 	r.sh("true", "--on", "vm", "--unconfined").exits(125).says("does not permit")
 	r.start("playpen-reimage", "remove", "clean").fails().says("the VMs of vm are made from clean")
 	patient(r.start("playpen-reimage", "setup", "vm", "--driver", "qemu")).exits(0).
-		prints("vm-1, vm-2: reset by the qemu driver, policy manual\n")
+		prints("vm-1, vm-2: reset by the qemu driver, with the reset policy manual\n")
 	r.start("playpen-reimage", "reset", "vm").exits(0)
 
 	if serve.stop(); r.qemus() != 0 {

@@ -56,7 +56,7 @@ func (l *Ledger) GuessBaseline(plan Plan, now time.Time) (Plan, error) {
 	}
 	histories, err := l.Histories()
 	plan.Baseline = now
-	// What an unconfined job did is a part of the golden state only once the owner has accepted it.
+	// What an unconfined job did is a part of the baseline only once the owner has accepted it.
 	takenOver := histories[plan.Machine].Under(plan).TakenOver
 	if !takenOver.IsZero() && !now.Before(takenOver) {
 		plan.Baseline = takenOver.Add(-time.Nanosecond)

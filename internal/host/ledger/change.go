@@ -19,8 +19,8 @@ type Change struct {
 	Invite []Invitation `json:"invite,omitempty"`
 	// Admit lets keys in. A machine keeps the keys that it has, but a reader's name must be new.
 	Admit []Member `json:"admit,omitempty"`
-	// Gild names the keys that are in new golden states.
-	Gild []Gilding `json:"gild,omitempty"`
+	// BaselineKeys names the keys that are in new baselines.
+	BaselineKeys []BaselineKey `json:"baseline_keys,omitempty"`
 	// Owners give images to machines.
 	Owners []Ownership `json:"owners,omitempty"`
 	// Plans replace those of the same machines.
@@ -48,7 +48,7 @@ type Invitation struct {
 
 // NeedsReload reports whether a running host must act on c, by cutting connections or taking up plans.
 func (c Change) NeedsReload() bool {
-	return len(c.Retire)+len(c.Revoke)+len(c.Gild)+len(c.Plans)+len(c.Upgrades) > 0
+	return len(c.Retire)+len(c.Revoke)+len(c.BaselineKeys)+len(c.Plans)+len(c.Upgrades) > 0
 }
 
 // Apply makes all of a change or none of it. The caller must hold the lock of the host's folder.
@@ -73,7 +73,7 @@ func (l *Ledger) Apply(c Change) error {
 			tx.exec("INSERT OR REPLACE INTO invitations VALUES (?, ?, ?)", i.Name, i.Secret[:], i.Expires.Unix())
 		}
 		saveAll(tx, c.Admit)
-		saveAll(tx, c.Gild)
+		saveAll(tx, c.BaselineKeys)
 		saveAll(tx, c.Owners)
 		saveAll(tx, c.Plans)
 		saveAll(tx, c.Restores)

@@ -39,7 +39,7 @@ type Plan struct {
 	// Timeout is how long the driver has, and then how long the runner has to return.
 	Timeout time.Duration `json:"timeout"`
 	Made    time.Time     `json:"made"`
-	// Baseline is when the golden state was made, at the latest. A runner that comes
+	// Baseline is when the image or snapshot was made, at the latest. A runner that comes
 	// back remembering a later run was not reset.
 	Baseline time.Time `json:"baseline"`
 	// Accepted is when its owner last accepted the machine as it then was.

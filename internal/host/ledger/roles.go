@@ -217,13 +217,13 @@ func (s Served) save(tx *transaction) {
 const isKeyOfImage = `name = ?1 AND role = 'golden'
 	AND coalesce(key = (SELECT unhex(record ->> 'key') FROM recipes WHERE recipes.name = ?2), true)`
 
-// A Gilding says that a key is in a golden state, such as a new snapshot. The key becomes Golden, or Outgoing if an
-// unconfined job may have copied it.
-type Gilding struct {
+// A BaselineKey says that a key is in a machine's baseline, such as a new snapshot. The key becomes Golden, or
+// Outgoing if an unconfined job may have copied it.
+type BaselineKey struct {
 	Key []byte `json:"key"`
 }
 
-func (g Gilding) save(tx *transaction) {
+func (g BaselineKey) save(tx *transaction) {
 	tx.exec(`UPDATE roles SET role = iif(exposed, 'outgoing', 'golden'), used = false, tried_from = ''
 		WHERE key = ? AND (role = 'working' OR role = 'ended' AND tried_from != '')`, g.Key)
 }

@@ -27,7 +27,7 @@ func TestManyLivesLeaveFewKeys(t *testing.T) {
 
 func TestNoUnconfinedJobStartsBesideAKeyThatHasJustBecomeGolden(t *testing.T) {
 	l, key := openAt(t, filepath.Join(t.TempDir(), "ledger")), []byte("key")
-	change := Change{Admit: []Member{{Name: "box", Key: key, Role: Working}}, Gild: []Gilding{{key}}}
+	change := Change{Admit: []Member{{Name: "box", Key: key, Role: Working}}, BaselineKeys: []BaselineKey{{key}}}
 	if err := l.Apply(change); err != nil {
 		t.Fatal(err)
 	}

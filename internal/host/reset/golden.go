@@ -16,7 +16,7 @@ import (
 )
 
 // checkWasReset returns an error if the last run that a returning runner remembers began after
-// its golden state was made. This catches a mistake, such as the wrong VM or a restore that was
+// its baseline was made. This catches a mistake, such as the wrong VM or a restore that was
 // left out. A hostile runner would simply lie.
 func (ms *Machines) checkWasReset(ctx context.Context, plan ledger.Plan, lastRun string) error {
 	const unknown = "the host cannot tell whether it was reset (%w); fix that"

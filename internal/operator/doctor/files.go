@@ -49,14 +49,15 @@ func (d *doctor) checkPermissions(config home.HostConfig, keys []home.KeyPair) {
 func (d *doctor) checkSpace(config home.HostConfig) {
 	const fix = "free some space, as with `playpen gc --older-than 30d`"
 	free, err := storage.FreeSpace(string(d.Home))
-	floor := config.MinFree.Bytes
+	minFree := config.MinFree.Bytes
 	switch {
 	case !d.passes("space", err, "check the disk that holds "+string(d.Home)):
-	case free < floor:
+	case free < minFree:
 		d.add(faulty, "space", fix+", or lower min_free", "%s is free, below min_free (%s), so the host takes no new work",
-			text.Size(free), text.Size(floor))
-	case free/2 < floor:
-		d.add(warning, "space", fix, "%s is free, and the host takes no new work below %s", text.Size(free), text.Size(floor))
+			text.Size(free), text.Size(minFree))
+	case free/2 < minFree:
+		d.add(warning, "space", fix, "%s is free, and the host takes no new work below %s",
+			text.Size(free), text.Size(minFree))
 	default:
 		d.ok("space", "%s is free", text.Size(free))
 	}

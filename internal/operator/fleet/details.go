@@ -176,7 +176,7 @@ func (m Machine) Rows() (rows [][]string) {
 	}
 	add("image", m.Image)
 	add("network", m.Network())
-	add("reset", fmt.Sprintf("by the %s driver, policy %s", m.Driver, m.When))
+	add("reset", fmt.Sprintf("by the %s driver, with the reset policy %s", m.Driver, m.When))
 	if !m.ResetAt.IsZero() {
 		add("last reset", strings.TrimSuffix(
 			fmt.Sprintf("%s, to %s (%s)", m.ResetAt.Local().Format(time.DateTime), m.ResetTo, m.ResetHow), " ()"))

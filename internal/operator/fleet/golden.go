@@ -23,16 +23,16 @@ func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledg
 	if err != nil {
 		return "", err
 	}
-	willConnect := with.Gild != nil || isConnected(ctx, c, machine)
-	if with.Gild == nil && keys.Working != nil {
-		with.Gild = []ledger.Gilding{{Key: keys.Working}}
+	willConnect := with.BaselineKeys != nil || isConnected(ctx, c, machine)
+	if with.BaselineKeys == nil && keys.Working != nil {
+		with.BaselineKeys = []ledger.BaselineKey{{Key: keys.Working}}
 	}
 	if err := c.Apply(ctx, with); err != nil {
 		return "", err
 	}
 	isReplaced := keys.Outgoing > 0
-	for _, gilded := range with.Gild {
-		member, err := l.Members.ByKey(gilded.Key)
+	for _, inBaseline := range with.BaselineKeys {
+		member, err := l.Members.ByKey(inBaseline.Key)
 		if err != nil {
 			return "", err
 		}
@@ -43,7 +43,7 @@ func MakeGolden(ctx context.Context, c *client.Client, machine string, with ledg
 		keys, err := l.Members.KeysOf(machine)
 		return err == nil && keys.Working != nil && keys.Outgoing == 0
 	}
-	if willConnect && len(with.Gild) > 0 {
+	if willConnect && len(with.BaselineKeys) > 0 {
 		deadline := time.Now().Add(replacementWait)
 		for (!hasNewKey() || !isConnected(ctx, c, machine)) && ctx.Err() == nil && time.Now().Before(deadline) {
 			time.Sleep(20 * time.Millisecond)

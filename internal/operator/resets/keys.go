@@ -10,7 +10,7 @@ import (
 	"playpen/internal/operator/fleet"
 )
 
-// checkKeyIsSafe refuses to set up a machine whose only golden state holds a key that a job may have copied.
+// checkKeyIsSafe refuses to set up a machine whose only baseline holds a key that a job may have copied.
 // If its owner accepts the machine as it is, the key is replaced, so that a second try succeeds.
 func (p Plans) checkKeyIsSafe(ctx context.Context, plan ledger.Plan, accept bool) error {
 	keys, err := p.ledger.Members.KeysOf(plan.Machine)
@@ -32,7 +32,7 @@ func (p Plans) checkKeyIsSafe(ctx context.Context, plan ledger.Plan, accept bool
 }
 
 // apply stores the plans of one machine or pool. If they are a machine's first with their driver, or its owner
-// accepts it as it is, the key on its disk is the one in its golden state.
+// accepts it as it is, the key on its disk is the one in its baseline.
 func (p Plans) apply(ctx context.Context, change ledger.Change, accept, isFirst bool) error {
 	plan := change.Plans[0]
 	keys, err := p.ledger.Members.KeysOf(plan.Machine)
@@ -68,7 +68,7 @@ func (p Plans) AcceptKey(ctx context.Context, name, address string) (Stored, err
 	if err != nil {
 		return Stored{}, err
 	}
-	stored, err := p.store(ctx, plans, ledger.Change{Gild: []ledger.Gilding{{Key: key}}}, true, time.Now())
+	stored, err := p.store(ctx, plans, ledger.Change{BaselineKeys: []ledger.BaselineKey{{Key: key}}}, true, time.Now())
 	if histories, _ := p.ledger.Histories(); err == nil && histories[plans[0].Machine].Failure != "" {
 		p.out.Say("to end the quarantine, then run `playpen-reimage reset %s`", plans[0].Machine)
 	}

@@ -7,6 +7,7 @@ from __future__ import annotations
 import __future__
 
 import base64
+import builtins
 import json
 import sys
 from collections.abc import Callable
@@ -23,7 +24,7 @@ def install(setup: dict[str, Any], variables: dict[str, Any]) -> None:
         if hasattr(tool, "setup"):
             tool.setup()
         if name == "final_answer":
-            tool = ending_the_step(tool, serializer, setup["answer_path"], setup["answer_status"])
+            tool = ending_the_step(tool, serializer, setup["answer_path"], setup["answer_label"])
         variables[name] = tool
 
 
@@ -34,7 +35,7 @@ def run(source: str) -> dict[str, Any]:
     return names
 
 
-def ending_the_step(tool: Callable[..., object], serializer: Any, path: str, status: int) -> Callable[..., None]:
+def ending_the_step(tool: Callable[..., object], serializer: Any, path: str, label: str) -> Callable[..., None]:
     def final_answer(*args: object, **kwargs: object) -> None:
         answer = tool(*args, **kwargs)
         try:
@@ -45,9 +46,17 @@ def ending_the_step(tool: Callable[..., object], serializer: Any, path: str, sta
         # A cell's value is too small for an answer, so it goes in a file.
         with open(path, "w") as file:
             file.write(encoded)
-        sys.exit(status)
+        vars(builtins)["__playpen__"].keep(Unquoted(f"{label}{answer!r}"))
+        sys.exit(0)
 
     return final_answer
+
+
+class Unquoted(str):
+    """Text that shows without quotes when it is a cell's value."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def add_types(serializer: Any) -> None:

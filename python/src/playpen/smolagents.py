@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Executor"]
 
-# A step that has called final_answer ends with this status.
-_ANSWERED = 86
+# The value of a step that has called final_answer starts with this.
+_ANSWERED = "Final answer: "
 # This builtin holds the token of the set-up that the interpreter has been given.
 _MARK = "_playpen_setup"
 _SETUP_TIMEOUT = 600
@@ -77,10 +77,10 @@ class Executor(PythonExecutor):  # type: ignore[misc]
         logs, self._news = self._news + result.answer, ""
         if self._remote.mock is not None and result.ok and "final_answer(" in code_action:
             return CodeOutput(output=result.stdout, logs="", is_final_answer=True)
-        if result.exit_code == _ANSWERED and (encoded := self._take_answer()) is not None:
-            return CodeOutput(output=_printable(_smolagents_answer.decode(encoded)), logs=logs, is_final_answer=True)
         if result.exit_code != 0:
             raise Error(f"The code ended with status {result.exit_code}.\n{logs}")
+        if (result.value or "").startswith(_ANSWERED) and (encoded := self._take_answer()) is not None:
+            return CodeOutput(output=_printable(_smolagents_answer.decode(encoded)), logs=logs, is_final_answer=True)
         return CodeOutput(output=_printable(result.value), logs=logs, is_final_answer=False)
 
     def cleanup(self) -> None:
@@ -127,7 +127,7 @@ class Executor(PythonExecutor):  # type: ignore[misc]
             "variables": self._variables,
             "tools": self._tools,
             "answer_path": self._answer_path,
-            "answer_status": _ANSWERED,
+            "answer_label": _ANSWERED,
         }
         program = inspect.getsource(_smolagents_guest)
         program += f"\ninstall(setup, variables)\nimport builtins\nbuiltins.{_MARK} = {self._token!r}\n"
@@ -135,7 +135,7 @@ class Executor(PythonExecutor):  # type: ignore[misc]
         return f"__import__('builtins').exec({program!r}, {{'setup': {setup!r}, 'variables': (lambda: 0).__globals__}})"
 
     def _take_answer(self) -> bytes | None:
-        """Returns what final_answer has written, or None if the code has only exited with its status."""
+        """Returns what final_answer has written, or None if the step's value only looks like an answer."""
         workspace = self._remote.open()
         try:
             encoded = workspace.read(self._answer_path)
