@@ -95,7 +95,8 @@ func ReadAll(ctx context.Context, src Source, ref Ref, limit int64) ([]byte, err
 }
 
 // worthHashingAside is the least that is hashed on another processor while it is being written.
-const worthHashingAside = 128 << 10
+// For less, such as one SFTP packet, waking that processor costs more than it saves.
+const worthHashingAside = 256 << 10
 
 // checkedWriter keeps its first error, because a Source may wrap or drop it.
 type checkedWriter struct {

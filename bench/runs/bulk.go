@@ -31,9 +31,12 @@ func (b *bench) fetch() {
 	b.do("playpen", "publish", "large")
 	fresh, arrived := emptied("near"), holds("near", 1, b.size)
 	compare(text.Size(b.size)+" in, verified", b.rounds, rest,
-		racer{before: fresh, after: arrived, do: func() { b.do("playpen-runner", "fetch", "large", "near") }},
 		racer{
-			name: "`sftp` get, unverified", before: fresh, after: arrived,
+			before: fresh, after: arrived, fills: b.size,
+			do: func() { b.do("playpen-runner", "fetch", "large", "near") },
+		},
+		racer{
+			name: "`sftp` get, unverified", before: fresh, after: arrived, fills: b.size,
 			do: b.sftp("get " + b.path("large/data") + " near"),
 		},
 	)
@@ -42,7 +45,8 @@ func (b *bench) fetch() {
 // runMaker runs make.py, which must return that many files and bytes.
 func (b *bench) runMaker(files int, size int64) racer {
 	run := func() { b.do("playpen", "run", "make.py") }
-	return racer{before: emptied("playpen-out"), do: run, after: holds("playpen-out/last", files, size)}
+	// The bytes are written by the job, into the bucket, and where they land.
+	return racer{before: emptied("playpen-out"), do: run, after: holds("playpen-out/last", files, size), fills: 3 * size}
 }
 
 // giveBack has each side make the file first, since a job cannot return one that it was given.
@@ -52,6 +56,7 @@ func (b *bench) giveBack() {
 	write("make.py", fmt.Sprintf("import os\nblock = bytearray(os.urandom(1 << 20))\nwith open('data', 'wb') as f:\n"+
 		"    for i in range(%d):\n        block[:16] = os.urandom(16)\n        f.write(block)\n", size>>20))
 	emptied("far")()
+	touchMemory(size)
 	began := time.Now()
 	b.do("sh", "-c", "cd far && python3 ../make.py")
 	b.note("Making the file that is returned takes %s by itself.", show(time.Since(began)))
@@ -59,7 +64,7 @@ func (b *bench) giveBack() {
 		b.runMaker(1, size),
 		racer{
 			name: "`sftp` put of a file already made", before: emptied("near"), after: holds("near", 1, size),
-			do: b.sftp("put far/data " + b.path("near")),
+			do: b.sftp("put far/data " + b.path("near")), fills: size,
 		},
 	)
 }

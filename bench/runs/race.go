@@ -17,6 +17,18 @@ type racer struct {
 	name string
 	// before and after are not timed. After checks that the work was done.
 	before, do, after func()
+	// fills is about how many bytes of the page cache the work fills, if that is a lot.
+	fills int64
+}
+
+// touchMemory uses twice that much memory, up to a limit, and frees it. A hypervisor may have taken its guest's free
+// memory away, and getting that back can take longer than the work, by an amount that changes with each turn.
+func touchMemory(size int64) {
+	const most = 12 << 30
+	if size > 0 {
+		const flags = syscall.MAP_PRIVATE | syscall.MAP_ANONYMOUS | syscall.MAP_POPULATE
+		check(syscall.Munmap(must(syscall.Mmap(-1, 0, int(min(2*size, most)), syscall.PROT_WRITE, flags))))
+	}
 }
 
 // race returns the median time of each racer. They take turns in a shuffled order,
@@ -32,6 +44,7 @@ func race(rounds int, pause time.Duration, racers ...racer) []time.Duration {
 			await("the runner has cleared up", hasClearedUp)
 			syscall.Sync()
 			time.Sleep(pause)
+			touchMemory(racers[i].fills)
 			began := time.Now()
 			racers[i].do()
 			times[i] = append(times[i], time.Since(began))
