@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A racer is one way to do a piece of work.
@@ -25,11 +27,15 @@ type racer struct {
 // memory away, and getting that back can take longer than the work, by an amount that changes with each turn.
 func touchMemory(size int64) {
 	const most = 12 << 30
-	if size > 0 {
-		const flags = syscall.MAP_PRIVATE | syscall.MAP_ANONYMOUS | syscall.MAP_POPULATE
-		check(syscall.Munmap(must(syscall.Mmap(-1, 0, int(min(2*size, most)), syscall.PROT_WRITE, flags))))
+	// A mapping would count towards our peak memory, which the programs that we start inherit.
+	file := os.NewFile(uintptr(must(unix.MemfdCreate("touched", unix.MFD_CLOEXEC))), "touched")
+	defer file.Close()
+	for left := min(2*size, most); left > 0; left -= int64(len(zeros)) {
+		must(file.Write(zeros[:]))
 	}
 }
+
+var zeros [1 << 20]byte
 
 // race returns the median time of each racer. They take turns in a shuffled order,
 // each after the one before has cleared up and a pause, and a first round is not counted.
