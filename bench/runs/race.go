@@ -23,10 +23,12 @@ type racer struct {
 	fills int64
 }
 
-// touchMemory uses twice that much memory, up to a limit, and frees it. A hypervisor may have taken its guest's free
-// memory away, and getting that back can take longer than the work, by an amount that changes with each turn.
+// touchMemory uses twice that much memory, up to half of all, and frees it. A hypervisor may have taken its guest's
+// free memory away, and getting that back can take longer than the work, by an amount that varies.
 func touchMemory(size int64) {
-	const most = 12 << 30
+	var system unix.Sysinfo_t
+	check(unix.Sysinfo(&system))
+	most := int64(system.Totalram) * int64(system.Unit) / 2
 	// A mapping would count towards our peak memory, which the programs that we start inherit.
 	file := os.NewFile(uintptr(must(unix.MemfdCreate("touched", unix.MFD_CLOEXEC))), "touched")
 	defer file.Close()

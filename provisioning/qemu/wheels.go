@@ -52,7 +52,7 @@ func usualWheels(ctx context.Context, usual driver.Wheels) (sets []guest.WheelSe
 }
 
 // offers lists the sets that the templates in one folder have been offered, oldest first. It outlasts each of them, so
-// that no set has the image booted more than once, even if the usual ones change places.
+// that the image is not booted again each time that the usual sets change places.
 type offers []string
 
 // readOffers reports false for a template whose image cannot prepare wheel sets.
@@ -67,28 +67,37 @@ func (list offers) write(dir string) error {
 	return storage.WriteFile(filepath.Join(dir, wheelsName), []byte(strings.Join(newest, "\n")), 0o600)
 }
 
-// offerOf changes with a set's content, and when it is signed again. That of a set which could not be prepared also
-// names the pool's timeout, so that it is tried again with another.
-func (o options) offerOf(set guest.WheelSet, wasPrepared bool) string {
-	offer := storage.RefOf(set.Bundle).Digest.String()
-	if !wasPrepared {
-		offer += "/" + o.Timeout.String()
+// offerOf changes with a set's content, and when it is signed again.
+func offerOf(set guest.WheelSet) string { return storage.RefOf(set.Bundle).Digest.String() }
+
+const failurePrefix = "failed:"
+
+// failure is the entry which says that the present sets could not be prepared together within the pool's timeout.
+// So they are tried again when one of them goes, or with another timeout.
+func (o options) failure() string {
+	var sets []string
+	for _, set := range o.Wheels {
+		sets = append(sets, offerOf(set))
 	}
-	return offer
+	slices.Sort(sets)
+	return failurePrefix + storage.RefOf(fmt.Append(nil, sets, o.Timeout)).Digest.String()
 }
 
-// lacksWheels reports whether a template has to be made again, for a set that has never been offered.
+// lacksWheels reports whether a template has to be made again, for a set that has never been prepared.
 func (o options) lacksWheels(dir string) bool {
 	list, takesWheels := readOffers(dir)
-	return takesWheels && slices.ContainsFunc(o.Wheels, func(set guest.WheelSet) bool {
-		return !slices.Contains(list, o.offerOf(set, true)) && !slices.Contains(list, o.offerOf(set, false))
-	})
+	isNew := func(set guest.WheelSet) bool { return !slices.Contains(list, offerOf(set)) }
+	return takesWheels && !slices.Contains(list, o.failure()) && slices.ContainsFunc(o.Wheels, isNew)
 }
 
-// withOffers adds the present sets to an earlier list.
+// withOffers adds the present sets to an earlier list. A template without them has none of the earlier ones either.
 func (o options) withOffers(list offers, werePrepared bool) offers {
+	if !werePrepared {
+		wasPrepared := func(entry string) bool { return !strings.HasPrefix(entry, failurePrefix) }
+		return append(slices.DeleteFunc(slices.Clone(list), wasPrepared), o.failure())
+	}
 	for _, set := range o.Wheels {
-		list = append(list, o.offerOf(set, werePrepared))
+		list = append(list, offerOf(set))
 	}
 	return list
 }

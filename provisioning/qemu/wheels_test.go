@@ -10,8 +10,12 @@ import (
 
 func TestEachWheelSetHasTheImageBootedOnce(t *testing.T) {
 	dir := t.TempDir()
-	wanting := func(set string, timeout time.Duration) options {
-		return options{Wheels: []guest.WheelSet{{Bundle: []byte(set)}}, Timeout: timeout}
+	wanting := func(timeout time.Duration, sets ...string) options {
+		o := options{Timeout: timeout}
+		for _, set := range sets {
+			o.Wheels = append(o.Wheels, guest.WheelSet{Bundle: []byte(set)})
+		}
+		return o
 	}
 	remake := func(o options, prepared bool) {
 		earlier, _ := readOffers(dir)
@@ -19,7 +23,7 @@ func TestEachWheelSetHasTheImageBootedOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	a, b, slow := wanting("a", time.Minute), wanting("b", time.Minute), wanting("slow", time.Minute)
+	a, b := wanting(time.Minute, "a"), wanting(time.Minute, "b")
 	if a.lacksWheels(dir) {
 		t.Error("an image that takes no sets would be booted again")
 	}
@@ -28,12 +32,18 @@ func TestEachWheelSetHasTheImageBootedOnce(t *testing.T) {
 		t.Error("it is not the new set alone that is lacking")
 	}
 	remake(b, true)
-	remake(slow, false)
-	if a.lacksWheels(dir) || slow.lacksWheels(dir) || wanting("a", time.Hour).lacksWheels(dir) {
+	if a.lacksWheels(dir) || wanting(time.Hour, "a").lacksWheels(dir) {
 		t.Error("a set would have the image booted a second time")
 	}
-	if !wanting("slow", time.Hour).lacksWheels(dir) {
+	remake(wanting(time.Minute, "a", "slow"), false)
+	if wanting(time.Minute, "slow", "a").lacksWheels(dir) {
+		t.Error("sets that have failed would have the image booted at every reset")
+	}
+	if !wanting(time.Hour, "a", "slow").lacksWheels(dir) {
 		t.Error("a longer timeout would change nothing")
+	}
+	if !a.lacksWheels(dir) {
+		t.Error("a set would stay unprepared after the one that made it fail had gone")
 	}
 }
 

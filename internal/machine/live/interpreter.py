@@ -64,7 +64,7 @@ MAX_IMAGES = 1000
 MAX_IMAGES_SIZE = 32 << 20
 
 # A rewritten cell calls the Interpreter by this name among the builtins, which keeps it out of the cell's variables.
-# The Interpreter is a builtin of this name. The adapter for smolagents calls its method keep, so both names must stay.
+# The adapter for smolagents calls its method keep in the same way, so both names must stay.
 HELPER = "__playpen__"
 
 ALLOW_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
