@@ -25,6 +25,10 @@ const (
 	clearingRoom = 16 << 10
 	// reserve is how much of the file system is kept free for the runner.
 	reserve = 128 << 20
+	// blockSize is what most file systems give a small file.
+	blockSize = 4096
+	// filesPerProcess is how many files take as long to look at as one process does.
+	filesPerProcess = 20
 )
 
 // A disk is the folders that a job may write, which are on one file system.
@@ -55,9 +59,11 @@ func (g *Guard) Measure(folders []string, input, inFirst int64, staysUp bool) (f
 	if inFirst > 0 {
 		folders = folders[1:]
 	}
-	d.held, _ = measure(folders)
-	d.held += inFirst
-	d.estimate = newEstimate(d.folders[0], d.held)
+	used, _ := measure(folders)
+	used.bytes += inFirst
+	used.files += inFirst / blockSize
+	d.held = used.bytes
+	d.estimate = newEstimate(d.folders[0], used)
 	// In a workspace that is over the limit already, a job must be able to clear up.
 	d.granted = g.limits.Disk + min(input, d.held)
 	d.allowed.Store(max(d.granted, d.held+clearingRoom))
@@ -87,14 +93,17 @@ func (g *Guard) used(enough int64) int64 {
 	return g.disk.estimate.atMost(enough, g.usedExactly)
 }
 
-func (g *Guard) usedExactly() int64 {
+func (g *Guard) usedExactly() usage {
 	d := g.disk
 	used, sawFolders := measure(d.folders)
-	unnamed, sawProcesses := unnamedFiles(g.job.Processes(), func(dev uint64) bool { return dev == d.device })
+	processes := g.job.Processes()
+	unnamed, sawProcesses := unnamedFiles(processes, func(dev uint64) bool { return dev == d.device })
+	used.bytes += unnamed
+	used.files += filesPerProcess * int64(len(processes))
 	if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
-		return max(used+unnamed, d.held+d.free-d.available())
+		used.bytes = max(used.bytes, d.held+d.free-d.available())
 	}
-	return used + unnamed
+	return used
 }
 
 // CheckRoom says why the job's folders cannot take that many more bytes.
@@ -113,6 +122,15 @@ func (g *Guard) CheckRoom(bytes int64) error {
 func (g *Guard) watchDisk() *Breach {
 	if g.disk != nil && !g.disk.estimate.isQuick() {
 		g.disk.estimate.refresh(g.usedExactly)
+	}
+	return g.checkDisk()
+}
+
+// checkDiskAfterCommand is checkDisk for when a command has ended. An estimate never falls, so it would not show
+// that a workspace which was over its limit has been cleared up.
+func (g *Guard) checkDiskAfterCommand() *Breach {
+	if d := g.disk; d != nil && d.staysUp && d.allowed.Load() > g.limits.Disk {
+		g.used(g.limits.Disk)
 	}
 	return g.checkDisk()
 }
@@ -144,19 +162,19 @@ func (d *disk) available() int64 {
 }
 
 // measure returns what the folders hold, and whether it could see all of it.
-func measure(folders []string) (int64, bool) {
+func measure(folders []string) (usage, bool) {
 	t := tally{linked: map[uint64]bool{}}
 	for _, folder := range folders {
 		t.add(unix.AT_FDCWD, folder, 0)
 	}
-	return t.size, !t.incomplete
+	return t.usage, !t.incomplete
 }
 
 // Charge returns how many bytes count against the limit for a file or a folder with that many blocks.
 func Charge(blocks int64) int64 { return max(blocks*512, leastCharge) }
 
 type tally struct {
-	size       int64
+	usage
 	incomplete bool
 	linked     map[uint64]bool
 }
@@ -188,7 +206,8 @@ func (t *tally) add(parent int, name string, depth int) {
 			} else if !isDir && stat.Nlink > 1 && stat.Blocks > 0 {
 				t.linked[stat.Ino] = true
 			}
-			t.size += Charge(stat.Blocks)
+			t.bytes += Charge(stat.Blocks)
+			t.files++
 			if isDir && depth == maxDepth {
 				t.incomplete = true
 			} else if isDir {

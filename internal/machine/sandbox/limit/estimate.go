@@ -10,13 +10,17 @@ import (
 )
 
 const (
-	// quickMeasurement is how long one may take and still be made after every change.
-	quickMeasurement = 2 * time.Millisecond
-	// surelyQuick is the most that is taken to be quick to measure before that has been tried.
-	surelyQuick = 4 << 20
-	// restFactor is how many times as long as a slower one took the estimate is trusted afterwards.
+	// quickFiles is how many files a job may have and still be measured after every change. They take about 2 ms.
+	// They are counted and not timed, so that a busy machine does not change a verdict.
+	quickFiles = 1000
+	// restFactor is how many times as long as a larger measurement took the estimate is trusted afterwards.
 	restFactor = 50
+	// firstRest is how long the estimate of a larger job is trusted at its start.
+	firstRest = 100 * time.Millisecond
 )
+
+// A usage is what a job has on the disk, and how many files were looked at to find that out.
+type usage struct{ bytes, files int64 }
 
 // An estimate saves searching large folders after each command, and all the time while a sandbox is up.
 // A job has grown by no more than its file system has lost since it was last measured, unless others have freed
@@ -32,11 +36,11 @@ type estimate struct {
 	trustedUntil time.Time
 }
 
-func newEstimate(folder string, used int64) *estimate {
-	e := &estimate{folder: folder, bound: used}
+func newEstimate(folder string, used usage) *estimate {
+	e := &estimate{folder: folder, bound: used.bytes}
 	e.free = e.freeNow()
-	if used > surelyQuick {
-		e.trustedUntil = time.Now().Add(restFactor * quickMeasurement)
+	if used.files > quickFiles {
+		e.trustedUntil = time.Now().Add(firstRest)
 	}
 	return e
 }
@@ -49,7 +53,7 @@ func (e *estimate) freeNow() int64 {
 }
 
 // atMost returns an upper bound of what the job uses if that is no more than enough, and otherwise what measure does.
-func (e *estimate) atMost(enough int64, measure func() int64) int64 {
+func (e *estimate) atMost(enough int64, measure func() usage) int64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.update()
@@ -59,7 +63,7 @@ func (e *estimate) atMost(enough int64, measure func() int64) int64 {
 	return e.bound
 }
 
-// isQuick reports whether the last measurement took next to no time.
+// isQuick reports whether the last measurement found few files.
 func (e *estimate) isQuick() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -67,7 +71,7 @@ func (e *estimate) isQuick() bool {
 }
 
 // refresh measures anew if the estimate is no longer trusted. No command waits for that.
-func (e *estimate) refresh(measure func() int64) {
+func (e *estimate) refresh(measure func() usage) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.update()
@@ -84,10 +88,11 @@ func (e *estimate) update() {
 	e.free = free
 }
 
-func (e *estimate) replace(measure func() int64) {
+func (e *estimate) replace(measure func() usage) {
 	began := time.Now()
-	e.bound, e.changed, e.trustedUntil = measure(), false, time.Time{}
-	if took := time.Since(began); took > quickMeasurement {
-		e.trustedUntil = began.Add(restFactor * took)
+	used := measure()
+	e.bound, e.changed, e.trustedUntil = used.bytes, false, time.Time{}
+	if used.files > quickFiles {
+		e.trustedUntil = began.Add(restFactor * time.Since(began))
 	}
 }

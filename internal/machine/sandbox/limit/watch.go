@@ -76,7 +76,7 @@ func (g *Guard) Check() *Breach {
 	if breach := g.CheckProcesses(); breach != nil {
 		return breach
 	}
-	return g.checkDisk()
+	return g.checkDiskAfterCommand()
 }
 
 // CheckProcesses is Check for memory and the number of processes alone.
