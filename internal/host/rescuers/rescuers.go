@@ -62,6 +62,10 @@ func (srv *Server) Serve(machine, image string, stream io.ReadWriteCloser) {
 		if m.Seq != 0 && conn.Send(m.Reply(reply, err)) != nil {
 			break
 		}
+		// The reply goes first, since the end of a restore soon ends this connection too.
+		if m.Op == wire.OpArrive || m.Op == wire.OpRestoring || m.Op == wire.OpRestored {
+			time.Sleep(pause)
+		}
 	}
 }
 
@@ -77,7 +81,6 @@ func (s *session) handle(m wire.Message) (any, error) {
 	case isCapture && s.from.IsStick():
 		return s.sender.Handle(m)
 	}
-	defer time.Sleep(pause)
 	switch m.Op {
 	case wire.OpArrive:
 		return s.arrive(m)
