@@ -38,11 +38,11 @@ func wait(c *cli.Context) error {
 		}
 		return console.Print(c, upgrade.TrialPassed)
 	}
-	if err := runner.HandOver(o.Dir); err != nil {
+	if err := runner.HandOver(c.Context, o.Dir); err != nil {
 		o.Logf("cannot start the upgraded runner: %v", err)
 	}
-	if err = runner.Serve(c.Context, o); errors.Is(err, runner.ErrRestart) && c.Err() == nil {
-		return runner.Restart(o.Dir)
+	if err = runner.Serve(c.Context, o); errors.Is(err, runner.ErrRestart) {
+		return runner.Restart(c.Context, o.Dir)
 	}
 	return err
 }

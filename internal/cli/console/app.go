@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -90,9 +88,8 @@ type Program struct {
 // Run runs the program and returns its exit status. The first interrupt cancels
 // the verb's context, and the second kills the process.
 func (p Program) Run(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := catchInterrupts()
 	defer stop()
-	context.AfterFunc(ctx, stop)
 
 	stdout := &checkedFile{file: os.Stdout}
 	if p.App.Writer == nil {

@@ -3,12 +3,12 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"os"
-	"syscall"
 	"time"
 
+	"playpen/internal/cli/console"
 	"playpen/internal/machine/upgrade"
 )
 
@@ -17,21 +17,25 @@ import (
 var ErrRestart = errors.New("starting again")
 
 // HandOver puts the signed runner in dir in the place of this process, if this is the installed one and is no newer.
-func HandOver(dir string) error {
+func HandOver(ctx context.Context, dir string) error {
 	program, err := upgrade.In(dir).HandOver()
 	if err != nil || program == "" {
 		return err
 	}
-	return syscall.Exec(program, os.Args, os.Environ())
+	return console.Replace(ctx, program)
 }
 
 // Restart puts a new copy of this program, or the one that it has changed over to, in the place of this process.
-func Restart(dir string) error {
+// It returns nil if the runner has been told to stop.
+func Restart(ctx context.Context, dir string) error {
 	program, err := upgrade.In(dir).Next()
 	if err == nil {
-		err = syscall.Exec(program, os.Args, os.Environ())
+		err = console.Replace(ctx, program)
 	}
-	return fmt.Errorf("cannot start again: %w; start `playpen-runner` yourself, unless it is a service", err)
+	if err != nil {
+		return fmt.Errorf("cannot start again: %w; start `playpen-runner` yourself, unless it is a service", err)
+	}
+	return nil
 }
 
 // restartWhenIdle ends the runner as soon as it has no job and no live workspace. It returns ErrRestart if that is now.
