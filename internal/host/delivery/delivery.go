@@ -196,7 +196,7 @@ func (d *Delivery) Follow(
 		before := at
 		for _, stream := range job.Streams {
 			if n, _ := d.logs[stream].ReadAt(buf, at[stream]); n > 0 {
-				if err := emit(job.Update{Stream: stream, Data: buf[:n]}); err != nil {
+				if err := emit(job.Update{Note: status.Note, Stream: stream, Data: buf[:n]}); err != nil {
 					return run, err
 				}
 				at[stream] += int64(n)

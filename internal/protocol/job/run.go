@@ -182,7 +182,7 @@ func (r Run) WhyRefused() error {
 // Open reports whether the run has started and its machine may still send results.
 func (r Run) Open() bool { return r.Machine != "" && !r.Closed }
 
-// An Update is news of an unfinished run: more of a log, or else a Note and Progress for the user.
+// An Update is news of an unfinished run: more of a log, or else Progress for the user. Each has the present Note.
 type Update struct {
 	Note string `json:"note,omitempty"`
 	// Code is set if a front end has to act on the Note.
