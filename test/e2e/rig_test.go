@@ -75,6 +75,9 @@ func freePorts(t *testing.T) int {
 }
 
 func isFree(port int) bool {
+	// A program that another test started meanwhile would hold the port for a moment.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 	return err == nil && l.Close() == nil
 }

@@ -37,7 +37,12 @@ func (m *meddler) Write(p []byte) (int, error) {
 // tap relays a port of the host at another address of loopback. It spoils one
 // connection in each direction that carries much, and returns how many of those are left.
 func (r *rig) tap(port int, seen *output) (up, down *atomic.Int32) {
-	l := must(net.Listen("tcp", fmt.Sprint("127.0.0.2:", port)))(r.t)
+	var l net.Listener
+	// A program that another test is just starting may still hold a listener that this one has closed.
+	eventually(r.t, "the port is free", func() bool {
+		l, _ = net.Listen("tcp", fmt.Sprint("127.0.0.2:", port))
+		return l != nil
+	})
 	r.t.Cleanup(func() { l.Close() })
 	up, down = new(atomic.Int32), new(atomic.Int32)
 	up.Store(1)
