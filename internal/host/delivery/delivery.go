@@ -174,7 +174,8 @@ func (d *Delivery) Follow(
 ) (job.Run, error) {
 	buf := make([]byte, 64<<10)
 	said, shown := "", meter.Progress{}
-	for {
+	// The first update always goes, since the follower may still hold a note from an earlier call.
+	for isFirst := true; ; isFirst = false {
 		d.all.mu.Lock()
 		status, progress, changed := d.status, d.progress, d.changed.Next()
 		d.all.mu.Unlock()
@@ -187,7 +188,7 @@ func (d *Delivery) Follow(
 		} else if run.State == job.Queued && status.Note == "" && progress.Stage != "" {
 			status.Note = "getting ready: " + progress.Outline()
 		}
-		if status.Note != said || progress != shown {
+		if isFirst || status.Note != said || progress != shown {
 			if err := emit(job.Update{Note: status.Note, Code: status.Code, Progress: progress}); err != nil {
 				return run, err
 			}

@@ -27,3 +27,19 @@ func TestMoreOfALogDoesNotTakeANoteBack(t *testing.T) {
 		t.Errorf("the last update is %+v (%v)", last, err)
 	}
 }
+
+func TestFollowerThatReturnsHearsThatNothingIsWrong(t *testing.T) {
+	all := &Deliveries{Spool: t.TempDir()}
+	recovered := all.Recover(nil)
+	d := all.Open(job.Run{ID: job.NewID(), State: job.Running})
+	defer d.Close()
+
+	note := "playpen-serve has stopped"
+	_, err := d.Follow(t.Context(), job.Offsets{}, false, func(u job.Update) error {
+		note = u.Note
+		return nil
+	})
+	if err := errors.Join(recovered, err); err != nil || note != "" {
+		t.Errorf("the note is still %q (%v)", note, err)
+	}
+}

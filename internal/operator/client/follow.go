@@ -119,9 +119,6 @@ func (f *Follower) say(reason string) {
 }
 
 func (f *Follower) copy(ctx context.Context, wait bool) (job.Run, error) {
-	if !wait { // The host sends no note if there is none.
-		f.say("")
-	}
 	run, err := f.client.Socket.Follow(ctx, f.ID, f.at, wait, f.secrets, func(u job.Update) error {
 		if f.returnIfUnrecorded && u.Code == refusal.CancelUnrecorded {
 			return errUnrecorded
