@@ -23,3 +23,12 @@ func TestReplaceLosesNoInterrupt(t *testing.T) {
 		t.Errorf("after an interrupt, it still tried the program: %v", err)
 	}
 }
+
+func TestReplaceSeesAnInterruptThatHasYetToCancel(t *testing.T) {
+	ctx, stop := catchInterrupts()
+	defer stop()
+	ctx.Value(interruptsKey{}).(interrupts).came <- syscall.SIGTERM
+	if err := Replace(ctx, t.TempDir()+"/absent"); err != nil || ctx.Err() == nil {
+		t.Errorf("trying the program gave %v, and the context has the error %v", err, ctx.Err())
+	}
+}
