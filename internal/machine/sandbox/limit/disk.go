@@ -27,8 +27,8 @@ const (
 	reserve = 128 << 20
 	// blockSize is what most file systems give a small file.
 	blockSize = 4096
-	// filesPerProcess is how many files take as long to look at as one process does.
-	filesPerProcess = 20
+	// filesPerProcess is how many files take as long to look at as a process does, apart from its descriptors.
+	filesPerProcess = 15
 )
 
 // A disk is the folders that a job may write, which are on one file system.
@@ -96,10 +96,9 @@ func (g *Guard) used(enough int64) int64 {
 func (g *Guard) usedExactly() usage {
 	d := g.disk
 	used, sawFolders := measure(d.folders)
-	processes := g.job.Processes()
-	unnamed, sawProcesses := unnamedFiles(processes, func(dev uint64) bool { return dev == d.device })
-	used.bytes += unnamed
-	used.files += filesPerProcess * int64(len(processes))
+	unnamed, sawProcesses := unnamedFiles(g.job.Processes(), func(dev uint64) bool { return dev == d.device })
+	used.bytes += unnamed.bytes
+	used.files += unnamed.files
 	if !sawFolders || !sawProcesses { // A job that hides its files answers for all that the file system has lost.
 		used.bytes = max(used.bytes, d.held+d.free-d.available())
 	}
@@ -126,11 +125,11 @@ func (g *Guard) watchDisk() *Breach {
 	return g.checkDisk()
 }
 
-// checkDiskAfterCommand is checkDisk for when a command has ended. An estimate never falls, so it would not show
-// that a workspace which was over its limit has been cleared up.
+// checkDiskAfterCommand is checkDisk for when a command has ended. It measures a workspace if that is quick.
+// It also measures one that was over its limit, since an estimate never falls and would not show a clearing up.
 func (g *Guard) checkDiskAfterCommand() *Breach {
-	if d := g.disk; d != nil && d.staysUp && d.allowed.Load() > g.limits.Disk {
-		g.used(g.limits.Disk)
+	if d := g.disk; d != nil && d.staysUp && (d.estimate.isQuick() || d.allowed.Load() > g.limits.Disk) {
+		g.used(-1)
 	}
 	return g.checkDisk()
 }

@@ -120,7 +120,7 @@ func (g *Guard) overMemory(processes []Process) bool {
 		files = int64(shm.Blocks-shm.Bfree) * shm.Bsize
 	}
 	unnamed, _ := unnamedFiles(processes, func(dev uint64) bool { return dev == memfdDevice() })
-	files += unnamed
+	files += unnamed.bytes
 	for _, p := range processes {
 		private += sum(p.status, "RssAnon:", "VmSwap:") << 10
 		mapped += sum(p.status, "RssShmem:") << 10
@@ -152,22 +152,23 @@ var memfdDevice = sync.OnceValue(func() uint64 {
 
 // unnamedFiles returns the size of the files that processes hold open on some devices, and
 // that no folder lists. It also reports whether it could see into every process.
-func unnamedFiles(processes []Process, on func(dev uint64) bool) (size int64, complete bool) {
+func unnamedFiles(processes []Process, on func(dev uint64) bool) (found usage, complete bool) {
 	complete = true
 	seen := map[[2]uint64]bool{}
 	for _, p := range processes {
 		open, err := os.ReadDir(filepath.Join(p.dir, "fd"))
 		// One that is exiting is closed to us too, but holds nothing.
 		complete = complete && (!os.IsPermission(err) || sum(read(p.dir, "status"), "VmSize:") == 0)
+		found.files += filesPerProcess + int64(len(open))
 		for _, e := range open {
 			var stat unix.Stat_t
 			err := unix.Stat(filepath.Join(p.dir, "fd", e.Name()), &stat)
 			file := [2]uint64{stat.Dev, stat.Ino}
 			if err == nil && stat.Nlink == 0 && on(stat.Dev) && !seen[file] {
 				seen[file] = true
-				size += stat.Blocks * 512
+				found.bytes += stat.Blocks * 512
 			}
 		}
 	}
-	return size, complete
+	return found, complete
 }
