@@ -16,7 +16,7 @@ case $2 in off) echo stop ;; on) printf 'system_reset\ncont\n' ;; esac | socat -
 `
 
 // overwrite wrecks so much of the disk that a restore takes a while.
-const overwrite = "touch /left-behind; find /usr/lib/modules -name '*.ko' | xargs shred -n 0 -z; sync"
+const overwrite = "touch /left-behind && find /usr/lib/modules -name '*.ko*' | xargs shred -n 0 -z && sync"
 
 // These boot a guest a dozen times, so `make test-slow` runs them and CI does not.
 func TestNetbootSurvivesFaults(t *testing.T) {
@@ -67,7 +67,7 @@ func TestNetbootSurvivesFaults(t *testing.T) {
 	l.expect("writing")
 	n.server.kill()
 	n.server = n.serve()
-	n.awaitLaptop("idle")
+	within(t, 3*bootLimit, "the new host has reset the laptop", func() bool { return n.stateOf("laptop") == "idle" })
 	n.checkIsClean("asked")
 
 	t.Log("the recorded disk is not there")
