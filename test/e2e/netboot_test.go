@@ -36,7 +36,7 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	user := n.user
 	n.user = nil // QEMU needs the tap device.
 	began := time.Now()
-	n.plugIn("UEFI", laptopMAC, "laptop.img")
+	l := n.plugIn("UEFI", laptopMAC, "laptop.img")
 	n.user = user
 	n.awaitLaptop("idle")
 	boot := time.Since(began)
@@ -51,6 +51,7 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	began = time.Now()
 	reset := n.startReset().says("its firmware has asked to boot")
 	checkListenerIsConfined(t, n.server)
+	n.restartIfFirmwareFails(l)
 	reset.says("the rescue system has started")
 	n.tellQEMU("qom-set card bootindex 3")
 	n.user = user
@@ -69,6 +70,20 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	thief.do("list").fails().says("ended with a reset")
 	n.write(thief.home.Identity(), goldenIdentity(t, n.rig))
 	thief.do("list").fails().says("enrols only at the end of a reset")
+}
+
+// restartIfFirmwareFails does once what the owner would. On a busy computer, OVMF has been seen to end its download
+// of iPXE with an error that names no cause, and it does not try again.
+func (n *homeLAN) restartIfFirmwareFails(l *laptop) {
+	n.t.Helper()
+	shows := func(text string) bool { return strings.Contains(l.stdout.String(), text) }
+	within(n.t, bootLimit, "the firmware's download ends", func() bool {
+		return shows("downloaded successfully") || shows("PXE-E")
+	})
+	if shows("PXE-E99") {
+		n.t.Log("the firmware's download failed, so the laptop is restarted")
+		n.tellQEMU("system_reset")
+	}
 }
 
 // goldenIdentity returns what a neighbour finds in the image clean.

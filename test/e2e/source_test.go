@@ -197,9 +197,12 @@ func checkWritableRoot(r *rig, flags ...string) {
 	b.do("mkdir /workspace && echo 1 >/workspace/f && ln -s /work /w && echo 2 >/w/g").exits(0)
 	b.cp("BOX:/workspace/f", "-").exits(0).prints("1\n")
 	b.do("touch /usr/x || touch /etc/x || touch /home/x || touch /dev/x || mv /usr /u || rmdir /tmp").fails()
-	// What it leaves in the root cannot keep its next sandbox from being built.
-	b.do("for f in a b c; do head -c 900000 /dev/zero >/workspace/$f; done; /bin/chmod 0 /; sleep 60").exits(137)
-	b.do("rm /workspace/a /workspace/b /workspace/c; cat /workspace/f g").exits(0).prints("1\n2\n")
+	b.do("for f in a b c; do head -c 900000 /dev/zero >/workspace/$f; done").exits(137)
+	b.do("rm -f /workspace/a /workspace/b /workspace/c").exits(0)
+	// What it leaves in the root cannot keep its next sandbox from being built. The files that end this sandbox lie
+	// in /work, since those in a closed folder show only in the free space, which other tests change.
+	b.do("for f in a b c; do head -c 900000 /dev/zero >$f; done; /bin/chmod 0 /").exits(137)
+	b.do("rm -f a b c; cat /workspace/f g").exits(0).prints("1\n2\n")
 }
 
 func TestWritableRoot(t *testing.T) {
