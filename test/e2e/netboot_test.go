@@ -72,18 +72,21 @@ func TestAWiredLaptopResetsItself(t *testing.T) {
 	thief.do("list").fails().says("enrols only at the end of a reset")
 }
 
-// restartIfFirmwareFails does once what the owner would. On a busy computer, OVMF has been seen to end its download
-// of iPXE with an error that names no cause, and it does not try again.
+// restartIfFirmwareFails does what the owner would. On a busy computer, OVMF sometimes hangs in its download of iPXE,
+// or ends it with an error that names no cause. It does not try again by itself.
 func (n *homeLAN) restartIfFirmwareFails(l *laptop) {
 	n.t.Helper()
-	shows := func(text string) bool { return strings.Contains(l.stdout.String(), text) }
-	within(n.t, bootLimit, "the firmware's download ends", func() bool {
-		return shows("downloaded successfully") || shows("PXE-E")
-	})
-	if shows("PXE-E99") {
-		n.t.Log("the firmware's download failed, so the laptop is restarted")
+	for range 3 {
+		l.expect("NBP filename")
+		for began := time.Now(); time.Since(began) < 45*time.Second; time.Sleep(100 * time.Millisecond) {
+			if strings.Contains(l.stdout.String()[l.read:], "downloaded successfully") {
+				return
+			}
+		}
+		n.t.Log("the firmware has not fetched iPXE, so the laptop is restarted")
 		n.tellQEMU("system_reset")
 	}
+	n.t.Fatal("the firmware has failed three times to fetch iPXE")
 }
 
 // goldenIdentity returns what a neighbour finds in the image clean.
