@@ -122,25 +122,22 @@ func (g *Guard) watchDisk() *Breach {
 	if g.disk != nil && !g.disk.estimate.isQuick() {
 		g.disk.estimate.refresh(g.usedExactly)
 	}
-	return g.checkDisk()
+	return g.checkDisk(false)
 }
 
-// checkDiskAfterCommand is checkDisk for when a command has ended. It measures a workspace if that is quick.
-// It also measures one that was over its limit, since an estimate never falls and would not show a clearing up.
-func (g *Guard) checkDiskAfterCommand() *Breach {
-	if d := g.disk; d != nil && d.staysUp && (d.estimate.isQuick() || d.allowed.Load() > g.limits.Disk) {
-		g.used(-1)
-	}
-	return g.checkDisk()
-}
-
-func (g *Guard) checkDisk() *Breach {
+func (g *Guard) checkDisk(afterCommand bool) *Breach {
 	d := g.disk
 	if d == nil {
 		return nil
 	}
 	allowed := d.allowed.Load()
-	used, free := g.used(allowed), d.available()
+	enough := allowed
+	// After a command, a workspace is measured if that is quick. So is one that was over its limit, since an estimate
+	// never falls and would not show a clearing up.
+	if afterCommand && d.staysUp && (d.estimate.isQuick() || allowed > g.limits.Disk) {
+		enough = -1
+	}
+	used, free := g.used(enough), d.available()
 	if d.staysUp && used+clearingRoom < allowed { // What it has cleared up, it may not take again.
 		d.allowed.Store(max(g.limits.Disk, used+clearingRoom))
 	}

@@ -76,7 +76,7 @@ func (g *Guard) Check() *Breach {
 	if breach := g.CheckProcesses(); breach != nil {
 		return breach
 	}
-	return g.checkDiskAfterCommand()
+	return g.checkDisk(true)
 }
 
 // CheckProcesses is Check for memory and the number of processes alone.
